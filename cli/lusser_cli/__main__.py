@@ -1,0 +1,5 @@
+import sys
+
+from lusser_cli.main import main
+
+sys.exit(main())

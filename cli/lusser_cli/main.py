@@ -1,0 +1,83 @@
+"""The `lusser` command: finds a command by name, and turns errors into one line."""
+
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from lusser.errors import LusserError
+from lusser_cli import commands
+from lusser_cli.output import warn
+
+BAD_INPUT = 2
+
+
+class Commands(TyperGroup):
+    """Imports only the command that runs, so that none pays for another's libraries."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(_modules())
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _modules():
+            return None
+        module = importlib.import_module(f"{commands.__name__}.{_modules()[cmd_name]}")
+        single = typer.Typer(add_completion=False, rich_markup_mode=None)
+        single.command(cmd_name)(module.command)
+        return typer.main.get_command(single)
+
+
+def _modules() -> dict[str, str]:
+    return {found.name.rstrip("_"): found.name for found in pkgutil.iter_modules(commands.__path__)}
+
+
+app = typer.Typer(cls=Commands, add_completion=False, rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print Lusser's version.")] = False,
+) -> None:
+    """Guard an agent's tool calls, and see how often its task really gets done.
+
+    Start with `lusser demo`. History is kept in LUSSER_HOME (default ~/.lusser), or by the
+    collector at LUSSER_URL.
+    """
+    if version:
+        from importlib import metadata
+
+        print(metadata.version("lusser"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        status = typer.main.get_command(app).main(arguments, "lusser", standalone_mode=False)
+        sys.stdout.flush()
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        command = context.command_path if context else "lusser"
+        warn(f"{error.format_message()} See `{command} --help`.")
+        return BAD_INPUT
+    except LusserError as error:
+        warn(str(error))
+        return BAD_INPUT
+    except (typer.Abort, KeyboardInterrupt):
+        return 130
+    except BrokenPipeError:  # as under `| head`; without this Python complains again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        warn(f"{place}{error.strerror or error}. Check the path, its permissions and free space.")
+        return BAD_INPUT
+    return status if isinstance(status, int) else 0

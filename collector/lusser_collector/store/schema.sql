@@ -1,0 +1,136 @@
+-- Format 1. Users read the views in views.sql; these tables are the collector's own.
+--
+-- `batch` numbers the commit that wrote a row. Ids are random, so it is what lets DuckDB
+-- skip row groups when a few runs are looked up. There are no keys: an index costs more
+-- than the rest of an insert, and the one writer keeps rows unique.
+
+create schema store;
+
+create table store.format (version integer not null);
+insert into store.format values (1);
+
+-- The record.
+
+create table store.spans (
+    batch bigint,
+    trace_id varchar,
+    span_id varchar,
+    parent_span_id varchar,
+    name varchar,
+    kind utinyint,
+    start_ns bigint,
+    end_ns bigint,
+    status_code utinyint,
+    status_message varchar,
+    attributes json using compression zstd,
+    events json using compression zstd,
+    links json,
+    resource json,
+    scope json,
+    extras json,  -- trace state, flags and dropped counts, where a span has any
+    -- Keyed, and taken before redaction where that changed a tool's arguments or result.
+    call_fingerprint varchar,
+    result_fingerprint varchar,
+    -- Copies of attributes, to filter on without parsing them.
+    run_id varchar,
+    start_known boolean,
+    duration_known boolean
+);
+
+create table store.verdicts (
+    batch bigint,
+    run_id varchar,
+    success boolean,
+    source varchar,
+    judged_by varchar,
+    judged_at timestamptz,
+    note varchar
+);
+
+-- Derived from the record; `lusser rebuild` writes them again.
+
+create table store.steps (
+    batch bigint,
+    run_id varchar,
+    step integer,
+    trace_id varchar,
+    span_id varchar,
+    started_at timestamptz,
+    tool varchar,
+    arguments json using compression zstd,
+    result_preview varchar using compression zstd,
+    latency_ms double,
+    confidence double,
+    low_confidence boolean,
+    status varchar,
+    failure varchar,
+    error varchar,
+    attempts integer,
+    flags varchar[],
+    confidence_source varchar,
+    confidence_threshold double,
+    invalid_arguments varchar[],
+    repairs integer,
+    same_call integer,
+    read_only boolean,
+    replayed boolean,
+    fallback boolean,
+    approval_id varchar
+);
+
+create table store.model_calls (
+    batch bigint,
+    run_id varchar,
+    trace_id varchar,
+    span_id varchar,
+    started_at timestamptz,
+    model varchar,
+    latency_ms double,
+    input_tokens bigint,
+    output_tokens bigint,
+    cost_usd double,
+    finish_reason varchar,
+    error varchar,
+    cached_input_tokens bigint,
+    steps_before integer,
+    -- To find the same request in another trace.
+    response_id varchar,
+    is_root boolean
+);
+
+create table store.runs (
+    batch bigint,
+    first_batch bigint,  -- none of the run's spans was written before this one
+    run_id varchar,
+    trace_id varchar,
+    trace_ids varchar[],
+    agent varchar,
+    version varchar,
+    task varchar,
+    conversation varchar,
+    principal varchar,
+    attributes json,
+    input varchar,
+    output varchar,
+    model varchar,
+    started_at timestamptz,
+    duration_ms double,
+    last_span_at timestamptz,
+    expires_at timestamptz,
+    outcome varchar,
+    reason varchar,
+    reported_success boolean,
+    verdict_source varchar,
+    false_success boolean,
+    total_steps integer,
+    total_latency_ms double,
+    flagged_steps integer,
+    low_confidence_steps integer,
+    failed_steps integer,
+    total_model_calls integer,
+    input_tokens bigint,
+    output_tokens bigint,
+    cost_usd double,
+    expected_tools varchar[],
+    flags varchar[]
+);

@@ -1,0 +1,119 @@
+-- What users query. A remark after a column, or above a view, becomes its comment in the database.
+
+-- One row is a span, whole, as it arrived but redacted.
+create or replace view spans as select
+    trace_id,  -- The trace's id, in lower-case hex.
+    span_id,  -- The span's id, in lower-case hex.
+    parent_span_id,  -- The parent's id; null for a root.
+    name,  -- The span's name.
+    if(start_known, make_timestamptz(start_ns // 1000), null) as started_at,  -- When it began.
+    if(duration_known, (end_ns - start_ns) / 1e6, null) as duration_ms,  -- How long it took.
+    ['unspecified', 'internal', 'server', 'client', 'producer', 'consumer'][kind + 1] as kind,  -- OpenTelemetry's span kind.
+    ['unset', 'ok', 'error'][status_code + 1] as status,  -- unset, ok or error.
+    status_message,  -- What the span says of its error.
+    attributes,  -- A JSON object: attributes->>'gen_ai.tool.name' gives a value.
+    events,  -- A JSON list of name, time_ns and attributes; null without events.
+    links,  -- A JSON list of trace_id, span_id and attributes; null without links.
+    resource,  -- The sender's attributes, as a JSON object: resource->>'service.name'.
+    scope  -- The instrumentation's name, version and attributes, as a JSON object.
+from store.spans;
+
+-- One row is a tool call that the agent asked for.
+create or replace view steps as select
+    run_id,  -- The run that it belongs to.
+    step,  -- Its place in the run, from 1.
+    trace_id,  -- The trace of its span.
+    span_id,  -- Its span; for a call that never got one, the span of the model call that asked.
+    started_at,  -- When it began.
+    tool,  -- The tool's name.
+    arguments,  -- The redacted arguments, as JSON: arguments->>'order_id' gives one.
+    result_preview,  -- The start of the redacted result.
+    latency_ms,  -- How long it took.
+    confidence,  -- How sure the agent was of the call, from 0 to 1.
+    low_confidence,  -- Whether a confidence was given, and below the threshold.
+    status,  -- ok, failed or waiting.
+    failure,  -- The kind of failure, such as invalid_arguments, timeout or tool_error.
+    error,  -- The redacted error message.
+    attempts,  -- How many times the tool ran; 0 when the call was refused.
+    flags,  -- Any of low_confidence, failed_step, loop and wrong_tool.
+    confidence_source,  -- Where the confidence came from.
+    confidence_threshold,  -- The threshold that the confidence was held to.
+    invalid_arguments,  -- The names of the arguments that failed validation.
+    repairs,  -- The failed step that this one tries again.
+    same_call,  -- How many identical calls the run had made, this one included; null for a polling tool.
+    read_only,  -- Whether the tool only looks things up: as it declares, or else by its name.
+    replayed,  -- Whether the ledger answered with a stored result, and nothing ran.
+    fallback,  -- Whether the result came from the tool's fallback.
+    approval_id  -- The approval that the call needed.
+from store.steps;
+
+-- One row is a model request, counted once however many spans describe it.
+create or replace view model_calls as select
+    run_id,  -- The run that it belongs to.
+    trace_id,  -- The trace of its span.
+    span_id,  -- Its span.
+    started_at,  -- When it began.
+    model,  -- The model that answered, or else the one that was asked for.
+    latency_ms,  -- How long it took.
+    input_tokens,  -- Tokens in, cached ones included.
+    output_tokens,  -- Tokens out.
+    cost_usd,  -- Its price in US dollars; null when the price or the tokens are unknown.
+    finish_reason,  -- Why the model stopped: stop, tool_calls, length (cut off), content_filter, or the provider's word.
+    error,  -- The redacted error, if the request failed.
+    cached_input_tokens,  -- The input tokens that were read from a cache.
+    steps_before  -- How many of the run's steps began before it.
+from store.model_calls;
+
+-- One row is a run: one task, or one turn of a conversation.
+create or replace view runs as select
+    run_id,  -- lusser.run.id where the spans carry one, or else the trace's id.
+    trace_id,  -- Its first trace.
+    agent,  -- The agent's name, or else the service's.
+    version,  -- The agent's version.
+    task,  -- The problem that it worked on, the same across trials and versions.
+    conversation,  -- The conversation or session that it is a turn of.
+    principal,  -- Whom the agent acted for.
+    attributes,  -- The application's own labels, as a JSON object: attributes->>'region'.
+    input,  -- What was asked, redacted and bounded.
+    output,  -- What was answered, redacted and bounded.
+    started_at,  -- When it began.
+    duration_ms,  -- From its first span's start to its last span's end.
+    case
+        when outcome = 'running' and epoch_ms(now()) - epoch_ms(last_span_at) > 3600000 then 'abandoned'
+        when outcome = 'waiting' and expires_at < now() then 'abandoned'
+        else outcome
+    end as outcome,  -- completed, failed, stopped, cancelled, waiting, running or abandoned.
+    reason,  -- Why it did not complete: a verdict's note, the limit that stopped it, or the error.
+    verdict_source is not null as verified,  -- Whether a verdict stands behind the outcome.
+    false_success,  -- It ended normally without reporting failure, and someone else judged it failed.
+    total_steps,  -- How many tool calls the agent asked for.
+    total_latency_ms,  -- The sum of its steps' latencies; null when one is unknown.
+    flagged_steps,  -- How many steps have a flag.
+    low_confidence_steps,  -- How many steps have low confidence.
+    failed_steps,  -- How many steps failed.
+    input_tokens,  -- Tokens in, over its model calls; null when one's are unknown.
+    output_tokens,  -- Tokens out, over its model calls; null when one's are unknown.
+    cost_usd,  -- The price of its model calls in US dollars; null when one's is unknown.
+    flags,  -- Its steps' flags, each once.
+    flagged_steps > 0 as flagged,  -- Whether it has a flag.
+    model,  -- The model that it called most.
+    total_model_calls,  -- How many model requests it made.
+    expected_tools,  -- The tools that the task calls for; empty when nothing should change, null when unknown.
+    verdict_source,  -- Whose verdict stands: person or program.
+    trace_ids  -- All its traces, in order.
+from store.runs;
+
+-- One row is a judgement of a run. A person's outranks a program's; then the latest stands.
+create or replace view verdicts as select
+    run_id,  -- The run that was judged.
+    success,  -- Whether the task really got done.
+    source,  -- person or program.
+    judged_by,  -- Who judged; "application" for the run's own report.
+    judged_at,  -- When.
+    note  -- The reason given.
+from (
+    select run_id, success, source, judged_by, judged_at, note from store.verdicts
+    union all
+    select run_id, reported_success, 'program', 'application', last_span_at, null
+    from store.runs where reported_success is not null
+);
