@@ -1,0 +1,51 @@
+"""The private file through which a home's owner finds its running collector."""
+
+import hmac
+import json
+import os
+import tempfile
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+_FILE = "collector.json"
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str  # always plain HTTP on loopback
+    secret: str = field(repr=False)  # the owner's token, new at each start
+    pid: int
+
+    def proof(self, challenge: str) -> str:
+        """Shows that a server knows the secret, before the secret or any data is sent to it."""
+        return hmac.new(self.secret.encode(), challenge.encode(), "sha256").hexdigest()
+
+
+def read_address(home: Path) -> Address | None:
+    """What the file says. A killed collector leaves it behind, so ask for the proof."""
+    try:
+        found = json.loads((home / _FILE).read_bytes())
+        return Address(str(found["url"]), str(found["secret"]), int(found["pid"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def write_address(home: Path, address: Address) -> None:
+    write_private(home / _FILE, json.dumps(asdict(address)))
+
+
+def remove_address(home: Path) -> None:
+    (home / _FILE).unlink(missing_ok=True)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, readable by its owner alone."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)

@@ -1,0 +1,174 @@
+"""A running collector, asked over HTTP."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from http.client import HTTPException
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from lusser_collector import wire
+from lusser_collector.address import read_address
+from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.formats import to_json
+from lusser_collector.records import Receipt, Verdict
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_BATCH_BYTES = 8 * 2**20
+_ATTEMPTS = 5
+_TIMEOUT = 300.0
+_PROBE_TIMEOUT = 3.0
+
+
+class Denied(BadInput):
+    """The collector does not know the token, or the token lacks the right."""
+
+
+class Client:
+    """Keeps no connection open, so threads can share it."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.collector_url = _base_url(url)
+        self._token = token.strip() if token else None
+        if self._token and not (self._token.isascii() and self._token.isprintable()):
+            raise Denied("That is not a token. Copy it again, or make one with `lusser token`.")
+        # Without the default handlers no redirect is followed, so a token goes nowhere else.
+        self._opener = urllib.request.OpenerDirector()
+        place = urlsplit(self.collector_url)
+        if not wire.is_loopback(place.hostname or ""):
+            self._opener.add_handler(urllib.request.ProxyHandler())
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        self._opener.add_handler(urllib.request.UnknownHandler())
+        if place.scheme == "https":
+            self._opener.add_handler(urllib.request.HTTPSHandler())
+
+    @classmethod
+    def of_home(cls, home: Path) -> Client | None:
+        """The owner's client for the collector that serves this home, if one does."""
+        if address := read_address(home):
+            challenge = secrets.token_hex(16)
+            try:
+                path = f"/healthz?challenge={challenge}"
+                answer = cls(address.url)._json(path, timeout=_PROBE_TIMEOUT)
+            except (BadInput, Unavailable):
+                return None
+            if isinstance(answer, dict) and answer.get("proof") == address.proof(challenge):
+                return cls(address.url, address.secret)
+        return None
+
+    def query(self, sql: str, params: wire.Params = None, **limits: int) -> pa.Table:
+        import pyarrow as pa
+
+        body = wire.encode_query({"sql": sql, "params": params, **limits})
+        try:
+            return pa.ipc.open_stream(self._send("/api/sql", body, accept=wire.ARROW)).read_all()
+        except (pa.ArrowException, OSError):
+            raise self._stranger() from None
+
+    def ingest(self, payloads: Sequence[bytes]) -> Receipt:
+        receipts = [
+            self._json("/api/spans", batch, content_type=wire.PROTOBUF)
+            for batch in _batches(payloads)
+        ]
+        return Receipt(
+            stored=sum(receipt["stored"] for receipt in receipts),
+            repeated=sum(receipt["repeated"] for receipt in receipts),
+            rejected=sum(receipt["rejected"] for receipt in receipts),
+            reasons=tuple(dict.fromkeys(why for each in receipts for why in each["reasons"])),
+        )
+
+    def judge(self, verdicts: Sequence[Verdict]) -> None:
+        self._send("/api/verdicts", to_json([asdict(verdict) for verdict in verdicts]).encode())
+
+    def rebuild(self) -> None:
+        self._send("/api/rebuild", b"{}", timeout=None)
+
+    def whoami(self) -> Mapping[str, Any]:
+        """The token's `name` (None for a caller without one) and its `rights`."""
+        return dict(self._json("/api/whoami"))
+
+    def _json(self, path: str, body: bytes | None = None, **options: Any) -> Any:
+        try:
+            return json.loads(self._send(path, body, **options))
+        except ValueError:
+            raise self._stranger() from None
+
+    def _send(
+        self,
+        path: str,
+        body: bytes | None = None,
+        *,
+        content_type: str = wire.JSON,
+        accept: str = wire.JSON,
+        timeout: float | None = _TIMEOUT,
+    ) -> bytes:
+        headers = {"Content-Type": content_type, "Accept": accept}
+        if self._token:
+            headers["Authorization"] = f"Bearer {self._token}"
+        for attempt in range(1, _ATTEMPTS + 1):
+            request = urllib.request.Request(self.collector_url + path, body, headers)
+            try:
+                with self._opener.open(request, timeout=timeout) as response:
+                    status, answer = response.status, bytes(response.read())
+            except (OSError, HTTPException) as error:
+                raise Unavailable(
+                    f"The collector at {self.collector_url} does not answer "
+                    f"({getattr(error, 'reason', error)}). "
+                    "Start it with `lusser serve`, or check LUSSER_URL."
+                ) from None
+            if status != 503 or body is None or attempt == _ATTEMPTS:
+                break
+            time.sleep(0.1 * 2**attempt)  # 503 promises that nothing was done
+        if status != 200:
+            raise self._error(status, answer)
+        return answer
+
+    def _error(self, status: int, answer: bytes) -> Exception:
+        try:
+            message = str(json.loads(answer)["message"])
+        except (ValueError, KeyError, TypeError):
+            return self._stranger(f" (HTTP {status})")
+        if status in (401, 403):
+            return Denied(message)
+        return BadInput(message) if status < 500 else Unavailable(message)
+
+    def _stranger(self, detail: str = "") -> Unavailable:
+        return Unavailable(
+            f"{self.collector_url} does not answer as a Lusser collector{detail}. "
+            "Use the address that `lusser serve` prints."
+        )
+
+
+def _base_url(url: str) -> str:
+    url = url.strip().rstrip("/").removesuffix("/v1/traces")
+    try:
+        place = urlsplit(url)
+        sound = place.scheme in ("http", "https") and place.hostname and place.port != 0
+    except ValueError:
+        sound = False
+    if not sound or "@" in url or not url.isascii():
+        raise BadInput(
+            "The collector's URL is not usable. Write it like http://localhost:4318, "
+            "and put any token in LUSSER_TOKEN."
+        )
+    return url
+
+
+def _batches(payloads: Sequence[bytes]) -> Iterator[bytes]:
+    """Protobuf messages laid end to end are one message that holds all their spans."""
+    batch = bytearray()
+    for payload in payloads:
+        if batch and len(batch) + len(payload) > _BATCH_BYTES:
+            yield bytes(batch)
+            batch.clear()
+        batch += payload
+    if batch:
+        yield bytes(batch)
