@@ -1,0 +1,148 @@
+"""Secrets that are known by their shape.
+
+Every expression starts only at the edge of a word, or is bounded, so a search is linear.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+MARK = "[REDACTED]"
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: str
+    hints: tuple[str, ...]
+    """Lower-case text, one of which every match holds."""
+    source: str
+    """Its group `secret` is what goes, or the whole match if there is none."""
+    confirm: Callable[[str], str] = lambda _: MARK
+    """What replaces the secret, for shapes that an expression cannot decide alone."""
+    spans_words: bool = False
+    """Such a shape goes before `name=value` does, which would take only its first word."""
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        return re.compile(self.source)
+
+    def mask(self, text: str) -> str:
+        return mask_matches(self.regex, text, self.confirm)
+
+
+def mask_matches(
+    regex: re.Pattern[str], text: str, confirm: Callable[[str], str] = lambda _: MARK
+) -> str:
+    group = regex.groupindex.get("secret", 0)
+
+    def replace(match: re.Match[str]) -> str:
+        if not match[group]:
+            return match[0]
+        start, end = match.span(group)
+        return text[match.start() : start] + confirm(match[group]) + text[end : match.end()]
+
+    return regex.sub(replace, text)
+
+
+def _edge(inside: str) -> str:
+    """The start of a word, which in escaped text may follow the letter of a `\\n` or `%20`."""
+    return rf"(?:(?<![{inside}])|(?<=\\[nrt])|(?<=%[23][0-9A-F])|(?<=\\u00[0-9a-fA-F]{{2}}))"
+
+
+# Each vendor's prefix, and the fewest characters that follow it.
+_KEY_PREFIXES = {
+    **dict.fromkeys(["sk-", "sk_", "rk_live_", "rk_test_"], 12),
+    **dict.fromkeys(["xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xapp-"], 10),
+    **dict.fromkeys(["ghp_", "gho_", "ghr_", "ghs_", "ghu_", "github_pat_", "glpat-"], 16),
+    **dict.fromkeys(["gsk_", "whsec_", "shpat_", "tvly-", "lsv2_", "GOCSPX-", "ya29."], 20),
+    **dict.fromkeys(["hf_", "npm_", "pypi-", "xai-", "pplx-", "r8_", "nvapi-", "AIza"], 30),
+}
+_KEYS = "|".join(rf"{re.escape(start)}[\w-]{{{least},}}+" for start, least in _KEY_PREFIXES.items())
+_WORDS = re.compile(r"[a-z]{1,15}(?:[-_][a-z]{1,15})++")
+_LOCAL_PART = r"A-Za-z0-9\u00c0-\u024f._+\-"
+_LABEL = r"[A-Za-z0-9\u00c0-\u024f-]{1,63}+"
+_ISSUED = re.compile(
+    r"4\d{12}(?:\d{3}){0,2}|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}"
+    r"|(?:35|6[0245])\d{14}(?:\d{3})?"
+)
+
+
+def _unless_words(key: str) -> str:
+    """`npm_config_registry_for_this_project` is a name; `sk-` is too often a key to doubt."""
+    return key if _WORDS.fullmatch(key) and not key.startswith("sk") else MARK
+
+
+def _unless_prose(token: str) -> str:
+    """Leaves "the bearer certificate" and "Basic Economy" alone."""
+    word = token.rstrip(".").replace("-", "").replace("/", "")
+    return token if len(word) < 20 and word.isalpha() and word[1:].islower() else MARK
+
+
+def _if_card(number: str) -> str:
+    """An issuer's prefix and length, and Luhn's check. A short last group may be the CVV."""
+    for candidate in (number, re.sub(r"[ -]\d{1,3}$", "", number)):
+        digits = candidate.replace(" ", "").replace("-", "")
+        if _ISSUED.fullmatch(digits):
+            doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
+            if (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0:
+                return MARK
+    return number
+
+
+CARD_HINT = "0" * 13  # looked for with every digit read as 0, and spaces and hyphens left out
+
+SHAPES = (
+    Shape(
+        "private_key",
+        ("-----begin",),
+        # A key that was cut short has no last line.
+        r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
+        r"(?:[\w\s+/=:,.]++|\\++[nrtu/]|-(?!----))*+(?:-----END [A-Z0-9 ]{0,60}-----)?",
+        spans_words=True,
+    ),
+    Shape(
+        "url_password",
+        ("@",),
+        r""":\\*+/\\*+/[^\s:/"]{0,256}+:"""
+        r"""(?P<secret>[^\s/"]{1,4096}(?=@)|(?!\d+[/?#,'])[^\s"@]{1,128}+(?=@))""",
+        spans_words=True,
+    ),
+    Shape(
+        "jwt",
+        ("eyj",),
+        "(?a)" + _edge("A-Za-z0-9") + r"eyJ[\w-]{5,512}+\.[\w-]{2,}+(?:\.[\w-]*+){1,3}",
+    ),
+    Shape(
+        "bearer_token",
+        ("bearer",),
+        "(?a)" + _edge("A-Za-z0-9") + r"(?i:bearer) ++(?P<secret>[\w.~+/-]{6,}+=*+)",
+        _unless_prose,
+        spans_words=True,
+    ),
+    Shape(
+        "api_key",
+        (*map(str.lower, _KEY_PREFIXES), "akia", "asia", "sg."),
+        "(?a)"
+        + _edge("A-Za-z0-9")
+        + rf"(?:{_KEYS}|(?:AKIA|ASIA)[A-Z0-9]{{16,}}+|SG\.[\w-]{{16,64}}+\.[\w-]{{16,}}+)",
+        _unless_words,
+    ),
+    Shape(
+        "email",
+        ("@", "%40"),
+        rf"(?:(?<![{_LOCAL_PART}\\])|(?<=\\[nrt])|(?<=\\)(?![nrt]))[{_LOCAL_PART}]++(?:@|%40)"
+        rf"(?![1-4]x\.)(?:{_LABEL}\.){{1,8}}[A-Za-z]{{2,24}}+",
+    ),
+    Shape(
+        "card",
+        (CARD_HINT,),
+        # Not the digits of a longer id, a UUID or a decimal fraction.
+        "(?a)(?=[2-6])" + _edge(r"\w") + r"(?<!\w-)(?<!\d\.)(?:\d{13,19}+|\d{4}([ -])"
+        r"(?:\d{4}\1\d{4}\1\d{4}(?:\1\d{3}\b)?|\d{6}\1\d{4,5}+))(?!\w|-\w|\.\d)",
+        _if_card,
+        spans_words=True,
+    ),
+)
+BY_NAME = "secret_name"
+PATTERN_NAMES = (BY_NAME, *(shape.name for shape in SHAPES))

@@ -1,0 +1,226 @@
+"""Applies the patterns to text, JSON, objects and span attributes."""
+
+import copy
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+from urllib.parse import quote
+
+from lusser.fingerprints import fingerprint
+from lusser.redaction import names, sieve
+from lusser.redaction.patterns import BY_NAME, CARD_HINT, MARK, SHAPES, mask_matches
+from lusser.redaction.values import cut_json, cut_text, dumps, to_plain
+
+_QUOTED_MARK = dumps(MARK)
+_JSON_START = re.compile(r'[ \t\r\n]*+["\[{]')
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:\s*+)?|-?\d[\d.eE+-]*+')
+_JSON_NOTHING = ("null", "true", "false", '""', "[]", "{}")
+_DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LOOKS_AROUND = re.compile(r"(?<!\[)\^|\$|\\[AZ]|\(\?<?[=!]")
+_MAX_ESCAPING = 24
+_MAX_PASSES = 4
+_MAX_HIDDEN = 1000
+_SHORT = 6  # a hidden value shorter than this goes only where it stands as a word
+
+
+class Redactor:
+    """Its output is always encodable, and redacting that output again changes nothing."""
+
+    def __init__(
+        self, extra: Iterable[re.Pattern[str]] = (), disabled: Collection[str] = ()
+    ) -> None:
+        self._extra = tuple(extra)
+        self._shapes = [shape for shape in SHAPES if shape.name not in disabled]
+        self._by_name = BY_NAME not in disabled
+        self._hidden: tuple[str, ...] = ()
+        self._suspect = self._choose_sieve()
+
+    def text(self, text: str) -> str:
+        """Redact free text. JSON stays JSON, and clean text comes back as it is."""
+        return self._redact(text, 0) if self._suspect(text) else text
+
+    def value(self, value: Any, sensitive: Collection[str] = ()) -> Any:
+        """A redacted copy of any object, in JSON's types."""
+        plain = to_plain(value, sensitive)
+        if isinstance(plain, str):
+            return self.text(plain)
+        text = dumps(plain)
+        redacted = self._json_text(text)
+        return plain if redacted == text else json.loads(redacted)
+
+    def field(self, name: str, value: Any) -> Any:
+        """Redact one attribute, by its name or else by its content."""
+        if self._by_name and names.is_secret(name):
+            return value if value is None or isinstance(value, bool) or value == "" else MARK
+        if type(value) is str:
+            if not self._suspect(value) or self._is_numeric_id(name, value):
+                return value
+            return self._redact(value, 0)
+        if isinstance(value, float) or value is None:
+            return value
+        if isinstance(value, int):
+            return value if self.field(name, digits := str(value)) == digits else MARK
+        return self.value(value)
+
+    def json(self, value: Any, limit: int, sensitive: Collection[str] = ()) -> str:
+        """Redacted JSON of any object, then cut to `limit` characters and marked as cut."""
+        text = self._json_text(dumps(to_plain(value, sensitive, max_items=limit)))
+        return text if len(text) <= limit else cut_json(json.loads(text), limit)
+
+    def preview(self, value: Any, limit: int) -> str:
+        """As `json`, but text is shown as text."""
+        plain = to_plain(value, max_items=limit)
+        if isinstance(plain, str):
+            return cut_text(self.text(plain), limit)
+        return self.json(plain, limit)
+
+    def identifier(self, text: str) -> str:
+        """Redact an id so that different ids stay different."""
+        redacted = self.field("id", text)
+        return text if redacted == text else f"{redacted}#{fingerprint(text)}"
+
+    def secrets_only(self) -> "Redactor":
+        """A redactor that leaves e-mail addresses readable, for someone who approves a call."""
+        other = copy.copy(self)
+        other._shapes = [shape for shape in self._shapes if shape.name != "email"]
+        return other
+
+    def hiding(self, arguments: Any, sensitive: Collection[str] = ()) -> "Redactor":
+        """A redactor for one call, which also removes its secret arguments wherever they recur."""
+        values = set(self._secrets_in(to_plain(arguments), sensitive, False)) - {"", MARK}
+        if not values:
+            return self
+        other = copy.copy(self)
+        if len(values) > _MAX_HIDDEN:  # too many to look for in linear time
+            other._extra = (re.compile(r"(?s).+"),)
+        else:
+            spellings = {spelling for value in values for spelling in _spellings(value)}
+            other._hidden = tuple(sorted({*self._hidden, *spellings}, key=len, reverse=True))
+        other._suspect = other._choose_sieve()
+        return other
+
+    def _secrets_in(self, value: Any, sensitive: Collection[str], secret: bool) -> Iterator[str]:
+        if isinstance(value, dict):
+            for name, item in value.items():
+                named = name in sensitive or (self._by_name and names.is_secret(name))
+                if secret or named or isinstance(item, dict | list):
+                    yield from self._secrets_in(item, sensitive, secret or named)
+        elif isinstance(value, list):
+            for item in value:
+                yield from self._secrets_in(item, sensitive, secret)
+        elif secret and not isinstance(value, bool | None):
+            yield str(value)
+
+    def _choose_sieve(self) -> Callable[[str], bool]:
+        extra, hidden = self._extra, self._hidden
+        if not extra and not hidden:
+            return sieve.may_hold_secret
+        if any(_LOOKS_AROUND.search(pattern.pattern) for pattern in extra):
+            return lambda _: True  # it may match a string of some JSON, yet not the JSON itself
+        return lambda text: (
+            "\\" in text
+            or sieve.may_hold_secret(text)
+            or any(pattern.search(text) for pattern in extra)
+            or any(value in text for value in hidden)
+        )
+
+    def _is_numeric_id(self, name: str, text: str) -> bool:
+        return text.isdigit() and names.is_id(name) and self._mask_custom(text) == text
+
+    def _json_text(self, text: str) -> str:
+        return self._mask_json(_encodable(text), 0) if self._suspect(text) else text
+
+    def _redact(self, text: str, depth: int) -> str:
+        if depth > _MAX_ESCAPING:
+            return MARK
+        text = _encodable(text)
+        # A mask makes new word edges, at which another secret may start.
+        for _ in range(_MAX_PASSES):
+            if text not in self._hidden and _is_json(text):
+                return self._mask_json(text, depth)
+            masked = self._mask_text(text)
+            if masked == text or not self._suspect(masked):
+                return masked
+            text = masked
+        return MARK
+
+    def _mask_text(self, text: str) -> str:
+        text = self._mask_custom(text)
+        lowered = text.lower() + (CARD_HINT if sieve.has_long_number(text) else "")
+        shapes = [s for s in self._shapes if any(map(lowered.__contains__, s.hints))]
+        for shape in shapes:
+            if shape.spans_words:
+                text = shape.mask(text)
+        if self._by_name and ("=" in text or ":" in text):
+            text = names.mask_assignments(text)
+        for shape in shapes:
+            if not shape.spans_words:
+                text = shape.mask(text)
+        return text
+
+    def _mask_custom(self, text: str) -> str:
+        """Works between the marks, which a user's pattern might otherwise match."""
+        for value in self._hidden:
+            if value in text:
+                text = MARK.join(_hide(value, part) for part in text.split(MARK))
+        for pattern in self._extra:
+            text = MARK.join(mask_matches(pattern, part) for part in text.split(MARK))
+        return text
+
+    def _mask_json(self, text: str, depth: int) -> str:
+        """Rewrites only the tokens that hold a secret, so the rest stays byte for byte."""
+        pieces, copied, position, name = [], 0, 0, ""
+        masked_names: dict[str, str] = {}
+        while token := _JSON_TOKEN.search(text, position):
+            position = token.end()
+            quoted, is_name = token[1], token[2]
+            old = _unquote(quoted) if quoted else token[0]
+            new = old
+            if self._suspect(old) and not self._is_numeric_id(name, old):
+                new = self._redact(old, depth + 1)
+            if new != old:
+                if is_name:  # numbered, or two addresses would become one key
+                    new = masked_names.setdefault(old, f"{new}#{len(masked_names) + 1}")
+                pieces += [text[copied : token.start()], dumps(new if quoted else MARK)]
+                copied = token.end(1) if quoted else position
+            if not is_name:
+                continue
+            name = old
+            secret = self._by_name and (names.is_secret(old) or names.is_secret(new))
+            if secret and not text.startswith(_JSON_NOTHING, position):
+                pieces += [text[copied:position], _QUOTED_MARK]
+                copied = position = _DECODER.raw_decode(text, position)[1]
+        return "".join([*pieces, text[copied:]])
+
+
+def _is_json(text: str) -> bool:
+    if not _JSON_START.match(text):
+        return False
+    try:
+        _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _unquote(quoted: str) -> str:
+    return _DECODER.decode(quoted) if "\\" in quoted else quoted[1:-1]
+
+
+def _encodable(text: str) -> str:
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def _spellings(value: str) -> set[str]:
+    """The value as it would show in a message, a repr, JSON and a URL."""
+    value = _encodable(value)
+    in_url = quote(value, safe="")
+    return {value, repr(value)[1:-1], json.dumps(value)[1:-1], in_url, in_url.replace("%20", "+")}
+
+
+def _hide(value: str, text: str) -> str:
+    if len(value) >= _SHORT:
+        return text.replace(value, MARK)
+    return re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", MARK, text)

@@ -1,0 +1,109 @@
+"""What may be recorded: set in code with `configure`, or else by `LUSSER_*` variables."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable
+from functools import cache
+from types import EllipsisType
+from typing import Any
+
+from lusser.errors import LusserError
+
+_log = logging.getLogger("lusser")
+_configured: dict[str, Any] = {}
+
+
+def configure(
+    *,
+    record_content: bool | EllipsisType | None = ...,
+    extra_patterns: Iterable[str | re.Pattern[str]] | EllipsisType | None = ...,
+    disabled_patterns: Iterable[str] | EllipsisType | None = ...,
+) -> None:
+    """Choose what this process records.
+
+    A keyword that is left out keeps its value; `None` hands it back to its `LUSSER_*` variable.
+
+    Args:
+        record_content: Whether spans hold arguments, results, inputs and outputs.
+        extra_patterns: Regular expressions to redact, besides the built-in ones.
+        disabled_patterns: Names of built-in patterns to switch off, such as `"email"`.
+    """
+    changes: dict[str, Any] = {}
+    if record_content is not ...:
+        if not isinstance(record_content, bool | None):
+            raise TypeError(f"record_content must be True, False or None, not {record_content!r}.")
+        changes["record_content"] = record_content
+    if extra_patterns is not ...:
+        changes["extra_patterns"] = (
+            None if extra_patterns is None else tuple(map(_compile, _many(extra_patterns)))
+        )
+    if disabled_patterns is not ...:
+        changes["disabled_patterns"] = (
+            None if disabled_patterns is None else _check_names(_many(disabled_patterns))
+        )
+    _configured.update(changes)
+
+
+def records_content() -> bool:
+    """Whether spans hold arguments, results, inputs and outputs."""
+    chosen: bool | None = _configured.get("record_content")
+    return _parse_switch(os.environ.get("LUSSER_RECORD_CONTENT", "")) if chosen is None else chosen
+
+
+def extra_patterns() -> tuple[re.Pattern[str], ...]:
+    chosen: tuple[re.Pattern[str], ...] | None = _configured.get("extra_patterns")
+    return _parse_extra(os.environ.get("LUSSER_EXTRA_PATTERNS", "")) if chosen is None else chosen
+
+
+def disabled_patterns() -> frozenset[str]:
+    chosen: frozenset[str] | None = _configured.get("disabled_patterns")
+    if chosen is None:
+        return _parse_disabled(os.environ.get("LUSSER_DISABLED_PATTERNS", ""))
+    return chosen
+
+
+def _many(items: Iterable[Any]) -> Iterable[Any]:
+    return [items] if isinstance(items, str | re.Pattern) else items
+
+
+@cache
+def _parse_switch(text: str) -> bool:
+    word = text.strip().lower()
+    if word in ("", "1", "true", "yes", "on"):
+        return True
+    if word not in ("0", "false", "no", "off"):
+        _log.warning("LUSSER_RECORD_CONTENT=%r is taken as false. Set it to true or false.", text)
+    return False
+
+
+@cache
+def _parse_extra(text: str) -> tuple[re.Pattern[str], ...]:
+    return tuple(_compile(line.strip()) for line in text.splitlines() if line.strip())
+
+
+@cache
+def _parse_disabled(text: str) -> frozenset[str]:
+    return _check_names(text.lower().replace(",", " ").split())
+
+
+def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise LusserError(
+            f"The redaction pattern {pattern!r} is not a regular expression ({error}). "
+            "Correct it in extra_patterns or LUSSER_EXTRA_PATTERNS."
+        ) from None
+
+
+def _check_names(names: Iterable[str]) -> frozenset[str]:
+    from lusser.redaction.patterns import PATTERN_NAMES  # that package imports this module
+
+    chosen = frozenset(names)
+    if unknown := chosen.difference(PATTERN_NAMES):
+        raise LusserError(
+            f"There is no redaction pattern {min(unknown)!r} to switch off. "
+            f"Choose from: {', '.join(PATTERN_NAMES)}."
+        )
+    return chosen
