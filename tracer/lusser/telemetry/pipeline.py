@@ -1,0 +1,126 @@
+"""Carries finished spans to disk: within half a second, and at once when a run is left."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+
+from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
+
+from lusser.telemetry.disk_queue import count_spans
+from lusser.telemetry.encoding import encode
+from lusser.telemetry.sender import Sender
+from lusser.telemetry.spool import Spool
+
+_INTERVAL = 0.5
+_MAX_PENDING = 4096  # past this, the agent's own thread writes: slower, but nothing is dropped
+_FLUSH_WAIT = 2.0
+_EXIT_WAIT = 5.0
+# Runs may wait on endpoints for this share of the time, plus a reserve for short-lived programs.
+_WAIT_SHARE = 0.05
+_WAIT_RESERVE = 3.0
+_WARN_EVERY = 60.0
+
+_log = logging.getLogger("lusser")
+
+
+class Pipeline(SpanProcessor):
+    def __init__(self, destinations: Sequence[Spool | Sender]) -> None:
+        self._destinations = destinations
+        self._senders = [each for each in destinations if isinstance(each, Sender)]
+        self.reset()
+        for sender in self._senders:
+            sender.wake()  # an earlier process may have left spans for it
+
+    def reset(self) -> None:
+        """Start empty, as the child of a fork must: what was pending is the parent's to write."""
+        self._pending: deque[ReadableSpan] = deque()
+        self._writing = threading.RLock()  # a signal handler or a finaliser may end a run
+        self._writer_alive = threading.Lock()
+        self._wait_allowance, self._allowance_at = _WAIT_RESERVE, time.monotonic()
+        self._lost, self._next_warning = 0, 0.0
+        for sender in self._senders:
+            sender.reset()
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self._pending.append(span)
+        if len(self._pending) > _MAX_PENDING:
+            self._write()
+        elif self._writer_alive.acquire(blocking=False):
+            try:
+                threading.Thread(target=self._keep_writing, name="lusser", daemon=True).start()
+            except RuntimeError:  # the interpreter is exiting, or out of threads
+                self._writer_alive.release()
+                self._write()
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Put every finished span on disk, and give healthy endpoints a moment to take them."""
+        written = self._write()
+        if self._senders:
+            start = time.monotonic()
+            earned = (start - self._allowance_at) * _WAIT_SHARE
+            allowance = min(self._wait_allowance + earned, _WAIT_RESERVE)
+            if allowance > 0:
+                for sender in self._senders:
+                    sender.wait(start + min(_FLUSH_WAIT, timeout_millis / 1000))
+            self._allowance_at = time.monotonic()
+            self._wait_allowance = allowance - (self._allowance_at - start)
+        return written
+
+    def finish(self) -> None:
+        """The process is ending, and its disk may go with it."""
+        self._next_warning = 0.0
+        self._write()
+        deadline = time.monotonic() + _EXIT_WAIT
+        for sender in self._senders:
+            sender.wait(deadline, last_chance=True)
+
+    def retire(self) -> None:
+        for sender in self._senders:
+            sender.retire()
+
+    def _keep_writing(self) -> None:
+        while True:
+            time.sleep(_INTERVAL)
+            self._write()
+            self._writer_alive.release()
+            if not (self._pending and self._writer_alive.acquire(blocking=False)):
+                return
+
+    def _write(self) -> bool:
+        with self._writing:
+            spans: list[ReadableSpan] = []
+            with suppress(IndexError):
+                for _ in range(len(self._pending)):
+                    spans.append(self._pending.popleft())
+            try:
+                return not spans or all([self._store(payload) for payload in encode(spans)])  # noqa: C419
+            except Exception as error:
+                self._report(len(spans), error)
+                return False
+            except BaseException:  # Ctrl-C: the write at exit takes them, and repeats are harmless
+                self._pending.extendleft(reversed(spans))
+                raise
+
+    def _store(self, payload: bytes) -> bool:
+        stored = True
+        for destination in self._destinations:
+            try:
+                destination.append(payload)
+            except OSError as error:
+                self._report(count_spans([payload]) or 0, error)
+                stored = False
+        return stored
+
+    def _report(self, spans: int, error: Exception) -> None:
+        self._lost += spans
+        if time.monotonic() >= self._next_warning:
+            self._next_warning = time.monotonic() + _WARN_EVERY
+            _log.warning(
+                "Dropped %d spans so far, which could not be written (%s). "
+                "Set LUSSER_HOME to a folder that is writable and has room.",
+                self._lost,
+                error,
+            )

@@ -1,0 +1,115 @@
+"""Lusser's own tracer providers, which follow the environment and never touch the global one."""
+
+import atexit
+import logging
+import os
+import threading
+import weakref
+from functools import lru_cache
+
+from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.trace import SpanLimits, TracerProvider
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+
+from lusser import redaction
+from lusser.home import find_home
+from lusser.telemetry.endpoints import named_endpoints, otlp_setting
+from lusser.telemetry.pipeline import Pipeline
+from lusser.telemetry.sender import Sender
+from lusser.telemetry.spool import Spool
+
+_SETTINGS = ("LUSSER_HOME", "OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_SDK_DISABLED")
+_EXPORTER_SETTINGS = (
+    *("HEADERS", "TIMEOUT", "COMPRESSION", "INSECURE"),
+    *("CERTIFICATE", "CLIENT_KEY", "CLIENT_CERTIFICATE"),
+)
+_NO_LIMITS = SpanLimits(*[SpanLimits.UNSET] * 8)
+
+_log = logging.getLogger("lusser")
+_lock = threading.RLock()
+_current: "_Route | None" = None
+# An open run keeps its pipeline alive after the settings have moved on.
+_pipelines: "weakref.WeakValueDictionary[int, Pipeline]" = weakref.WeakValueDictionary()
+
+
+class _Ids(RandomIdGenerator):
+    """The SDK's ids come from `random`: a program that seeds it would repeat them on every run."""
+
+    def generate_span_id(self) -> int:
+        return int.from_bytes(os.urandom(8)) or 1
+
+    def generate_trace_id(self) -> int:
+        return int.from_bytes(os.urandom(16)) or 1
+
+
+class _Route:
+    """Where spans go under one set of settings."""
+
+    def __init__(self, settings: object) -> None:
+        self.settings = settings
+        home = find_home()
+        senders = [Sender(home, endpoint) for endpoint in named_endpoints()]
+        self.pipeline = Pipeline(senders or [Spool(home)])
+        self.provider = lru_cache(maxsize=256)(self._make_provider)
+        _pipelines[id(self.pipeline)] = self.pipeline
+        if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+            _log.warning("OTEL_SDK_DISABLED is true, so no run is recorded. Unset it to record.")
+
+    def _make_provider(self, service_name: str | None) -> TracerProvider:
+        attributes = dict(Resource.create().attributes)
+        if service_name and str(attributes[SERVICE_NAME]).startswith("unknown_service"):
+            attributes[SERVICE_NAME] = service_name
+        redactor = redaction.current()
+        made = TracerProvider(
+            sampler=ALWAYS_ON,
+            resource=Resource({name: redactor.field(name, v) for name, v in attributes.items()}),
+            shutdown_on_exit=False,
+            id_generator=_Ids(),
+            span_limits=_NO_LIMITS,
+        )
+        made.add_span_processor(self.pipeline)
+        return made
+
+
+def provider(service_name: str | None = None) -> TracerProvider:
+    global _current
+    endpoints = named_endpoints()
+    settings = [
+        *endpoints,
+        *map(os.environ.get, _SETTINGS),
+        *map(otlp_setting, _EXPORTER_SETTINGS if endpoints else ()),
+    ]
+    with _lock:
+        if _current is None or _current.settings != settings:
+            if _current:
+                _current.pipeline.retire()
+            _current = _Route(settings)
+        return _current.provider(service_name)
+
+
+def flush() -> None:
+    for pipeline in _live_pipelines():
+        pipeline.force_flush()
+
+
+def _live_pipelines() -> list[Pipeline]:
+    with _lock:
+        return list(_pipelines.values())
+
+
+@atexit.register
+def _finish() -> None:
+    for pipeline in _live_pipelines():
+        pipeline.finish()
+
+
+def _reset_after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for pipeline in _live_pipelines():
+        pipeline.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_after_fork)
