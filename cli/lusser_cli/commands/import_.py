@@ -1,0 +1,108 @@
+import sys
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
+
+from lusser_cli.main import BAD_INPUT
+from lusser_cli.output import say, warn
+from lusser_collector.access import connect
+from lusser_collector.errors import BadInput
+from lusser_collector.importers.batches import Options
+from lusser_collector.importers.importing import Importer, Source, Tally, find_sources
+from lusser_collector.importers.tool_schemas import ToolSchemas
+
+_PROBLEMS_SHOWN = 100
+_SKIPPED_SHOWN = 5
+
+
+def command(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="FILE...", help="Files or folders; - is standard input."),
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(help="The agent's name, in place of what the files say.")
+    ] = None,
+    version: Annotated[
+        str | None, typer.Option(help="The agent's version, in place of what the files say.")
+    ] = None,
+    tools: Annotated[
+        Path | None,
+        typer.Option(help="Check calls against these OpenAI, Anthropic or MCP tool definitions."),
+    ] = None,
+    day_first: Annotated[
+        bool | None,
+        typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2025."),
+    ] = None,
+) -> int:
+    """Add traces, transcripts and step logs to the history.
+
+    The format is told from the content: OTLP (JSON, JSON lines, protobuf), Jaeger, Tempo, Zipkin,
+    tau-bench, tau2-bench, OpenAI and Anthropic messages, or a step log (JSON, JSON lines, CSV).
+    Importing a file again changes nothing. A bad record is named, the rest are kept, and the exit
+    status is 2.
+    """
+    if not files and sys.stdin.isatty():
+        raise BadInput("Nothing to import. Name a file or a folder, or pipe one in.")
+    sources = find_sources(files or [Path("-")])
+    options = Options(agent, version, ToolSchemas(tools) if tools else None, day_first)
+    tally = _import(sources, options)
+    if not tally.files and not tally.problems:
+        raise BadInput("Found no trace, transcript or step log there. Check the folder's path.")
+    _summarise(tally, options)
+    return BAD_INPUT if tally.problems else 0
+
+
+def _import(sources: list[Source], options: Options) -> Tally:
+    shown = count()
+    sizes = [source.size for source in sources]
+    bar = Progress(
+        BarColumn(),
+        DownloadColumn(),
+        TextColumn("{task.fields[spans]:,} spans"),
+        TimeElapsedColumn(),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+    )
+    task = bar.add_task("", total=None if None in sizes else sum(filter(None, sizes)) + 1, spans=0)
+
+    def report(line: str) -> None:
+        if next(shown) < _PROBLEMS_SHOWN:
+            warn(line)
+
+    def progress(tally: Tally) -> None:
+        bar.update(task, completed=tally.bytes_read, spans=tally.stored + tally.repeated)
+
+    with connect() as connection, bar:
+        importer = Importer(connection, options, report, progress)
+        for source in sources:
+            importer.add(source)
+    return importer.tally
+
+
+def _summarise(tally: Tally, options: Options) -> None:
+    for warning in sorted(tally.warnings):
+        warn(warning)
+    if tally.skipped:
+        names = ", ".join(path.name for path in tally.skipped[:_SKIPPED_SHOWN])
+        more = ", ..." if len(tally.skipped) > _SKIPPED_SHOWN else ""
+        say(f"Skipped {_many(len(tally.skipped), 'file')} of other kinds: {names}{more}")
+    if tally.problems and not (tally.stored or tally.repeated or tally.problems > _PROBLEMS_SHOWN):
+        return
+    line = f"Imported {_many(tally.stored, 'span')} from {_many(tally.files, 'file')}"
+    if tally.repeated:
+        line += f"; {tally.repeated:,} already there"
+    if tally.problems:
+        line += f"; {_many(tally.problems, 'bad record')} left out"
+    say(line + ".")
+    if tally.repeated and (options.tools or options.agent or options.version):
+        say("Spans that were already there are not labelled or checked again.")
+
+
+def _many(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

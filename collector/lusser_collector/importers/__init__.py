@@ -1,0 +1,1 @@
+"""Files of traces, transcripts and step logs, into the store."""

@@ -1,0 +1,171 @@
+"""A file's content as serialised OTLP requests of bounded size."""
+
+import io
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
+
+from lusser import conventions, redaction
+from lusser_collector.importers.reading import read_items
+from lusser_collector.importers.records import Encoded, Problem, Spans
+from lusser_collector.importers.runs import Run, Step, attributes, digest, run_spans
+from lusser_collector.importers.tool_schemas import ToolSchemas
+from lusser_collector.importers.values import Spelling
+from lusser_collector.receive.otlp_json import parse_into
+
+BATCH_BYTES = 4 * 1024 * 1024
+BATCH_SPANS = 5000
+
+_CHUNK = 100  # spans converted at once
+
+Holders = Callable[[Collection[str]], Mapping[str, str]]  # the traces of stored runs, by run id
+
+
+@dataclass(frozen=True)
+class Options:
+    agent: str | None = None
+    version: str | None = None
+    tools: ToolSchemas | None = None
+    day_first: bool | None = None
+
+
+def read_batches(
+    stream: io.BufferedIOBase, options: Options, holders: Holders = lambda run_ids: {}
+) -> Iterator[bytes | Problem]:
+    """The requests, and the records left out. Raises NotTraces for another kind of file."""
+    items = read_items(stream, Spelling(day_first=options.day_first))
+    pieces: list[bytes] = []  # requests end to end are one request
+    size = count = 0
+    runs = _Runs(options, holders)
+    for item in runs.as_spans(items):
+        for piece in [item] if isinstance(item, Problem) else _encode(item, options):
+            if isinstance(piece, Problem):
+                yield piece
+                continue
+            data, spans = piece
+            if pieces and (size + len(data) > BATCH_BYTES or count + spans > BATCH_SPANS):
+                yield b"".join(pieces)
+                pieces, size, count = [], 0, 0
+            pieces.append(data)
+            size, count = size + len(data), count + spans
+    if pieces:
+        yield b"".join(pieces)
+
+
+class _Runs:
+    """Gives each run its ids."""
+
+    def __init__(self, options: Options, holders: Holders) -> None:
+        self._options = options
+        self._holders = holders
+        self._seen: Counter[str] = Counter()
+        self._named: dict[str, str] = {}  # lately, and so perhaps not yet stored
+        self._named_before: dict[str, str] = {}
+
+    def as_spans(
+        self, items: Iterable[Spans | Encoded | Run | Problem]
+    ) -> Iterator[Spans | Encoded | Problem]:
+        waiting: list[Run] = []  # so that one query asks after many run ids
+        size = 0
+        for item in items:
+            if not isinstance(item, Run):
+                yield item
+                continue
+            waiting.append(item)
+            size += item.size()
+            if size > BATCH_BYTES:
+                yield from self._convert(waiting)
+                waiting, size = [], 0
+        yield from self._convert(waiting)
+
+    def _convert(self, runs: list[Run]) -> Iterator[Spans | Problem]:
+        stored_as = redaction.current().identifier
+        names = {stored_as(run.run_id) for run in runs if run.run_id}
+        self._named_before, self._named = self._named, {}
+        holders = {**self._named_before, **(self._holders(names) if names else {})}
+        for run in runs:
+            trace_id = self._prepare(run)
+            if run.run_id:
+                # Logs of two versions both begin at "run-1", and those are two runs.
+                name = stored_as(run.run_id)
+                self._named[name] = holders.setdefault(name, trace_id)
+                if holders[name] != trace_id:
+                    run.run_id += f"-{trace_id[:8]}"
+            resource = {"attributes": attributes({"service.name": run.agent})}
+            yield Spans("", resource, {"name": "lusser.import"}, run_spans(run, trace_id))
+
+    def _prepare(self, run: Run) -> str:
+        run.agent = self._options.agent or run.agent
+        run.version = self._options.version or run.version
+        for step in run.events:
+            if isinstance(step, Step) and self._options.tools:
+                self._options.tools.check(step)
+        trace_id = run.fingerprint()
+        if run.identity is None and not run.open_ended:  # equal text, so only their order differs
+            self._seen[trace_id] += 1
+            return digest(trace_id, self._seen[trace_id])
+        return trace_id
+
+
+def _encode(item: Spans | Encoded, options: Options) -> Iterator[tuple[bytes, int] | Problem]:
+    """Requests, each with its count of spans."""
+    number = 1 if isinstance(item, Encoded) else item.first
+    for resource in [item.spans] if isinstance(item, Encoded) else _parse(item):
+        for scope in resource.scope_spans:
+            good = []
+            for span in scope.spans:
+                if fault := _id_fault(span):
+                    place = f"{item.place}, span {number}" if number else item.place
+                    yield Problem(place, f"{fault}. Export the trace with its ids.")
+                else:
+                    _label(span, options)
+                    good.append(span)
+                number = number and number + 1
+            for start in range(0, len(good), _CHUNK):
+                yield from _requests(resource, scope, good[start : start + _CHUNK])
+
+
+def _parse(item: Spans) -> Iterator[ResourceSpans]:
+    resource_url, scope_url = item.schema_urls
+    spans = iter(item.spans)
+    while chunk := list(islice(spans, _CHUNK)):
+        scope = {"scope": item.scope, "schemaUrl": scope_url, "spans": chunk}
+        resource = {"resource": item.resource, "schemaUrl": resource_url, "scopeSpans": [scope]}
+        request = ExportTraceServiceRequest()
+        parse_into(request, {"resourceSpans": [resource]})
+        yield request.resource_spans[0]
+
+
+def _requests(
+    resource: ResourceSpans, scope: ScopeSpans, spans: list[Span]
+) -> Iterator[tuple[bytes, int]]:
+    request = ExportTraceServiceRequest()
+    holder = request.resource_spans.add(resource=resource.resource, schema_url=resource.schema_url)
+    holder.scope_spans.add(scope=scope.scope, schema_url=scope.schema_url, spans=spans)
+    data = request.SerializeToString()
+    if len(data) <= BATCH_BYTES or len(spans) == 1:
+        yield data, len(spans)
+    else:
+        yield from _requests(resource, scope, spans[: len(spans) // 2])
+        yield from _requests(resource, scope, spans[len(spans) // 2 :])
+
+
+def _id_fault(span: Span) -> str | None:
+    """The store refuses these too, but cannot say where in the file they are."""
+    for name, value, size in (("trace", span.trace_id, 16), ("span", span.span_id, 8)):
+        if not value:
+            return f"The {name} id is empty"
+        if len(value) != size or not any(value):
+            return f"The {name} id is all zeros, or is not {size * 2} hex digits"
+    return None if len(span.parent_span_id) in (0, 8) else "The parent's id is not 16 hex digits"
+
+
+def _label(span: Span, options: Options) -> None:
+    for key, value in ((conventions.AGENT, options.agent), (conventions.VERSION, options.version)):
+        if value:
+            pair = next((pair for pair in span.attributes if pair.key == key), None)
+            (pair or span.attributes.add(key=key)).value.string_value = value

@@ -1,0 +1,195 @@
+"""Chat messages, in OpenAI's shapes or Anthropic's, as a run's model calls and steps."""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from lusser import conventions as names
+from lusser_collector.errors import BadInput
+from lusser_collector.importers.runs import ModelCall, Run, Step
+from lusser_collector.importers.values import Spelling, dig, finite, first, label, listed, to_text
+
+Message = dict[str, Any]
+
+_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
+_RESULT_ITEMS = ("function_call_output", "custom_tool_call_output")
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+
+
+def is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if isinstance(value.get("role"), str):
+        return not {"content", "tool_calls", "function_call"}.isdisjoint(value)
+    return value.get("type") in (*_CALL_BLOCKS, *_RESULT_ITEMS, "reasoning")
+
+
+def add_messages(
+    run: Run,
+    messages: Iterable[Any],
+    spelling: Spelling,
+    *,
+    model: str | None = None,
+    heard: Iterable[tuple[str, str]] = (),
+) -> Run:
+    """Fill in the run's events, input and output. `heard` is what the model was told beforehand."""
+    run.last_words = list(heard)
+    conversation = _Conversation(run, model)
+    for number, message in enumerate(messages, 1):
+        if not isinstance(message, dict) or not first(message, "role", "type"):
+            raise BadInput(f"Message {number} has no role. Mend it or take it out.")
+        time = None
+        with suppress(BadInput):  # a conversation is worth having without its times
+            time = spelling.time_ns(first(message, "timestamp", "created_at"), "timestamp")
+        conversation.add(message, time)
+    return run
+
+
+def parse_arguments(arguments: Any) -> Any:
+    if not isinstance(arguments, str):
+        return arguments
+    try:
+        return json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def fail(step: Step, error: str | None) -> None:
+    step.failure, step.error = "tool_error", error
+
+
+def text_of(content: Any) -> str:
+    """The words of a message or a result, which may be text or a list of blocks."""
+    if not isinstance(content, list):
+        return to_text(content) or ""
+    if not all(isinstance(dig(block, "type"), str) for block in content):
+        return to_text(content) or ""
+    return "\n".join(filter(None, map(_block_text, content)))
+
+
+def _block_text(block: Message) -> str | None:
+    kind = block["type"]
+    if kind in _CALL_BLOCKS or kind.endswith(("tool_result", "thinking")):
+        return None
+    if kind.endswith(("image", "image_url", "audio", "file", "document")):
+        return f"[{kind}]"
+    words = block.get("text", block.get("refusal", block))
+    return to_text(words)
+
+
+class _Conversation:
+    def __init__(self, run: Run, model: str | None) -> None:
+        self._run = run
+        self._model = model
+        self._steps = 0
+        self._last_time: int | None = None
+        self._speaking = False  # whether the last item was the model's
+        # Ids repeat within a run, so a result answers the oldest open call that has its id.
+        self._open: dict[str | None, deque[Step]] = defaultdict(deque)
+
+    def add(self, message: Message, time: int | None) -> None:
+        role = str(message.get("role") or "").lower()
+        role, kind = _ROLES.get(role, role), message.get("type")
+        blocks = [block for block in listed(message.get("content")) if isinstance(block, dict)]
+        if role == "assistant" or kind in _CALL_BLOCKS:
+            # The Responses API lists one answer's text and calls as separate items.
+            if role or not self._speaking:
+                self._model_call(message, time)
+            for call in _calls(message, blocks):
+                self._call(call, time)
+        elif role == "tool" or kind in _RESULT_ITEMS:
+            self._result(message, time)
+        elif not role:
+            return  # reasoning, or an item of the provider's own
+        elif text := text_of(message.get("content")):
+            self._run.last_words.append((role, text))
+            if role == "user" and self._run.input is None:
+                self._run.input = text
+        for block in blocks:
+            if str(block.get("type")).endswith("tool_result"):
+                self._result(block, time)
+        self._speaking = role == "assistant" or kind in _CALL_BLOCKS
+        self._last_time = time
+
+    def _model_call(self, message: Message, time: int | None) -> None:
+        said = text_of(message.get("content") or message.get("refusal"))
+        details = _details(message, self._model)
+        call = ModelCall(heard=self._run.last_words, said=said, details=details, start_ns=time)
+        # A message is stamped when it is complete, so its request began at the one before.
+        if time is not None and self._last_time is not None and self._last_time <= time:
+            call.start_ns, call.duration_ns = self._last_time, time - self._last_time
+        self._run.events.append(call)
+        self._run.last_words = []
+        self._run.output = said or self._run.output
+        self._run.version = self._run.version or details[names.MODEL]
+
+    def _call(self, call: Any, time: int | None) -> None:
+        body = dig(call, "function") or dig(call, "custom") or call
+        self._steps += 1
+        if not (tool := label(dig(body, "name"))):
+            raise BadInput(f"Tool call {self._steps} has no name. Mend it or take it out.")
+        arguments = parse_arguments(next((body[key] for key in _ARGUMENTS if key in body), None))
+        call_id = label(first(call, "call_id", "id"))
+        step = Step(tool=tool, number=self._steps, arguments=arguments, call_id=call_id)
+        step.start_ns = time
+        self._run.events.append(step)
+        self._open[call_id].append(step)
+
+    def _result(self, result: Message, time: int | None) -> None:
+        call_id = label(first(result, "tool_call_id", "tool_use_id", "call_id", "id"))
+        waiting = self._open.get(call_id) or self._open.get(None)
+        if not waiting and call_id is None:
+            queues = filter(None, self._open.values())
+            waiting = min(queues, key=lambda queue: queue[0].number, default=None)
+        if not waiting:
+            return  # its call is from before the transcript begins
+        step = waiting.popleft()
+        if not waiting:
+            del self._open[step.call_id]
+        step.result = text_of(result.get("content", result.get("output")))
+        if time is not None and step.start_ns is not None and step.start_ns <= time:
+            step.duration_ns = time - step.start_ns
+        flag = first(result, "is_error", "isError", "error")
+        if flag or (flag is None and step.result.startswith("Error")):
+            fail(step, flag if isinstance(flag, str) else step.result)
+
+
+_ARGUMENTS = ("arguments", "input", "args")
+
+
+def _calls(message: Message, blocks: list[Message]) -> Iterator[Any]:
+    yield from (item for item in (message, *blocks) if item.get("type") in _CALL_BLOCKS)
+    yield from listed(message.get("tool_calls"))
+    if message.get("function_call"):
+        yield message["function_call"]
+
+
+def _details(message: Message, model: str | None) -> dict[str, Any]:
+    raw = message.get("raw_data")
+    response = {**(raw if isinstance(raw, dict) else {}), **message}
+    usage = message.get("usage")
+
+    def tokens(*path: str) -> int | None:
+        count = finite(dig(usage, *path))
+        return None if count is None or count < 0 else int(count)
+
+    read, written = tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens")
+    total = tokens("prompt_tokens")
+    if total is None and (total := tokens("input_tokens")) is not None:
+        total += (read or 0) + (written or 0)  # Anthropic counts these apart
+    output = tokens("completion_tokens")
+    reason = label(first(response, "finish_reason", "stop_reason"))
+    cost = finite(message.get("cost"))
+    return {
+        names.MODEL: label(message.get("model")) or model,
+        names.INPUT_TOKENS: total,
+        names.OUTPUT_TOKENS: tokens("output_tokens") if output is None else output,
+        names.CACHE_READ_TOKENS: read
+        or tokens("prompt_tokens_details", "cached_tokens")
+        or tokens("input_tokens_details", "cached_tokens"),
+        names.CACHE_WRITE_TOKENS: written,
+        names.FINISH_REASONS: reason and [reason],
+        names.COST: None if cost is None else float(cost),
+    }

@@ -1,0 +1,61 @@
+"""OpenAI and Anthropic message lists: bare, or under `messages` beside what describes the run."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lusser_collector.importers.conversations import add_messages, is_message, text_of
+from lusser_collector.importers.formats.tau_bench import judge
+from lusser_collector.importers.records import Format, Item, Part, Record
+from lusser_collector.importers.runs import Run
+from lusser_collector.importers.values import Spelling, first, label, listed, truth
+
+_LISTS = ("messages", "conversation", "input")
+
+
+def _recognises(value: Mapping[str, Any]) -> bool:
+    return is_message(value) or _messages(value) is not None
+
+
+def _messages(value: Mapping[str, Any]) -> list[Any] | None:
+    lists = (value[key] for key in _LISTS if isinstance(value.get(key), list))
+    found = next((items for items in lists if any(map(is_message, items))), None)
+    return None if "tool" in value else found  # a step whose input happens to be messages
+
+
+def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+    about = record.value
+    if (messages := _messages(about)) is None:
+        owner = label(first(about, "run_id", "conversation_id", "session_id"))
+        yield Part(_assemble, f"{record.array} {owner}", record)
+        return
+    model, trial = label(about.get("model")), about.get("trial")
+    own_id = label(first(about, "run_id", "id", "conversation_id", "session_id"))
+    metadata = about.get("metadata") if isinstance(about.get("metadata"), dict) else {}
+    expected = about.get("expected_tools")
+    run = Run(
+        agent=label(about.get("agent")) or "imported",
+        run_id=label(about.get("run_id")),
+        version=label(about.get("version")) or model,
+        task=label(first(about, "task", "task_id")),
+        identity=None if trial is None and own_id is None else [label(trial), own_id],
+        attributes={**metadata, "trial": trial, "id": label(about.get("id"))},
+        expected_tools=list(filter(None, map(label, expected)))
+        if isinstance(expected, list)
+        else None,
+        success=truth(about.get("success"), "success"),
+        judged_by="transcript",
+    )
+    if run.success is None:
+        judge(run, spelling.number(about.get("reward"), "reward"), "transcript")
+    system = text_of(first(about, "system", "instructions"))
+    heard = [("system", system)] if system else []
+    answer = [item for item in listed(about.get("output")) if is_message(item)]
+    yield add_messages(run, [*messages, *answer], spelling, model=model, heard=heard)
+
+
+def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
+    messages = [record.value for record in records]
+    yield add_messages(Run(agent="imported"), messages, spelling)
+
+
+FORMAT = Format(_recognises, _read)

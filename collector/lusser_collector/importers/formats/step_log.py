@@ -1,0 +1,128 @@
+"""Plain step logs: a JSON object or a table's row for each tool call, in any order."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from lusser_collector.errors import BadInput
+from lusser_collector.importers.conversations import fail, parse_arguments
+from lusser_collector.importers.records import Format, Item, Part, Problem, Record, each
+from lusser_collector.importers.runs import Run, Step, digest
+from lusser_collector.importers.values import (
+    LongList,
+    Spelling,
+    column_name,
+    first,
+    is_nothing,
+    label,
+    refusal,
+    to_text,
+    truth,
+)
+
+_RUN = ("run_id", "runid", "run")
+_TOOL = ("tool", "tool_name")
+_STEP = ("step", "step_number", "step_index")
+_LATENCY = ("latency_ms", "duration_ms")
+_TIME = ("timestamp", "started_at", "time")
+_ABOUT_RUN = ("agent", "version", "task")
+
+
+def _recognises(value: Mapping[str, Any]) -> bool:
+    if isinstance(steps := value.get("steps"), list | LongList):
+        return any(isinstance(step, dict) and _is_step([*value, *step]) for step in steps)
+    return _is_step(value)
+
+
+def _is_step(keys: Collection[str]) -> bool:
+    """Two of the three will do, so that a row that lacks one is told which."""
+    columns = set(map(column_name, keys))
+    return sum(not columns.isdisjoint(group) for group in (_RUN, _TOOL, _STEP)) >= 2
+
+
+def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+    row = _named(record.value)
+    if isinstance(steps := record.value.get("steps"), list | LongList):
+        shared = {key: row[key] for key in (*_RUN, *_ABOUT_RUN) if key in row}
+        return each(
+            record.within("step", steps),
+            lambda step: _part(step.place, {**shared, **_named(step.value)}, spelling),
+        )
+    return _part(record.place, row, spelling)
+
+
+def _named(row: Any) -> dict[str, Any]:
+    return {column_name(key): value for key, value in row.items()} if isinstance(row, dict) else {}
+
+
+def _part(place: str, row: dict[str, Any], spelling: Spelling) -> Iterator[Item]:
+    for keys in (_RUN, _TOOL):
+        if not label(first(row, *keys)):
+            raise BadInput(f"This step has no {keys[0]}. Give it one, or take it out.")
+    spelling.notice_number(first(row, *_LATENCY))
+    spelling.notice_number(row.get("confidence"))
+    spelling.notice_time(first(row, *_TIME))
+    yield Part(_assemble, str(label(first(row, *_RUN))), Record(place, row))
+
+
+def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
+    """One id may have been used again by another agent, or by another version."""
+    rows = [record.value for record in records]
+    usual = {
+        key: next(filter(None, (label(row.get(key)) for row in rows)), None) for key in _ABOUT_RUN
+    }
+    runs: dict[tuple[str | None, ...], list[tuple[float | None, Step]]] = {}
+    for record in records:
+        about = tuple(label(record.value.get(key)) or usual[key] for key in _ABOUT_RUN[:2])
+        try:
+            number = spelling.number(first(record.value, *_STEP), "step")
+            step = _step(record.value, spelling)
+            runs.setdefault(about, []).append((number, step))
+        except BadInput as error:
+            yield Problem(record.place, str(error))
+    for (agent, version), steps in runs.items():
+        run_id = label(first(rows[0], *_RUN))
+        run = Run(agent=agent or "imported", run_id=run_id, version=version, task=usual["task"])
+        run.open_ended = True
+        run.events.extend(_in_order(steps))
+        yield run
+
+
+def _step(row: dict[str, Any], spelling: Spelling) -> Step:
+    latency = spelling.number(first(row, *_LATENCY), "latency_ms")
+    if latency is not None and not 0 <= latency < 1e11:
+        raise refusal("latency_ms", first(row, *_LATENCY), "is out of range. Write milliseconds")
+    confidence = spelling.number(row.get("confidence"), "confidence")
+    if confidence is not None and not 0 <= confidence <= 1:
+        raise refusal("confidence", row["confidence"], "is out of range. Write it from 0 to 1")
+    step = Step(
+        tool=str(label(first(row, *_TOOL))),
+        arguments=parse_arguments(first(row, "args", "arguments", "tool_args")),
+        result=to_text(first(row, "result", "result_preview")),
+        confidence=confidence,
+        start_ns=spelling.time_ns(first(row, *_TIME), "timestamp"),
+        duration_ns=None if latency is None else round(latency * 1e6),
+    )
+    error = None if is_nothing(row.get("error")) else row["error"]
+    if str(error).lower() in ("false", "0", "{}", "[]"):
+        error = None
+    success = truth(row.get("success"), "success")
+    if success is False or (success is None and error):
+        fail(step, to_text(error))
+    return step
+
+
+def _in_order(steps: list[tuple[float | None, Step]]) -> list[Step]:
+    """By number, or else by time, or else as written. The log's numbers are kept if they can be."""
+    if all(number is not None for number, _ in steps):
+        unique = {digest(number, vars(step)): (number, step) for number, step in steps}
+        steps = sorted(unique.values(), key=lambda entry: entry[0] or 0)
+    elif all(step.start_ns is not None for _, step in steps):
+        steps = sorted(steps, key=lambda entry: entry[1].start_ns or 0)
+    numbers = [int(number or 0) for number, _ in steps]
+    usable = len(set(numbers)) == len(numbers) and min(numbers) >= 1 and max(numbers) < 2**31
+    for place, (_, step) in enumerate(steps):
+        step.number = numbers[place] if usable else place + 1
+    return [step for _, step in steps]
+
+
+FORMAT = Format(_recognises, _read, frozenset({"steps"}))

@@ -1,0 +1,37 @@
+"""What Jaeger and Zipkin have in common: short ids, microseconds, and OTLP's fields as tags."""
+
+import re
+from typing import Any
+
+from lusser_collector.importers.runs import Span, attributes
+from lusser_collector.importers.values import finite
+
+_SHORT_HEX = re.compile(r"[0-9a-fA-F]+")
+
+
+def padded(identifier: Any, digits: int) -> Any:
+    """Both drop leading zeros, and allow trace ids of 64 bits."""
+    is_hex = isinstance(identifier, str) and _SHORT_HEX.fullmatch(identifier)
+    return identifier.zfill(digits) if is_hex else identifier
+
+
+def nanoseconds(microseconds: Any) -> int:
+    if isinstance(microseconds, str) and re.fullmatch(r"[0-9]{1,18}", microseconds):
+        microseconds = int(microseconds)
+    return int((finite(microseconds) or 0) * 1000)
+
+
+def split_tags(tags: dict[str, Any]) -> tuple[Span, Span]:
+    """A span's scope, and its status and attributes."""
+    scope = {
+        part: tags.pop(f"otel.scope.{part}", None) or tags.get(f"otel.library.{part}")
+        for part in ("name", "version")
+    }
+    for part in scope:
+        tags.pop(f"otel.library.{part}", None)
+    code, message = tags.pop("otel.status_code", None), tags.pop("otel.status_description", None)
+    error = tags.pop("error", False)  # true in Jaeger; in Zipkin the message, which may be empty
+    if error not in (False, "false"):
+        code = "error"
+        message = message or (None if error in (True, "true") else error)
+    return scope, {"status": {"code": code, "message": message}, "attributes": attributes(tags)}

@@ -1,0 +1,135 @@
+"""Importing files, folders and standard input."""
+
+import io
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from lusser_collector.access import Connection
+from lusser_collector.errors import BadInput
+from lusser_collector.importers.batches import Options, read_batches
+from lusser_collector.importers.reading import NotTraces
+from lusser_collector.importers.records import Problem
+
+STANDARD_INPUT = Path("-")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    size: int | None  # unknown for a pipe
+    asked_for: bool  # by name, and not merely found in a folder
+
+    def __str__(self) -> str:
+        return "standard input" if self.path == STANDARD_INPUT else str(self.path)
+
+
+@dataclass
+class Tally:
+    files: int = 0
+    bytes_read: int = 0
+    stored: int = 0
+    repeated: int = 0
+    problems: int = 0
+    skipped: list[Path] = field(default_factory=list)
+    warnings: set[str] = field(default_factory=set)
+
+
+def find_sources(paths: Iterable[Path]) -> list[Source]:
+    """Raises OSError for a path that is not there, before anything has been imported."""
+    sources = []
+    for path in paths:
+        if path == STANDARD_INPUT:
+            sources.append(Source(path, None, asked_for=True))
+        elif path.is_dir():
+            sources += [Source(one, one.stat().st_size, asked_for=False) for one in _walk(path)]
+        else:
+            sources.append(Source(path, path.stat().st_size or None, asked_for=True))
+    return sources
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from _walk(path)
+
+
+@dataclass
+class Importer:
+    connection: Connection
+    options: Options
+    report: Callable[[str], None]  # gets a line for each problem
+    progress: Callable[[Tally], None] = lambda tally: None
+    tally: Tally = field(default_factory=Tally)
+
+    def add(self, source: Source) -> None:
+        """What is wrong with the file is reported. What is wrong with the store is raised."""
+        try:
+            piped = source.path == STANDARD_INPUT
+            opened = nullcontext(sys.stdin.buffer) if piped else source.path.open("rb")
+        except OSError as error:
+            self._problem(source, Problem("", f"{error.strerror}. Check its permissions."))
+            return
+        before = self.tally.bytes_read
+        with opened as file:
+            stream = _Counted(cast(io.BufferedIOBase, file), self._advance)
+            try:
+                for batch in read_batches(stream, self.options, self._holders):
+                    if isinstance(batch, Problem):
+                        self._problem(source, batch)
+                    else:
+                        self._send(source, batch)
+                self.tally.files += 1
+            except NotTraces as error:
+                if source.asked_for:
+                    self._problem(source, Problem("", str(error)))
+                else:
+                    self.tally.skipped.append(source.path)
+        self._advance(max(before + (source.size or 0) - self.tally.bytes_read, 0))
+
+    def _send(self, source: Source, batch: bytes) -> None:
+        try:
+            receipt = self.connection.ingest([batch])
+        except BadInput as error:
+            self._problem(source, Problem("", str(error)))
+            return
+        self.tally.stored += receipt.stored
+        self.tally.repeated += receipt.repeated
+        if receipt.rejected:
+            reason = f"{receipt.rejected} refused by the store: {'; '.join(receipt.reasons)}"
+            self._problem(source, Problem("", reason), receipt.rejected)
+        else:
+            self.tally.warnings.update(receipt.reasons)
+        self.progress(self.tally)
+
+    def _problem(self, source: Source, problem: Problem, count: int = 1) -> None:
+        self.tally.problems += count
+        self.report(f"{', '.join(filter(None, [str(source), problem.place]))}: {problem.reason}")
+
+    def _advance(self, size: int) -> None:
+        self.tally.bytes_read += size
+        self.progress(self.tally)
+
+    def _holders(self, run_ids: Collection[str]) -> dict[str, str]:
+        found = self.connection.query(
+            "select run_id, trace_id from runs where run_id in (select unnest(?))", [list(run_ids)]
+        )
+        return {row["run_id"]: row["trace_id"] for row in found.to_pylist()}
+
+
+class _Counted(io.BufferedIOBase):
+    def __init__(self, stream: io.BufferedIOBase, count: Callable[[int], None]) -> None:
+        self._stream = stream
+        self._count = count
+
+    def read1(self, size: int = -1, /) -> bytes:
+        data = self._stream.read1(size)
+        self._count(len(data))
+        return data

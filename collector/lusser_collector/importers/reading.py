@@ -1,0 +1,174 @@
+"""One file's content as items: its format is told from what it holds, a record at a time."""
+
+import io
+import pickle
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import groupby, islice
+from typing import Any
+
+from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.importers.documents import read_documents
+from lusser_collector.importers.files import Content, unpack
+from lusser_collector.importers.formats import BINARY_FORMATS, FORMATS
+from lusser_collector.importers.records import (
+    Encoded,
+    Format,
+    Item,
+    Part,
+    Problem,
+    Record,
+    Spans,
+    each,
+)
+from lusser_collector.importers.runs import Run
+from lusser_collector.importers.tables import find_header, read_rows
+from lusser_collector.importers.values import LongList, Spelling
+
+MAX_PARTS = 100_000  # steps or loose messages of one run
+
+# Keys under which APIs and scripts wrap the records themselves.
+_WRAPPERS = ("data", "result", "results", "trace", "traces", "runs", "steps", "spans", "records")
+_LONG_LISTS = frozenset(_WRAPPERS).union(*(format.long_lists for format in FORMATS))
+_MAX_WRAPPING = 6
+_PATIENCE = 1000  # records, before a file in which none is recognised is given up
+_JSON_START = re.compile(r'[\s\ufeff\x1e]*(?:\[\s*)*(?:\{\s*["}]|\])')
+_OTHER_KINDS = {
+    b"PK\3\4": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Decompress it first",
+}
+_UNRECOGNISED = (
+    "Not a trace, a transcript or a step log (which needs run_id and tool). "
+    "See `lusser import --help` for the formats."
+)
+
+
+class NotTraces(BadInput):
+    """The file is sound, but about something else."""
+
+
+def read_items(
+    stream: io.BufferedIOBase, spelling: Spelling
+) -> Iterator[Spans | Encoded | Run | Problem]:
+    """Raises NotTraces, before it yields anything, for a file of no known format."""
+    with closing(_Parts()) as parts:
+        try:
+            for item in _items(_records(unpack(stream)), spelling):
+                if isinstance(item, Part):
+                    parts.add(item)
+                else:
+                    yield item
+        except NotTraces:
+            raise
+        except BadInput as error:
+            yield Problem("", str(error))
+        yield from parts.assemble(spelling)
+
+
+def _records(content: Content) -> Iterable[Record | Item]:
+    for read in BINARY_FORMATS:
+        if (items := read(content)) is not None:
+            return items
+    for magic, kind in _OTHER_KINDS.items():
+        if content.head.startswith(magic):
+            raise NotTraces(f"The file is {kind}.")
+    head = content.head_text()
+    if not _JSON_START.match(head):
+        if header := find_header(content, lambda columns: bool(_format(dict.fromkeys(columns)))):
+            rows = read_rows(content, header)
+            return (r if isinstance(r, Problem) else Record(f"line {r[0]}", r[1]) for r in rows)
+        # A title, or the end of a line that was cut, may come before the JSON.
+        starts = islice(re.finditer(r"(?m)^.", head), 5)
+        if not any(_JSON_START.match(head, start.start()) for start in starts):
+            if content.damage:
+                raise content.damage
+            raise NotTraces(_UNRECOGNISED if head.strip() else "The file is empty. Check its path.")
+    return read_documents(content.text(), _LONG_LISTS)
+
+
+def _format(value: Any) -> Format | None:
+    if not isinstance(value, dict):
+        return None
+    return next((format for format in FORMATS if format.recognises(value)), None)
+
+
+def _items(records: Iterable[Record | Item], spelling: Spelling) -> Iterator[Item]:
+    held: list[Problem] | None = []  # until a record shows that the file is one of ours
+    for outer in records:
+        for found in _unwrap(outer, 0) if isinstance(outer, Record) else [outer]:
+            if held is not None and isinstance(found, Problem):
+                held.append(found)
+                if len(held) >= _PATIENCE:
+                    raise _refusal(held)
+                continue
+            yield from held or ()
+            held = None
+            yield from _read(*found, spelling) if isinstance(found, tuple) else [found]
+    if held is not None:
+        raise _refusal(held)
+
+
+def _refusal(problems: list[Problem]) -> BadInput:
+    if broken := next((one for one in problems if one.reason != _UNRECOGNISED), None):
+        return BadInput(f"{broken.place}: {broken.reason}")
+    return NotTraces(_UNRECOGNISED if problems else "The file holds no record. Check its source.")
+
+
+def _unwrap(record: Record, depth: int) -> Iterator[tuple[Format, Record] | Problem]:
+    value = record.value
+    if format := _format(value):
+        yield format, record
+    elif depth < _MAX_WRAPPING and isinstance(value, list | LongList):
+        for number, item in enumerate(value, 1):
+            yield from _unwrap(
+                Record(f"{record.place}, item {number}", item, record.place), depth + 1
+            )
+    elif depth < _MAX_WRAPPING and (key := _wrapper(value)):
+        yield from _unwrap(Record(f"{record.place}, {key}", value[key]), depth + 1)
+    elif value != {} or depth:  # an empty export request
+        yield Problem(record.place, _UNRECOGNISED)
+
+
+def _wrapper(value: Any) -> str | None:
+    keys = _WRAPPERS if isinstance(value, dict) else ()
+    return next((key for key in keys if isinstance(value.get(key), dict | list | LongList)), None)
+
+
+def _read(format: Format, record: Record, spelling: Spelling) -> Iterator[Item]:
+    return each([record], lambda one: format.read(one, spelling))
+
+
+class _Parts:
+    """Pieces of runs, which may lie anywhere in a file of any size, so they wait on disk."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")  # private and temporary
+        self._database.execute("create table parts (key blob, part blob)")
+
+    def add(self, part: Part) -> None:
+        key = f"{part.assemble.__module__} {part.key}".encode(errors="surrogatepass")
+        self._execute("insert into parts values (?, ?)", key, pickle.dumps(part))
+
+    def assemble(self, spelling: Spelling) -> Iterator[Any]:
+        rows = self._execute("select key, part from parts order by key, rowid")
+        for _, group in groupby(rows, key=lambda row: row[0]):
+            parts: list[Part] = [pickle.loads(row[1]) for row in islice(group, MAX_PARTS + 1)]
+            yield from each([parts[0].record], partial(_assemble, parts, spelling))
+
+    def _execute(self, sql: str, *params: bytes) -> sqlite3.Cursor:
+        try:
+            return self._database.execute(sql, params)
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"No room to sort the file ({error}). Set TMPDIR.") from None
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _assemble(parts: list[Part], spelling: Spelling, leader: Record) -> Iterable[Item]:
+    if len(parts) > MAX_PARTS:
+        raise BadInput(f"This run is over the limit of {MAX_PARTS:,} steps. Split it.")
+    return parts[0].assemble([part.record for part in parts], spelling)

@@ -1,0 +1,89 @@
+"""What passes between a file, the formats that read it, and the batches that are sent."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
+
+from lusser_collector.errors import BadInput
+from lusser_collector.importers.files import TOO_DEEP, Content
+from lusser_collector.importers.runs import Run
+from lusser_collector.importers.values import Spelling
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A record that was left out."""
+
+    place: str  # such as "line 3, span 2"; empty for the file as a whole
+    reason: str
+
+
+@dataclass(frozen=True)
+class Record:
+    """One JSON value, or one row of a table."""
+
+    place: str
+    value: Any
+    array: str = ""  # names the array that it is an item of, if any
+
+    def within(self, label: str, items: Iterable[Any]) -> Iterator["Record"]:
+        for number, item in enumerate(items, 1):
+            yield Record(f"{self.place}, {label} {number}", item)
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Spans of one resource and scope, as OTLP/JSON. An attribute's value may be bare."""
+
+    place: str
+    resource: Any
+    scope: Any
+    spans: Iterable[Any]
+    first: int | None = 1  # the first span's number at `place`; None if it is alone there
+    schema_urls: tuple[Any, Any] = (None, None)  # the resource's and the scope's
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Spans that were protobuf already."""
+
+    place: str
+    spans: ResourceSpans
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of a run. At the file's end, `assemble` gets all the pieces with the same key."""
+
+    assemble: Callable[[list[Record], Spelling], Iterable["Item"]]
+    key: str
+    record: Record
+
+
+Item: TypeAlias = Spans | Encoded | Run | Part | Problem
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to tell one kind of record, and how to read it. `read` may raise BadInput."""
+
+    recognises: Callable[[Mapping[str, Any]], bool]
+    read: Callable[[Record, Spelling], Iterable[Item]]
+    long_lists: frozenset[str] = field(default_factory=frozenset)  # keys that may outgrow memory
+
+
+# For a file that is neither JSON nor CSV: its items, or None if it is of another kind.
+BinaryFormat: TypeAlias = Callable[[Content], Iterable[Item | Record] | None]
+
+
+def each(records: Iterable[Record], read: Callable[[Record], Iterable[Item]]) -> Iterator[Item]:
+    """Read records so that a bad one costs only itself."""
+    for record in records:
+        try:
+            yield from read(record)
+        except BadInput as error:
+            yield Problem(record.place, str(error))
+        except RecursionError:
+            yield Problem(record.place, TOO_DEEP)

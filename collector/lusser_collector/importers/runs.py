@@ -1,0 +1,201 @@
+"""A run that was not recorded as spans, and the spans that it becomes."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from lusser import conventions as names
+from lusser_collector.importers.values import to_json
+
+Span = dict[str, Any]  # as OTLP/JSON
+
+_TICK_NS = 1000  # between things whose times are made up
+_INTERNAL, _CLIENT, _ERROR = 1, 3, 2
+
+
+@dataclass(kw_only=True)
+class Timed:
+    start_ns: int | None = None
+    duration_ns: int | None = None
+
+
+@dataclass(kw_only=True)
+class Step(Timed):
+    tool: str
+    number: int = 0
+    arguments: Any = None  # parsed, or the text that would not parse
+    call_id: str | None = None
+    result: str | None = None
+    confidence: float | None = None
+    read_only: bool | None = None
+    failure: str | None = None
+    error: str | None = None
+    invalid_arguments: list[str] | None = None
+
+
+@dataclass(kw_only=True)
+class ModelCall(Timed):
+    heard: list[tuple[str, str]]  # the role and text of each message since the call before
+    said: str
+    details: dict[str, Any]  # span attributes: the model, tokens, cost
+
+
+@dataclass(kw_only=True)
+class Run(Timed):
+    agent: str
+    run_id: str | None = None  # where the file has a name for it that people use
+    open_ended: bool = False  # whether another file may hold more of it, under the same run_id
+    identity: Any = None  # what sets it apart from a run with the same text, such as its trial
+    version: str | None = None
+    task: str | None = None
+    input: str | None = None
+    output: str | None = None
+    expected_tools: list[str] | None = None
+    attributes: dict[str, Any] = field(default_factory=dict)
+    ending: str | None = None
+    reason: str | None = None
+    success: bool | None = None  # someone else's verdict
+    judged_by: str | None = None
+    note: str | None = None
+    events: list[Step | ModelCall] = field(default_factory=list)
+    last_words: list[tuple[str, str]] = field(default_factory=list)  # that no model call heard
+
+    def size(self) -> int:
+        """Roughly, in bytes of spans."""
+        return 500 + sum(300 + len(str(vars(event))) for event in self.events)
+
+    def fingerprint(self) -> str:
+        """Equal whenever the same run is read, from whatever file."""
+        if self.open_ended:
+            return digest(self.run_id, self.agent, self.version)
+        content = [
+            (event.tool, event.arguments, event.call_id, event.result, event.start_ns)
+            if isinstance(event, Step)
+            else (event.heard, event.said, event.start_ns)
+            for event in self.events
+        ]
+        about = self.agent, self.version, self.task, self.identity, self.success
+        return digest(about, content, self.last_words)
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=list).encode()).hexdigest()[:32]
+
+
+def attributes(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"key": key, "value": to_json(value) if isinstance(value, dict) else value}
+        for key, value in values.items()
+        if value is not None
+    ]
+
+
+def run_spans(run: Run, trace_id: str) -> Iterator[Span]:
+    shared = {
+        names.RUN_ID: run.run_id,
+        names.AGENT: run.agent,
+        names.VERSION: run.version,
+        names.TASK: run.task,
+    }
+    root_id = digest(trace_id)[:16]
+    known = [event.start_ns for event in run.events if event.start_ns is not None]
+    begun = run.start_ns if run.start_ns is not None else min(known, default=None)
+
+    def span(key: Any, name: str, start: int, timed: Timed, values: Mapping[str, Any]) -> Span:
+        unknown = {
+            names.START_UNKNOWN: timed.start_ns is None or None,
+            names.DURATION_UNKNOWN: timed.duration_ns is None or None,
+        }
+        return {
+            "traceId": trace_id,
+            "spanId": digest(trace_id, key)[:16] if key else root_id,
+            "parentSpanId": root_id if key else None,
+            "name": name,
+            "kind": _CLIENT if isinstance(timed, ModelCall) else _INTERNAL,
+            "startTimeUnixNano": start,
+            "endTimeUnixNano": start + (timed.duration_ns or 0),
+            "attributes": attributes({**values, **shared, **unknown}),
+        }
+
+    opening = clock = ended = _TICK_NS if begun is None else begun
+    for place, event in enumerate(run.events):
+        clock = clock + _TICK_NS if event.start_ns is None else event.start_ns
+        if isinstance(event, Step):
+            # Not its place: a log may have grown, or had a row mended, since it was last imported.
+            key = event.number, event.tool, event.arguments, event.result
+            child = span(key, f"{names.EXECUTE_TOOL} {event.tool}", clock, event, _step(event))
+            if event.failure:
+                child["status"] = {"code": _ERROR, "message": event.error}
+        else:
+            name = f"{names.CHAT} {event.details.get(names.MODEL) or ''}".strip()
+            child = span([place], name, clock, event, _model_call(event))
+        ended = max(ended, child["endTimeUnixNano"])
+        yield child
+
+    timed = Timed(start_ns=begun, duration_ns=run.duration_ns)
+    last = run.events[-1] if run.events else Timed()
+    if run.duration_ns is None and last.start_ns is not None and last.duration_ns is not None:
+        timed.duration_ns = ended - opening
+    root = span(None, f"{names.INVOKE_AGENT} {run.agent}", opening, timed, _root(run))
+    root["endTimeUnixNano"] = ended = max(ended, root["endTimeUnixNano"])
+    if run.ending == "failed":
+        root["status"] = {"code": _ERROR, "message": run.reason}
+    yield root
+    if run.success is not None:
+        judged = Timed(start_ns=None if begun is None else ended, duration_ns=0)
+        yield span(names.VERDICT, names.VERDICT, ended, judged, _verdict(run))
+
+
+def _root(run: Run) -> dict[str, Any]:
+    return {
+        names.OPERATION: names.INVOKE_AGENT,
+        names.INPUT: run.input,
+        names.OUTPUT: run.output,
+        names.EXPECTED_TOOLS: run.expected_tools,
+        names.ENDING: run.ending,
+        names.REASON: run.reason,
+        names.INPUT_MESSAGES: _messages(run.last_words),
+        **{names.RUN_ATTRIBUTE_PREFIX + key: value for key, value in run.attributes.items()},
+    }
+
+
+def _step(step: Step) -> dict[str, Any]:
+    return {
+        names.OPERATION: names.EXECUTE_TOOL,
+        names.TOOL: step.tool,
+        names.STEP: step.number,
+        names.CALL_ID: step.call_id,
+        names.ARGUMENTS: None if step.arguments is None else to_json(step.arguments),
+        names.RESULT: step.result,
+        names.CONFIDENCE: step.confidence,
+        names.READ_ONLY: step.read_only,
+        names.ERROR_TYPE: step.failure,
+        names.INVALID_ARGUMENTS: step.invalid_arguments,
+    }
+
+
+def _model_call(call: ModelCall) -> dict[str, Any]:
+    return {
+        names.OPERATION: names.CHAT,
+        names.INPUT_MESSAGES: _messages(call.heard),
+        names.OUTPUT_MESSAGES: _messages([("assistant", call.said)] if call.said else []),
+        **call.details,
+    }
+
+
+def _verdict(run: Run) -> dict[str, Any]:
+    return {
+        names.SUCCESS: run.success,
+        names.VERDICT_SOURCE: "program",
+        names.VERDICT_BY: run.judged_by,
+        names.VERDICT_NOTE: run.note,
+    }
+
+
+def _messages(messages: list[tuple[str, str]]) -> str | None:
+    shaped = [
+        {"role": role, "parts": [{"type": "text", "content": text}]} for role, text in messages
+    ]
+    return to_json(shaped) if shaped else None

@@ -1,0 +1,119 @@
+"""Rows of a CSV file, however it was saved."""
+
+import csv
+import io
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from lusser_collector.errors import BadInput
+from lusser_collector.importers.files import MAX_RECORD, TOO_LARGE, Content, unpack
+from lusser_collector.importers.records import Problem
+from lusser_collector.importers.values import column_name
+
+Row = dict[str, str]
+
+_DELIMITERS = ",;\t|"
+_MAX_TITLE_LINES = 50
+_MAX_REREADS = 100  # or a file of nothing but open quotes would take quadratic time
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    delimiter: str
+    columns: list[str]
+
+
+def read_table(path: Path | str, required: set[str]) -> Iterator[tuple[int, Row]]:
+    """Each row that is not blank, with its line's number. Raises BadInput at a broken one.
+
+    The header is the first line that has the required columns. Its names become lower case with
+    underscores. Cells stay text: `values.truth` and `values.Spelling` read them.
+    """
+    with Path(path).open("rb") as file:
+        content = unpack(file)
+        header = find_header(content, required.issubset)
+        if not header:
+            columns = ", ".join(sorted(required))
+            raise BadInput(f"{path} has no header with the columns {columns}. Add one, as CSV.")
+        for row in read_rows(content, header):
+            if isinstance(row, Problem):
+                raise BadInput(f"{path}, {row.place}: {row.reason}")
+            yield row
+
+
+def find_header(content: Content, fits: Callable[[Collection[str]], bool]) -> Header | None:
+    lines = islice(io.StringIO(content.head_text()), _MAX_TITLE_LINES)
+    for number, line in enumerate(lines, 1):
+        for delimiter in _DELIMITERS:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            if fits(columns := [column_name(cell) for cell in cells]):
+                return Header(number, delimiter, columns)
+    return None
+
+
+def read_rows(content: Content, header: Header) -> Iterator[tuple[int, Row] | Problem]:
+    named = [column for column in header.columns if column]
+    if twice := next((column for column in named if named.count(column) > 1), None):
+        yield Problem(f"line {header.line}", f"Two columns are named {twice}. Rename one.")
+        return
+    width = len(header.columns)
+    for line, cells in _cells(content.text(), header):
+        if cells is None:
+            yield Problem(f"line {line}", "A quotation mark is out of place. Close or double it.")
+        elif any(cells[width:]):
+            reason = f"{len(cells)} cells for {width} columns. Quote any that holds a delimiter."
+            yield Problem(f"line {line}", reason)
+        elif any(cells) and not _repeats(header, cells):
+            padded = cells + [""] * (width - len(cells))
+            yield (
+                line,
+                {name: cell for name, cell in zip(header.columns, padded, strict=False) if name},
+            )
+
+
+def _repeats(header: Header, cells: list[str]) -> bool:
+    """Files that were joined end to end have a header each."""
+    pairs = zip(header.columns, cells, strict=False)
+    return len(cells) > 1 and all(column == column_name(cell[:200]) for column, cell in pairs)
+
+
+def _cells(text: io.TextIOWrapper, header: Header) -> Iterator[tuple[int, list[str] | None]]:
+    """None for a row that cannot be split. Lines that its open quote swallowed are read again."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    waiting: deque[str] = deque()
+    taken: list[str] = []
+    size = 0
+
+    def next_line() -> str:
+        nonlocal size
+        line = waiting.popleft() if waiting else text.readline(MAX_RECORD + 1)
+        size += len(line)
+        if size > MAX_RECORD:
+            raise BadInput(f"Line {number}: {TOO_LARGE}")
+        taken.append(line)
+        return line
+
+    def split(lines: Iterator[str], *, strict: bool) -> list[str] | None:
+        rows = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=strict)
+        return next(rows, None)
+
+    for _ in range(header.line):
+        text.readline()
+    number, rereads = header.line + 1, 0
+    while True:
+        try:
+            if (cells := split(iter(next_line, ""), strict=True)) is None:
+                return
+        except csv.Error:
+            balanced = "".join(taken).count('"') % 2 == 0 and len(taken) == 1
+            cells = split(iter(taken), strict=False) if balanced else None  # as in: "a" , "b"
+            if len(taken) > 1 and (rereads := rereads + 1) <= _MAX_REREADS:
+                waiting.extendleft(reversed([line for line in taken[1:] if line]))
+                del taken[1:]
+        yield number, cells and [cell.strip() for cell in cells]
+        number, size = number + len(taken), 0
+        taken.clear()

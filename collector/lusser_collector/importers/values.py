@@ -1,0 +1,265 @@
+"""Values as files spell them: names, numbers, truths and times. Unknown is None."""
+
+import json
+import marshal
+import os
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache
+from typing import IO, Any
+
+from dateutil import parser
+
+from lusser_collector.errors import BadInput
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LAST_NS = 2**63 - 1
+_NOTHING = {"", "-", "—", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n"}  # noqa: RUF001
+_TRUE = {"true", "t", "yes", "y", "1", "1.0", "ok", "success", "pass", "passed", "wahr", "vrai"}
+_FALSE = {
+    "false",
+    "f",
+    "no",
+    "n",
+    "0",
+    "0.0",
+    "error",
+    "failure",
+    "fail",
+    "failed",
+    "falsch",
+    "faux",
+}
+_GROUPING = re.compile(r"(?<=\d)[\s'’_](?=\d{3})")  # noqa: RUF001
+_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[-+]?\d{1,3}(?:([.,])\d{2,3})(?:\1\d{2,3})*(?<=\d{3})(?:(?!\1)[.,]\d*)?")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
+
+
+class LongList:
+    """A JSON list whose items wait in a file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._ranges: list[Any] = []  # (start, end) in the file, or an item that has its own lists
+
+    def append(self, item: Any) -> None:
+        try:
+            data = marshal.dumps(item)
+        except ValueError:
+            self._ranges.append(item)
+            return
+        start = end = self._file.seek(0, os.SEEK_END)
+        end += self._file.write(len(data).to_bytes(4) + data)
+        if self._ranges and isinstance(self._ranges[-1], tuple) and self._ranges[-1][1] == start:
+            start = self._ranges.pop()[0]
+        self._ranges.append((start, end))
+
+    def __bool__(self) -> bool:
+        return bool(self._ranges)
+
+    def __iter__(self) -> Iterator[Any]:
+        for entry in self._ranges:
+            if not isinstance(entry, tuple):
+                yield entry
+                continue
+            at, end = entry
+            while at < end:
+                self._file.seek(at)
+                data = self._file.read(int.from_bytes(self._file.read(4)))
+                at += 4 + len(data)
+                yield marshal.loads(data)
+
+
+def listed(value: Any) -> list[Any] | LongList:
+    return value if isinstance(value, list | LongList) else []
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def first(fields: Mapping[str, Any], *keys: str) -> Any:
+    """The first of these fields that has a value."""
+    return next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
+
+
+def to_text(value: Any) -> str | None:
+    """Text as it is, and anything else as JSON."""
+    if value is None or isinstance(value, str):
+        return value
+    return to_json(value)
+
+
+def to_json(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=list)
+    except ValueError:  # NaN and infinity are not JSON
+        return to_json(json.loads(json.dumps(value, default=list), parse_constant=lambda _: None))
+
+
+def label(value: Any) -> str | None:
+    """An id or a name: 7, 7.0 and " 7" are all "7"."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return (to_text(value) or "").strip() or None
+
+
+@lru_cache(maxsize=1024)
+def column_name(heading: str) -> str:
+    """ "Run ID", "runId" and "run-id" are all run_id."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:200])
+    return "_".join(re.findall(r"[^\W_]+", words.lower()))
+
+
+def is_nothing(value: Any) -> bool:
+    if isinstance(value, str):
+        return len(value) < 16 and value.strip().lower() in _NOTHING
+    return value is None or value != value
+
+
+def truth(value: Any, name: str) -> bool | None:
+    if is_nothing(value):
+        return None
+    word = str(value).strip().lower()
+    if word not in _TRUE | _FALSE:
+        raise refusal(name, value, "is neither true nor false. Write true or false")
+    return word in _TRUE
+
+
+def finite(value: Any) -> float | None:
+    """A JSON number, if that is what this is."""
+    return value if type(value) in (int, float) and abs(value) < _LAST_NS else None
+
+
+def refusal(name: str, value: Any, complaint: str) -> BadInput:
+    return BadInput(f"{name} {(to_text(value) or '')[:60]!r} {complaint}.")
+
+
+class Spelling:
+    """How one file writes numbers and dates.
+
+    1,234 and 01/02/2024 can each be read two ways. Show this the file's values first, with
+    `notice_number` and `notice_time`: what the others leave in doubt is refused, never guessed.
+    """
+
+    def __init__(self, *, day_first: bool | None = None) -> None:
+        self._day_first = day_first
+        self._day_orders: set[bool] = set()
+        self._decimal_marks: set[str] = set()
+
+    def notice_number(self, value: Any) -> None:
+        if isinstance(value, str) and (mark := _decimal_mark(_digits(value))):
+            self._decimal_marks.add(mark)
+
+    def notice_time(self, value: Any) -> None:
+        if isinstance(value, str) and (date := _DAY_AND_MONTH.match(value.strip())):
+            one, other = int(date[1]), int(date[3])
+            if min(one, other) <= 12 < max(one, other):
+                self._day_orders.add(one > 12)
+
+    def number(self, value: Any, name: str) -> float | None:
+        if is_nothing(value):
+            return None
+        number = finite(value)
+        if isinstance(value, str):
+            with suppress(ValueError, ArithmeticError):
+                exact = Decimal(self._with_point(_digits(value), name))
+                number = finite(float(exact / 100 if value.rstrip().endswith("%") else exact))
+        if number is None:
+            raise refusal(name, value, "is not a number. Write one, or leave it empty")
+        return float(number)
+
+    def _with_point(self, digits: str, name: str) -> str:
+        mark = _decimal_mark(digits)
+        if _EITHER_MARK.fullmatch(digits):
+            if len(self._decimal_marks) == 1:
+                [mark] = self._decimal_marks
+            elif "," in digits:
+                plain = f"{digits.replace(',', '')} or {digits.replace(',', '.')}"
+                raise refusal(name, digits, f"can be read two ways. Write {plain}")
+        if _GROUPED.fullmatch(digits):
+            digits = digits.replace("." if mark == "," else ",", "")
+        return digits.replace(",", ".")
+
+    def time_ns(self, value: Any, name: str) -> int | None:
+        """Nanoseconds since 1970. A time with no zone is UTC."""
+        if is_nothing(value):
+            return None
+        text = str(value).strip()
+        try:
+            if re.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d\d?)?", text) and not _is_compact_date(text):
+                time = _from_count(Decimal(text.replace(",", ".")))
+            else:
+                moment = self._moment(text[:100], name)
+                moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+                time = (moment - _EPOCH) // timedelta(microseconds=1) * 1000
+        except (ValueError, ArithmeticError, Warning):
+            time = -1
+        if not 0 <= time <= _LAST_NS:
+            raise refusal(name, value, "is not a date and time. Write it as 2025-03-31T14:30:00Z")
+        return time
+
+    def _moment(self, text: str, name: str) -> datetime:
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
+        day_first = False
+        if date := _DAY_AND_MONTH.match(text):
+            one, other = int(date[1]), int(date[3])
+            if max(one, other) > 12 or one == other:
+                day_first = one > 12
+            elif self._day_first is not None:
+                day_first = self._day_first
+            elif len(self._day_orders) == 1:
+                [day_first] = self._day_orders
+            elif date[2] == ".":  # nobody puts the month first with full stops
+                day_first = True
+            else:
+                raise refusal(name, text, "can be read two ways. Pass --day-first or --month-first")
+        with warnings.catch_warnings(action="error"):  # dateutil only warns of an unknown zone
+            # Two defaults that differ show whether the text has a whole date of its own.
+            moment, again = (
+                parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
+                for default in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 2, tzinfo=UTC))
+            )
+        if moment != again:
+            raise ValueError(text)
+        return moment
+
+
+def _zone(name: str | None, offset: int | None) -> int:
+    if name and offset is None:
+        raise ValueError(name)  # CST, IST and BST each name several zones
+    return offset or 0
+
+
+def _digits(text: str) -> str:
+    bare = text.strip().removesuffix("%").removesuffix("ms").strip()
+    return _GROUPING.sub("", bare[:100]).replace("\N{MINUS SIGN}", "-")
+
+
+def _decimal_mark(digits: str) -> str | None:
+    """The decimal mark that this number proves its file to use."""
+    if _EITHER_MARK.fullmatch(digits) or not re.fullmatch(r"[-+\d.,eE]+", digits):
+        return None
+    marks = re.findall(r"[.,]", digits)
+    if len(marks) > 1 and len(set(marks)) == 1:
+        return "," if marks[0] == "." else "."
+    return marks[-1] if marks else None
+
+
+def _is_compact_date(text: str) -> bool:
+    return bool(re.fullmatch(r"20\d\d[01]\d[0-3]\d(\d{6})?", text))
+
+
+def _from_count(count: Decimal) -> int:
+    """A spreadsheet's days, or seconds to nanoseconds since 1970: the size tells which."""
+    if 25_569 < count < 100_000:
+        return round((count - 25_569) * 86_400_000) * 10**6
+    return int(count * 1000 ** sum(count < limit for limit in (10**11, 10**14, 10**17)))
