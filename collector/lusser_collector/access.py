@@ -21,8 +21,8 @@ from lusser.home import find_home, make_home
 from lusser_collector.address import read_address
 from lusser_collector.client import Client
 from lusser_collector.errors import BadInput, HomeBusy
+from lusser_collector.protocol import Params, is_loopback
 from lusser_collector.records import Receipt, Verdict
-from lusser_collector.wire import Params, is_loopback
 
 if TYPE_CHECKING:
     import pyarrow as pa

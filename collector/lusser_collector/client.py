@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from lusser_collector import wire
+from lusser_collector import protocol
 from lusser_collector.address import read_address
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.formats import to_json
@@ -43,7 +43,7 @@ class Client:
         # Without the default handlers no redirect is followed, so a token goes nowhere else.
         self._opener = urllib.request.OpenerDirector()
         place = urlsplit(self.collector_url)
-        if not wire.is_loopback(place.hostname or ""):
+        if not protocol.is_loopback(place.hostname or ""):
             self._opener.add_handler(urllib.request.ProxyHandler())
         self._opener.add_handler(urllib.request.HTTPHandler())
         self._opener.add_handler(urllib.request.UnknownHandler())
@@ -64,18 +64,20 @@ class Client:
                 return cls(address.url, address.secret)
         return None
 
-    def query(self, sql: str, params: wire.Params = None, **limits: int) -> pa.Table:
+    def query(self, sql: str, params: protocol.Params = None, **limits: int) -> pa.Table:
         import pyarrow as pa
 
-        body = wire.encode_query({"sql": sql, "params": params, **limits})
+        body = protocol.encode_query({"sql": sql, "params": params, **limits})
         try:
-            return pa.ipc.open_stream(self._send("/api/sql", body, accept=wire.ARROW)).read_all()
+            return pa.ipc.open_stream(
+                self._send("/api/sql", body, accept=protocol.ARROW)
+            ).read_all()
         except (pa.ArrowException, OSError):
             raise self._stranger() from None
 
     def ingest(self, payloads: Sequence[bytes]) -> Receipt:
         receipts = [
-            self._json("/api/spans", batch, content_type=wire.PROTOBUF)
+            self._json("/api/spans", batch, content_type=protocol.PROTOBUF)
             for batch in _batches(payloads)
         ]
         return Receipt(
@@ -106,8 +108,8 @@ class Client:
         path: str,
         body: bytes | None = None,
         *,
-        content_type: str = wire.JSON,
-        accept: str = wire.JSON,
+        content_type: str = protocol.JSON,
+        accept: str = protocol.JSON,
         timeout: float | None = _TIMEOUT,
     ) -> bytes:
         headers = {"Content-Type": content_type, "Accept": accept}

@@ -1,0 +1,10 @@
+from lusser_cli.output import say
+from lusser_collector.access import connect
+
+
+def command() -> None:
+    """Derive steps, model calls and runs again from the stored spans and verdicts."""
+    with connect() as connection:
+        connection.rebuild()
+        [counted] = connection.query("select count(*) as runs from runs").to_pylist()
+    say(f"Rebuilt {counted['runs']:,} run{'' if counted['runs'] == 1 else 's'}.")

@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lusser_cli.serving import serve_and_say
+from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
+
+
+def _option(flag: str, help: str, variable: str | None = None, **more: Any) -> Any:
+    variable = variable or "LUSSER_" + flag.removeprefix("--").replace("-", "_").upper()
+    return typer.Option(flag, help=help, envvar=variable, **more)
+
+
+def _port(flag: str, what: str, usual: int) -> Any:
+    help = f"The port for {what}. Default: {usual}, or a free one if that is taken."
+    return _option(flag, help, min=0, max=65535)
+
+
+def _split(values: list[str] | None) -> list[str]:
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]
+
+
+def command(
+    host: Annotated[
+        str, _option("--host", "The address to listen on. Any but loopback needs tokens.")
+    ] = Settings.host,
+    port: Annotated[int | None, _port("--port", "OTLP/HTTP and queries", HTTP_PORT)] = None,
+    grpc_port: Annotated[int | None, _port("--grpc-port", "OTLP/gRPC", GRPC_PORT)] = None,
+    dashboard_port: Annotated[
+        int | None, _port("--dashboard-port", "the dashboard", DASHBOARD_PORT)
+    ] = None,
+    no_dashboard: Annotated[bool, _option("--no-dashboard", "Only collect.")] = False,
+    open_browser: Annotated[bool, _option("--open", "Open the dashboard in a browser.")] = False,
+    tls_cert: Annotated[Path | None, _option("--tls-cert", "A PEM certificate chain.")] = None,
+    tls_key: Annotated[Path | None, _option("--tls-key", "The certificate's key.")] = None,
+    require_token: Annotated[
+        bool, _option("--require-token", "Need a token on loopback too, as behind a proxy.")
+    ] = False,
+    allowed_hosts: Annotated[
+        list[str] | None,
+        _option("--allowed-host", "A host name to answer to. Repeatable.", "LUSSER_ALLOWED_HOSTS"),
+    ] = None,
+    verdicts_from: Annotated[
+        list[str] | None,
+        _option(
+            "--verdict-from",
+            "An evaluation whose results are verdicts, with its pass mark if any. Repeatable.",
+            metavar="NAME[=MARK]",
+        ),
+    ] = None,
+    max_request_mib: Annotated[
+        int, _option("--max-request-mib", "The largest request, decompressed.", min=1, max=1024)
+    ] = Settings.max_request_mib,
+) -> None:
+    """Collect spans and serve the dashboard, until Ctrl-C."""
+    serve_and_say(
+        Settings(
+            host=host,
+            port=port,
+            grpc_port=grpc_port,
+            dashboard_port=dashboard_port,
+            dashboard=not no_dashboard,
+            open_browser=open_browser,
+            tls_cert=tls_cert,
+            tls_key=tls_key,
+            require_token=require_token,
+            allowed_hosts=_split(allowed_hosts),
+            verdicts_from=_split(verdicts_from),
+            max_request_mib=max_request_mib,
+        )
+    )

@@ -1,0 +1,21 @@
+"""A collector in the foreground, for `serve` and `demo`."""
+
+from lusser_cli.output import say
+from lusser_collector.server.settings import Settings
+
+
+def serve_and_say(settings: Settings) -> None:
+    """Print the addresses once they are open, and run until Ctrl-C or SIGTERM."""
+    from lusser_collector.server.process import Serving, serve  # `--help` should not load DuckDB
+
+    def announce(serving: Serving) -> None:
+        if serving.dashboard_url:
+            say(f"Dashboard  {serving.dashboard_url}")
+        say(f"OTLP/HTTP  {serving.http_url}")
+        say(f"OTLP/gRPC  {serving.grpc_url}")
+        say(f"Home       {serving.home}")
+        if settings.needs_token:
+            say(f"Listening on {settings.host}; callers need a token.")
+        say("Press Ctrl-C to stop.")
+
+    serve(settings, announce)

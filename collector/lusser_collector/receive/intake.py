@@ -1,0 +1,125 @@
+"""One OTLP request, from its bytes to its answer. Every transport shares this."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TypeVar
+
+import orjson
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
+
+from lusser import conventions
+from lusser_collector.errors import BadInput
+from lusser_collector.receive.evaluations import PassMarks, verdict_of
+from lusser_collector.receive.limits import MIB
+from lusser_collector.receive.otlp_json import parse_into
+from lusser_collector.records import Receipt, Sender
+from lusser_collector.store import Store
+
+_Request = TypeVar("_Request", bound=Message)
+Export = Callable[[bytes, bool, Sender], Message]  # the body, whether it is JSON, and who sent it
+
+_COUNTERS = (
+    "spans_stored",
+    "spans_repeated",
+    "spans_rejected",
+    "evaluations_kept",
+    "logs_not_kept",
+    "metrics_not_kept",
+    "requests_overloaded",
+    "requests_refused",
+    "requests_failed",
+)
+_RUN_OF_RESPONSE = f"""
+    select distinct run_id from model_calls join spans using (trace_id, span_id)
+    where (spans.attributes->>'{conventions.RESPONSE_ID}') = ? limit 2
+"""
+
+
+class Counters:
+    """What has happened since the collector started."""
+
+    def __init__(self) -> None:
+        self._counts = Counter(dict.fromkeys(_COUNTERS, 0))
+        self._lock = threading.Lock()
+
+    def add(self, **counts: int) -> None:
+        with self._lock:
+            self._counts.update(counts)
+
+    def read(self) -> dict[str, int]:
+        with self._lock:
+            return dict(self._counts)
+
+
+class Intake:
+    """Its methods block until what they accept is committed, and are safe in many threads."""
+
+    def __init__(self, store: Store, counters: Counters, marks: PassMarks) -> None:
+        self._store = store
+        self._counters = counters
+        self._marks = marks
+        self._large_json = threading.Lock()
+
+    def spans(self, payload: bytes, sender: Sender) -> Receipt:
+        receipt = self._store.ingest([payload], sender=sender)
+        self._counters.add(
+            spans_stored=receipt.stored,
+            spans_repeated=receipt.repeated,
+            spans_rejected=receipt.rejected,
+        )
+        return receipt
+
+    def traces(self, body: bytes, is_json: bool, sender: Sender) -> Message:
+        if is_json:
+            body = self._parse(traces.ExportTraceServiceRequest(), body, True).SerializeToString()
+        receipt = self.spans(body, sender)
+        response = traces.ExportTraceServiceResponse()
+        if receipt.rejected or receipt.reasons:  # reasons alone are a warning
+            response.partial_success.rejected_spans = receipt.rejected
+            response.partial_success.error_message = " ".join(receipt.reasons)
+        return response
+
+    def logs(self, body: bytes, is_json: bool, sender: Sender) -> Message:
+        request = self._parse(logs.ExportLogsServiceRequest(), body, is_json)
+        scopes = [scope for resource in request.resource_logs for scope in resource.scope_logs]
+        response = logs.ExportLogsServiceResponse()
+        verdicts = []
+        for record in (record for scope in scopes if self._marks for record in scope.log_records):
+            try:
+                if verdict := verdict_of(record, self._marks, self._run_of_response):
+                    verdicts.append(verdict)
+            except BadInput as error:
+                response.partial_success.rejected_log_records += 1
+                response.partial_success.error_message = str(error)
+        if verdicts:
+            self._store.judge(verdicts)
+        total = sum(len(scope.log_records) for scope in scopes)
+        self._counters.add(evaluations_kept=len(verdicts), logs_not_kept=total - len(verdicts))
+        return response
+
+    def metrics(self, body: bytes, is_json: bool, sender: Sender) -> Message:
+        request = self._parse(metrics.ExportMetricsServiceRequest(), body, is_json)
+        scopes = (scope for each in request.resource_metrics for scope in each.scope_metrics)
+        self._counters.add(metrics_not_kept=sum(len(scope.metrics) for scope in scopes))
+        return metrics.ExportMetricsServiceResponse()
+
+    def _parse(self, request: _Request, body: bytes, is_json: bool) -> _Request:
+        try:
+            if not is_json:
+                request.ParseFromString(body)
+            elif body:
+                # Parsed JSON is many times the size of its text, so large bodies take turns.
+                with self._large_json if len(body) > MIB else nullcontext():
+                    parse_into(request, orjson.loads(body))
+        except (DecodeError, orjson.JSONDecodeError) as error:
+            raise BadInput(f"The body is not OTLP ({error}). Check Content-Type.") from None
+        return request
+
+    def _run_of_response(self, response_id: str) -> str | None:
+        runs = self._store.query(_RUN_OF_RESPONSE, [response_id])["run_id"].to_pylist()
+        return str(runs[0]) if len(runs) == 1 else None

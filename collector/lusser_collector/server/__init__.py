@@ -1,0 +1,1 @@
+"""The collector's process: everything between the network and the store."""

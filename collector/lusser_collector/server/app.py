@@ -1,0 +1,145 @@
+"""The collector's HTTP routes."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from lusser_collector import protocol
+from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.receive.intake import Export
+from lusser_collector.records import Verdict
+from lusser_collector.server.collector import Collector
+from lusser_collector.server.fields import Fields, parse_json
+from lusser_collector.server.gate import OWN, Caller
+from lusser_collector.server.web import (
+    Call,
+    json_response,
+    message_response,
+    no_route,
+    open_route,
+    route,
+)
+from lusser_collector.tokens import READ, REVIEW, SEND
+
+
+def make_app(collector: Collector) -> Starlette:
+    routes = [
+        route("POST", "/v1/traces", SEND, _otlp(collector.intake.traces)),
+        route("POST", "/v1/logs", SEND, _otlp(collector.intake.logs)),
+        route("POST", "/v1/metrics", SEND, _otlp(collector.intake.metrics)),
+        open_route("GET", "/healthz", _health),
+        route("GET", "/api/whoami", None, _whoami),
+        route("GET", "/api/counters", READ, _counters),
+        route("POST", "/api/sql", READ, _sql),
+        route("POST", "/api/spans", SEND, _spans),
+        route("POST", "/api/verdicts", None, _verdicts),  # needs send or review
+        route("POST", "/api/rebuild", OWN, _rebuild),
+    ]
+    app = Starlette(routes=routes, exception_handlers={HTTPException: no_route})
+    app.router.redirect_slashes = False  # the stock exporter takes a redirect for success
+    app.state.collector = collector
+    return app
+
+
+def _otlp(export: Export) -> Callable[[Call], Awaitable[Response]]:
+    async def handle(call: Call) -> Response:
+        answer = await call.write(
+            lambda body: export(body, call.is_json, call.caller.sender), json=True, protobuf=True
+        )
+        return message_response(call.request, answer)
+
+    return handle
+
+
+async def _health(collector: Collector, request: Request) -> Response:
+    await collector.listening.wait()
+    answer = {"status": "ok"}
+    if challenge := request.query_params.get("challenge"):
+        answer["proof"] = collector.address.proof(challenge)
+    return json_response(answer)
+
+
+async def _whoami(call: Call) -> Response:
+    return json_response(asdict(call.caller))
+
+
+async def _counters(call: Call) -> Response:
+    return json_response(call.collector.counters.read())
+
+
+async def _sql(call: Call) -> Response:
+    store = call.collector.store
+
+    def answer(body: bytes) -> Response:
+        query = Fields(protocol.decode_query(body), "The query", "sql", "params", "max_rows")
+        sql, params = query.need("sql", str), query.get("params", list | dict)
+        max_rows = query.get("max_rows", int)
+        with suppress(Unavailable):  # a full disk does not stop reading
+            store.drain_spool()  # a run that has just ended is in the answer, as with no collector
+        table = store.query(sql, params, **({} if max_rows is None else {"max_rows": max_rows}))
+        if protocol.ARROW not in call.request.headers.get("accept", ""):
+            return json_response(table.to_pylist())
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as stream:
+            stream.write_table(table)
+        return Response(memoryview(sink.getvalue()), media_type=protocol.ARROW)
+
+    return await call.read(answer)
+
+
+async def _spans(call: Call) -> Response:
+    """As /v1/traces, but the answer says how many spans were new."""
+    receipt = await call.write(
+        lambda body: call.collector.intake.spans(body, call.caller.sender),
+        json=False,
+        protobuf=True,
+    )
+    return json_response(asdict(receipt))
+
+
+async def _verdicts(call: Call) -> Response:
+    if REVIEW not in call.caller.rights:
+        call.caller.need(SEND)
+
+    def judge(body: bytes) -> int:
+        given = parse_json(body)
+        each = given if isinstance(given, list) else [given]
+        call.collector.store.judge([_verdict(one, call.caller) for one in each])
+        return len(each)
+
+    return json_response({"stored": await call.write(judge, json=True, protobuf=False)})
+
+
+def _verdict(given: Any, caller: Caller) -> Verdict:
+    fields = Fields(
+        given, "A verdict", "run_id", "success", "source", "judged_by", "judged_at", "note"
+    )
+    source: Any = fields.get("source", str) or "program"
+    judged_by, judged_at = fields.get("judged_by", str), fields.time("judged_at")
+    if source not in ("person", "program"):
+        raise BadInput("A verdict's source is not known. Send person or program.")
+    if source == "person":
+        caller.need(REVIEW)
+        judged_by = caller.signature(judged_by)
+    now = datetime.now(UTC)
+    return Verdict(
+        run_id=fields.need("run_id", str),
+        success=fields.need("success", bool),
+        source=source,
+        judged_by=judged_by or caller.name,
+        judged_at=min(judged_at or now, now),  # the latest stands, so none may be from the future
+        note=fields.get("note", str),
+    )
+
+
+async def _rebuild(call: Call) -> Response:
+    await call.collector.writers.run(call.collector.store.rebuild)
+    return json_response({})

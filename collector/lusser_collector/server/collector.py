@@ -1,0 +1,83 @@
+"""What the routes of a running collector share."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lusser.errors import LusserError
+from lusser_collector.address import Address
+from lusser_collector.receive.evaluations import pass_marks
+from lusser_collector.receive.intake import Counters, Intake
+from lusser_collector.receive.limits import MIB, Budget, Charge, Overloaded, decompress
+from lusser_collector.server.gate import Gate
+from lusser_collector.server.settings import Settings
+from lusser_collector.store import Store
+from lusser_collector.tokens import Tokens
+
+_T = TypeVar("_T")
+_log = logging.getLogger(__name__)
+
+
+class Lane:
+    """Threads for one kind of blocking work, so that it cannot hold up another kind."""
+
+    def __init__(self, name: str, *, threads: int, queue: int) -> None:
+        self._pool = ThreadPoolExecutor(threads, f"lusser-{name}")
+        self._room = threads + queue
+
+    async def run(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        if not self._room:
+            raise Overloaded
+        self._room -= 1
+        try:
+            return await asyncio.wrap_future(self._pool.submit(work, *arguments))
+        finally:
+            self._room += 1
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+class Collector:
+    def __init__(self, settings: Settings, home: Path, store: Store, address: Address) -> None:
+        self.home = home
+        self.store = store
+        self.address = address
+        self.gate = Gate(settings, Tokens(home), address.secret)
+        self.budget = Budget(settings.max_request_mib * MIB)
+        self.counters = Counters()
+        self.intake = Intake(store, self.counters, pass_marks(settings.verdicts_from))
+        # Many writers, because those that wait together commit together.
+        self.writers = Lane("write", threads=256, queue=1024)
+        self.readers = Lane("read", threads=4, queue=64)
+        self.listening = asyncio.Event()  # set once every port is open
+        self._jobs: list[asyncio.Task[None]] = []
+
+    async def write(
+        self, work: Callable[[bytes], _T], body: bytes, encoding: str, charge: Charge
+    ) -> _T:
+        """Decompress a body and hand it to `work`, both off the event loop."""
+        limit = self.budget.max_request_bytes
+        return await self.writers.run(lambda: work(decompress(body, encoding, limit, charge)))
+
+    def every(self, seconds: float, job: Callable[[], object]) -> None:
+        """Run a blocking job now and after each pause. A failure is logged, and it runs again."""
+
+        async def repeat() -> None:
+            while True:
+                try:
+                    await asyncio.to_thread(job)
+                except Exception as error:
+                    _log.warning("%s", error, exc_info=not isinstance(error, LusserError))
+                await asyncio.sleep(seconds)
+
+        self._jobs.append(asyncio.create_task(repeat()))
+
+    def close(self) -> None:
+        for job in self._jobs:
+            job.cancel()
+        self.writers.close()
+        self.readers.close()

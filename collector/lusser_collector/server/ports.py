@@ -1,0 +1,47 @@
+"""Listening sockets."""
+
+import errno
+import logging
+import socket
+
+from lusser_collector.errors import BadInput
+
+_log = logging.getLogger(__name__)
+
+
+def listen(host: str, named: int | None, usual: int, flag: str) -> socket.socket:
+    """On the port that the user named, or else on the usual one, or else on a free one."""
+    port = usual if named is None else named
+    try:
+        return _listen(host, port)
+    except (OSError, UnicodeError) as error:
+        code = getattr(error, "errno", None)
+        if code not in (errno.EADDRINUSE, errno.EACCES):
+            raise BadInput(
+                f"Cannot listen on {host} ({getattr(error, 'strerror', error)}). "
+                "Give --host an address of this machine, such as 127.0.0.1 or 0.0.0.0."
+            ) from None
+        if named is not None:
+            why = "is in use" if code == errno.EADDRINUSE else "is not allowed to this user"
+            raise BadInput(f"Port {port} {why}. Choose another with {flag}.") from None
+    free = _listen(host, 0)
+    _log.warning("Port %d is in use, so %s is %d instead.", usual, flag, port_of(free))
+    return free
+
+
+def port_of(listener: socket.socket) -> int:
+    return int(listener.getsockname()[1])
+
+
+def authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    both = host == "::" and socket.has_dualstack_ipv6()
+    address = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
+    made = socket.create_server(address, family=family, backlog=2048, dualstack_ipv6=both)
+    # asyncio turns Nagle's algorithm off only on a socket that says it is TCP. Left on, it adds
+    # 40 ms to every answer.
+    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, made.detach())

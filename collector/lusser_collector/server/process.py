@@ -1,0 +1,252 @@
+"""Starting and stopping: the store, the listeners, the background jobs and the dashboard."""
+
+import asyncio
+import importlib
+import logging
+import os
+import secrets
+import signal
+import socket
+import ssl
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+
+from lusser.home import make_home
+from lusser.prices import user_prices
+from lusser_collector.access import Patience
+from lusser_collector.address import Address, remove_address, write_address
+from lusser_collector.client import Client
+from lusser_collector.errors import BadInput, HomeBusy
+from lusser_collector.protocol import is_loopback
+from lusser_collector.server.app import make_app
+from lusser_collector.server.collector import Collector
+from lusser_collector.server.dashboard import dashboard
+from lusser_collector.server.ports import authority, listen, port_of
+from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
+from lusser_collector.store import Store
+from lusser_collector.tokens import Tokens
+
+_log = logging.getLogger(__name__)
+
+_LOOPBACK = "127.0.0.1"
+_GRACE_SECONDS = 10
+_SPOOL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Serving:
+    home: Path
+    http_url: str
+    grpc_url: str
+    dashboard_url: str | None
+
+
+def serve(
+    settings: Settings, on_ready: Callable[[Serving], None], stop: threading.Event | None = None
+) -> None:
+    """Run a collector until `stop` is set or, without one, until Ctrl-C or SIGTERM."""
+    home = make_home(settings.home)
+    _allow_many_connections()
+    with ExitStack() as stack:
+        stack.enter_context(_each_warning_once())
+        _check(settings, home)
+        store = stack.enter_context(_take_store(home))
+        stop = stop or stack.enter_context(_stop_on_signals())
+        asyncio.run(_run(settings, home, store, on_ready, stop))
+
+
+async def _run(
+    settings: Settings,
+    home: Path,
+    store: Store,
+    on_ready: Callable[[Serving], None],
+    stop: threading.Event,
+) -> None:
+    async with AsyncExitStack() as stack:
+
+        def take(named: int | None, usual: int, flag: str) -> socket.socket:
+            return stack.enter_context(listen(settings.host, named, usual, flag))
+
+        def url(listener: socket.socket) -> str:
+            host = {"0.0.0.0": _LOOPBACK, "::": "::1"}.get(settings.host, settings.host)
+            scheme = "https" if settings.tls_cert else "http"
+            return f"{scheme}://{authority(host, port_of(listener))}"
+
+        # gRPC and the dashboard open their own sockets. These keep the ports until then.
+        http = take(settings.port, HTTP_PORT, "--port")
+        rpc = take(settings.grpc_port, GRPC_PORT, "--grpc-port")
+        page = settings.dashboard and take(
+            settings.dashboard_port, DASHBOARD_PORT, "--dashboard-port"
+        )
+        serving = Serving(home, url(http), url(rpc), url(page) if page else None)
+
+        # This machine's commands should need neither the certificate's name nor a network.
+        local, local_url = None, serving.http_url
+        if settings.tls_cert or not is_loopback(settings.host):
+            local = stack.enter_context(listen(_LOOPBACK, 0, 0, "--port"))
+            local_url = f"http://{authority(_LOOPBACK, port_of(local))}"
+
+        address = Address(local_url, f"lusser_{secrets.token_urlsafe(32)}", os.getpid())
+        collector = Collector(settings, home, store, address)
+        stack.callback(collector.close)
+        app = make_app(collector)
+        await stack.enter_async_context(_http(app, http, settings.tls_cert, settings.tls_key))
+        if local:
+            await stack.enter_async_context(_http(app, local, None, None))
+        write_address(home, address)
+        stack.callback(remove_address, home)
+        collector.every(_SPOOL_SECONDS, store.drain_spool)
+
+        await stack.enter_async_context(_grpc(collector, settings, rpc))
+        collector.listening.set()
+        if page:
+            page_url = url(page)
+            page.close()
+            await stack.enter_async_context(dashboard(settings, home, local_url, page_url))
+        on_ready(serving)
+        while not stop.is_set():
+            await asyncio.sleep(0.1)
+
+
+def _check(settings: Settings, home: Path) -> None:
+    user_prices()  # later, a mistake in them would only leave costs unknown
+    if not any(Tokens(home)) and settings.needs_token:
+        why = "--require-token" if settings.require_token else f"Listening on {settings.host}"
+        raise BadInput(f"{why} needs a token. Make one with `lusser token add NAME --rights send`.")
+    if bool(settings.tls_cert) != bool(settings.tls_key):
+        raise BadInput("TLS needs a certificate and its key. Give both --tls-cert and --tls-key.")
+    if settings.tls_cert:
+        try:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+        except OSError as error:
+            raise BadInput(
+                f"{settings.tls_cert} and {settings.tls_key} cannot be used ({error.strerror}). "
+                "Give a PEM certificate and its unencrypted key."
+            ) from None
+    elif not is_loopback(settings.host):
+        _log.warning("Without TLS, tokens and spans cross the network unencrypted.")
+
+
+def _take_store(home: Path) -> Store:
+    patience = Patience(home)
+    while not (other := Client.of_home(home)):
+        try:
+            store = Store(home, "lusser serve")
+        except HomeBusy as busy:
+            patience.wait(busy)
+        else:
+            remove_address(home)  # a killed collector's
+            return store
+    raise HomeBusy(
+        f"A collector already serves {home} at {other.collector_url}. "
+        "Use it, stop it, or set another LUSSER_HOME."
+    )
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are `serve`'s, which has more than one server to stop
+
+
+@asynccontextmanager
+async def _http(
+    app: Starlette, listener: socket.socket, cert: Path | None, key: Path | None
+) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        app,
+        ssl_certfile=cert,
+        ssl_keyfile=key,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # the default, 5 s, closes just as a stock exporter sends again
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    config.load()
+    server = _Server(config)
+    running = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        await running
+
+
+@asynccontextmanager
+async def _grpc(
+    collector: Collector, settings: Settings, placeholder: socket.socket
+) -> AsyncIterator[None]:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # it would log every failed handshake
+    # In a thread, so that HTTP accepts spans while gRPC loads.
+    rpc = await asyncio.to_thread(importlib.import_module, "lusser_collector.server.rpc")
+    host, port = placeholder.getsockname()[:2]
+    placeholder.close()
+    server = await rpc.start_grpc(collector, settings, host, port)
+    try:
+        yield
+    finally:
+        await server.stop(_GRACE_SECONDS)
+
+
+@contextmanager
+def _stop_on_signals() -> Iterator[threading.Event]:
+    stop = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which loses nothing
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Log to standard error, but not the same line twice in a minute: a full disk fails often."""
+    last: dict[str, float] = {}
+
+    def is_news(record: logging.LogRecord) -> bool:
+        now, message = time.monotonic(), record.getMessage()
+        for line, at in list(last.items()):
+            if now - at > 60:
+                last.pop(line, None)
+        return last.setdefault(message, now) == now
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("lusser: %(message)s"))
+    handler.addFilter(is_news)
+    logger = logging.getLogger("lusser_collector")
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+def _allow_many_connections() -> None:
+    """macOS starts a process with room for 256 open files, and each agent takes one."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < 8192:
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (min(8192, hard) if hard > 0 else 8192, hard)
+            )

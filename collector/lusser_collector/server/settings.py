@@ -1,0 +1,34 @@
+"""How a collector is set up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lusser_collector.protocol import is_loopback
+
+HTTP_PORT = 4318
+GRPC_PORT = 4317
+DASHBOARD_PORT = 8501
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A port of None is the usual one, or a free one if that is taken; 0 is any free one."""
+
+    home: Path | None = None
+    host: str = "127.0.0.1"
+    port: int | None = None
+    grpc_port: int | None = None
+    dashboard_port: int | None = None
+    dashboard: bool = True
+    open_browser: bool = False
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    require_token: bool = False
+    allowed_hosts: Sequence[str] = ()
+    verdicts_from: Sequence[str] = ()
+    max_request_mib: int = 64
+
+    @property
+    def needs_token(self) -> bool:
+        return self.require_token or not is_loopback(self.host)
