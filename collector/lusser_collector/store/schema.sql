@@ -39,7 +39,8 @@ create table store.spans (
 
 create table store.verdicts (
     batch bigint,
-    run_id varchar,
+    subject varchar,  -- the run or trace that the judge named
+    run_id varchar,  -- derived: the run that this stands for
     success boolean,
     source varchar,
     judged_by varchar,
@@ -95,7 +96,7 @@ create table store.model_calls (
     steps_before integer,
     -- To find the same request in another trace.
     response_id varchar,
-    is_root boolean
+    is_lone boolean  -- whether it is all that its trace holds
 );
 
 create table store.runs (

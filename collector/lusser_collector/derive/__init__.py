@@ -1,0 +1,52 @@
+"""From spans and verdicts to steps, model calls and runs.
+
+Everything here is a pure function of a set of whole traces, which is why the order in which
+spans arrive, and how often, cannot matter.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from lusser_collector.derive.model_calls import model_call_rows, without_echoes
+from lusser_collector.derive.run import Run, assemble
+from lusser_collector.derive.steps import step_rows
+from lusser_collector.derive.summary import run_row
+from lusser_collector.derive.tree import group_into_runs
+from lusser_collector.records import Json, Span, Verdict
+
+log = logging.getLogger("lusser.collector")
+
+
+@dataclass
+class Derived:
+    steps: list[Json] = field(default_factory=list)
+    model_calls: list[Json] = field(default_factory=list)
+    runs: list[Json] = field(default_factory=list)
+    run_of: dict[str, str] = field(default_factory=dict)  # by trace, where it has only one
+
+
+def derive(spans: Iterable[Span], verdicts: Iterable[Verdict] = ()) -> Derived:
+    groups, only_runs = group_into_runs(spans)
+    derived = Derived(run_of=only_runs)
+    judged = defaultdict(list)
+    for verdict in verdicts:
+        judged[only_runs.get(verdict.run_id, verdict.run_id)].append(verdict)
+    runs: list[Run] = []
+    for run_id, nodes in groups.items():
+        try:
+            if run := assemble(run_id, nodes):
+                runs.append(run)
+        except Exception:  # one odd run must not cost the others; its spans are kept
+            log.exception("Could not read run %r. Its spans are stored.", run_id)
+    for run in without_echoes(runs):
+        try:
+            steps, calls = step_rows(run), model_call_rows(run)
+            derived.runs.append(run_row(run, steps, calls, judged.get(run.run_id, ())))
+        except Exception:
+            log.exception("Could not summarise run %r. Its spans are stored.", run.run_id)
+            continue
+        derived.steps += steps
+        derived.model_calls += calls
+    return derived

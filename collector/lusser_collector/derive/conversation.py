@@ -1,0 +1,44 @@
+"""What a run was asked, and what it answered."""
+
+from typing import Any
+
+from lusser import conventions
+from lusser_collector.derive.run import Run
+from lusser_collector.derive.tree import Node
+from lusser_collector.dialects import Invocation
+from lusser_collector.dialects.messages import Message
+from lusser_collector.dialects.values import text
+
+
+def request(run: Run, own: list[Node[Any]]) -> str | None:
+    for node in own:
+        if stated := text(node.span.attributes.get(conventions.INPUT)):
+            return stated
+    for node in (*_outer_agents(run), *run.model_calls[:1]):
+        if said := _last(node.meaning.asked(node.span), "user"):
+            return said
+    return None
+
+
+def answer(run: Run, own: list[Node[Any]]) -> str | None:
+    for node in reversed(own):
+        if stated := text(node.span.attributes.get(conventions.OUTPUT)):
+            return stated
+    for node in reversed(_outer_agents(run)):
+        if said := _last(node.meaning.answered(node.span), "assistant"):
+            return said
+    if own and run.model_calls:
+        last = run.model_calls[-1]
+        messages = last.meaning.answered(last.span)
+        if not any(message.requests for message in messages):
+            return _last(messages, "assistant")
+    return None
+
+
+def _outer_agents(run: Run) -> list[Node[Invocation]]:
+    """Frameworks often wrap one agent in two spans, of which only one has the messages."""
+    return [node for node in run.agents if not (node.owner and node.owner.owner)][:4]
+
+
+def _last(messages: list[Message], role: str) -> str | None:
+    return next((said.text for said in reversed(messages) if said.role == role and said.text), None)

@@ -1,0 +1,86 @@
+"""A model request is counted once, however many spans describe it."""
+
+from collections import Counter
+from dataclasses import replace
+
+from lusser_collector.derive.tree import Node, overlap, scope_of
+from lusser_collector.dialects import ModelCall
+from lusser_collector.dialects.meaning import MessageReader
+
+Call = Node[ModelCall]
+
+SLACK_NS = 50_000_000  # an application may record a request just after a framework traced it
+
+_FACTS = (
+    "model",
+    "provider",
+    "response_id",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "finish_reason",
+)
+
+
+def merge_model_calls(calls: list[Call]) -> list[Call]:
+    calls = _merge_nested(calls)
+    if len({scope_of(call.span) for call in calls}) < 2:
+        return calls
+    kept: list[Call] = []
+    latest: dict[object, int] = {}
+    for call in calls:
+        places = (latest[mark] for mark in marks(call.meaning) if mark in latest)
+        place = next((place for place in places if is_same(kept[place], call)), len(kept))
+        kept[place : place + 1] = [_merged(kept[place], call) if place < len(kept) else call]
+        latest.update(dict.fromkeys(marks(call.meaning), place))
+    return kept
+
+
+def marks(call: ModelCall) -> list[object]:
+    """What two descriptions of one request are sure to share, if they say anything of it."""
+    tokens = None if call.input_tokens is None else (call.input_tokens, call.output_tokens)
+    return [mark for mark in (call.response_id, tokens) if mark]
+
+
+def is_same(one: Call, other: Call) -> bool:
+    """For calls that share a mark. Ids repeat behind proxies, so a mark alone proves nothing."""
+    ids = {one.meaning.response_id, other.meaning.response_id} - {None}
+    return (
+        len(ids) < 2
+        and scope_of(one.span) != scope_of(other.span)
+        and overlap(one.span, other.span, SLACK_NS)
+    )
+
+
+def _merge_nested(calls: list[Call]) -> list[Call]:
+    """The innermost spans are the requests. A wrapper around several only sums them."""
+    inside = Counter(
+        call.owner for call in calls if call.owner and type(call.owner.meaning) is ModelCall
+    )
+    if not inside:
+        return calls
+    merged = []
+    for call in calls:
+        if call not in inside:
+            while call.owner and inside.get(call.owner) == 1:
+                call = _merged(call.owner, call)
+            merged.append(call)
+    return merged
+
+
+def _merged(outer: Call, inner: Call) -> Call:
+    """The outer span's place, with the inner one's facts, as it is nearer to the provider."""
+    known = {name: fact for name in _FACTS if (fact := getattr(inner.meaning, name)) is not None}
+
+    def either(first: MessageReader, second: MessageReader) -> MessageReader:
+        return lambda _: first(outer.span) or second(inner.span)
+
+    meaning = replace(
+        outer.meaning,
+        fault=inner.meaning.fault or outer.meaning.fault,
+        asked=either(outer.meaning.asked, inner.meaning.asked),
+        answered=either(outer.meaning.answered, inner.meaning.answered),
+        **known,
+    )
+    return replace(outer, meaning=meaning)

@@ -1,0 +1,147 @@
+"""A tool call is one step, however many spans describe it."""
+
+from collections import defaultdict, deque
+from dataclasses import replace
+from operator import attrgetter
+
+from lusser import conventions
+from lusser_collector.derive.tree import Node, in_order, overlap, scope_of
+from lusser_collector.dialects import ToolCall
+from lusser_collector.dialects.values import count, flag
+
+Call = Node[ToolCall]
+
+_SIDE_BY_SIDE = 64  # how many calls of one tool may be open at once and still be told apart
+
+
+def number_of(call: Call) -> int | None:
+    """The step's number, where Lusser's tracer or an importer gave it one."""
+    return count(call.span.attributes.get(conventions.STEP))
+
+
+def merge_tool_calls(calls: list[Call]) -> list[Call]:
+    groups = _join_repeats(_join_siblings(_join_nested(calls)))
+    steps = [group[0] if len(group) == 1 else _merged(group) for group in groups]
+    numbers = {number_of(step) for step in steps}
+    if None not in numbers and len(numbers) == len(steps):
+        steps.sort(key=lambda step: number_of(step) or 0)
+    return steps
+
+
+def _join_nested(calls: list[Call]) -> list[list[Call]]:
+    """A guard inside a framework's tool, or an MCP server inside its client."""
+    if not any(call.owner and type(call.owner.meaning) is ToolCall for call in calls):
+        return [[call] for call in calls]
+    groups: list[list[Call]] = []
+    group_of: dict[Call, list[Call]] = {}
+    for call in sorted(calls, key=attrgetter("depth")):
+        group = group_of.get(call.owner) if call.owner else None
+        if not (group and call.owner and _wraps(call.owner, call) and _may_join(group, [call])):
+            groups.append(group := [])
+        group.append(call)
+        group_of[call] = group
+    return sorted(groups, key=lambda group: in_order(group[0].span))
+
+
+def _wraps(outer: Call, inner: Call) -> bool:
+    if outer.meaning.call_id and outer.meaning.call_id == inner.meaning.call_id:
+        return True
+    # Clients prefix a server's tools. One instrumentor calling the same tool again is recursion.
+    return outer.meaning.tool.endswith(inner.meaning.tool) and (
+        scope_of(outer.span) != scope_of(inner.span) or outer.span.kind != inner.span.kind
+    )
+
+
+def _may_join(group: list[Call], others: list[Call]) -> bool:
+    return len({number_of(call) for call in (*group[:_SIDE_BY_SIDE], *others)} - {None}) < 2
+
+
+def _join_siblings(groups: list[list[Call]]) -> list[list[Call]]:
+    """Two instrumentors that each traced the call, with neither span inside the other."""
+    if len({scope_of(group[0].span) for group in groups}) < 2:
+        return groups
+    kept = []
+    recent: dict[str, deque[list[Call]]] = defaultdict(lambda: deque(maxlen=_SIDE_BY_SIDE))
+    for group in groups:
+        near = recent[group[0].meaning.tool]
+        if twin := next((other for other in near if _are_twins(other, group)), None):
+            twin += group
+        else:
+            near.append(group)
+            kept.append(group)
+    return kept
+
+
+def _are_twins(group: list[Call], others: list[Call]) -> bool:
+    one, other = group[0].meaning, others[0].meaning
+    if not overlap(group[0].span, others[0].span) or not _may_join(group, others):
+        return False
+    if any(scope_of(call.span) == scope_of(others[0].span) for call in group):
+        return False
+    if one.call_id and other.call_id:
+        return one.call_id == other.call_id
+    # LangChain sends a lone argument without its name, so only objects can be compared.
+    objects = {said for said in (one.identity, other.identity) if said and said.startswith("{")}
+    return len(objects) < 2
+
+
+def _join_repeats(groups: list[list[Call]]) -> list[list[Call]]:
+    """A call that waited and then ran, or that a resumed run asked for again."""
+    kept = []
+    earlier: dict[tuple[object, str], list[Call]] = {}
+    for group in groups:
+        call = group[0] if len(group) == 1 else _speaker(group)
+        key = (number_of(call) or call.meaning.call_id, call.meaning.tool)
+        if key[0] and key in earlier and _resumes(call, _speaker(earlier[key])):
+            earlier[key] += group
+        else:
+            earlier[key] = group
+            kept.append(group)
+    return kept
+
+
+def _resumes(call: Call, earlier: Call) -> bool:
+    return (
+        earlier.meaning.waiting
+        or _is_unsettled(earlier)
+        or _is_replay(call)
+        or conventions.APPROVAL_ID in call.span.attributes
+    )
+
+
+def _is_replay(call: Call) -> bool:
+    return bool(flag(call.span.attributes.get(conventions.REPLAYED)))
+
+
+def _is_unsettled(call: Call) -> bool:
+    return call.span.attributes.get(conventions.ERROR_TYPE) == "outcome_unknown"
+
+
+def _speaker(group: list[Call]) -> Call:
+    """The span that speaks for the step: Lusser's own, from the time that it really ran."""
+    numbered = [call for call in group if number_of(call) is not None]
+    speaker, *rest = numbered or group
+    for call in rest:
+        if speaker.meaning.waiting or (
+            numbered
+            and not call.meaning.waiting
+            and (_is_unsettled(speaker) or not _is_replay(call))
+        ):
+            speaker = call
+    return speaker
+
+
+def _merged(group: list[Call]) -> Call:
+    speaker = _speaker(group)
+    meaning = replace(speaker.meaning)
+    if number_of(speaker) is None:
+        # Of the spans inside it, the last has the last word: those before it were retried.
+        inner = max(group, key=lambda call: (call.depth, call.span.end_ns)).meaning
+        if inner.fault and (inner.fault.message or not meaning.fault):
+            meaning.fault = inner.fault
+        for call in group:
+            if meaning.arguments is None:
+                meaning.arguments = call.meaning.arguments
+            meaning.result = meaning.result or call.meaning.result
+    meaning.call_id = next((call.meaning.call_id for call in group if call.meaning.call_id), None)
+    return replace(speaker, meaning=meaning)

@@ -1,0 +1,79 @@
+"""The rows of `model_calls`."""
+
+from bisect import bisect_left
+from collections import defaultdict
+
+from lusser import conventions
+from lusser.prices import cost_usd
+from lusser_collector.derive.merge_models import is_same, marks
+from lusser_collector.derive.run import Run
+from lusser_collector.derive.tree import Node, duration_ms, started_at
+from lusser_collector.dialects import ModelCall
+from lusser_collector.dialects.values import number
+from lusser_collector.records import Json
+
+
+def without_echoes(runs: list[Run]) -> list[Run]:
+    """Leaves out each trace that only repeats a model call of another."""
+    lone = defaultdict(list)
+    for run in runs:
+        if run.is_lone_call:
+            for mark in marks(run.model_calls[0].meaning):
+                lone[mark].append(run)
+    if not lone:
+        return runs
+    echoes = {
+        echo.run_id
+        for run in runs
+        if not run.is_lone_call
+        for call in run.model_calls
+        for mark in marks(call.meaning)
+        for echo in lone.get(mark, ())
+        if is_same(call, echo.model_calls[0])
+    }
+    return [run for run in runs if run.run_id not in echoes]
+
+
+def model_call_rows(run: Run) -> list[Json]:
+    step_starts = sorted([step.span.start_ns for step in run.steps])
+    lone = run.is_lone_call
+    return [
+        _row(run.run_id, call, bisect_left(step_starts, call.span.start_ns), lone)
+        for call in run.model_calls
+    ]
+
+
+def _row(run_id: str, node: Node[ModelCall], steps_before: int, lone: bool) -> Json:
+    span, call, began = node.span, node.meaning, started_at(node.span)
+    input_tokens = call.input_tokens
+    cached = (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)
+    if input_tokens is not None and cached > input_tokens:  # Anthropic's way: counted apart
+        input_tokens += cached
+    cost = number(span.attributes.get(conventions.COST))
+    if cost is None and call.model:
+        cost = cost_usd(
+            call.model,
+            input_tokens=input_tokens,
+            output_tokens=call.output_tokens,
+            cache_read_tokens=call.cache_read_tokens,
+            cache_write_tokens=call.cache_write_tokens,
+            provider=call.provider,
+            at=began and began / 1e6,
+        )
+    return {
+        "run_id": run_id,
+        "trace_id": span.trace_id,
+        "span_id": span.span_id,
+        "started_at": began,
+        "model": call.model,
+        "latency_ms": duration_ms(span),
+        "input_tokens": input_tokens,
+        "output_tokens": call.output_tokens,
+        "cost_usd": cost,
+        "finish_reason": call.finish_reason,
+        "error": str(call.fault) if call.fault else None,
+        "cached_input_tokens": call.cache_read_tokens,
+        "steps_before": steps_before,
+        "response_id": call.response_id,
+        "is_lone": lone,
+    }

@@ -1,0 +1,108 @@
+"""How a run ended, and whose verdict on it stands."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from lusser import conventions
+from lusser_collector.derive.run import Run
+from lusser_collector.derive.tree import Node
+from lusser_collector.dialects import Invocation, Phase
+from lusser_collector.dialects.failures import read_fault
+from lusser_collector.dialects.values import flag, number, text
+from lusser_collector.records import Json, Verdict
+
+_ENDINGS = ("completed", "stopped", "failed", "cancelled", "waiting")
+
+
+@dataclass(slots=True)
+class Ending:
+    outcome: str
+    reason: str | None = None
+    expires_at: float | None = None
+
+
+def own_nodes(run: Run) -> list[Node[Any]]:
+    """The spans that stand for the run as a whole. While it goes on, they have yet to arrive."""
+    if stated := [node for node in run.nodes if conventions.ENDING in node.span.attributes]:
+        return [node for node in stated if not _is_inside(node, stated)]
+    outermost = [node for node in run.agents if node.owner is None]
+    if outermost and all(_under_an_agent(node) for node in (*run.steps, *run.model_calls)):
+        return outermost
+    roots = [node for node in run.nodes if node.span.parent_span_id is None]
+    return roots or outermost
+
+
+def _is_inside(node: Node[Any], others: list[Node[Any]]) -> bool:
+    above = node.owner if len(others) > 1 else None
+    while above and conventions.ENDING not in above.span.attributes:
+        above = above.owner
+    return above is not None
+
+
+def _under_an_agent(node: Node[Any]) -> bool:
+    owner = node.owner
+    while owner and type(owner.meaning) is not Invocation:
+        owner = owner.owner
+    return owner is not None
+
+
+def read_ending(run: Run, own: list[Node[Any]], steps: list[Json]) -> Ending:
+    if not own:
+        return Ending("running")
+    last = max(own, key=lambda node: node.span.end_ns)
+    given = last.span.attributes
+    stated = given.get(conventions.ENDING)
+    if stated in (None, "waiting") and _goes_on_after(run, last):
+        return Ending("running")
+    if stated in _ENDINGS:
+        reason = text(given.get(conventions.REASON))
+        return Ending(stated, reason, number(given.get(conventions.EXPIRES_AT)))
+    fault = read_fault(last.span) or next(
+        (
+            node.meaning.fault
+            for node in reversed(run.nodes)
+            if type(node.meaning) in (Invocation, Phase) and _is_fatal(node)
+        ),
+        None,
+    )
+    if fault and not fault.is_pause:
+        outcome = "cancelled" if fault.is_cancellation else "failed"
+        return Ending(outcome, str(fault).partition("\n")[0])
+    paused = fault or any(step["status"] == "waiting" for step in steps)
+    return Ending("waiting" if paused else "completed")
+
+
+def _is_fatal(node: Node[Any]) -> bool:
+    """A fault inside an agent that is another's tool ends that call, not the run."""
+    if not (node.meaning.fatal and node.meaning.fault):
+        return False
+    owner = node.owner
+    while owner and type(owner.meaning) is Invocation:
+        owner = owner.owner
+    return owner is None
+
+
+def _goes_on_after(run: Run, last: Node[Any]) -> bool:
+    """Work since the last ending, under a span that has not arrived: a resumed run, say."""
+    return any(
+        node.span.start_ns > last.span.end_ns and not _under_an_agent(node)
+        for node in (*run.steps[-1:], *run.model_calls[-1:])
+    )
+
+
+def reported_success(run: Run, own: list[Node[Any]]) -> bool | None:
+    """The run's own last word, on its own span or on one around it."""
+    around = [node for node in run.nodes if node.owner is None and not node.is_work]
+    for node in sorted([*own, *around], key=lambda node: -node.span.end_ns):
+        if (said := flag(node.span.attributes.get(conventions.SUCCESS))) is not None:
+            return said
+    return None
+
+
+def standing(verdicts: Iterable[Verdict]) -> Verdict | None:
+    return max(
+        verdicts,
+        key=lambda v: (v.source == "person", v.judged_at, not v.success, v.note or ""),
+        default=None,
+    )

@@ -1,0 +1,38 @@
+"""One run's spans, sorted into what they stand for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lusser_collector.derive.merge_models import merge_model_calls
+from lusser_collector.derive.merge_tools import merge_tool_calls
+from lusser_collector.derive.tree import Node
+from lusser_collector.derive.unspanned import with_unspanned_calls
+from lusser_collector.dialects import Invocation, ModelCall, ToolCall
+
+
+@dataclass(slots=True)
+class Run:
+    run_id: str
+    nodes: list[Node[Any]]
+    agents: list[Node[Invocation]]
+    steps: list[Node[ToolCall]]  # each counted once, in order
+    model_calls: list[Node[ModelCall]]  # likewise
+
+    @property
+    def is_lone_call(self) -> bool:
+        """Nothing but one model call: perhaps a second instrumentor's copy of another trace's."""
+        if self.steps or self.agents or len(self.model_calls) != 1:
+            return False
+        span = self.model_calls[0].span
+        return span.parent_span_id is None and span.trace_id == self.run_id
+
+
+def assemble(run_id: str, nodes: list[Node[Any]]) -> Run | None:
+    """None for spans that hold no agent's work."""
+    agents = [node for node in nodes if type(node.meaning) is Invocation]
+    tools = [node for node in nodes if type(node.meaning) is ToolCall]
+    models = [node for node in nodes if type(node.meaning) is ModelCall]
+    if not (agents or tools or models):
+        return None
+    models = merge_model_calls(models)
+    return Run(run_id, nodes, agents, with_unspanned_calls(merge_tool_calls(tools), models), models)

@@ -1,0 +1,60 @@
+"""The only code that knows other vendors' attribute names.
+
+A dialect is a module with `describe(span)`, which says what a span of that vendor means, and
+answers None for anyone else's. To add one, write its file and list it here.
+"""
+
+from lusser_collector.dialects import (
+    adk,
+    genai,
+    langchain,
+    mcp,
+    openai_agents,
+    openinference,
+    openllmetry,
+    pydantic_ai,
+    smolagents,
+    strands,
+    vercel,
+)
+from lusser_collector.dialects.labels import IDENTIFIERS, Labels, read_labels
+from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
+from lusser_collector.records import Span
+
+__all__ = [
+    "IDENTIFIERS",
+    "Invocation",
+    "Labels",
+    "Meaning",
+    "ModelCall",
+    "Phase",
+    "ToolCall",
+    "describe",
+    "read_labels",
+]
+
+# A framework comes before the general convention that it refines.
+_DIALECTS = [
+    dialect.describe
+    for dialect in (
+        smolagents,
+        langchain,
+        openai_agents,
+        openinference,
+        pydantic_ai,
+        openllmetry,
+        vercel,
+        strands,
+        adk,
+        mcp,
+        genai,
+    )
+]
+
+
+def describe(span: Span) -> Meaning | None:
+    """What the span says of an agent's work; None for plumbing, such as an HTTP request."""
+    for dialect in _DIALECTS:
+        if meaning := dialect(span):
+            return meaning
+    return None

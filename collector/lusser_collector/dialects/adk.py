@@ -1,0 +1,27 @@
+"""Google's Agent Development Kit."""
+
+from lusser_collector.dialects import genai
+from lusser_collector.dialects.meaning import Meaning, ModelCall, Phase, ToolCall
+from lusser_collector.dialects.messages import read_messages
+from lusser_collector.dialects.values import dig, text
+from lusser_collector.records import Span
+
+_PREFIX = "gcp.vertex.agent."
+
+
+def describe(span: Span) -> Meaning | None:
+    given = span.attributes
+    if "gcp.vertex.agent.llm_request" not in given:
+        return None
+    meaning = genai.describe(span)
+    if isinstance(meaning, ToolCall):
+        if meaning.tool == "(merged tools)":  # one more span for calls that ran side by side
+            return Phase()
+        meaning.arguments = given.get(_PREFIX + "tool_call_args", meaning.arguments)
+        meaning.result = text(given.get(_PREFIX + "tool_response", meaning.result))
+    elif isinstance(meaning, ModelCall):
+        meaning.asked = lambda _: read_messages(dig(given, _PREFIX + "llm_request", "contents"))
+        meaning.answered = lambda _: read_messages(
+            dig(given, _PREFIX + "llm_response", "content"), "assistant"
+        )
+    return meaning

@@ -1,0 +1,121 @@
+"""What went wrong in a span, and which of Lusser's failure kinds that is."""
+
+import re
+from dataclasses import dataclass
+
+from lusser import conventions
+from lusser_collector.dialects.values import text
+from lusser_collector.records import STATUS_ERROR, Span
+
+MAX_ERROR = 2000
+
+_KINDS = {
+    "unknown_tool",
+    "invalid_arguments",
+    "permission_denied",
+    "approval_rejected",
+    "approval_expired",
+    "idempotency_conflict",
+    "budget_exceeded",
+    "loop",
+    "timeout",
+    "outcome_unknown",
+    "tool_error",
+    "internal_error",
+}
+_UNKNOWN_TOOL = re.compile(
+    r"NoSuchTool|ToolNotFound|unknown tool|unavailable tool|is not a valid tool"
+    r"|\btool:? \S+ not found|\btool not found",
+    re.I,
+)
+_INVALID = re.compile(
+    r"ValidationError|InvalidToolInput|InvalidToolArguments|AgentToolCallError|^-32602"
+    r"|validation failed for input|invalid input for tool|invalid json input for tool"
+    r"|Error invoking tool .{1,200} with kwargs|\d validation errors? for",
+    re.I,
+)
+_VALIDATED_MODEL = re.compile(r"validation errors? for (\w+)")
+_ARGUMENT = re.compile(  # as pydantic, zod and smolagents name one
+    r'^(\w+)[\w.]*\n  \w|"(?:path|loc)":\s*\[\s*"(\w+)"|^Argument (\w+) ', re.M
+)
+_TIMEOUT = re.compile(r"timeout|timed out|deadline.?exceeded|ETIMEDOUT", re.I)
+_DENIED = re.compile(r"Permission(Error|Denied)")
+_ERROR_TEXT = re.compile(r"\s*(Error\b|An error occurred|\w*Error:|\{\s*\"error\"\s*:\s*[\"{])")
+_PAUSES = ("GraphInterrupt", "NodeInterrupt", "ApprovalRequired")
+_CANCELLATIONS = ("CancelledError", "RunCancelled", "AbortError", "KeyboardInterrupt")
+
+
+@dataclass(slots=True)
+class Fault:
+    type: str | None
+    message: str | None
+
+    @property
+    def is_pause(self) -> bool:
+        """Some frameworks pause for a person by raising."""
+        return (self.type or "").endswith(_PAUSES)
+
+    @property
+    def is_cancellation(self) -> bool:
+        return (self.type or "").endswith(_CANCELLATIONS)
+
+    def __str__(self) -> str:
+        name = (self.type or "").rpartition(".")[2]
+        if not self.message:
+            return name or "error"
+        named = not name or self.type in _KINDS or name in self.message[:80]
+        return (self.message if named else f"{name}: {self.message}")[:MAX_ERROR]
+
+    def kind(self, tool: str) -> str:
+        if self.type in _KINDS:
+            return self.type
+        said = f"{self.type or ''} {(self.message or '')[:400]}"
+        if _UNKNOWN_TOOL.search(said):
+            return "unknown_tool"
+        if _INVALID.search(said) and _validates(said, tool):
+            return "invalid_arguments"
+        # A message that only mentions a timeout, as an argument's name say, is not one.
+        if _TIMEOUT.search(self.type or said[:40]) or "timed out" in said:
+            return "timeout"
+        return "permission_denied" if _DENIED.search(self.type or "") else "tool_error"
+
+    def arguments(self) -> list[str] | None:
+        """The arguments that a validation error names."""
+        found = _ARGUMENT.findall((self.message or "")[:MAX_ERROR])
+        return list(dict.fromkeys("".join(spellings) for spellings in found)) or None
+
+
+def _validates(said: str, tool: str) -> bool:
+    """Whether a validation error is about the tool's arguments, and not some data inside it."""
+    found = _VALIDATED_MODEL.search(said)
+    model = found[1].lower().replace("_", "") if found else "input"
+    return any(word in model for word in (tool.lower().replace("_", ""), "input", "arg", "param"))
+
+
+def read_fault(span: Span) -> Fault | None:
+    error_type = span.attributes.get(conventions.ERROR_TYPE)
+    if span.status_code != STATUS_ERROR and not error_type:
+        paused = read_exception(span) if span.events else None
+        return paused if paused and paused.is_pause else None
+    raised = read_exception(span) or Fault(None, None)
+    # Lusser's own status says what the model was told; the event has the engineer's view.
+    message = raised.message or (span.status_message or "").partition("Traceback (most")[0]
+    if isinstance(error_type, str) and error_type in _KINDS:
+        return Fault(error_type, str(raised) if raised.type else message or None)
+    return Fault(raised.type or text(error_type), message or None)
+
+
+def read_exception(span: Span) -> Fault | None:
+    for event in reversed(span.events or ()):
+        if event["name"] == "exception":
+            given = event["attributes"]
+            return Fault(text(given.get("exception.type")), text(given.get("exception.message")))
+    return None
+
+
+def fault_in(result: str) -> Fault | None:
+    """The error in a tool's result, where nothing but its text can tell."""
+    start = result[:200]
+    if _ERROR_TEXT.match(start) or _UNKNOWN_TOOL.search(start) or _INVALID.search(start):
+        return Fault(None, result)
+    return None

@@ -1,0 +1,136 @@
+"""OpenTelemetry's GenAI conventions, old names and new. Lusser's own spans follow them."""
+
+from lusser import conventions
+from lusser_collector.dialects.failures import read_fault
+from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
+from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
+from lusser_collector.dialects.values import count, first, names, parsed, text, unflatten
+from lusser_collector.records import Json, Span
+
+_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
+_AGENT_OPERATIONS = (conventions.INVOKE_AGENT, "invoke_workflow")
+_FINISH_REASONS = {
+    "tool_call": "tool_calls",
+    "tool_use": "tool_calls",
+    "function_call": "tool_calls",
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "completed": "stop",
+    "max_tokens": "length",
+    "max_output_tokens": "length",
+}
+
+
+def describe(span: Span) -> Meaning | None:
+    given = span.attributes
+    operation = given.get(conventions.OPERATION)
+    if operation == conventions.EXECUTE_TOOL:
+        return tool_call(span)
+    if operation in _MODEL_OPERATIONS:
+        return model_call(span)
+    if operation in _AGENT_OPERATIONS:
+        return invocation(span)
+    if operation is not None:
+        return Phase(read_fault(span))
+    # Before the operation's name was required, the other attributes had to tell.
+    if conventions.TOOL in given:
+        return tool_call(span)
+    if conventions.MODEL in given and given.get("llm.request.type") not in ("embedding", "rerank"):
+        return model_call(span)
+    return None
+
+
+def tool_call(span: Span) -> ToolCall:
+    given = span.attributes
+    return ToolCall(
+        text(given.get(conventions.TOOL)) or span.name.removeprefix("execute_tool "),
+        text(given.get(conventions.CALL_ID)),
+        given.get(conventions.ARGUMENTS),
+        text(given.get(conventions.RESULT)),
+        read_fault(span),
+        given.get(conventions.STATUS) == "waiting",
+    )
+
+
+def model_call(span: Span) -> ModelCall:
+    given = span.attributes
+    reasons = first(given, conventions.FINISH_REASONS, "gen_ai.completion.0.finish_reason")
+    return ModelCall(
+        text(first(given, "gen_ai.response.model", conventions.MODEL)),
+        text(first(given, conventions.PROVIDER, "gen_ai.system")),
+        text(given.get(conventions.RESPONSE_ID)),
+        count(first(given, conventions.INPUT_TOKENS, "gen_ai.usage.prompt_tokens")),
+        count(first(given, conventions.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens")),
+        count(first(given, conventions.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens")),
+        count(
+            first(
+                given,
+                conventions.CACHE_WRITE_TOKENS,
+                "gen_ai.usage.cache_creation.input_tokens",
+                "gen_ai.usage.cache_creation_input_tokens",
+            )
+        ),
+        finish_reason(reasons),
+        read_fault(span),
+        asked,
+        answered,
+    )
+
+
+def invocation(span: Span) -> Invocation:
+    agent = text(first(span.attributes, conventions.AGENT, "gen_ai.workflow.name"))
+    return Invocation(agent, read_fault(span), asked, answered)
+
+
+def finish_reason(value: object) -> str | None:
+    """One word for one reason, whatever the provider calls it."""
+    if not (reasons := names(value)):
+        return None
+    reason = reasons[0].lower().replace("-", "_")
+    return _FINISH_REASONS.get(reason, reason)
+
+
+def asked(span: Span) -> list[Message]:
+    return _messages(span, conventions.INPUT_MESSAGES, "gen_ai.prompt", "user")
+
+
+def answered(span: Span) -> list[Message]:
+    return _messages(span, conventions.OUTPUT_MESSAGES, "gen_ai.completion", "assistant")
+
+
+def _messages(span: Span, name: str, old_name: str, role: str) -> list[Message]:
+    """Messages have been an attribute, many flat attributes, and events of two kinds."""
+    for given in (span.attributes, *(event["attributes"] for event in span.events or ())):
+        if (value := first(given, name, old_name)) is not None:
+            return read_messages(value, role)
+    if span.events and (found := _in_events(span.events, answers=role == "assistant")):
+        return found
+    if f"{old_name}.0.role" in span.attributes or f"{old_name}.0.content" in span.attributes:
+        return [_flat(item, role) for item in unflatten(span.attributes, old_name)]
+    return []
+
+
+def _flat(item: Json, role: str) -> Message:
+    message = _message(item.get("role", role), item.get("content"), item.get("tool_call_id"))
+    message.requests += requests_of(unflatten(item, "tool_calls"))
+    return message
+
+
+def _in_events(events: list[Json], *, answers: bool) -> list[Message]:
+    found = []
+    for event in events:
+        name, given = event["name"], event["attributes"]
+        if answers and name == "gen_ai.choice":
+            found.append(_message("assistant", given.get("message"), None))
+        elif not answers and name.startswith("gen_ai.") and name.endswith(".message"):
+            found.append(_message(name.split(".")[1], given.get("content"), given.get("id")))
+    return found
+
+
+def _message(role: object, content: object, call_id: object) -> Message:
+    """Content is text, or JSON text that holds content blocks."""
+    blocks = parsed(content)
+    message = message_of(role, blocks, call_id) if isinstance(blocks, list) else None
+    if message and (message.text or message.requests or any(r.text for r in message.replies)):
+        return message
+    return message_of(role, content, call_id)

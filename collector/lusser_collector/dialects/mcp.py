@@ -1,0 +1,18 @@
+"""Model Context Protocol clients and servers."""
+
+from lusser import conventions
+from lusser_collector.dialects import genai
+from lusser_collector.dialects.meaning import Meaning, Phase
+from lusser_collector.records import Span
+
+
+def describe(span: Span) -> Meaning | None:
+    given = span.attributes
+    if (method := given.get("mcp.method.name")) is None:
+        return None
+    if method != "tools/call":
+        return Phase()
+    call = genai.tool_call(span)
+    if conventions.TOOL not in given:
+        call.tool = call.tool.removeprefix("tools/call ")
+    return call

@@ -1,0 +1,77 @@
+"""What a span can mean, in terms that belong to no vendor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from lusser_collector.dialects.failures import Fault
+from lusser_collector.dialects.messages import Message
+from lusser_collector.dialects.values import text
+from lusser_collector.records import Span
+
+# Messages are most of a span's bytes and are seldom needed, so they are read on demand.
+MessageReader = Callable[[Span], list[Message]]
+
+
+def no_messages(span: Span) -> list[Message]:
+    return []
+
+
+@dataclass(slots=True)
+class ToolCall:
+    tool: str
+    call_id: str | None
+    arguments: Any  # structure, JSON text or bare text
+    result: str | None
+    fault: Fault | None
+    waiting: bool = False
+
+    @property
+    def identity(self) -> str | None:
+        """The arguments as JSON text that is equal for equal arguments."""
+        value = self.arguments
+        if value is None:
+            return None
+        try:
+            if type(value) is str:
+                value = orjson.loads(value)
+            return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+        except (orjson.JSONDecodeError, TypeError):
+            return orjson.dumps(text(self.arguments)).decode()
+
+
+@dataclass(slots=True)
+class ModelCall:
+    model: str | None
+    provider: str | None
+    response_id: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    finish_reason: str | None
+    fault: Fault | None
+    asked: MessageReader = no_messages
+    answered: MessageReader = no_messages
+
+
+@dataclass(slots=True)
+class Invocation:
+    agent: str | None
+    fault: Fault | None
+    asked: MessageReader = no_messages
+    answered: MessageReader = no_messages
+    fatal: bool = False  # whether a fault here ends the run, whatever the run's own span says
+
+
+@dataclass(slots=True)
+class Phase:
+    """A part of a framework's own machinery: a turn, a graph node, a built-in tool."""
+
+    fault: Fault | None = None
+    fatal: bool = False
+
+
+Meaning = ToolCall | ModelCall | Invocation | Phase

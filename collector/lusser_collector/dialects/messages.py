@@ -1,0 +1,131 @@
+"""Chat messages, in the shapes that model providers and frameworks give them."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from lusser_collector.dialects.values import dig, first, parsed, text
+from lusser_collector.records import Json
+
+_ROLES = {
+    "human": "user",
+    "ai": "assistant",
+    "model": "assistant",
+    "tool-call": "assistant",
+    "developer": "system",
+    "function": "tool",
+    "tool-response": "tool",
+}
+_REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call")
+_REPLIES = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
+
+
+@dataclass(slots=True)
+class ToolRequest:
+    call_id: str | None
+    tool: str
+    arguments: Any
+
+
+@dataclass(slots=True)
+class ToolReply:
+    call_id: str | None
+    text: str
+    failed: bool = False
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    text: str = ""
+    requests: list[ToolRequest] = field(default_factory=list)
+    replies: list[ToolReply] = field(default_factory=list)
+
+
+def read_messages(value: Any, role: str = "user") -> list[Message]:
+    """Messages from a list of them, one of them, or bare text said in the given role."""
+    if value is None:
+        return []
+    items = parsed(value)
+    if isinstance(items, dict):
+        items = items.get("messages", [items])
+    if isinstance(items, list) and any(found := [_message(item) for item in items]):
+        return [message for message in found if message]
+    return [Message(role, text(value) or "")] if items != [] else []
+
+
+def message_of(role: Any, content: Any, call_id: Any = None) -> Message:
+    message = Message(_ROLES.get(str(role), str(role)))
+    for part in content if isinstance(content, list) else [content]:
+        _add_part(message, part)
+    if message.role == "tool" and not message.replies:
+        message.replies, message.text = [ToolReply(text(call_id), message.text)], ""
+    return message
+
+
+def request_of(call: Any) -> ToolRequest | None:
+    if not isinstance(call, dict):
+        return None
+    if isinstance(function := call.get("function"), dict):
+        call = call | function
+    tool = text(first(call, "name", "toolName", "function.name"))
+    call_id = text(first(call, "call_id", "id", "toolCallId", "toolUseId"))
+    arguments = first(call, "arguments", "args", "input", "function.arguments")
+    return ToolRequest(call_id, tool, arguments) if tool else None
+
+
+def requests_of(calls: Any) -> list[ToolRequest]:
+    calls = parsed(calls)
+    return [found for call in calls if (found := request_of(call))] if type(calls) is list else []
+
+
+def text_of(content: Any) -> str | None:
+    """The text in a list of content blocks; anything else as JSON."""
+    blocks = content if isinstance(content, list) else [content]
+    if blocks and all(isinstance(block, dict) and _is_text_block(block) for block in blocks):
+        return "\n".join(block["text"] for block in blocks)
+    return text(content)
+
+
+def _is_text_block(block: Json) -> bool:
+    return isinstance(block.get("text"), str) and block.keys() <= {"type", "text", "annotations"}
+
+
+def _message(item: Any) -> Message | None:
+    if not isinstance(item, dict):
+        return None
+    inner = first(item, "data", "kwargs")  # LangChain's two ways to serialise a message
+    if isinstance(inner, dict):
+        item = item | inner
+    role, content = first(item, "role", "type"), first(item, "parts", "content")
+    if role is None or (content is None and "role" not in item):
+        return None
+    message = message_of(role, content, item.get("tool_call_id"))
+    message.requests = message.requests or requests_of(item.get("tool_calls"))
+    return message
+
+
+def _add_part(message: Message, part: Any) -> None:
+    said = part
+    if isinstance(part, dict):
+        kind = part.get("type")
+        call = part if kind in _REQUESTS else first(part, "toolUse", "function_call")
+        reply = part if kind in _REPLIES else first(part, "toolResult", "function_response")
+        if request := request_of(call):
+            message.requests.append(request)
+        elif isinstance(reply, dict):
+            message.replies.append(_reply(reply))
+        is_text = kind in (None, "text", "input_text", "output_text") and not (call or reply)
+        said = first(part, "text", "content") if is_text else None
+    if said is not None and said != "":
+        message.text += ("\n" if message.text else "") + (text(said) or "")
+
+
+def _reply(part: Json) -> ToolReply:
+    content = first(part, "response", "result", "output", "content")
+    failed = part.get("is_error") is True or part.get("status") == "error"
+    if isinstance(content, dict) and content.keys() == {"type", "value"}:
+        failed, content = str(content["type"]).startswith("error"), content["value"]
+    if isinstance(content, list) and dig(content, 0, "loc") is not None:  # pydantic's faults
+        failed, content = True, f"ValidationError: {text(content)}"
+    call_id = first(part, "id", "toolCallId", "toolUseId", "tool_use_id", "call_id")
+    return ToolReply(text(call_id), text_of(content) or "", failed)

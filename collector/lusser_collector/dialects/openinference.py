@@ -1,0 +1,86 @@
+"""OpenInference, the convention of Arize's instrumentors."""
+
+from lusser_collector.dialects.failures import read_fault
+from lusser_collector.dialects.genai import finish_reason
+from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
+from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
+from lusser_collector.dialects.values import count, dig, first, text, unflatten
+from lusser_collector.records import Json, Span
+
+KIND = "openinference.span.kind"
+_HIDDEN = "__REDACTED__"  # what stands in for content that was switched off
+
+
+def describe(span: Span) -> Meaning | None:
+    given = span.attributes
+    match given.get(KIND):
+        case None:
+            return None
+        case "TOOL":
+            return tool_call(span)
+        case "LLM":
+            return model_call(span)
+        case "AGENT":
+            return invocation(span, text(given.get("agent.name")) or span.name)
+    return phase(span)
+
+
+def phase(span: Span) -> Phase:
+    return Phase(read_fault(span))
+
+
+def content(span: Span, name: str) -> object:
+    value = span.attributes.get(name)
+    return None if value == _HIDDEN else value
+
+
+def tool_call(span: Span) -> ToolCall:
+    given = span.attributes
+    return ToolCall(
+        text(given.get("tool.name")) or span.name,
+        text(first(given, "tool.id", "tool_call.id")),
+        content(span, "input.value"),
+        text(content(span, "output.value")),
+        read_fault(span),
+    )
+
+
+def model_call(span: Span) -> ModelCall:
+    given = span.attributes
+    return ModelCall(
+        text(given.get("llm.model_name")),
+        text(first(given, "llm.provider", "llm.system")),
+        text(dig(given, "output.value", "id")),
+        count(given.get("llm.token_count.prompt")),
+        count(given.get("llm.token_count.completion")),
+        count(given.get("llm.token_count.prompt_details.cache_read")),
+        count(given.get("llm.token_count.prompt_details.cache_write")),
+        finish_reason(given.get("llm.finish_reason")),
+        read_fault(span),
+        lambda span: _messages(span, "llm.input_messages"),
+        lambda span: _messages(span, "llm.output_messages"),
+    )
+
+
+def invocation(span: Span, agent: str | None) -> Invocation:
+    return Invocation(
+        agent,
+        read_fault(span),
+        lambda span: read_messages(content(span, "input.value"), "user"),
+        lambda span: read_messages(content(span, "output.value"), "assistant"),
+    )
+
+
+def _messages(span: Span, prefix: str) -> list[Message]:
+    return [_message(item) for item in unflatten(span.attributes, prefix)]
+
+
+def _message(item: Json) -> Message:
+    parts = [part.get("message_content.text") for part in unflatten(item, "message.contents")]
+    said = [part for part in parts or [item.get("message.content")] if part != _HIDDEN]
+    message = message_of(item.get("message.role"), said, item.get("message.tool_call_id"))
+    calls = unflatten(item, "message.tool_calls")
+    message.requests = requests_of(
+        [{key.removeprefix("tool_call."): value for key, value in call.items()} for call in calls]
+    )
+    return message

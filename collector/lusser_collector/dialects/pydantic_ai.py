@@ -1,0 +1,37 @@
+"""Pydantic AI."""
+
+from lusser_collector.dialects import genai
+from lusser_collector.dialects.failures import Fault
+from lusser_collector.dialects.meaning import Invocation, Meaning, ToolCall
+from lusser_collector.dialects.messages import Message, read_messages
+from lusser_collector.dialects.values import count, text
+from lusser_collector.records import Span
+
+
+def describe(span: Span) -> Meaning | None:
+    if span.scope.get("name") != "pydantic-ai":
+        return None
+    given = span.attributes
+    meaning = genai.invocation(span) if "agent_name" in given else genai.describe(span)
+    if isinstance(meaning, Invocation):
+        meaning.agent = meaning.agent or text(given.get("agent_name"))
+        meaning.asked, meaning.answered = _asked, _answered
+    elif isinstance(meaning, ToolCall):
+        # Instrumentation versions 1 and 2 have names of their own.
+        meaning.arguments = given.get("tool_arguments", meaning.arguments)
+        meaning.result = text(given.get("tool_response", meaning.result))
+        if "pydantic_ai.tool.deferral.name" in given:
+            meaning.waiting, meaning.fault = True, None
+        elif meaning.fault and given.get("pydantic_ai.tool.failure_stage") == "validation":
+            meaning.fault = Fault("invalid_arguments", meaning.fault.message)
+    return meaning
+
+
+def _asked(span: Span) -> list[Message]:
+    messages = read_messages(span.attributes.get("pydantic_ai.all_messages"))
+    start = count(span.attributes.get("pydantic_ai.new_message_index")) or 0
+    return [message for message in messages[start:] if message.role == "user" and message.text][:1]
+
+
+def _answered(span: Span) -> list[Message]:
+    return read_messages(text(span.attributes.get("final_result")), "assistant")

@@ -1,0 +1,26 @@
+"""smolagents, as OpenInference traces it."""
+
+from lusser_collector.dialects import openinference
+from lusser_collector.dialects.meaning import Meaning, Phase
+from lusser_collector.dialects.messages import read_messages
+from lusser_collector.dialects.values import dig
+from lusser_collector.records import Span
+
+
+def describe(span: Span) -> Meaning | None:
+    if span.scope.get("name") != "openinference.instrumentation.smolagents":
+        return None
+    match span.attributes.get(openinference.KIND):
+        case "TOOL":
+            call = openinference.tool_call(span)
+            if call.tool == "final_answer":  # how the framework ends a run; not the agent's step
+                return Phase(call.fault)
+            named, positional = dig(call.arguments, "kwargs"), dig(call.arguments, "args")
+            if isinstance(named, dict):
+                call.arguments = named | {"args": positional} if positional else named
+            return call
+        case "AGENT":
+            agent = openinference.invocation(span, span.name.removesuffix(".run"))
+            agent.asked = lambda span: read_messages(dig(span.attributes, "input.value", "task"))
+            return agent
+    return None

@@ -1,0 +1,90 @@
+"""Reading attribute values, which may be of any type or none: what does not fit is unknown."""
+
+from typing import Any
+
+import orjson
+
+from lusser_collector.records import Json
+
+_MAX_COUNT = 2**31 - 1
+
+
+def first(attributes: Json, *names: str) -> Any:
+    for name in names:
+        if (value := attributes.get(name)) is not None:
+            return value
+    return None
+
+
+def text(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return value
+    try:
+        return orjson.dumps(value).decode()
+    except TypeError:  # nested deeper than orjson writes
+        return None
+
+
+def number(value: Any) -> float | None:
+    if type(value) not in (float, int, str):
+        return None
+    try:
+        result = float(value)
+    except ValueError:
+        return None
+    return result if 0 <= result < 1e12 else None
+
+
+def count(value: Any) -> int | None:
+    if type(value) is not int:
+        if value is None or (value := number(value)) is None:
+            return None
+        value = int(value)
+    return value if 0 <= value <= _MAX_COUNT else None
+
+
+def flag(value: Any) -> bool | None:
+    if value is None or type(value) is bool:
+        return value
+    return {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower())
+
+
+def parsed(value: Any) -> Any:
+    """Structure, whether it came as such or as JSON text; other text stays text."""
+    if type(value) is str:
+        try:
+            return orjson.loads(value)
+        except orjson.JSONDecodeError:
+            pass
+    return value
+
+
+def names(value: Any) -> list[str] | None:
+    """A list of names. Jaeger and Zipkin turn lists into JSON text."""
+    if value is None:
+        return None
+    items = parsed(value)
+    return [str(item) for item in items] if isinstance(items, list) else [str(value)]
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """The value at a path through objects, lists and JSON text, or None."""
+    for key in path:
+        try:
+            value = parsed(value)
+            value = value[key] if isinstance(value, dict | list) else None
+        except (KeyError, IndexError, TypeError):
+            return None
+    return value
+
+
+def unflatten(attributes: Json, prefix: str) -> list[Json]:
+    """The list of objects that was flattened into `prefix.0.name`, `prefix.1.name` and so on."""
+    items: dict[int, Json] = {}
+    start = prefix + "."
+    for key, value in attributes.items():
+        if key.startswith(start):
+            index, _, rest = key[len(start) :].partition(".")
+            if index.isdecimal() and len(index) < 10:
+                items.setdefault(int(index), {})[rest] = value
+    return [items[index] for index in sorted(items)]

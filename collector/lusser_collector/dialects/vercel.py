@@ -1,0 +1,55 @@
+"""The Vercel AI SDK up to version 6. Version 7 follows the GenAI conventions."""
+
+from lusser_collector.dialects import genai
+from lusser_collector.dialects.failures import read_fault
+from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
+from lusser_collector.dialects.messages import Message, read_messages, requests_of
+from lusser_collector.dialects.values import count, dig, first, text
+from lusser_collector.records import Span
+
+
+def describe(span: Span) -> Meaning | None:
+    given = span.attributes
+    if (operation := given.get("ai.operationId")) is None:
+        return None
+    if operation == "ai.toolCall":
+        return ToolCall(
+            text(given.get("ai.toolCall.name")) or span.name,
+            text(given.get("ai.toolCall.id")),
+            first(given, "ai.toolCall.args", "ai.toolCall.input"),
+            text(first(given, "ai.toolCall.result", "ai.toolCall.output")),
+            read_fault(span),
+        )
+    if str(operation).endswith((".doGenerate", ".doStream")):
+        return _model_call(span)
+    if str(operation).startswith(("ai.generate", "ai.stream")):
+        agent = text(given.get("ai.telemetry.functionId"))
+        return Invocation(agent, read_fault(span), _prompt, _response)
+    return Phase(read_fault(span))
+
+
+def _model_call(span: Span) -> ModelCall:
+    given, call = span.attributes, genai.model_call(span)
+    call.model = call.model or text(first(given, "ai.response.model", "ai.model.id"))
+    call.provider = call.provider and call.provider.partition(".")[0]
+    if call.input_tokens is None:
+        call.input_tokens = count(first(given, "ai.usage.inputTokens", "ai.usage.promptTokens"))
+    if call.output_tokens is None:
+        tokens = first(given, "ai.usage.outputTokens", "ai.usage.completionTokens")
+        call.output_tokens = count(tokens)
+    call.cache_read_tokens = count(given.get("ai.usage.cachedInputTokens"))
+    call.cache_write_tokens = count(given.get("ai.usage.inputTokenDetails.cacheWriteTokens"))
+    call.asked = lambda span: read_messages(span.attributes.get("ai.prompt.messages"))
+    call.answered = _response
+    return call
+
+
+def _prompt(span: Span) -> list[Message]:
+    prompt = span.attributes.get("ai.prompt")
+    return read_messages(dig(prompt, "messages") or dig(prompt, "prompt"))
+
+
+def _response(span: Span) -> list[Message]:
+    said = text(first(span.attributes, "ai.response.text", "ai.response.object"))
+    requests = requests_of(span.attributes.get("ai.response.toolCalls"))
+    return [Message("assistant", said or "", requests)] if said or requests else []

@@ -1,0 +1,91 @@
+"""A home's history: the one process that may write it holds a `Store`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+
+from lusser.home import make_home
+from lusser.telemetry.spool import Spool
+from lusser_collector.decode import Batch, decode, redact_verdict
+from lusser_collector.errors import BadInput
+from lusser_collector.records import OWNER, Receipt, Sender, Verdict
+from lusser_collector.store.commit import commit
+from lusser_collector.store.database import Database
+from lusser_collector.store.lock import HomeLock
+from lusser_collector.store.queries import MAX_ROWS, Params, Queries
+from lusser_collector.store.tables import DERIVED, Tables
+from lusser_collector.store.writer import Writer
+
+
+class Store:
+    """Safe to use from many threads. When a write returns, it is durable and queryable."""
+
+    def __init__(self, home: Path, holder: str) -> None:
+        """`holder` says who this is, for anyone else who wants the home meanwhile."""
+        self.home = make_home(home)
+        self._lock = HomeLock(self.home, holder)
+        try:
+            self._database = Database(self.home)
+        except BaseException:
+            self._lock.release()
+            raise
+        self._queries = Queries(self._database)
+        self._writer = Writer(self._database, free_memory=self._queries.interrupt)
+        self._spool = Spool(self.home)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        try:
+            self._queries.interrupt()
+            self._writer.close()
+        finally:
+            self._lock.release()
+
+    def ingest(self, payloads: Sequence[bytes], *, sender: Sender = OWNER) -> Receipt:
+        """Each payload is an OTLP trace request in protobuf."""
+        return self._writer.write(decode(payloads, sender, self.home))
+
+    def judge(self, verdicts: Sequence[Verdict]) -> None:
+        self._writer.write(Batch(verdicts=[redact_verdict(verdict) for verdict in verdicts]))
+
+    def query(self, sql: str, params: Params = None, *, max_rows: int = MAX_ROWS) -> pa.Table:
+        return self._queries.run(sql, params, max_rows)
+
+    def drain_spool(self) -> None:
+        self._spool.drain(self._consume)
+
+    def _consume(self, payloads: list[bytes]) -> None:
+        try:
+            receipt = self.ingest(payloads)
+        except BadInput:
+            if len(payloads) == 1:
+                self._spool.note_drop("not an OTLP request", 0, len(payloads[0]))
+                return
+            for payload in payloads:
+                self._consume([payload])
+        else:
+            if receipt.rejected:
+                self._spool.note_drop(receipt.reasons[0], receipt.rejected, 0)
+
+    def rebuild(self) -> None:
+        """Derive every run again, a part at a time, so that ingest goes on between the parts."""
+        with self._writer.exclusively() as tables:
+            parts = [keys for keys, _ in tables.all_keys()]
+            started = tables.batch
+        for keys in parts:
+            with self._writer.exclusively() as tables:
+                commit(tables, [], touch=keys)
+        with self._writer.exclusively() as tables:
+            _delete_stale(tables, started)
+
+
+def _delete_stale(tables: Tables, started: int) -> None:
+    for table in DERIVED:
+        tables.cursor.execute(f"delete from store.{table} where batch <= {started}")

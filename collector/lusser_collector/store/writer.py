@@ -1,0 +1,102 @@
+"""The one writer. Requests that wait together commit together."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+
+import duckdb
+
+from lusser_collector.decode import Batch
+from lusser_collector.errors import Unavailable
+from lusser_collector.records import Receipt
+from lusser_collector.store.commit import commit
+from lusser_collector.store.database import Database
+from lusser_collector.store.tables import Tables
+
+MAX_SPANS_A_COMMIT = 20_000
+
+log = logging.getLogger("lusser.collector")
+
+
+class Writer:
+    def __init__(self, database: Database, free_memory: Callable[[], None]) -> None:
+        self._database = database
+        self._free_memory = free_memory
+        self._turn = threading.Lock()
+        self._waiting: deque[tuple[Batch, Future[Receipt]]] = deque()
+        self._tables: Tables | None = None
+        self._closed = False
+
+    def write(self, batch: Batch) -> Receipt:
+        """Whoever gets the turn commits for all who wait, so no thread is needed for it."""
+        receipt: Future[Receipt] = Future()
+        self._waiting.append((batch, receipt))
+        while not receipt.done():
+            with self._turn:
+                if not receipt.done():
+                    self._commit(self._take())
+        return receipt.result()
+
+    @contextmanager
+    def exclusively(self) -> Iterator[Tables]:
+        """The tables, between commits, for work such as a rebuild."""
+        with self._turn, self._writing() as tables:
+            yield tables
+
+    def close(self) -> None:
+        with self._turn:
+            self._closed = True
+            self._database.close()
+
+    def _take(self) -> list[tuple[Batch, Future[Receipt]]]:
+        taken, size = [], 0
+        while self._waiting and size < MAX_SPANS_A_COMMIT:
+            taken.append(self._waiting.popleft())
+            size += len(taken[-1][0].spans)
+        return taken
+
+    def _commit(self, taken: list[tuple[Batch, Future[Receipt]]]) -> None:
+        try:
+            with self._writing() as tables:
+                receipts = commit(tables, [batch for batch, _ in taken])
+        except BaseException as error:
+            if len(taken) > 1 and isinstance(error, Exception):
+                for request in taken:  # alone, so that one odd request cannot fail the others
+                    self._commit([request])
+                return
+            for _, waiting in taken:
+                waiting.set_exception(error)
+        else:
+            for (_, waiting), receipt in zip(taken, receipts, strict=True):
+                waiting.set_result(receipt)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Tables]:
+        if self._closed:
+            raise Unavailable("The collector is shutting down. Send again once it is back.")
+        try:
+            self._tables = self._tables or Tables(self._database.cursor())
+            yield self._tables
+        except BaseException as error:
+            self._recover(error)
+            if not isinstance(error, duckdb.Error):
+                raise
+            said = str(error).partition("\n")[0]
+            log.error("A write failed: %s", said)
+            raise Unavailable(
+                f"The write failed: {said}. Check free space, and send again."
+            ) from None
+
+    def _recover(self, error: BaseException) -> None:
+        if self._tables:
+            with suppress(duckdb.Error):
+                self._tables.cursor.close()  # which rolls back
+        self._tables = None
+        if isinstance(error, duckdb.Error):
+            self._free_memory()
+            if not isinstance(error, duckdb.OutOfMemoryException):
+                with suppress(duckdb.Error):
+                    self._database.close()
