@@ -5,45 +5,57 @@ from functools import lru_cache
 
 from lusser.redaction.patterns import MARK
 
-# A name is judged by how it ends: `db_password` holds one, `password_policy` does not.
-_KINDS_OF_KEY = (
-    "api access secret private signing encryption session master license subscription account "
-    "auth app client ssh"
-)
+# A name is judged by how it ends: `db_password` holds a secret, `password_policy` does not.
+# An underscore here stands for any break between words, or none.
+_KEYS = "api access secret private signing encryption master license subscription account auth app"
+_PLURAL = ("password", "secret", "cookie", "credential", *(f"{k}_key" for k in _KEYS.split()))
 ENDINGS = (
-    *"password passwd passphrase passcode secret token authorization cookie credential".split(),  # noqa: SIM905
-    *("cardnumber", "creditcard", "securitycode", "securitynumber", "amzsignature"),
-    *(kind + "key" for kind in _KINDS_OF_KEY.split()),
-    *(kind + "pass" for kind in ("db", "user", "smtp", "admin", "root")),
+    *(word + plural for word in _PLURAL for plural in ("", "s")),
+    *("passwd", "pass_phrase", "pass_code", "authorization", "amz_signature", "token"),
+    *("card_number", "credit_card", "security_code", "social_security_number"),
+    *(f"{kind}_tokens" for kind in ("access", "api", "auth", "refresh")),
+    *(f"{kind}_pass" for kind in ("db", "user", "smtp", "admin", "root")),
 )
 LAST_WORDS = ("pwd", "auth", "pin", "otp", "cvv", "cvc", "ssn", "jwt", "sig")  # not "spin"
-SUFFIXES = ("s", "value", "hash", "confirm", "confirmation", "header", "string")
+SUFFIXES = ("value", "hash", "confirm", "confirmation", "header", "string")
 
-_SUFFIX = rf"(?:_?(?:{'|'.join(SUFFIXES)}))?$"
-_ENDING = re.compile(rf"(?:{'|'.join(ENDINGS)}){_SUFFIX}")
-_LAST_WORD = re.compile(rf"(?:^|_)(?:{'|'.join(LAST_WORDS)}){_SUFFIX}")
-# A language model's tokens, and a list's place markers.
-_OTHER_TOKENS = re.compile(
-    r"(?<!access)(?<!api)(?<!auth)(?<!refresh)_tokens$|^tokens$"
-    r"|(?:^|_)(?:page|pagination|next|continuation|first|last|per|output|input|max|stop|eos|bos"
-    r"|pad|prompt|completion|total)_?tokens?$"
+_SECRET = re.compile(
+    "(?:{}|(?<![a-z])(?:{}))(?:_(?:{}))?$".format(
+        *map("|".join, (ENDINGS, LAST_WORDS, SUFFIXES))
+    ).replace("_", "_?")
 )
+# A language model's tokens, and a list's place markers.
+_OTHER_TOKEN = re.compile(
+    r"(?:^|_)(?:page|pagination|next|continuation|first|last|per|output|max|stop|eos|bos|pad)"
+    r"_?token$"
+)
+_UNPRINTABLE = re.compile(r"[^ -~]")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ID = re.compile(r"(?:^|_)(?:ids?|uuid|fingerprint|nano|timestamp)$")
 _LONGEST = 64
 
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]++)(?P<quote>\\*+["'])?\]?[ \t]*+(?:=>|:=|={1,3}|:)[ \t]*+"""
-    r"""(?:str = |(?<=:)\r?\n[ \t]*+(?=["']))?""",
-    re.ASCII,
+    r"""
+    (?<![\w.-]) (?:
+        (?P<name>[\w.-]++) (?P<quote>\\*+["'])? (?:
+            \]?[ \t]*+ (?:=>|:=|={1,3}|:) [ \t]*+ (?:str\ =\ | (?<=:)\r?\n[ \t]*+(?=["']))?
+          | ,\ ?\\*+["']value\\*+["']:\ ?                             # 'name': 'pin', 'value': 1
+        )
+      | (?:(?<=\(["'])|(?<=\(b')) (?P<pair>[\w.-]++) ["'],\ ?(?=b?["'])  # ('pin', '1')
+      | (?<=<) (?P<tag>[\w.-]++) >                                    # <pin>1</pin>
+      | --(?P<flag>[A-Za-z][\w.-]*+) \ ++(?!-)                        # --pin 1
+    )
+    """,
+    re.ASCII | re.VERBOSE,
 )
+_ELEMENT = re.compile(r"[^<]++(?=</)")
 _NOTHING = re.compile(
     rf"(?:{re.escape(MARK)}|(?:None|null|[Tt]rue|[Ff]alse|undefined)(?![^\s,;&)\]}}\\\"']))"
 )
 _OPENING_QUOTE = re.compile(r"""[bfru]?(\\*+)(["'])""")
 _QUOTE_OR_NEWLINE = re.compile(r"""(?<!\\)(\\*+)(["'\n])""")
 _OPENING_BRACKET = re.compile(r"(?:[A-Z]\w*+(?=\())?[\[{(]")
-_BRACKET = re.compile(r""""(?:[^"\\\n]|\\.){0,512}+"|'[^'\n]{0,512}+'|([\[{(])|([\]})])""")
+_BRACKET_OR_QUOTE = re.compile(r"""(?<!\\)(\\*+)(["'])|([\[{(])|([\]})])""")
 # Punctuation ends a bare value only where it looks like the text's own.
 _BARE = re.compile(
     r"""(?:(?i:bearer|basic|token|negotiate|apikey) ++)?(?:[^\s"'\\,;&)\]}]++"""
@@ -64,10 +76,8 @@ def is_id(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_secret(name: str) -> bool:
-    words = _words(name)
-    if _OTHER_TOKENS.search(words) or not name[-1:].isascii():
-        return False
-    return bool(_ENDING.search(words.replace("_", "")) or _LAST_WORD.search(words))
+    words = _words(_UNPRINTABLE.split(name)[-1])
+    return bool(_SECRET.search(words)) and not _OTHER_TOKEN.search(words)
 
 
 def _words(name: str) -> str:
@@ -79,7 +89,7 @@ def mask_assignments(text: str) -> str:
     pieces, copied, position = [], 0, 0
     while match := _ASSIGNMENT.search(text, position):
         position = match.end()
-        if not is_secret(match["name"]) or not (found := _find_value(text, match)):
+        if not is_secret(_name(match)) or not (found := _find_value(text, match)):
             continue
         start, position, mask = found
         pieces += [text[copied:start], mask]
@@ -87,11 +97,20 @@ def mask_assignments(text: str) -> str:
     return "".join([*pieces, text[copied:]])
 
 
+def _name(assignment: re.Match[str]) -> str:
+    name = assignment["name"] or assignment["pair"] or assignment["tag"] or assignment["flag"]
+    after_escape = assignment.string.endswith("\\", 0, assignment.start()) and name[0] in "nrt"
+    return name[1:] if after_escape and not is_secret(name) else name
+
+
 def _find_value(text: str, assignment: re.Match[str]) -> tuple[int, int, str] | None:
     """Where the value starts and ends, and what stands in for it."""
     start = assignment.end()
     if _NOTHING.match(text, start):
         return None
+    if assignment["tag"]:
+        element = _ELEMENT.match(text, start)
+        return (start, element.end(), MARK) if element else None
     if opening := _OPENING_QUOTE.match(text, start):
         end = _closing_quote(text, opening)
         return (opening.end(), end, MARK) if end > opening.end() else None
@@ -99,13 +118,13 @@ def _find_value(text: str, assignment: re.Match[str]) -> tuple[int, int, str] | 
     if _OPENING_BRACKET.match(text, start):
         return start, _closing_bracket(text, start), quote + MARK + quote
     whole_line = not quote and (
-        assignment["name"].lower().endswith("cookie")
+        _name(assignment).lower().endswith("cookie")
         or text.startswith(("Digest ", "AWS4-", "OAuth "), start)
     )
     if not (value := (_LINE if whole_line else _BARE).match(text, start)):
         return None
     inner = _ASSIGNMENT.match(text, start)
-    if inner and inner.end() >= value.end() and is_secret(inner["name"]):
+    if inner and inner.end() >= value.end() and is_secret(_name(inner)):
         return None  # "bad token: password: x"
     return start, value.end(), quote + MARK + quote
 
@@ -121,10 +140,14 @@ def _closing_quote(text: str, opening: re.Match[str]) -> int:
     return len(text)
 
 
-def _closing_bracket(text: str, start: int) -> int:
+def _closing_bracket(text: str, position: int) -> int:
     depth = 0
-    for match in _BRACKET.finditer(text, start):
-        depth += bool(match[1]) - bool(match[2])
-        if match[2] and depth == 0:
-            return match.end()
+    while match := _BRACKET_OR_QUOTE.search(text, position):
+        if match[2]:
+            position = _closing_quote(text, match) + len(match[0])
+            continue
+        position = match.end()
+        depth += 1 if match[3] else -1
+        if depth == 0:
+            return position
     return len(text)

@@ -15,7 +15,7 @@ MARK = "[REDACTED]"
 class Shape:
     name: str
     hints: tuple[str, ...]
-    """Lower-case text, one of which every match holds."""
+    """Every match holds one of these. A shape with none is a long number."""
     source: str
     """Its group `secret` is what goes, or the whole match if there is none."""
     confirm: Callable[[str], str] = lambda _: MARK
@@ -79,23 +79,26 @@ def _unless_prose(token: str) -> str:
     return token if len(word) < 20 and word.isalpha() and word[1:].islower() else MARK
 
 
-def _if_card(number: str) -> str:
-    """An issuer's prefix and length, and Luhn's check. A short last group may be the CVV."""
-    for candidate in (number, re.sub(r"[ -]\d{1,3}$", "", number)):
-        digits = candidate.replace(" ", "").replace("-", "")
-        if _ISSUED.fullmatch(digits):
-            doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
-            if (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0:
-                return MARK
-    return number
+def _mask_cards(number: str) -> str:
+    """In a longer row of four-digit groups, any four in a row may be the card."""
+    groups = re.split("[ -]", number)
+    starts = range(max(len(groups) - 3, 1))
+    cards = [start for start in starts if _is_card("".join(groups[start : start + 4]))]
+    return number[: 5 * cards[0]] + MARK + number[5 * cards[-1] + 19 :] if cards else number
 
 
-CARD_HINT = "0" * 13  # looked for with every digit read as 0, and spaces and hyphens left out
+def _is_card(digits: str) -> bool:
+    """An issuer's prefix and length, and Luhn's check."""
+    if not _ISSUED.fullmatch(digits):
+        return False
+    doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
+    return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
+
 
 SHAPES = (
     Shape(
         "private_key",
-        ("-----begin",),
+        ("BEGIN",),
         # A key that was cut short has no last line.
         r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----"
         r"(?:[\w\s+/=:,.]++|\\++[nrtu/]|-(?!----))*+(?:-----END [A-Z0-9 ]{0,60}-----)?",
@@ -110,19 +113,19 @@ SHAPES = (
     ),
     Shape(
         "jwt",
-        ("eyj",),
+        ("eyJ",),
         "(?a)" + _edge("A-Za-z0-9") + r"eyJ[\w-]{5,512}+\.[\w-]{2,}+(?:\.[\w-]*+){1,3}",
     ),
     Shape(
         "bearer_token",
-        ("bearer",),
-        "(?a)" + _edge("A-Za-z0-9") + r"(?i:bearer) ++(?P<secret>[\w.~+/-]{6,}+=*+)",
+        ("earer", "BEARER"),
+        "(?a)" + _edge("A-Za-z0-9") + r"(?:[Bb]earer|BEARER) ++(?P<secret>[\w.~+/-]{6,}+=*+)",
         _unless_prose,
         spans_words=True,
     ),
     Shape(
         "api_key",
-        (*map(str.lower, _KEY_PREFIXES), "akia", "asia", "sg."),
+        (*_KEY_PREFIXES, "AKIA", "ASIA", "SG."),
         "(?a)"
         + _edge("A-Za-z0-9")
         + rf"(?:{_KEYS}|(?:AKIA|ASIA)[A-Z0-9]{{16,}}+|SG\.[\w-]{{16,64}}+\.[\w-]{{16,}}+)",
@@ -136,11 +139,11 @@ SHAPES = (
     ),
     Shape(
         "card",
-        (CARD_HINT,),
+        (),
         # Not the digits of a longer id, a UUID or a decimal fraction.
-        "(?a)(?=[2-6])" + _edge(r"\w") + r"(?<!\w-)(?<!\d\.)(?:\d{13,19}+|\d{4}([ -])"
-        r"(?:\d{4}\1\d{4}\1\d{4}(?:\1\d{3}\b)?|\d{6}\1\d{4,5}+))(?!\w|-\w|\.\d)",
-        _if_card,
+        "(?a)(?=[0-9])" + _edge(r"\w") + r"(?<!\w-)(?<!\d\.)(?:\d{13,19}+|\d{4}"
+        r"(?:(?: \d{4}){3,}|(?:-\d{4}){3}|[ -]\d{6}[ -]\d{4,5}+))(?!\w|-\w|\.\d)",
+        _mask_cards,
         spans_words=True,
     ),
 )

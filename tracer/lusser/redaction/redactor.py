@@ -9,12 +9,16 @@ from urllib.parse import quote
 
 from lusser.fingerprints import fingerprint
 from lusser.redaction import names, sieve
-from lusser.redaction.patterns import BY_NAME, CARD_HINT, MARK, SHAPES, mask_matches
+from lusser.redaction.patterns import BY_NAME, MARK, SHAPES, mask_matches
 from lusser.redaction.values import cut_json, cut_text, dumps, to_plain
 
 _QUOTED_MARK = dumps(MARK)
 _JSON_START = re.compile(r'[ \t\r\n]*+["\[{]')
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*+:\s*+)?|-?\d[\d.eE+-]*+')
+# What follows a name that is given as data: {"name": "pin", "value": 1} or [["pin", "1"]].
+_THEN_VALUE = re.compile(r'\s*+,\s*+"[Vv]alue"\s*+:\s*+')
+_THEN_SECOND = re.compile(r',\s*+(?="(?:[^"\\]++|\\.)*+"\])')
+_BEFORE_PAIR = ("[[", "],[", "], [")
 _JSON_NOTHING = ("null", "true", "false", '""', "[]", "{}")
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -148,12 +152,11 @@ class Redactor:
 
     def _mask_text(self, text: str) -> str:
         text = self._mask_custom(text)
-        lowered = text.lower() + (CARD_HINT if sieve.has_long_number(text) else "")
-        shapes = [s for s in self._shapes if any(map(lowered.__contains__, s.hints))]
+        shapes = [shape for shape in self._shapes if sieve.may_hold(shape, text)]
         for shape in shapes:
             if shape.spans_words:
                 text = shape.mask(text)
-        if self._by_name and ("=" in text or ":" in text):
+        if self._by_name and sieve.may_hold_name(text):
             text = names.mask_assignments(text)
         for shape in shapes:
             if not shape.spans_words:
@@ -172,7 +175,7 @@ class Redactor:
     def _mask_json(self, text: str, depth: int) -> str:
         """Rewrites only the tokens that hold a secret, so the rest stays byte for byte."""
         pieces, copied, position, name = [], 0, 0, ""
-        masked_names: dict[str, str] = {}
+        masked_names: dict[str, int] = {}
         while token := _JSON_TOKEN.search(text, position):
             position = token.end()
             quoted, is_name = token[1], token[2]
@@ -182,17 +185,27 @@ class Redactor:
                 new = self._redact(old, depth + 1)
             if new != old:
                 if is_name:  # numbered, or two addresses would become one key
-                    new = masked_names.setdefault(old, f"{new}#{len(masked_names) + 1}")
+                    number = masked_names.setdefault(old, len(masked_names) + 1)
+                    new = self._redact(f"{new}#{number}", depth + 1)
                 pieces += [text[copied : token.start()], dumps(new if quoted else MARK)]
                 copied = token.end(1) if quoted else position
-            if not is_name:
-                continue
-            name = old
-            secret = self._by_name and (names.is_secret(old) or names.is_secret(new))
-            if secret and not text.startswith(_JSON_NOTHING, position):
-                pieces += [text[copied:position], _QUOTED_MARK]
-                copied = position = _DECODER.raw_decode(text, position)[1]
+            if is_name:
+                name = old
+            value_at = position if is_name else _value_named_by(token)
+            secret = value_at and self._by_name and (names.is_secret(old) or names.is_secret(new))
+            if secret and not text.startswith(_JSON_NOTHING, value_at):
+                pieces += [text[copied:value_at], _QUOTED_MARK]
+                copied = position = _DECODER.raw_decode(text, value_at)[1]
         return "".join([*pieces, text[copied:]])
+
+
+def _value_named_by(token: re.Match[str]) -> int:
+    """Where the value starts, if this string stands as the name of one. Otherwise 0."""
+    text, (start, end) = token.string, token.span()
+    follower = _THEN_VALUE.match(text, end) or (
+        text.endswith(_BEFORE_PAIR, 0, start) and _THEN_SECOND.match(text, end)
+    )
+    return follower.end() if follower else 0
 
 
 def _is_json(text: str) -> bool:

@@ -5,23 +5,27 @@ import string
 from collections.abc import Iterable
 
 from lusser.redaction import names
-from lusser.redaction.patterns import CARD_HINT, SHAPES
+from lusser.redaction.patterns import SHAPES, Shape
 
-# Folding leaves lower-case letters, 0 for a digit, and a colon for whatever can end a name or a
-# key's prefix. Quotes, escapes and spaces go, so JSON at any depth folds like `name=value`.
-_SEPARATORS = ":=_-."
-_FOLD = bytes.maketrans(
-    (string.ascii_uppercase + string.digits + _SEPARATORS).encode(),
-    (string.ascii_lowercase + "0" * 10 + ":" * len(_SEPARATORS)).encode(),
-)
-_IGNORED = bytes(
-    set(range(256)) - set((string.ascii_letters + string.digits + _SEPARATORS).encode())
-)
-_ESCAPED_ASCII = re.compile(r"\\u00[0-7]")
+_AFTER_NAME = ":=,>"
+_AFTER_PREFIX = "_-."
 
 
-def fold(text: str) -> str:
-    return text.encode().translate(_FOLD, _IGNORED).decode()
+def _folding(colons: str) -> bytes:
+    """A table that gives lower case for a letter, 0 for a digit, a colon, or else a space.
+
+    Folded, JSON at any depth of escaping reads like `name=value`.
+    """
+    kept = {
+        **{letter: letter.lower() for letter in string.ascii_letters},
+        **dict.fromkeys(string.digits, "0"),
+        **dict.fromkeys(colons, ":"),
+    }
+    return bytes(ord(kept.get(chr(byte), " ")) for byte in range(256))
+
+
+_FOLD = _folding(_AFTER_NAME + _AFTER_PREFIX)
+_FOLD_FOR_NAMES = _folding(_AFTER_NAME)
 
 
 def _backwards(words: Iterable[str]) -> str:
@@ -33,31 +37,62 @@ def _backwards(words: Iterable[str]) -> str:
     return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"
 
 
-_HINTS = {hint for shape in SHAPES for hint in shape.hints}
-_PREFIXES = {fold(hint)[:-1] for hint in _HINTS if hint[-1] in _SEPARATORS}
-_SIGNS = sorted(hint for hint in _HINTS if hint[0] in "@%")
-_WORDS = sorted(fold(hint) for hint in _HINTS.difference(_SIGNS) if hint[-1].isalnum())
+_HINTS = sorted({hint for shape in SHAPES for hint in shape.hints})
+_PREFIXES = [hint for hint in _HINTS if hint[-1] in _AFTER_PREFIX]
+# A search for one character is far quicker than for a word, and capitals and signs are rare.
+_BY_RAREST: dict[str, list[str]] = {}
+for _word in (hint for hint in _HINTS if hint not in _PREFIXES):
+    _BY_RAREST.setdefault(min(_word), []).append(_word)
 
-# Read backwards, every name and prefix starts with a colon, and `re` skips to a literal first
+# Read backwards, every name and prefix starts with a colon, and `re` skips to one literal
 # character many times faster than it tries a choice of words at each place.
-_BEFORE_COLON = re.compile(
-    ":" + _backwards([*_PREFIXES, *names.ENDINGS, *names.LAST_WORDS, *names.SUFFIXES, "0"])
-)
+_PREFIX = _backwards(prefix.encode().translate(_FOLD).decode()[:-1] for prefix in _PREFIXES)
+_EDGE = r"(?:[ :]|$|[bfnrt] |[0a-f]0 |[0a-f]{4}u )"  # also "\n", "%20" and "\u2019", folded
+_NAME = _backwards([*names.ENDINGS, *names.LAST_WORDS])
+_SUFFIXED = f"{_backwards(names.SUFFIXES)}_{_NAME}"
+_find_name_or_prefix = re.compile(
+    f":(?:{_PREFIX}{_EDGE}|[ 0]*+(?:{_NAME}|{_SUFFIXED}))".replace("_", "[ :0]*+").encode()
+).search
+_find_long_number = re.compile(rb"0000(?:0{9}|[ :]0000(?:00)?[ :]0000)").search
+# An escape that may spell part of a secret, or half a character, or stands before a colon.
+_find_escape = re.compile(r"\\(?:u00[0-7]|u[dD]|[nrt] *+[:,])").search
+_find_flag = re.compile(r"--[A-Za-z]").search
+_is_plain_id = re.compile(
+    rf"(?!{'|'.join(map(re.escape, _PREFIXES))})[a-z]++[-_](?!A)[0-9A-Za-z]++"
+).fullmatch
 
 
-def has_long_number(text: str) -> bool:
-    return CARD_HINT in fold(text).replace(":", "")
+def may_hold(shape: Shape, text: str) -> bool:
+    if shape.hints:
+        return any(map(text.__contains__, shape.hints))
+    return bool(_find_long_number(text.encode().translate(_FOLD)))
+
+
+def may_hold_name(text: str) -> bool:
+    folded = text.encode().translate(_FOLD_FOR_NAMES)
+    return bool(_find_name_or_prefix(folded[::-1]) or _find_flag(text))
 
 
 def may_hold_secret(text: str) -> bool:
     """False only if no built-in pattern can match, however deeply the text is escaped."""
+    if _is_plain_id(text):
+        return False
     try:
-        folded = fold(text)
+        folded = text.encode().translate(_FOLD)
     except UnicodeEncodeError:
         return True
+    for rare, words in _BY_RAREST.items():
+        if rare in text:
+            for word in words:
+                if word in text:
+                    return True
+    if _find_name_or_prefix(folded[::-1]) and (
+        # A closer look, since `token_usage` is common and is not `token=usage`.
+        may_hold_name(text) or any(map(text.__contains__, _PREFIXES))
+    ):
+        return True
     return bool(
-        _BEFORE_COLON.search(folded[::-1])
-        or any(map(folded.__contains__, _WORDS))
-        or any(map(text.__contains__, _SIGNS))
-        or "\\u" in text
+        _find_long_number(folded)
+        or ("\\" in text and _find_escape(text))
+        or ("-" in text and _find_flag(text))
     )
