@@ -1,0 +1,180 @@
+"""Runs a call that the guards let through: execute, classify, retry, fall back."""
+
+import json
+import random
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from lusser.calls import Call
+from lusser.drivers import Attempt, pause
+from lusser.failures import RunStopped, ToolFailure
+from lusser.guards import budget, validation
+from lusser.guards.idempotency import UNKNOWN
+from lusser.ledger import LedgerError
+from lusser.ledger.claims import Claim
+from lusser.scope import Scope, ToolContext, time_left
+from lusser.signatures import context_parameter, is_async
+from lusser.steps import UNEXPECTED, Outcome, failed
+from lusser.trouble import report
+from lusser.values import to_json
+
+FIRST_BACKOFF_SECONDS = 0.1
+LONGEST_BACKOFF_SECONDS = 5.0
+_jitter = random.SystemRandom()  # not the global one, which a seeded program relies on
+
+
+class Execution:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._attempt: Attempt | None = None  # while its effect is in doubt
+
+    async def run(self) -> Outcome:
+        call = self._call
+        outcome = await self._with_retries()
+        if call.tool.fallback is not None and outcome.failure in ("tool_error", "timeout"):
+            outcome = await self._fall_back(outcome)
+        return outcome
+
+    def interrupted(self, error: BaseException) -> Outcome:
+        """The caller went away, or the process is being stopped."""
+        tool = self._call.tool
+        if self._attempt and (tool._once or not tool.safe_to_retry):
+            return failed("outcome_unknown", UNKNOWN, error=error)
+        return failed("timeout", "The caller stopped waiting.", retryable=True, error=error)
+
+    def close_claim(self, outcome: Outcome) -> None:
+        """Tell the ledger how the call ended, or will have ended."""
+        call, claim = self._call, self._call.claim
+        if claim is None:
+            return
+        call.claim = None
+        late = self._attempt.abandoned if self._attempt else None
+        if outcome.failure == "outcome_unknown":
+            call.approval_id = claim.id
+        if late is not None:
+            self._write(claim.doubt)
+            late.add_done_callback(partial(self._settle_late, claim))
+        else:
+            self._close(claim, outcome)
+
+    async def _with_retries(self) -> Outcome:
+        call, tool = self._call, self._call.tool
+        while True:
+            call.attempts += 1
+            if call.handler is None:
+                outcome = await self._try(tool.handler, tool._is_async, tool._context)
+            else:
+                outcome = await self._try_other(call.handler)
+            if outcome.status == "ok":
+                return outcome
+            call.run._recorder.note_attempt(call, outcome)
+            longest = min(
+                FIRST_BACKOFF_SECONDS * 2 ** min(call.attempts - 1, 10), LONGEST_BACKOFF_SECONDS
+            )
+            backoff = _jitter.uniform(longest / 2, longest)
+            if not (outcome.retryable and self._may_retry(within=backoff)):
+                return outcome
+            if stopped := await budget.charge(call, "retries", "max_retries"):
+                stopped.error = outcome.error
+                return stopped
+            await pause(call.driver, backoff)
+            if not self._may_retry(within=0):
+                return outcome
+            validation.convert(call, json.loads(call.text))  # The tool may have changed its own.
+
+    def _may_retry(self, within: float) -> bool:
+        call = self._call
+        return (
+            call.tool.safe_to_retry
+            and call.attempts < call.tool.max_attempts
+            and not (self._attempt and self._attempt.still_running)
+            and not call.run._state.ended
+            and within < time_left(call.run)
+        )
+
+    async def _fall_back(self, failure: Outcome) -> Outcome:
+        call, fallback = self._call, self._call.tool.fallback
+        if not callable(fallback):
+            outcome = Outcome("ok", fallback)
+        elif time_left(call.run) > 0:
+            validation.convert(call, json.loads(call.text))
+            outcome = await self._try_other(fallback)
+        else:
+            return failure
+        call.decisions.append(f"fallback: {outcome.decision}")
+        if outcome.status == "ok":
+            outcome.fallback = True
+            return outcome
+        call.run._recorder.note_attempt(call, outcome)
+        return outcome if outcome.failure == "outcome_unknown" else failure
+
+    async def _try_other(self, function: Callable[..., Any]) -> Outcome:
+        return await self._try(function, is_async(function), context_parameter(function))
+
+    async def _try(
+        self, function: Callable[..., Any], awaits: bool, context: str | None
+    ) -> Outcome:
+        call, run, timeout = self._call, self._call.run, self._call.tool.timeout
+        with Scope(run, run._recorder.start_step(call), timeout=timeout, handler=function) as scope:
+            bound = partial(function, **call.arguments)
+            if context:
+                principal = run._state.principal
+                given = ToolContext(run.run_id, principal, call.key, call.attempts, scope)
+                bound = partial(bound, **{context: given})
+            self._attempt = Attempt(bound, awaits, timeout is not None, scope.time_left)
+            try:
+                outcome = Outcome("ok", await call.driver.invoke(self._attempt))
+            except Exception as error:
+                outcome = self._classify(error)
+        if self._attempt.abandoned is None:
+            self._attempt = None
+        return outcome
+
+    def _classify(self, error: BaseException) -> Outcome:
+        tool, state = self._call.tool, self._call.run._state
+        if isinstance(error, ToolFailure):
+            message, retryable = str(error.message), bool(error.retryable)
+            return failed("tool_error", message, retryable=retryable, error=error)
+        stop = state.ended if isinstance(error, RunStopped) else None  # by a nested call
+        timed_out = isinstance(error, TimeoutError)
+        if tool._once or (timed_out and not tool.safe_to_retry):
+            return failed("outcome_unknown", UNKNOWN, error=error, stop=stop)
+        if stop:
+            return failed("budget_exceeded", f"The run was stopped by {stop}.", stop=stop)
+        if timed_out:
+            return failed(
+                "timeout", "The tool did not answer in time.", retryable=True, error=error
+            )
+        return failed("tool_error", UNEXPECTED, error=error)
+
+    def _settle_late(self, claim: Claim, work: Any) -> None:
+        if work.cancelled():
+            outcome = failed("outcome_unknown", UNKNOWN)
+        elif error := work.exception():
+            outcome = self._classify(error)
+        else:
+            outcome = Outcome("ok", work.result())
+        self._close(claim, outcome)
+
+    def _close(self, claim: Claim, outcome: Outcome) -> None:
+        if outcome.status == "ok":
+            kept = {"result": to_json(outcome.value), "fallback": outcome.fallback}
+            self._write(partial(claim.close, "done", **kept))
+        elif outcome.failure == "outcome_unknown":
+            self._write(partial(claim.close, "unknown"))
+        else:
+            note = self._call.redactor.preview(outcome.message, 500)
+            self._write(partial(claim.close, "failed", note=note))
+
+    def _write(self, change: Callable[[], object]) -> None:
+        with suppress(LedgerError):
+            change()
+            return
+        try:
+            change()
+        except LedgerError as error:
+            # The claim lapses into an unknown outcome. Until then, wait for it as for a stranger's.
+            self._call.run._state.disown_claims()
+            report(f"The outcome of a call to {self._call.name} was not saved", error)

@@ -1,0 +1,146 @@
+"""One call on its way through the guards."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from lusser import clock
+from lusser.drivers import Driver
+from lusser.failures import checked_number
+from lusser.fingerprints import fingerprint
+from lusser.ledger.entries import CUSTOM_KEY, Entry
+from lusser.redaction import Redactor
+from lusser.values import canonical, to_json
+
+if TYPE_CHECKING:
+    from opentelemetry.context import Context
+    from opentelemetry.trace import Span
+
+    from lusser.ledger.claims import Claim
+    from lusser.runs import Run
+    from lusser.tools import Arguments, Tool
+
+
+@dataclass(slots=True)
+class Call:
+    run: Run
+    driver: Driver
+    name: str
+    given: Any  # a mapping or JSON text; once it has been read, the JSON value
+    confidence: float | None = None
+    call_id: str | None = None
+
+    # For the model loop and the adapters.
+    handler: Callable[..., Any] | None = None  # runs in place of the tool's own
+    parent: Context | None = None  # of the span
+    confidence_source: str | None = None
+    repairs: int | None = None  # the step that this call corrects
+
+    # What the guards find out.
+    tool: Tool = field(init=False)
+    known: bool = False  # whether there is such a tool
+    sensitive: Collection[str] = ()
+    text: str = ""  # the arguments as JSON, which nothing can change while the call waits
+    arguments: Arguments = field(default_factory=dict)  # as the handler takes them
+    validated: str | None = None  # canonical JSON
+    number: int = 0
+    in_ledger: bool = False  # whether a repeat of it can be the same step
+    same_step: bool = False  # it carries on a step that waited, or that preceded a resume
+    resumed: bool = False  # the latter
+    looping: bool = False
+    key: str | None = None  # as the tool and the remote service see it
+    approval_id: str | None = None
+    pinned: Entry | None = None  # the one entry that `Executor.resume` may use
+    claim: Claim | None = None
+    decisions: list[str] = field(default_factory=list)
+
+    attempts: int = 0
+    started_ns: int = field(default_factory=lambda: clock.now_ns())
+    ended_ns: int | None = None  # of a step that ran elsewhere
+    span: Span | None = None
+    recorded_arguments: str | None = None
+    _redactor: Redactor | None = None
+    _fingerprint: str | None = None
+
+    def __post_init__(self) -> None:
+        self.confidence = checked_number("confidence", self.confidence, most=1)
+        self.name = str(self.name)
+
+    @property
+    def threshold(self) -> float:
+        own = self.tool.confidence_threshold if self.known else None
+        return self.run._executor.confidence_threshold if own is None else own
+
+    @property
+    def low_confidence(self) -> bool:
+        return self.confidence is not None and self.confidence < self.threshold
+
+    @property
+    def polling(self) -> bool:
+        return self.known and self.tool.polling
+
+    @property
+    def redactor(self) -> Redactor:
+        """It also removes this call's secret arguments from results and errors that echo them."""
+        if self._redactor is None:
+            self._redactor = self.run._recorder.redactor.hiding(self.given, self.sensitive)
+        return self._redactor
+
+    @property
+    def fingerprint(self) -> str:
+        """Tells this call from any other, even where redaction makes them look alike."""
+        if self._fingerprint is None:
+            self._fingerprint = fingerprint(self._identity())
+        return self._fingerprint
+
+    @property
+    def digest(self) -> str:
+        """As `fingerprint`, but the same on every machine. Not keyed, so only for the ledger."""
+        return _hash(self._identity())
+
+    @property
+    def ledger_key(self) -> str | None:
+        if self.tool.idempotency_key and self.key:
+            return CUSTOM_KEY + _hash(json.dumps([self.name, self.key]))
+        return self.key
+
+    def entry(self, **more: Any) -> Entry:
+        """This call as the ledger would keep it."""
+        state = self.run._state
+        masking = self.run._recorder.redactor.secrets_only()
+        return Entry(
+            run_id=state.run_id,
+            digest=self.digest,
+            step=self.number,
+            agent=self.run.agent,
+            tool=self.name,
+            key=self.ledger_key,
+            arguments=self.text,
+            shown=json.dumps(masking.value(json.loads(self.validated or "{}"), self.sensitive)),
+            principal=state.principal and state.principal.id,
+            roles=json.dumps(sorted(state.principal.roles if state.principal else ())),
+            call_id=None if self.call_id is None else str(self.call_id),
+            confidence=self.confidence,
+            earlier_flags=json.dumps(state.record.flagged(before=self.number)),
+            requested_at=clock.now(),
+            role=self.tool.approver_role,
+            holder=state.holder,
+            **more,
+        )
+
+    def _identity(self) -> str:
+        arguments = self.validated
+        if arguments is None:
+            try:
+                arguments = canonical(self.given)
+            except Exception:
+                arguments = to_json(self.given)
+        return f"{len(self.name)}:{self.name}{arguments}"
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

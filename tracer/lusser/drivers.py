@@ -1,0 +1,206 @@
+"""How to wait: by blocking the thread, or on an event loop.
+
+The rules are written once, as coroutines that do all their waiting through a driver. The
+blocking driver never suspends, so `run_blocking` can finish them with no event loop.
+"""
+
+import asyncio
+import inspect
+import math
+import threading
+import time
+import weakref
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent import futures
+from contextlib import suppress
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from lusser import clock
+from lusser.failures import DeadlineExceeded
+
+T = TypeVar("T")
+_CLEAN_UP_SECONDS = 0.05  # that a cancelled tool gets, before it counts as still running
+
+
+@dataclass(slots=True)
+class Attempt:
+    """One try of a tool."""
+
+    function: Callable[[], Any]
+    is_async: bool
+    has_timeout: bool
+    time_left: Callable[[], float]
+    abandoned: futures.Future[Any] | asyncio.Future[Any] | None = None
+    """What the caller stopped waiting for. It may yet give a result."""
+
+    @property
+    def still_running(self) -> bool:
+        return self.abandoned is not None and not self.abandoned.done()
+
+
+class Driver(Protocol):
+    async def block(self, function: Callable[..., T], *args: Any) -> T:
+        """Do a short piece of blocking work, to its end even if the caller is cancelled."""
+
+    async def resolve(self, value: Any) -> Any:
+        """What the application's function answered, whether it is sync or async."""
+
+    async def consult(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        """As `resolve`, for a function that may block for as long as a person takes."""
+
+    async def sleep(self, seconds: float) -> None: ...
+
+    async def invoke(self, attempt: Attempt) -> Any:
+        """Run the attempt. Raises DeadlineExceeded when its time is up."""
+
+
+class _Blocking:
+    async def block(self, function: Callable[..., T], *args: Any) -> T:
+        return function(*args)
+
+    async def resolve(self, value: Any) -> Any:
+        return _on_a_loop(_awaited(value)) if inspect.isawaitable(value) else value
+
+    async def consult(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        return await self.resolve(function(argument))
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    async def invoke(self, attempt: Attempt) -> Any:
+        if attempt.has_timeout and not attempt.is_async:
+            attempt.abandoned = work = _in_thread(attempt.function)
+            while not work.done() and (left := attempt.time_left()) > 0:
+                futures.wait([work], min(left, threading.TIMEOUT_MAX))
+            value = _result(attempt, work)
+        else:
+            value = attempt.function()
+        return _on_a_loop(_by_deadline(attempt, value)) if inspect.isawaitable(value) else value
+
+
+class _Awaiting:
+    async def block(self, function: Callable[..., T], *args: Any) -> T:
+        work = _in_thread(partial(function, *args))
+        try:
+            await _done(work)
+        except asyncio.CancelledError:
+            futures.wait([work])  # The caller's clean-up has to know what was written.
+            raise
+        return work.result()
+
+    async def resolve(self, value: Any) -> Any:
+        return await value if inspect.isawaitable(value) else value
+
+    async def consult(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        if inspect.iscoroutinefunction(function):
+            return await function(argument)
+        await _done(work := _in_thread(partial(function, argument)))
+        return await self.resolve(work.result())
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def invoke(self, attempt: Attempt) -> Any:
+        if attempt.is_async:
+            value = attempt.function()
+        else:  # This thread belongs to the event loop, which a sync tool would stall.
+            attempt.abandoned = work = _in_thread(attempt.function)
+            await _wait(_done(work), attempt)
+            value = _result(attempt, work)
+        return await _by_deadline(attempt, value) if inspect.isawaitable(value) else value
+
+
+BLOCKING: Driver = _Blocking()
+AWAITING: Driver = _Awaiting()
+
+
+def run_blocking(rules: Coroutine[Any, Any, T]) -> T:
+    """Finish a coroutine that waits only through `BLOCKING`."""
+    try:
+        rules.send(None)
+    except StopIteration as finished:
+        return finished.value  # type: ignore[no-any-return]
+    raise RuntimeError("A rule suspended under the blocking driver.")
+
+
+async def pause(driver: Driver, seconds: float) -> None:
+    """Sleep on the executor's clock, which a test may have replaced."""
+    await driver.sleep(clock.pause(seconds))
+
+
+async def _by_deadline(attempt: Attempt, awaitable: Awaitable[T]) -> T:
+    if attempt.time_left() == math.inf:
+        return await awaitable
+    # A task of its own, so that a tool that ignores its cancellation cannot hold the caller.
+    attempt.abandoned = task = asyncio.ensure_future(awaitable)
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())  # or asyncio logs it
+    try:
+        await _wait(task, attempt)
+    finally:
+        timed_out = task.cancel()
+    if timed_out:
+        await asyncio.wait([task], timeout=_CLEAN_UP_SECONDS)
+        raise DeadlineExceeded("The tool was cancelled at its deadline.")
+    return _result(attempt, task)
+
+
+async def _wait(work: asyncio.Future[Any], attempt: Attempt) -> None:
+    # The deadline moves while a nested call waits for a person, so look at it again.
+    while not work.done() and (left := attempt.time_left()) > 0:
+        await asyncio.wait([work], timeout=None if left == math.inf else left)
+
+
+def _result(attempt: Attempt, work: futures.Future[T] | asyncio.Future[T]) -> T:
+    if not work.done():
+        raise DeadlineExceeded("The tool was still running at its deadline.")
+    attempt.abandoned = None
+    return work.result()
+
+
+def _in_thread(function: Callable[[], T]) -> futures.Future[T]:
+    """A daemon, not a pool: a tool that hangs must not hold up other calls, or the exit."""
+    future: futures.Future[T] = futures.Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=[work], name="lusser", daemon=True).start()
+    return future
+
+
+def _done(work: futures.Future[Any]) -> asyncio.Future[None]:
+    """Completes when `work` does. Unlike `wrap_future`, it never logs the tool's exception."""
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[None] = loop.create_future()
+
+    def wake(_: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None))
+
+    work.add_done_callback(wake)
+    return done
+
+
+async def _awaited(awaitable: Awaitable[T]) -> T:
+    return await awaitable
+
+
+_this_thread = threading.local()
+
+
+def _on_a_loop(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Run async code for a sync caller. A thread keeps its loop, as async clients bind to one."""
+    if asyncio._get_running_loop():
+        return _in_thread(partial(asyncio.run, coroutine)).result()
+    if not hasattr(_this_thread, "runner"):
+        _this_thread.runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        loop = _this_thread.runner.get_loop()
+        weakref.finalize(_this_thread.runner, lambda: loop.is_running() or loop.close())
+    runner: asyncio.Runner = _this_thread.runner
+    return runner.run(coroutine, context=copy_context())

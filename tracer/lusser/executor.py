@@ -1,0 +1,160 @@
+"""Stands between a model and its tools."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import Any, Unpack
+
+from opentelemetry.trace import TracerProvider
+
+from lusser import pipeline
+from lusser.approvals import Approval, Approvals
+from lusser.calls import Call
+from lusser.conventions import LOW_CONFIDENCE_THRESHOLD
+from lusser.design import ToolDesignWarning, design_faults
+from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.failures import UsageError, checked_number
+from lusser.ledger import Location, open_ledger, requests
+from lusser.ledger import runs as ledger_runs
+from lusser.policy import Condition, Policy, Principal, as_principal
+from lusser.runs import Run, RunOptions
+from lusser.steps import Step
+from lusser.tools import Style, Tool
+
+
+class Executor:
+    """Guards the calls of any number of runs, from any thread or task.
+
+    Without a `policy`, the listed tools are the grant. Callbacks may be sync or async; one that
+    raises is logged, and changes nothing.
+    """
+
+    def __init__(
+        self,
+        tools: Iterable[Tool | Callable[..., Any]] = (),
+        *,
+        policy: Policy | None = None,
+        approver: Callable[[Approval], Any] | None = None,
+        confidence_threshold: float = LOW_CONFIDENCE_THRESHOLD,
+        ledger: Location = None,
+        tracer_provider: TracerProvider | None = None,
+        on_step: Callable[[Step], Any] | None = None,
+        on_run_end: Callable[[dict[str, Any]], Any] | None = None,
+        on_request: Callable[[Approval], Any] | None = None,
+        on_decision: Callable[[Approval], Any] | None = None,
+    ) -> None:
+        self.tools: Mapping[str, Tool] = MappingProxyType(_by_name(tools))
+        self.policy = policy
+        self.approver = approver
+        self.confidence_threshold = (
+            checked_number("confidence_threshold", confidence_threshold, most=1) or 0.0
+        )
+        self.approvals = Approvals(ledger, on_decision=on_decision)
+        self.on_step = on_step
+        self.on_run_end = on_run_end
+        self.on_request = on_request
+        self._ledger = ledger
+        self._tracer_provider = tracer_provider
+        self._everything: dict[str, list[Condition | bool]] = {name: [True] for name in self.tools}
+        if ledger is not None:
+            open_ledger(ledger)  # to refuse a place that can never be one
+        if policy is not None:
+            _check_policy(policy, self.tools)
+        for fault in design_faults(list(self.tools.values())):
+            warnings.warn(fault, ToolDesignWarning, stacklevel=2)
+
+    def run(self, agent: str, **options: Unpack[RunOptions]) -> Run:
+        """A run, for `with` or `async with`. A `run_id` that is in the ledger resumes that run."""
+        return Run(self, agent, **options)
+
+    def definitions(
+        self, style: Style = "openai", *, principal: Principal | str | None = None
+    ) -> list[dict[str, Any]]:
+        """The tools that a principal may call, as a model is told of them."""
+        granted = self._granted(as_principal(principal))
+        return [tool.definition(style) for name, tool in self.tools.items() if name in granted]
+
+    def resume(self, approval_id: str, *, principal: Principal | None = None) -> Step:
+        """Run an approved call, once, in any process.
+
+        Permission is checked again, with the roles that the run's principal last had, unless
+        `principal` gives the present ones.
+        """
+        return run_blocking(self._resume(BLOCKING, approval_id, principal))
+
+    async def aresume(self, approval_id: str, *, principal: Principal | None = None) -> Step:
+        """As `resume`, without blocking the event loop."""
+        return await self._resume(AWAITING, approval_id, principal)
+
+    async def _resume(self, driver: Driver, id: str, principal: Principal | None) -> Step:
+        ledger = open_ledger(self._ledger)
+        entry = await driver.block(requests.get, ledger, id)
+        if entry.tool not in self.tools:
+            raise UsageError(
+                f"Request {id} is for the tool {entry.tool!r}, which this executor lacks. "
+                "Resume it with the executor that has that tool."
+            )
+        profile = await driver.block(ledger_runs.profile_of, ledger, entry.run_id)
+        if principal is None and entry.principal is not None:
+            principal = Principal(entry.principal, profile.get("roles") or ())
+        run = self.run(profile.get("agent", entry.agent), run_id=entry.run_id, principal=principal)
+        call = Call(run, driver, entry.tool, entry.arguments, entry.confidence, entry.call_id)
+        call.pinned, call.number, call.approval_id = entry, entry.step, entry.id
+        await run._open(driver)
+        try:
+            step = await pipeline.perform(call)
+        except BaseException as error:
+            await run._close(driver, error)
+            raise
+        await run._close(driver, None)
+        return step
+
+    def _granted(self, principal: Principal | None) -> dict[str, list[Condition | bool]]:
+        return self._everything if self.policy is None else self.policy._granted(principal)
+
+
+def run(
+    agent: str,
+    *,
+    confidence_threshold: float = LOW_CONFIDENCE_THRESHOLD,
+    tracer_provider: TracerProvider | None = None,
+    on_step: Callable[[Step], Any] | None = None,
+    on_run_end: Callable[[dict[str, Any]], Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Run:
+    """A run with no tools of its own, for traced functions and recorded steps."""
+    executor = Executor(
+        confidence_threshold=confidence_threshold,
+        tracer_provider=tracer_provider,
+        on_step=on_step,
+        on_run_end=on_run_end,
+    )
+    return executor.run(agent, **options)
+
+
+def _by_name(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
+    found: dict[str, Tool] = {}
+    for given in tools:
+        tool = inspect.unwrap(given, stop=lambda layer: isinstance(layer, Tool))
+        if not isinstance(tool, Tool):
+            tool = Tool(given)
+        elif tool is not given:
+            raise UsageError(
+                f"A decorator hides the rules of tool {tool.name!r}. Put @lusser.tool outermost."
+            )
+        if tool.name in found:
+            raise UsageError(f"Two tools are named {tool.name!r}. Give one another name.")
+        tool._prepare()
+        found[tool.name] = tool
+    return found
+
+
+def _check_policy(policy: Policy, tools: Mapping[str, Tool]) -> None:
+    if not isinstance(policy, Policy):
+        raise UsageError("policy is not a Policy. Wrap the grants in lusser.Policy(...).")
+    if missing := sorted(policy._named_tools() - tools.keys()):
+        raise UsageError(
+            f"The policy grants {', '.join(map(repr, missing))}, which is not among the tools. "
+            "Correct the name, or list the tool."
+        )

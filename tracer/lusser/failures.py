@@ -1,0 +1,65 @@
+"""The ways in which a call, or a whole run, goes wrong."""
+
+import math
+from numbers import Real
+from typing import Any, Literal, get_args
+
+from lusser.errors import LusserError
+
+FailureKind = Literal[
+    "unknown_tool",
+    "invalid_arguments",
+    "permission_denied",
+    "approval_rejected",
+    "approval_expired",
+    "idempotency_conflict",
+    "budget_exceeded",
+    "loop",
+    "timeout",
+    "outcome_unknown",
+    "tool_error",
+    "internal_error",
+]
+FAILURE_KINDS: tuple[FailureKind, ...] = get_args(FailureKind)
+
+
+class ToolFailure(Exception):
+    """What a tool raises for an expected failure. It promises that the call had no effect.
+
+    The model is shown the message, redacted. `retryable` says that trying again may help.
+    """
+
+    def __init__(self, message: str, *, retryable: bool = False) -> None:
+        super().__init__(message)
+        self.message = message
+        self.retryable = retryable
+
+
+class RunStopped(LusserError):
+    """The run takes no more calls. `reason` names the limit that it reached, or is "finished"."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"The run has ended ({self.reason}) and takes no new calls. Start another run."
+
+
+class DeadlineExceeded(TimeoutError):
+    """A tool's time is up."""
+
+
+class UsageError(LusserError, ValueError):
+    """A mistake in the program that uses Lusser, as opposed to one that a model made."""
+
+
+def checked_number(name: str, value: Any, *, most: float = math.inf) -> float | None:
+    """`value` as a float, if it is None or a finite number from 0 to `most`."""
+    if value is None:
+        return None
+    is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
+    if is_number and 0 <= value <= most and value != math.inf:
+        return float(value)
+    span = "of 0 or more" if most == math.inf else f"from 0 to {most:g}"
+    raise UsageError(f"{name} is {value!r:.40}. Give a number {span}, or None.")

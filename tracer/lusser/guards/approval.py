@@ -1,0 +1,96 @@
+"""A call that needs approval runs only as a person approved it."""
+
+from functools import partial
+
+from lusser import clock
+from lusser.approvals import Approval, Decision
+from lusser.calls import Call
+from lusser.ledger import requests
+from lusser.ledger.entries import CLAIMED, Entry
+from lusser.policy import as_principal
+from lusser.steps import Outcome, failed, waiting
+from lusser.trouble import notify
+
+
+async def check(call: Call) -> Outcome | None:
+    if not await _is_needed(call):
+        return None
+    executor, state = call.run._executor, call.run._state
+    ledger = await call.driver.block(state.ledger)
+    if call.pinned:
+        entry = await call.driver.block(requests.get, ledger, call.pinned.id)
+    else:
+        wanted = call.entry(expires_at=clock.now() + call.tool.approval_timeout)
+        state.asked.add(wanted.digest)
+        call.in_ledger = True
+        entry = await call.driver.block(requests.request, ledger, wanted, call.same_step)
+        if entry is wanted:
+            await notify(call.driver, executor.on_request, Approval._of(entry))
+            entry = await call.driver.block(requests.get, ledger, entry.id)
+    call.approval_id = entry.id
+    if entry.state == "pending" and executor.approver:
+        try:
+            await _ask(call, entry)
+        except Exception as error:
+            return await _close_unanswered(call, entry, error)
+        entry = await call.driver.block(requests.get, ledger, entry.id)
+    # If another process has taken it further, the claim finds out how far.
+    return None if entry.state in ("approved", *CLAIMED) else refusal(entry)
+
+
+def refusal(entry: Entry) -> Outcome:
+    match entry.state:
+        case "pending":
+            return waiting(
+                "This call waits for a person's approval, and has not run. "
+                "Do not repeat it: tell the user that it is waiting."
+            )
+        case "expired":
+            return failed("approval_expired", "The request for approval expired. Nothing ran.")
+        case "failed":
+            why = f" {entry.note}" if entry.note else ""
+            return failed("tool_error", f"This call was tried, and had no effect.{why}")
+        case _:
+            why = f" The reason given: {entry.reason}" if entry.reason else ""
+            return failed("approval_rejected", f"This call was not approved. Nothing ran.{why}")
+
+
+async def _is_needed(call: Call) -> bool:
+    # Once asked, always asked: a model must not escape by claiming more confidence.
+    if call.pinned or call.digest in call.run._state.asked:
+        return True
+    if call.tool.approve_low_confidence and call.low_confidence:
+        return True
+    rule = call.tool.needs_approval
+    if not callable(rule):
+        return rule
+    answer = await call.driver.resolve(rule(call.tool._defaults | call.arguments))
+    return answer is None or bool(answer)  # None is a forgotten `return`, not a no.
+
+
+async def _ask(call: Call, entry: Entry) -> None:
+    executor, state = call.run._executor, call.run._state
+    assert executor.approver
+    with state.stopwatch.paused():
+        answer = await call.driver.consult(executor.approver, Approval._of(entry))
+    if answer is None:
+        return
+    decision = Decision(answer) if isinstance(answer, bool) else answer
+    if not isinstance(decision, Decision) or not isinstance(decision.approved, bool):
+        raise TypeError("An approver must answer True, False, None or a Decision.")
+    decide = partial(requests.decide, state.ledger(), entry.id, decision.approved)
+    try:
+        await call.driver.block(decide, as_principal(decision.by), decision.reason)
+    except requests.AlreadyClosed:
+        return  # Someone was quicker, or it expired: that stands.
+    await executor.approvals._announce(call.driver, entry.id)
+
+
+async def _close_unanswered(call: Call, entry: Entry, error: Exception) -> Outcome:
+    """The approver broke, or had no right to answer. Its request must not be left open."""
+    not_theirs = isinstance(error, requests.ApprovalError)
+    note = str(error) if not_theirs else "The approver gave no usable answer."
+    await call.driver.block(requests.withdraw, call.run._state.ledger(), entry.id, note)
+    if not not_theirs:
+        raise error
+    return failed("approval_rejected", "This call was not approved. Nothing ran.", error=error)

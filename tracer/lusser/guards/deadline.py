@@ -1,0 +1,20 @@
+"""Nothing starts once the time is up."""
+
+from lusser.calls import Call
+from lusser.guards import budget
+from lusser.scope import time_left
+from lusser.steps import Outcome, failed
+
+
+async def check(call: Call) -> Outcome | None:
+    """A step that carries on may only need replaying, which takes no time."""
+    return None if call.same_step else await check_again(call)
+
+
+async def check_again(call: Call) -> Outcome | None:
+    state = call.run._state
+    if state.ended or state.time_left() <= 0:
+        return await budget.stop(call, state.ended or "timeout")
+    if time_left(call.run) <= 0:
+        return failed("timeout", "The time allowed for this work is up. Nothing ran.")
+    return None

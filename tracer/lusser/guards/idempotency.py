@@ -1,0 +1,102 @@
+"""An effect happens once."""
+
+import json
+import time
+from collections.abc import Callable
+from uuid import NAMESPACE_OID, uuid5
+
+from lusser.calls import Call
+from lusser.guards import approval, budget
+from lusser.ledger import claims
+from lusser.ledger.entries import Entry
+from lusser.scope import time_left
+from lusser.steps import Outcome, failed, waiting
+
+PATIENCE_SECONDS = 30.0  # with a call that is being made elsewhere
+UNKNOWN = (
+    "It is not known whether this call had its effect. Do not make it again: "
+    "a person has to find out. Tell the user so."
+)
+
+
+async def check(call: Call) -> Outcome | None:
+    """Answer from the ledger, where it can, before anyone is asked for approval."""
+    state = call.run._state
+    if call.tool._once:
+        call.key = await _key(call)
+    if call.key or call.same_step:
+        wanted = call.entry()
+
+        def find() -> Entry | None:
+            if call.pinned and call.pinned.state == "failed":
+                return call.pinned
+            return claims.find_obstacle(state.ledger(), wanted, call.same_step)
+
+        if outcome := await _clear(call, wanted, find):
+            return outcome
+    if call.same_step:
+        budget.require_open(state)
+    return None
+
+
+async def claim(call: Call) -> Outcome | None:
+    wanted = call.entry()
+
+    def take() -> Entry | None:
+        taken = claims.claim(call.run._state.ledger(), wanted, call.approval_id)
+        if isinstance(taken, Entry):
+            return taken
+        call.claim = taken  # here, so that a caller who is cancelled meanwhile can release it
+        return None
+
+    return await _clear(call, wanted, take)
+
+
+async def _key(call: Call) -> str:
+    if call.tool.idempotency_key is None:
+        return str(uuid5(NAMESPACE_OID, json.dumps([call.run.run_id, call.digest])))
+    arguments = call.tool._defaults | call.arguments
+    key = await call.driver.resolve(call.tool.idempotency_key(arguments))
+    if not isinstance(key, str) or not key:
+        raise TypeError("idempotency_key must answer with text that is not empty.")
+    return key
+
+
+async def _clear(call: Call, wanted: Entry, look: Callable[[], Entry | None]) -> Outcome | None:
+    """Look until the way is clear, or is barred by something that is not merely still running."""
+    give_up, interval = time.monotonic() + PATIENCE_SECONDS, 0.005
+    while obstacle := await call.driver.block(look):
+        if obstacle.key and obstacle.key == wanted.key and _conflicts(obstacle, wanted):
+            return failed(
+                "idempotency_conflict",
+                "This was already asked for, with other arguments or by someone else. Nothing ran.",
+            )
+        if obstacle.state != "running" or time.monotonic() > give_up or time_left(call.run) <= 0:
+            return _answer(call, wanted, obstacle)
+        await call.driver.sleep(interval)
+        interval = min(interval * 2, 0.25)
+    return None
+
+
+def _conflicts(holder: Entry, wanted: Entry) -> bool:
+    return (holder.digest, holder.principal) != (wanted.digest, wanted.principal)
+
+
+def _answer(call: Call, wanted: Entry, obstacle: Entry) -> Outcome:
+    ours = (obstacle.run_id, obstacle.digest) == (wanted.run_id, wanted.digest)
+    if obstacle.state == "done":
+        if ours and obstacle.expires_at is not None:
+            call.approval_id = obstacle.id
+        value = json.loads(obstacle.result or "null")
+        return Outcome("ok", value, replayed=True, fallback=bool(obstacle.fallback))
+    call.approval_id = obstacle.id
+    if obstacle.state == "running":
+        return waiting("An earlier call to this tool is still running. Nothing was done again.")
+    if obstacle.state != "unknown":
+        return approval.refusal(obstacle)
+    if ours and call.resumed and obstacle.step == call.number:
+        return failed("outcome_unknown", UNKNOWN)
+    return waiting(
+        "An earlier call to this tool may or may not have had its effect, so nothing ran. "
+        "This call waits until a person has found out. Tell the user so."
+    )

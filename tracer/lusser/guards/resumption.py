@@ -1,0 +1,21 @@
+"""A call that waited, or that was made before the run was resumed, is still the same step."""
+
+from lusser.calls import Call
+from lusser.steps import Outcome, failed
+
+
+async def check(call: Call) -> Outcome | None:
+    state, digest = call.run._state, call.digest
+    if call.pinned and call.pinned.digest != digest:
+        return failed("invalid_arguments", "The tool has changed since this call was approved.")
+    if call.tool._once or (state.named and not state.joined):
+        await call.driver.block(state.ledger)
+    call.in_ledger = call.tool._once or digest in state.asked
+    try:
+        state.unrepeated.remove(digest)  # in one go, as parallel calls may be here too
+        call.resumed = True
+    except KeyError:
+        pass
+    if call.resumed or (digest in state.steps and (digest in state.waiting or state.ended)):
+        call.same_step, call.number = True, call.number or state.steps[digest]
+    return None

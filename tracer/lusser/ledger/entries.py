@@ -1,0 +1,110 @@
+"""An entry is one call's request for approval, its claim and its result.
+
+    pending -> approved -> running -> done
+       |          |           |-----> failed (it had no effect)
+       |          |           '-----> unknown -> done or failed, once it is settled
+       '----------'-> rejected, expired or withdrawn
+
+A call that needs no approval starts at `running`. No entry enters `running` twice, and that is
+what makes an approval single-use.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+from uuid import uuid4
+
+from lusser import clock
+from lusser.ledger.database import Database
+
+State = Literal[
+    "pending",
+    "approved",
+    "rejected",
+    "expired",
+    "withdrawn",
+    "running",
+    "unknown",
+    "done",
+    "failed",
+]
+CLAIMED: tuple[State, ...] = ("running", "unknown", "done")
+UNUSED: tuple[State, ...] = ("pending", "approved")
+CUSTOM_KEY = "custom:"  # starts a key that spans runs
+# As the partial indexes spell them.
+IS_CLAIMED = "state in ('running', 'unknown', 'done')"
+IS_UNFINISHED = "state in ('pending', 'approved', 'running', 'unknown')"
+
+
+@dataclass(kw_only=True)
+class Entry:
+    id: str = field(default_factory=lambda: uuid4().hex[:16])
+    run_id: str
+    digest: str  # of the tool and its validated arguments
+    turn: int = 1  # among the entries of this run and digest
+    step: int
+    agent: str
+    tool: str
+    key: str | None  # at most one effect for each; None if the call only needs approval
+    arguments: str  # JSON, exactly as given
+    shown: str  # JSON, validated, with secrets masked
+    principal: str | None
+    roles: str  # JSON
+    call_id: str | None
+    confidence: float | None
+    earlier_flags: str  # JSON
+    requested_at: float
+    state: State = "pending"
+    role: str | None = None  # that the approver must have
+    expires_at: float | None = None  # None if no approval was asked for
+    approved: int | None = None
+    decided_by: str | None = None
+    decided_at: float | None = None
+    reason: str | None = None
+    announced: int = 0  # whether the application has been told of the decision
+    holder: str | None = None  # the open run that claimed it
+    alive_until: float | None = None  # on the database's clock; renewed while the tool runs
+    finished_at: float | None = None
+    result: str | None = None  # JSON
+    fallback: int = 0
+    settled_by: str | None = None
+    note: str | None = None
+
+
+def select(database: Database, where: str, *parameters: Any) -> list[Entry]:
+    """Entries, oldest first, in the state that time has left them in."""
+    rows = database.rows(
+        f"select *, alive_until > {database.now} as alive from lusser_entries "
+        f"where {where} order by requested_at, step, turn",
+        *parameters,
+    )
+    for row in rows:
+        if not row.pop("alive"):
+            row["alive_until"] = None
+            if row["state"] == "running":  # Its process died.
+                row["state"] = "unknown"
+        if row["state"] in UNUSED and row["expires_at"] <= clock.now():
+            row["state"] = "expired"
+    return [Entry(**row) for row in rows]
+
+
+def by_id(database: Database, id: str) -> Entry | None:
+    return next(iter(select(database, "id = ?", id)), None)
+
+
+def latest(database: Database, run_id: str, digest: str) -> Entry | None:
+    found = select(database, "run_id = ? and digest = ?", run_id, digest)
+    return max(found, key=lambda entry: entry.turn, default=None)
+
+
+def add(database: Database, entry: Entry) -> None:
+    earlier = latest(database, entry.run_id, entry.digest)
+    entry.turn = earlier.turn + 1 if earlier else 1
+    database.insert("lusser_entries", vars(entry))
+
+
+def move(database: Database, id: str, before: tuple[State, ...], **changes: Any) -> bool:
+    """Change an entry if it is still in one of the states `before`, and say whether it was."""
+    columns = ", ".join(f"{column} = ?" for column in changes)
+    states = ", ".join("?" * len(before))
+    sql = f"update lusser_entries set {columns} where id = ? and state in ({states}) returning id"
+    return bool(database.rows(sql, *changes.values(), id, *before))

@@ -1,0 +1,131 @@
+"""What is asked of people, and their answers: approvals, and unknown outcomes."""
+
+from lusser import clock
+from lusser.errors import LusserError
+from lusser.ledger import entries
+from lusser.ledger.database import Database
+from lusser.ledger.entries import CLAIMED, IS_UNFINISHED, UNUSED, Entry
+from lusser.policy import Principal
+
+
+class ApprovalError(LusserError):
+    """A decision cannot be recorded: there is no such request, it is closed, or it is not yours."""
+
+
+class AlreadyClosed(ApprovalError):
+    pass
+
+
+def request(database: Database, wanted: Entry, same_step: bool) -> Entry:
+    """The run's standing request for this call, or else `wanted`, newly entered."""
+    with database.transaction(wanted.run_id):
+        earlier = entries.latest(database, wanted.run_id, wanted.digest)
+        if earlier and _stands(earlier, same_step):
+            return earlier
+        entries.add(database, wanted)
+        return wanted
+
+
+def _stands(earlier: Entry, same_step: bool) -> bool:
+    if earlier.state in CLAIMED:
+        return same_step or earlier.key is not None
+    # A rejection stands, so that a model cannot wear a person down.
+    return earlier.state in (*UNUSED, "rejected") or (same_step and earlier.state == "expired")
+
+
+def get(database: Database, id: str) -> Entry:
+    if database.exists():
+        with database.transaction():
+            if entry := entries.by_id(database, id):
+                return entry
+    raise ApprovalError(
+        f"The ledger at {database.name} has no request {id!r:.60}. See `lusser approvals`."
+    )
+
+
+def find(database: Database, *, everything: bool, run_id: str | None = None) -> list[Entry]:
+    """Every entry, or those that wait for a person."""
+    if not database.exists():
+        return []
+    where = "1 = 1" if everything else IS_UNFINISHED
+    with database.transaction():
+        if run_id is None:
+            found = entries.select(database, where)
+        else:
+            found = entries.select(database, f"run_id = ? and {where}", run_id)
+    return [entry for entry in found if everything or entry.state in ("pending", "unknown")]
+
+
+def decide(
+    database: Database, id: str, approved: bool, by: Principal | None, reason: str | None
+) -> Entry:
+    entry = get(database, id)
+    if entry.state == "pending":
+        if approved and by and _same_name(by.id, entry.principal):
+            raise ApprovalError(f"{by.id} asked for this call, so someone else must approve it.")
+        if approved:
+            _require_role(entry, by)
+        answer = {"approved": approved, "decided_by": by and by.id, "reason": reason}
+        state = "approved" if approved else "rejected"
+        with database.transaction(id):
+            if entries.move(
+                database, id, ("pending",), state=state, decided_at=clock.now(), **answer
+            ):
+                return entries.select(database, "id = ?", id)[0]
+    raise AlreadyClosed(
+        f"Request {id} is {get(database, id).state}, so it cannot be decided. "
+        "See `lusser approvals --all`."
+    )
+
+
+def withdraw(database: Database, id: str, note: str) -> None:
+    with database.transaction(id):
+        entries.move(database, id, ("pending",), state="withdrawn", note=note)
+
+
+def settle(
+    database: Database, id: str, happened: bool, result: str, by: Principal, note: str | None
+) -> Entry:
+    entry = get(database, id)
+    if entry.state == "unknown":
+        _require_role(entry, by)
+        if entry.alive_until and not happened:
+            raise ApprovalError(
+                f"The tool of call {id} is still running, so its effect may yet happen. "
+                "Wait for it, or stop its process."
+            )
+        state, kept = ("done", result) if happened else ("failed", None)
+        verdict = {"result": kept, "settled_by": by.id, "note": note, "finished_at": clock.now()}
+        with database.transaction(id):
+            if entries.move(database, id, ("running", "unknown"), state=state, **verdict):
+                return entries.select(database, "id = ?", id)[0]
+    raise ApprovalError(
+        f"Call {id} is {get(database, id).state}, and only an unknown outcome can be settled. "
+        "See `lusser approvals`."
+    )
+
+
+def take_unannounced(database: Database, id: str | None = None) -> list[Entry]:
+    """Decisions that no application has been told of. Each is handed out once."""
+    if not database.exists():
+        return []
+    where, parameters = ("", ()) if id is None else (" and id = ?", (id,))
+    with database.transaction("announcements"):
+        taken = database.rows(
+            "update lusser_entries set announced = 1 "
+            f"where announced = 0 and decided_at is not null{where} returning id",
+            *parameters,
+        )
+        return [entry for row in taken for entry in entries.select(database, "id = ?", row["id"])]
+
+
+def _require_role(entry: Entry, by: Principal | None) -> None:
+    if entry.role and not (by and entry.role in by.roles):
+        raise ApprovalError(
+            f"Only someone with the role {entry.role!r} can answer for {entry.tool}. "
+            "Say who decides, and give their role."
+        )
+
+
+def _same_name(one: str, other: str | None) -> bool:
+    return other is not None and one.strip().casefold() == other.strip().casefold()

@@ -1,0 +1,72 @@
+"""Who may call what."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lusser.failures import UsageError
+
+Condition = Callable[[dict[str, Any]], Any]
+Grants = Iterable[str] | Mapping[str, Condition | bool]
+
+
+def names(given: Iterable[str]) -> tuple[str, ...]:
+    """Several names, or one: a lone string is not a list of its letters."""
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+@dataclass(frozen=True, init=False)
+class Principal:
+    """The person or service on whose behalf a run acts, or who decides an approval."""
+
+    id: str
+    roles: frozenset[str]
+
+    def __init__(self, id: str, roles: Iterable[str] = ()) -> None:
+        if id is None or not str(id).strip():
+            raise UsageError("A principal has an empty id. Give the name of a person or service.")
+        object.__setattr__(self, "id", str(id))
+        object.__setattr__(self, "roles", frozenset(names(roles)))
+
+
+def as_principal(who: Principal | str | None) -> Principal | None:
+    return who if who is None or isinstance(who, Principal) else Principal(who)
+
+
+class Policy:
+    """Grants tools to roles. Whatever it does not grant is denied.
+
+    A role has a list of tool names, or a mapping from each name to True or to a condition on
+    the arguments. `roles` looks up a principal's roles by id at every check, in place of those
+    that the principal carries, so that a role taken away counts at once.
+    """
+
+    def __init__(
+        self, grants: Mapping[str, Grants], *, roles: Callable[[str], Iterable[str]] | None = None
+    ) -> None:
+        self._grants = {role: _conditions(role, tools) for role, tools in grants.items()}
+        self._roles = roles
+
+    def _named_tools(self) -> set[str]:
+        return {tool for tools in self._grants.values() for tool in tools}
+
+    def _granted(self, principal: Principal | None) -> dict[str, list[Condition | bool]]:
+        """For each tool that the principal may call, the conditions of which one must hold."""
+        granted: dict[str, list[Condition | bool]] = {}
+        if principal is not None:
+            for role in names(self._roles(principal.id)) if self._roles else principal.roles:
+                for tool, condition in self._grants.get(role, {}).items():
+                    if condition is not False:
+                        granted.setdefault(tool, []).append(condition)
+        return granted
+
+
+def _conditions(role: str, tools: Grants) -> dict[str, Condition | bool]:
+    pairs = tools.items() if isinstance(tools, Mapping) else [(t, True) for t in names(tools)]
+    for tool, condition in pairs:
+        if not isinstance(tool, str) or not (isinstance(condition, bool) or callable(condition)):
+            raise UsageError(
+                f"The grants of role {role!r} are not understood. "
+                "List tool names, or map each name to True or to a function of the arguments."
+            )
+    return dict(pairs)

@@ -1,0 +1,85 @@
+"""What a run remembers of its steps."""
+
+import math
+import threading
+from collections import Counter
+from typing import Any
+
+from lusser.progress import Progress
+from lusser.steps import Step
+
+_DENIALS = ("permission_denied", "approval_rejected")
+
+
+class Record:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._steps: dict[int, dict[str, Any]] = {}
+        self._flagged: set[int] = set()
+        self._same_call: Counter[str] = Counter()
+        self._progress = Progress()
+        self.failures_in_a_row = 0
+        self.denials_in_a_row = 0
+
+    def count_call(self, call: str) -> int:
+        """How many times the run has made this call, this one included."""
+        with self._lock:
+            self._same_call[call] += 1
+            return self._same_call[call]
+
+    def is_loop(self, call: str) -> bool:
+        with self._lock:
+            return self._progress.is_loop(call)
+
+    def note_result(self, call: str, result: str) -> None:
+        with self._lock:
+            self._progress.note(call, result)
+
+    def note_streaks(self, step: Step) -> None:
+        with self._lock:
+            self.failures_in_a_row = 0 if step.ok else self.failures_in_a_row + 1
+            self.denials_in_a_row = self.denials_in_a_row + 1 if step.failure in _DENIALS else 0
+
+    def keep(self, step: Step) -> None:
+        """A step that carries on is still one step: its latest state stands."""
+        kept = {"tool": step.tool, "confidence": step.confidence, "flags": step.flags}
+        with self._lock:
+            if not (step.replayed and self._steps.get(step.step, {}).get("ok")):
+                self._keep(step.step, kept | {"latency_ms": step.latency_ms, "ok": step.ok})
+
+    def flagged(self, before: float = math.inf) -> list[dict[str, Any]]:
+        with self._lock:
+            found = [(number, self._steps[number]) for number in sorted(self._flagged)]
+        return [
+            {"step": n, "tool": of["tool"], "confidence": of["confidence"], "flags": [*of["flags"]]}
+            for n, of in found
+            if n < before
+        ]
+
+    def total_latency_ms(self) -> float | None:
+        """None when there are steps and no latency is known."""
+        with self._lock:
+            latencies = [step["latency_ms"] for step in self._steps.values()]
+        known = [latency for latency in latencies if latency is not None]
+        return None if latencies and not known else round(math.fsum(known), 6)
+
+    def memory(self) -> dict[str, dict[Any, Any]]:
+        """What a resume needs. Progress is left out: a replayed turn repeats its look-ups."""
+        with self._lock:
+            return {
+                "steps": {str(number): step for number, step in self._steps.items()},
+                "same_call": dict(self._same_call),
+                "in_a_row": {"failures": self.failures_in_a_row, "denials": self.denials_in_a_row},
+            }
+
+    def recall(self, memory: dict[str, dict[str, Any]]) -> None:
+        with self._lock:
+            for number, step in memory.get("steps", {}).items():
+                self._keep(int(number), step)
+            self._same_call.update(memory.get("same_call", {}))
+            self.failures_in_a_row += memory.get("in_a_row", {}).get("failures", 0)
+            self.denials_in_a_row += memory.get("in_a_row", {}).get("denials", 0)
+
+    def _keep(self, number: int, step: dict[str, Any]) -> None:
+        self._steps[number] = step
+        (self._flagged.add if step["flags"] else self._flagged.discard)(number)

@@ -1,0 +1,98 @@
+"""Checking arguments against JSON Schema."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from lusser.failures import UsageError
+
+_COMBINING = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
+
+
+class Fault(NamedTuple):
+    path: tuple[str | int, ...]
+    problem: str
+
+    def __str__(self) -> str:
+        place = ".".join(map(str, self.path))
+        # Not a colon: redaction would take what follows "password:" for a secret.
+        return f"{place} - {self.problem}" if place else self.problem
+
+
+class Schema:
+    """A tool's parameters. Unknown arguments are faults unless the schema makes room for them."""
+
+    def __init__(self, name: str, schema: Mapping[str, Any]) -> None:
+        import jsonschema_rs
+
+        try:
+            self.json: dict[str, Any] = json.loads(json.dumps(schema))
+            # Masked, because a fault must not repeat a value that may be secret.
+            self._validator = jsonschema_rs.validator_for(
+                _closed(self.json), offline=True, mask="the value"
+            )
+        except (ValueError, TypeError, AttributeError, jsonschema_rs.ReferencingError) as error:
+            raise UsageError(
+                f"The schema of tool {name!r} cannot be used ({str(error).splitlines()[0]}). "
+                "Give valid JSON Schema, with every $ref inside it."
+            ) from None
+        properties = self.json.get("properties", {}).items()
+        self.properties = {key: part if isinstance(part, dict) else {} for key, part in properties}
+
+    def faults(self, arguments: dict[str, Any]) -> list[Fault]:
+        try:
+            if self._validator.is_valid(arguments):
+                return []
+            errors = self._validator.iter_errors(arguments)
+            return [fault for error in errors for fault in self._explain(error)]
+        except ValueError:
+            return [Fault((), "the arguments are nested too deeply, or hold broken Unicode")]
+
+    def convert(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """JSON Schema counts 3.0 as an integer, which a handler would not expect."""
+        for name, value in arguments.items():
+            if type(value) is float and self.properties.get(name, {}).get("type") == "integer":
+                arguments[name] = int(value)
+        return arguments
+
+    def defaults(self) -> dict[str, Any]:
+        return {
+            name: part["default"] for name, part in self.properties.items() if "default" in part
+        }
+
+    def _explain(self, error: Any) -> Iterator[Fault]:
+        path, kind = tuple(error.instance_path), error.kind
+        if kind.name == "required":
+            wanted = {} if path else self.properties.get(kind.property, {})
+            shape = {key: wanted[key] for key in ("type", "enum") if key in wanted}
+            hint = f"; give {json.dumps(shape)}" if shape else ""
+            yield Fault((*path, kind.property), f"required, but missing{hint}")
+        elif kind.name in ("additionalProperties", "unevaluatedProperties"):
+            hint = "" if path else f"; the arguments are: {', '.join(self.properties) or 'none'}"
+            for name in kind.unexpected:
+                yield Fault((*path, name), f"unknown argument{hint}")
+        elif kind.name == "enum":  # The library's message names only the first few.
+            yield Fault(path, f"must be one of {json.dumps(kind.options, default=str)}")
+        elif kind.name in ("anyOf", "oneOf") and getattr(kind, "context", None):
+            ways = (
+                " and ".join(
+                    str(Fault(fault.path[len(path) :], fault.problem))
+                    for inner in way
+                    for fault in self._explain(inner)
+                )
+                for way in kind.context
+            )
+            yield Fault(path, f"must fit one of these forms: {'; or '.join(filter(None, ways))}")
+        else:
+            yield Fault(path, error.message)
+
+
+def _closed(schema: dict[str, Any]) -> dict[str, Any]:
+    if "additionalProperties" in schema or "unevaluatedProperties" in schema:
+        return schema
+    if any(keyword in schema for keyword in _COMBINING):
+        return {**schema, "unevaluatedProperties": False}
+    if "properties" not in schema:
+        return schema
+    declared = dict.fromkeys(schema.get("required", ()), True) | schema["properties"]
+    return {**schema, "properties": declared, "additionalProperties": False}

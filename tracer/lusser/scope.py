@@ -1,0 +1,123 @@
+"""The run, and the deadline, that the running code is inside."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import context as otel_context
+from opentelemetry import trace
+
+from lusser import clock
+from lusser.failures import DeadlineExceeded
+from lusser.policy import Principal
+
+if TYPE_CHECKING:
+    from lusser.runs import Run
+
+_current: ContextVar[Scope | None] = ContextVar("lusser_scope", default=None)
+
+
+class Scope:
+    """A `with` block of a run, or one attempt of a tool. It has no more time than its outer one."""
+
+    __slots__ = ("_ends_at", "_span", "_tokens", "handler", "outer", "run")
+
+    def __init__(
+        self,
+        run: Run,
+        span: trace.Span,
+        *,
+        timeout: float | None = None,
+        handler: Callable[..., Any] | None = None,
+    ) -> None:
+        self.run = run
+        self.handler = handler
+        self.outer = current_scope()
+        self._span = span
+        self._ends_at = math.inf if timeout is None else clock.monotonic() + timeout
+
+    def time_left(self) -> float:
+        own = min(self._ends_at - clock.monotonic(), self.run._state.time_left())
+        return min(own, self.outer.time_left()) if self.outer else own
+
+    def __enter__(self) -> Scope:
+        attached = otel_context.attach(trace.set_span_in_context(self._span))
+        self._tokens = (_current.set(self), attached)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            _current.reset(self._tokens[0])
+        except ValueError:
+            return  # Another task is closing the generator that entered: not ours to restore.
+        otel_context.detach(self._tokens[1])
+
+
+def current_scope() -> Scope | None:
+    """The innermost scope that still counts.
+
+    The block of a run that has been left can linger, in a task that began inside it or that
+    left it open in a generator. A tool's attempt keeps its deadline even then.
+    """
+    scope = _current.get()
+    while scope and scope.run._left and scope.handler is None:
+        scope = scope.outer
+    return scope
+
+
+def time_left(run: Run) -> float:
+    """Seconds until the nearest deadline of `run` or of anything that encloses this code."""
+    scope = current_scope()
+    return min(run._state.time_left(), scope.time_left() if scope else math.inf)
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """What a tool can ask for, by annotating a parameter with this class. No model sees it."""
+
+    run_id: str
+    principal: Principal | None
+    idempotency_key: str | None
+    """The same for every repeat of the call: pass it to the remote service."""
+    attempt: int
+    _scope: Scope = field(repr=False)
+
+    @property
+    def time_left(self) -> float | None:
+        """Seconds until the deadline, or None if there is none."""
+        left = self._scope.time_left()
+        return None if left == math.inf else max(left, 0)
+
+    def check_deadline(self) -> None:
+        """Raise TimeoutError if the time is up. A sync tool cannot be stopped any other way."""
+        if self._scope.time_left() <= 0:
+            raise DeadlineExceeded("The deadline has passed.")
+
+
+class WhileOpen(trace.NonRecordingSpan):
+    """The current span in a run's block: the run's own, and once that has ended, the one before.
+
+    A block that another task closes cannot restore the context in which it was entered.
+    """
+
+    def __init__(self, span: trace.Span) -> None:
+        self._inner, self._before = span, trace.get_current_span()
+        if isinstance(self._before, WhileOpen) and self._before._ended:
+            self._before = self._before._before
+        self._ended = False
+
+    def close(self) -> None:
+        self._ended = True
+
+    def __getattribute__(self, name: str) -> Any:
+        own = object.__getattribute__
+        if name in ("_inner", "_before", "_ended", "close", "__class__"):
+            return own(self, name)
+        return getattr(own(self, "_before" if own(self, "_ended") else "_inner"), name)
+
+    def __repr__(self) -> str:
+        return f"WhileOpen({self._inner!r})"

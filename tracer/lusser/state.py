@@ -1,0 +1,154 @@
+"""What every call of a run shares, and its link to the ledger."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+from uuid import uuid4
+
+from lusser.budget import Budget, Stopwatch
+from lusser.drivers import Driver
+from lusser.ledger import Database, LedgerError, Location, open_ledger
+from lusser.ledger import runs as ledger_runs
+from lusser.ledger.entries import UNUSED
+from lusser.policy import Principal
+from lusser.record import Record
+from lusser.trouble import report
+
+FINISHED = "finished"
+_RETRY_SECONDS = 30  # for which calls that can do without an unreachable ledger leave it alone
+
+
+class RunState:
+    """A run joins the ledger if it was given an id, or when a call first needs the ledger."""
+
+    def __init__(
+        self,
+        run_id: str | None,
+        principal: Principal | None,
+        budget: Budget | None,
+        location: Location,
+        **labels: Any,
+    ) -> None:
+        self.run_id = uuid4().hex if run_id is None else run_id
+        self.principal = principal
+        self.budget = budget or Budget()
+        self.labels = labels  # agent, task, version, conversation and expected_tools
+        self.named = run_id is not None
+        self.joined = False
+        self.holder = uuid4().hex  # marks the claims that are ours
+        self.ended: str | None = None  # FINISHED, or the limit that was reached
+        self.stopped_here = False
+        self.stopwatch = Stopwatch()
+        self.record = Record()
+        self.spent: dict[str, Any] = dict.fromkeys(ledger_runs.COUNTERS, 0)
+
+        # The calls that use the ledger, by digest.
+        self.steps: dict[str, int] = {}
+        self.unrepeated: set[str] = set()  # made before the run was resumed, and not since
+        self.waiting: set[str] = set()
+        self.asked: set[str] = set()  # for which a person's approval was sought
+
+        self._given_budget = budget
+        self._location = location
+        self._unsaved: Counter[str] = Counter()
+        self._retry_at = 0.0
+        self._lock = threading.RLock()
+        self._database: Database | None = None
+
+    def time_left(self) -> float:
+        return self.stopwatch.left(self.budget.timeout)
+
+    async def update(self, driver: Driver, change: Callable[..., Any], *args: Any) -> Any:
+        """Call one of the methods below, off the event loop if it may wait for the ledger."""
+        return await driver.block(change, *args) if self.named or self.joined else change(*args)
+
+    def ledger(self) -> Database:
+        """The ledger, with this run in it. Raises if that cannot be done."""
+        with self._lock:
+            if self._database is None:
+                self._database = open_ledger(self._location)
+            if not self.joined:
+                self._join(self._database)
+            return self._database
+
+    def begin(self) -> None:
+        if self.named:
+            self._if_reachable(lambda _: None)
+
+    def spend(self, amounts: dict[str, Any]) -> dict[str, Any]:
+        """Add to the run's counters, and give their totals at that moment."""
+        with self._lock:
+            for name, amount in amounts.items():
+                self.spent[name] += amount
+                self._unsaved[name] += amount
+            if self.joined:
+                self._if_reachable(self._save)
+            return self.spent.copy()
+
+    def end(self, reason: str) -> None:
+        with self._lock:
+            if self.ended is None:
+                self.ended, self.stopped_here = reason, reason != FINISHED
+                if self.joined:
+                    self._retry_at = 0
+                    self._if_reachable(lambda ledger: ledger_runs.end(ledger, self.run_id, reason))
+
+    def disown_claims(self) -> None:
+        self.holder = uuid4().hex
+
+    def leave(self) -> float | None:
+        """Save the run. If it waits for a person: until when, which may be for ever."""
+        with self._lock:
+            self.stopwatch.wake()
+            if not self.joined:
+                return None
+            memory = self.record.memory() | {"ledgered": self.steps.copy()}
+            self._if_reachable(self._save)
+            left = self._if_reachable(lambda ledger: ledger_runs.leave(ledger, self.run_id, memory))
+        if approvals := [entry.expires_at for entry in left or () if entry.state in UNUSED]:
+            return float(max(approvals))
+        return math.inf if self.waiting and (left is None or self._is_blocked(left)) else None
+
+    def _is_blocked(self, unfinished: list[Any]) -> bool:
+        """A call waits behind an unknown outcome: one of this run's, or another's with its key."""
+        return bool(self.waiting - self.asked) or any(e.state == "unknown" for e in unfinished)
+
+    def _join(self, ledger: Database) -> None:
+        profile = self.labels | {
+            "principal": self.principal and self.principal.id,
+            "roles": self.principal and sorted(self.principal.roles),
+            "budget": self._given_budget and asdict(self._given_budget),
+        }
+        row, entries = ledger_runs.join(ledger, self.run_id, profile)
+        self.labels = {name: row["profile"].get(name) for name in self.labels}
+        self.budget = Budget(**row["profile"].get("budget") or {})
+        self.stopwatch.add(row["seconds"])
+        self.record.recall(row["memory"])
+        self.steps |= row["memory"].get("ledgered", {}) | {e.digest: e.step for e in entries}
+        self.unrepeated = set(row["memory"].get("ledgered", {})) | {e.digest for e in entries}
+        self.asked |= {entry.digest for entry in entries if entry.expires_at is not None}
+        self.joined = True
+        self._save(ledger)
+        if self.ended:
+            ledger_runs.end(ledger, self.run_id, self.ended)
+
+    def _save(self, ledger: Database) -> None:
+        totals = ledger_runs.spend(ledger, self.run_id, self._unsaved, self.stopwatch.used())
+        self._unsaved.clear()
+        ended = totals.pop("ended")
+        self.ended = self.ended or ended
+        self.spent |= totals
+
+    def _if_reachable(self, work: Callable[[Database], Any]) -> Any:
+        if time.monotonic() < self._retry_at:
+            return None
+        try:
+            return work(self.ledger())
+        except LedgerError as error:
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            report("The run's progress was not saved", error)
+            return None

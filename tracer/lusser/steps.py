@@ -1,0 +1,94 @@
+"""What came of a call: for the application, and in words for the model."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from lusser.failures import FailureKind
+from lusser.redaction import Redactor
+from lusser.redaction.values import cut_text
+from lusser.schemas import Fault
+from lusser.values import to_text
+
+Status = Literal["ok", "failed", "waiting"]
+MOST_FAULTS = 50
+LONGEST_MESSAGE = 2000
+UNEXPECTED = "The tool failed unexpectedly. The details were recorded for an engineer."
+_REPLAYED = "This call was already made, and nothing was done again. Its result was: "
+_FALLBACK = "The tool failed, so this is a fallback result: "
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Step:
+    """One tool call. `observation` is what to send back to the model, whatever the status."""
+
+    run_id: str
+    step: int
+    tool: str
+    status: Status
+    value: Any = field(repr=False)
+    failure: FailureKind | None
+    observation: str = field(repr=False)
+    retryable: bool
+    confidence: float | None
+    low_confidence: bool
+    flags: list[str]
+    attempts: int
+    replayed: bool
+    fallback: bool
+    approval_id: str | None
+    call_id: str | None
+    latency_ms: float | None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How a guard or a tool ended a call."""
+
+    status: Status
+    value: Any = None
+    failure: FailureKind | None = None
+    message: str = ""  # for the model, once it is redacted
+    retryable: bool = False
+    faults: Sequence[Fault] = ()
+    error: BaseException | None = None  # for the engineer alone
+    replayed: bool = False
+    fallback: bool = False
+    stop: str | None = None  # why the whole run ends here
+
+    @property
+    def decision(self) -> str:
+        return self.stop or self.failure or ("replayed" if self.replayed else self.status)
+
+
+def failed(kind: FailureKind, message: str, **details: Any) -> Outcome:
+    return Outcome("failed", failure=kind, message=message, **details)
+
+
+def waiting(message: str) -> Outcome:
+    return Outcome("waiting", message=message)
+
+
+def observe(outcome: Outcome, redactor: Redactor) -> str:
+    """A result reaches the model as it is. Anything else is redacted and bounded."""
+    if outcome.status == "ok":
+        notes = (_REPLAYED if outcome.replayed else "") + (_FALLBACK if outcome.fallback else "")
+        return notes + to_text(outcome.value)
+    message = cut_text(redactor.text(outcome.message), LONGEST_MESSAGE)
+    if outcome.status == "waiting":
+        return json.dumps({"status": "waiting", "message": message}, ensure_ascii=False)
+    told = {"error": outcome.failure, "retryable": outcome.retryable, "message": message}
+    if outcome.faults:
+        told["faults"] = describe_faults(outcome.faults, redactor)  # type: ignore[assignment]
+    return json.dumps(told, ensure_ascii=False)
+
+
+def describe_faults(faults: Sequence[Fault], redactor: Redactor) -> list[str]:
+    shown = [cut_text(redactor.text(str(fault)), LONGEST_MESSAGE) for fault in faults[:MOST_FAULTS]]
+    more = len(faults) - len(shown)
+    return [*shown, f"and {more} more"] if more else shown

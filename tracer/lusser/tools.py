@@ -1,0 +1,201 @@
+"""A function that a model may ask for, and the rules that go with it."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+from lusser.failures import UsageError, checked_number
+from lusser.policy import names
+from lusser.schemas import Fault, Schema
+from lusser.signatures import Signature, context_parameter, is_async
+
+Arguments = dict[str, Any]
+Style = Literal["openai", "anthropic", "mcp"]
+A_DAY = 24 * 60 * 60.0
+
+
+class Options(TypedDict, total=False):
+    irreversible: bool
+    needs_approval: bool | Callable[[Arguments], Any] | None
+    safe_to_retry: bool
+    timeout: float | None
+    fallback: Any
+    polling: bool
+    idempotency_key: Callable[[Arguments], Any] | None
+    validate: Callable[[Arguments], Any] | None
+    sensitive: Iterable[str]
+    read_only: bool | None
+    max_attempts: int
+    confidence_threshold: float | None
+    approve_low_confidence: bool
+    approver_role: str | None
+    approval_timeout: float
+
+
+class Tool:
+    """Made by `@tool` or `Tool.from_schema`. Calling it directly calls the function, unguarded."""
+
+    def __init__(
+        self,
+        handler: Callable[..., Any],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        irreversible: bool = False,
+        needs_approval: bool | Callable[[Arguments], Any] | None = None,
+        safe_to_retry: bool = False,
+        timeout: float | None = None,
+        fallback: Any = None,
+        polling: bool = False,
+        idempotency_key: Callable[[Arguments], Any] | None = None,
+        validate: Callable[[Arguments], Any] | None = None,
+        sensitive: Iterable[str] = (),
+        read_only: bool | None = None,
+        max_attempts: int = 3,
+        confidence_threshold: float | None = None,
+        approve_low_confidence: bool = False,
+        approver_role: str | None = None,
+        approval_timeout: float = A_DAY,
+    ) -> None:
+        if not callable(handler):
+            raise UsageError(f"{handler!r:.60} is not a function, so it cannot be a tool.")
+        functools.update_wrapper(self, handler, updated=())
+        self.handler = handler
+        self.name: str = name or getattr(handler, "__name__", type(handler).__name__)
+        self.description = (inspect.getdoc(handler) or "") if description is None else description
+        self.irreversible = irreversible
+        self.needs_approval = irreversible if needs_approval is None else needs_approval
+        self.safe_to_retry = safe_to_retry
+        self.timeout = checked_number("timeout", timeout)
+        self.fallback = fallback
+        self.polling = polling
+        self.idempotency_key = idempotency_key
+        self.validate = validate
+        self.sensitive = names(sensitive)
+        self.max_attempts = int(checked_number("max_attempts", max_attempts) or 1)
+        self.confidence_threshold = checked_number(
+            "confidence_threshold", confidence_threshold, most=1
+        )
+        self.approve_low_confidence = approve_low_confidence
+        self.approver_role = approver_role
+        self.approval_timeout = checked_number("approval_timeout", approval_timeout) or 0.0
+        self._once = irreversible or idempotency_key is not None
+        self.read_only = False if read_only is None and self._once else read_only
+        self._may_wait = bool(self.needs_approval) or approve_low_confidence
+        self._is_async = is_async(handler)
+        self._context = context_parameter(handler)
+        self._given_schema: Mapping[str, Any] | None = None
+        self._check_options()
+
+    @classmethod
+    def from_schema(
+        cls,
+        name: str,
+        description: str,
+        schema: Mapping[str, Any],
+        handler: Callable[..., Any],
+        **options: Unpack[Options],
+    ) -> Tool:
+        """A tool whose arguments follow a JSON Schema. The handler takes them as keywords."""
+        made = cls(handler, name=name, description=description or "", **options)
+        made._given_schema = schema
+        made._prepare()
+        return made
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of the arguments."""
+        return copy.deepcopy(self._schema.json)
+
+    def definition(self, style: Style = "openai") -> dict[str, Any]:
+        """The tool as a model's API, or an MCP client, is told of it."""
+        named = {"name": self.name, "description": self.description}
+        if style == "openai":
+            return {"type": "function", "function": {**named, "parameters": self.schema}}
+        if style == "anthropic":
+            return {**named, "input_schema": self.schema}
+        if style == "mcp":
+            hints = {
+                "readOnlyHint": self.read_only,
+                "destructiveHint": self.irreversible or None,
+                "idempotentHint": self.safe_to_retry or None,
+            }
+            known = {hint: value for hint, value in hints.items() if value is not None}
+            return {**named, "inputSchema": self.schema, "annotations": known}
+        raise UsageError(f"There is no style {style!r}. Use 'openai', 'anthropic' or 'mcp'.")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.handler(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Tool:
+        """On a method, the tool of that one object."""
+        first = next(iter(inspect.signature(self.handler).parameters), None)
+        if instance is None or first != "self":
+            return self
+        bound = copy.copy(self)
+        bound.handler = self.handler.__get__(instance, owner)
+        vars(bound)["__wrapped__"] = bound.handler
+        return bound
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    @functools.cached_property
+    def _signature(self) -> Signature:
+        return Signature(self.name, self.handler, hidden=self._context)
+
+    @functools.cached_property
+    def _schema(self) -> Schema:
+        given = self._given_schema
+        return Schema(self.name, self._signature.schema if given is None else given)
+
+    @functools.cached_property
+    def _defaults(self) -> Arguments:
+        """Those that conversion does not fill in: a schema's handler supplies its own."""
+        return {} if self._given_schema is None else self._schema.defaults()
+
+    def _prepare(self) -> None:
+        """Build the schema. This waits for an executor, when the types named in it all exist."""
+        parts = self._schema.properties.items()
+        secret = [name for name, part in parts if part.get("format") == "password"]
+        self.sensitive = tuple(dict.fromkeys([*self.sensitive, *secret]))
+
+    def _convert(self, arguments: Arguments) -> Arguments | list[Fault]:
+        """JSON arguments as the handler's keyword arguments, or all that is wrong with them."""
+        if faults := self._schema.faults(arguments):
+            return faults
+        if self._given_schema is None:
+            return self._signature.convert(arguments)
+        return self._schema.convert(arguments)
+
+    def _check_options(self) -> None:
+        if inspect.isgeneratorfunction(self.handler) or inspect.isasyncgenfunction(self.handler):
+            problem = "is a generator, so its work would happen after the guards. Return a list"
+        elif self.timeout == 0 or self.approval_timeout == 0:
+            problem = "has a timeout of no time at all. Give a number of seconds above 0"
+        elif not (isinstance(self.needs_approval, bool) or callable(self.needs_approval)):
+            problem = "has a needs_approval that is not a bool or a function. Give one of those"
+        elif not all(
+            rule is None or callable(rule) for rule in [self.idempotency_key, self.validate]
+        ):
+            problem = "needs a function of the arguments as its idempotency_key or validate"
+        elif self.approver_role and not self._may_wait:
+            problem = "has an approver_role but never needs approval. Add needs_approval=True"
+        else:
+            return
+        raise UsageError(f"Tool {self.name!r} {problem}.")
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Unpack[Options]) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, **options: Unpack[Options]
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
+    """Make a function a tool. Its signature is the schema, and its docstring the description."""
+    return functools.partial(Tool, **options) if function is None else Tool(function, **options)

@@ -1,0 +1,195 @@
+"""`@lusser.trace`: records a function's calls as steps, and changes nothing else."""
+
+import copy
+import functools
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar, overload
+
+from lusser import executor, pipeline
+from lusser.calls import Call
+from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.policy import names
+from lusser.runs import Run, outcome_of
+from lusser.scope import Scope, current_scope
+from lusser.signatures import is_async
+from lusser.tools import Tool
+from lusser.trouble import report
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@overload
+def trace(function: F, /) -> F: ...
+@overload
+def trace(*, name: str | None = None, sensitive: Iterable[str] = ()) -> Callable[[F], F]: ...
+def trace(
+    function: Any = None, /, *, name: str | None = None, sensitive: Iterable[str] = ()
+) -> Any:
+    """Record each call as a step of the current run, or else as a run of its own.
+
+    The result and any exception are the function's own, and no guard applies.
+    """
+    sensitive = names(sensitive)
+    if function is None:
+        return functools.partial(trace, name=name, sensitive=sensitive)
+    if isinstance(function, staticmethod | classmethod):
+        return type(function)(trace(name=name, sensitive=sensitive)(function.__func__))
+    if isinstance(function, Tool):  # It must stay a tool, or its rules would be lost.
+        traced = copy.copy(function)
+        traced.sensitive = (*function.sensitive, *sensitive)
+        traced.handler = trace(name=function.name, sensitive=traced.sensitive)(function.handler)
+        return traced
+    name = name or getattr(function, "__name__", type(function).__name__)
+    return functools.wraps(function)(_Traced(function, name, sensitive).wrapper)
+
+
+class _Traced:
+    def __init__(self, function: Callable[..., Any], name: str, sensitive: tuple[str, ...]) -> None:
+        self.function, self.name, self.sensitive = function, name, sensitive
+        try:
+            self.signature: inspect.Signature | None = inspect.signature(function)
+        except ValueError:
+            self.signature = None
+        if inspect.isasyncgenfunction(function):
+            self.wrapper = _wrap_async_generator(self)
+        elif inspect.isgeneratorfunction(function):
+            self.wrapper = _wrap_generator(self)
+        else:
+            self.wrapper = _wrap_async(self) if is_async(function) else _wrap(self)
+
+    def name_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            named = (
+                self.signature.bind_partial(*args, **kwargs).arguments if self.signature else None
+            )
+        except TypeError:  # The function is about to say so itself.
+            named = None
+        if named is None or self.signature is None:
+            return [*args, kwargs]
+        for name, parameter in self.signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                named |= named.pop(name, {})
+        return {name: value for name, value in named.items() if name not in ("self", "cls")}
+
+
+class _Step:
+    """One traced call. Whatever goes wrong in here is reported, and the function goes on."""
+
+    def __init__(self, traced: _Traced, driver: Driver) -> None:
+        self._traced, self._driver = traced, driver
+        self._call: Call | None = None
+        self._own_run: Run | None = None
+
+    async def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        traced, scope = self._traced, current_scope()
+        if scope and getattr(scope.handler, "__func__", scope.handler) is traced.wrapper:
+            return  # The executor is calling it, and records the step itself.
+        try:
+            if scope and not scope.run._left:
+                run = scope.run
+            else:
+                run = self._own_run = executor.run(traced.name)
+                await run._open(self._driver)
+            call = Call(run, self._driver, traced.name, traced.name_arguments(args, kwargs))
+            call.sensitive, call.attempts = traced.sensitive, 1
+            await pipeline.begin_unguarded(call)
+            run._recorder.start_step(call)
+            if self._own_run:
+                run._recorder.redactor = call.redactor  # The run's span gets the exception too.
+            self._call = call
+        except Exception as error:
+            report(f"A call to {traced.name} was not recorded", error)
+
+    def inside(self) -> AbstractContextManager[object]:
+        if self._call is None or self._call.span is None:
+            return nullcontext()
+        return Scope(self._call.run, self._call.span, handler=self._traced.function)
+
+    async def end(self, result: Any, error: BaseException | None = None) -> None:
+        if isinstance(error, GeneratorExit):  # Its reader had seen enough.
+            error = None
+        try:
+            if self._call:
+                await pipeline.conclude(self._call, outcome_of(result, error))
+            if self._own_run:
+                await self._own_run._close(self._driver, error)
+        except Exception as trouble:
+            report(f"A call to {self._traced.name} was not recorded", trouble)
+
+
+def _wrap(traced: _Traced) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        step = _Step(traced, BLOCKING)
+        run_blocking(step.begin(args, kwargs))
+        try:
+            with step.inside():
+                result = traced.function(*args, **kwargs)
+        except BaseException as error:
+            run_blocking(step.end(None, error))
+            raise
+        run_blocking(step.end(result))
+        return result
+
+    return wrapper
+
+
+def _wrap_async(traced: _Traced) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        step = _Step(traced, AWAITING)
+        await step.begin(args, kwargs)
+        try:
+            with step.inside():
+                result = await traced.function(*args, **kwargs)
+        except BaseException as error:
+            await step.end(None, error)
+            raise
+        await step.end(result)
+        return result
+
+    return wrapper
+
+
+# A generator's step lasts until it is used up. Its span is not made current, because the
+# reader's code runs between its items.
+
+
+def _wrap_generator(traced: _Traced) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        step = _Step(traced, BLOCKING)
+        run_blocking(step.begin(args, kwargs))
+        try:
+            result = yield from traced.function(*args, **kwargs)
+        except BaseException as error:
+            run_blocking(step.end(None, error))
+            raise
+        run_blocking(step.end(result))
+        return result
+
+    return wrapper
+
+
+def _wrap_async_generator(traced: _Traced) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        step = _Step(traced, AWAITING)
+        await step.begin(args, kwargs)
+        try:  # `yield from`, which async generators lack
+            items = traced.function(*args, **kwargs)
+            advance = items.asend(None)
+            while True:
+                item = await advance
+                try:
+                    advance = items.asend((yield item))
+                except GeneratorExit:
+                    await items.aclose()
+                    raise
+                except BaseException as thrown:
+                    advance = items.athrow(thrown)
+        except StopAsyncIteration:
+            await step.end(None)
+        except BaseException as error:
+            await step.end(None, error)
+            raise
+
+    return wrapper
