@@ -1,0 +1,1 @@
+"""The answers behind `History`. DuckDB aggregates; Python sees only the small result."""

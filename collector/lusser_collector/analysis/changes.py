@@ -1,0 +1,104 @@
+"""What else is different between two sets of runs."""
+
+from collections import Counter
+from statistics import NormalDist
+from typing import Any
+
+from lusser_collector.analysis.causes import EXAMPLES, shape_sql
+from lusser_collector.analysis.completion import overall
+from lusser_collector.analysis.selection import FAILED, FINISHED, Row, Selection
+from lusser_collector.analysis.stats import surprise
+
+COLUMNS: dict[str, Any] = {
+    "kind": str,
+    "name": str,
+    "tool": str,
+    "base_share": float,
+    "candidate_share": float,
+    "beyond_chance": bool,
+    "example_runs": list[str],
+}
+_KINDS = ("tool", "error", "stop reason", "model", "version", "task")  # ties go to the earlier
+_SHOWN = 10
+_MOST_OF_A_KIND = 2000
+
+# Each trait is something that a run has or lacks, so that all are ranked on one scale.
+_TRAITS = f"""
+    with ended as not materialized (from runs where {FINISHED}),
+    failures as (
+        select run_id, tool, failure, error from steps semi join ended using (run_id)
+        where status = 'failed'
+    ),
+    traits as (
+        select distinct 'tool' as kind, tool as name, tool, run_id from failures
+        union all
+        select distinct 'error', concat(tool, ': ', coalesce({shape_sql("error")}, failure)),
+            tool, run_id
+        from failures
+        union all
+        select 'stop reason', coalesce({shape_sql("reason")}, outcome), null, run_id
+        from runs where {FAILED} and (reason is not null or outcome <> 'failed')
+        union all
+        select 'model', model, null, run_id from ended
+        union all
+        select 'version', version, null, run_id from ended
+        union all
+        select 'task', task, null, run_id from ended
+    )
+    select kind, name, tool, count(*) as runs, min(run_id, {EXAMPLES}) as example_runs
+    from traits where name is not null group by kind, name, tool
+    qualify row_number() over (partition by kind order by runs desc, name) <= {_MOST_OF_A_KIND}"""
+
+
+def changes(base: Selection, candidate: Selection) -> list[Row]:
+    """The traits whose share of runs moved, the least likely by chance first."""
+    sides = [
+        {(row["kind"], row["name"]): row for row in side.rows(_TRAITS)}
+        for side in (base, candidate)
+    ]
+    totals = [overall(side)["finished"] for side in (base, candidate)]
+    traits = sides[0] | sides[1]
+    tried = Counter(kind for kind, _ in traits)
+    rows = []
+    for key, trait in traits.items():
+        before, after = (_count(side, key) for side in sides)
+        shares = before / totals[0], after / totals[1]
+        if shares[0] == shares[1] or (key[0] == "version" and base.filter.version):
+            continue
+        score = surprise(before, totals[0], after, totals[1])
+        # Among many traits some move by luck, so the bar rises with their number.
+        clear = score > NormalDist().inv_cdf(1 - 0.025 / tried[key[0]])
+        if clear or key[0] != "task":
+            rows.append(
+                trait
+                | {"base_share": shares[0], "candidate_share": shares[1], "score": score}
+                | {"beyond_chance": clear}
+                | {"example_runs": sides[shares[1] > shares[0]].get(key, trait)["example_runs"]}
+            )
+    return _ranked(rows)[:_SHOWN]
+
+
+def _count(side: dict[tuple[str, str], Row], key: tuple[str, str]) -> int:
+    return side[key]["runs"] if key in side else 0
+
+
+def _ranked(rows: list[Row]) -> list[Row]:
+    tools = {row["tool"]: row for row in rows if row["kind"] == "tool"}
+    for row in rows:  # a tool stands above the errors that account for its change
+        tool = tools.get(row["tool"])
+        if tool and tool["beyond_chance"] and _rose(tool) == _rose(row):
+            tool["score"] = max(tool["score"], row["score"])
+    return sorted(
+        rows,
+        key=lambda row: (
+            not row["beyond_chance"],
+            -round(row["score"], 9),
+            _KINDS.index(row["kind"]),
+            not _rose(row),
+            row["name"],
+        ),
+    )
+
+
+def _rose(row: Row) -> bool:
+    return bool(row["candidate_share"] > row["base_share"])

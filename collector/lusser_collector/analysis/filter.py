@@ -1,0 +1,82 @@
+"""Which runs a question is about."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from lusser_collector.errors import BadInput
+
+_AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filter:
+    """Selects the runs that meet every condition given. With none, it selects all.
+
+    `since` (included) and `until` (excluded) bound a run's start. Each is a datetime, ISO 8601
+    text, a time of day (`02:10`, the latest one) or an age (`90m`, `24h`, `7d`); UTC unless it
+    names a zone. `where` maps the application's attributes, or `model`, to values.
+    `unreviewed` keeps the runs that no person has judged. `search` looks for text in a run's
+    ids, task, input, output and reason, and in its steps' arguments, results and errors.
+    """
+
+    agent: str | None = None
+    version: str | None = None
+    task: str | None = None
+    since: datetime | str | None = None
+    until: datetime | str | None = None
+    where: Mapping[str, Any] = field(default_factory=dict)
+    conversation: str | None = None
+    outcome: str | None = None
+    flag: str | None = None
+    tool: str | None = None
+    failure: str | None = None
+    flagged: bool = False
+    unreviewed: bool = False
+    search: str | None = None
+
+    def __post_init__(self) -> None:
+        # Fixed now, so that every query of an answer means the same moment by "24h".
+        since, until = read_time(self.since), read_time(self.until)
+        if since and until and since >= until:
+            raise BadInput(f"since ({since}) is not before until ({until}). Swap or widen them.")
+        object.__setattr__(self, "since", since)
+        object.__setattr__(self, "until", until)
+        object.__setattr__(self, "where", dict(self.where))
+
+    def __repr__(self) -> str:
+        return f"Filter({', '.join(f'{name}={value!r}' for name, value in given(self).items())})"
+
+
+def given(filter: Filter) -> dict[str, Any]:
+    """The conditions that are set."""
+    values = {each.name: getattr(filter, each.name) for each in fields(filter)}
+    return {name: value for name, value in values.items() if value not in (None, {}, False)}
+
+
+def read_time(value: date | str | None) -> datetime | None:
+    if value is None:
+        return None
+    if not isinstance(value, datetime):
+        value = _parse_time(str(value).strip())
+    return value if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def _parse_time(text: str) -> datetime:
+    now = datetime.now(UTC)
+    with suppress(ValueError, OverflowError):
+        if age := _AGO.fullmatch(text):
+            return now - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        if re.match(r"\d\d?:", text):
+            clock = time.fromisoformat(text if text[2] == ":" else f"0{text}")
+            zone = clock.tzinfo or UTC
+            today = datetime.combine(now.astimezone(zone).date(), clock, zone)
+            return today if today <= now else today - timedelta(days=1)
+        return datetime.fromisoformat(text.removesuffix(" UTC"))  # as tables print it
+    raise BadInput(
+        f"{text!r} is not a time. Write it like 2026-01-31, 2026-01-31T09:30+01:00, 02:10 or 24h."
+    )

@@ -1,0 +1,141 @@
+"""Lists of runs, and one run."""
+
+import json
+
+import pyarrow as pa
+
+from lusser_collector.analysis.selection import UNREVIEWED, Row, Selection
+from lusser_collector.analysis.tables import make_table
+from lusser_collector.analysis.words import counted
+from lusser_collector.errors import BadInput
+
+_ORDER = f"(flagged and {UNREVIEWED}) desc, started_at desc nulls last, run_id"
+_LISTED = """run_id, agent, version, task, conversation, started_at, duration_ms, outcome,
+    left(reason, 200) as reason, verified, verdict_source, false_success, flagged, flags,
+    total_steps, flagged_steps, failed_steps, low_confidence_steps, total_latency_ms,
+    input_tokens, output_tokens, cost_usd, left(input, 200) as input"""
+
+
+def page(selection: Selection, limit: int, offset: int) -> pa.Table:
+    # Sorting only ids keeps the wide columns of every other run on the disk.
+    ids = selection.table(
+        f"select run_id from runs order by {_ORDER} limit $limit offset $offset",
+        limit=limit,
+        offset=offset,
+    )
+    return _with_why(
+        Selection(selection.connection).table(
+            f"""
+            select {_LISTED} from runs where run_id in (select unnest($ids::varchar[]))
+            order by {_ORDER}""",
+            ids=ids["run_id"].to_pylist(),
+        )
+    )
+
+
+def count(selection: Selection) -> int:
+    return int(selection.row("select count(*) as runs from runs")["runs"])
+
+
+def find(everything: Selection, name: str) -> str:
+    """The id of the run with this id, or else this start of an id, or else this trace."""
+    searches = (
+        "run_id = $name",
+        "starts_with(run_id, $name)",
+        "len(list_filter(trace_ids, lambda id: starts_with(id, lower($name)))) > 0",
+    )
+    for condition in searches if name else ():
+        sql = f"select run_id from runs where {condition} order by run_id limit 4"
+        ids: list[str] = everything.table(sql, name=name)["run_id"].to_pylist()
+        if len(ids) == 1:
+            return ids[0]
+        if ids:
+            raise BadInput(f"{name!r} fits several runs, such as {', '.join(ids)}. Name one.")
+    raise BadInput(f"No run or trace has an id that starts with {name!r}. See `lusser runs`.")
+
+
+def one(everything: Selection, run_id: str) -> pa.Table:
+    return _with_why(everything.table("from runs where run_id = $run", run=run_id))
+
+
+def steps(everything: Selection, run_id: str) -> pa.Table:
+    return everything.table("from steps where run_id = $run order by step", run=run_id)
+
+
+def verdicts(everything: Selection, run_id: str) -> pa.Table:
+    return everything.table(
+        "from verdicts where run_id = $run order by source = 'person' desc, judged_at desc",
+        run=run_id,
+    )
+
+
+def good_run(everything: Selection, run_id: str) -> pa.Table:
+    others = everything.rows(
+        """
+        select other.run_id, other.version, other.verified, other.total_steps
+        from runs as other join runs as this using (task)
+        where this.run_id = $run and other.run_id <> $run and other.outcome = 'completed'
+        order by other.verified desc, other.agent is not distinct from this.agent desc,
+            other.version is not distinct from this.version desc, other.flagged,
+            other.total_steps, other.run_id
+        limit 1""",
+        run=run_id,
+    )
+    rows = [other | _parting(everything, run_id, other["run_id"]) for other in others]
+    return make_table(
+        rows,
+        run_id=str,
+        version=str,
+        verified=bool,
+        total_steps=int,
+        parts_at=int,
+        difference=str,
+    )
+
+
+def _parting(everything: Selection, run_id: str, good_id: str) -> Row:
+    ours, theirs = (steps(everything, each).to_pylist() for each in (run_id, good_id))
+    for step, good in zip(ours, theirs, strict=False):
+        if difference := _difference(step, good):
+            return {"parts_at": step["step"], "difference": difference}
+    shared = min(len(ours), len(theirs))
+    if len(ours) < len(theirs):
+        difference = f"This run ended; the good run went on to call {theirs[shared]['tool']}."
+    elif len(ours) > len(theirs):
+        difference = f"The good run ended; this run went on to call {ours[shared]['tool']}."
+    else:
+        return {"difference": "Both runs made the same calls, so look at what was said."}
+    return {"parts_at": shared + 1, "difference": difference}
+
+
+def _difference(step: Row, good: Row) -> str | None:
+    if step["tool"] != good["tool"]:
+        return f"This run called {step['tool']}; the good run called {good['tool']}."
+    if json.loads(step["arguments"] or "null") != json.loads(good["arguments"] or "null"):
+        return f"Both called {step['tool']}, with different arguments."
+    if step["status"] != good["status"]:
+        return f"The same call to {step['tool']}: {step['status']} here, {good['status']} there."
+    return None
+
+
+def _with_why(runs: pa.Table) -> pa.Table:
+    return runs.append_column("why", pa.array(map(_why, runs.to_pylist()), pa.string()))
+
+
+def _why(run: Row) -> str | None:
+    """What is wrong with a run, in words; None when nothing is."""
+    flags = run["flags"] or ()
+    ending = None if run["outcome"] in ("completed", "running") else run["outcome"]
+    if run["false_success"]:
+        ending = "looked fine but was judged failed"
+    if ending and run["reason"]:
+        ending += f" ({' '.join(run['reason'].split())[:200]})"
+    parts = [
+        ending,
+        "loop" in flags and "repeated a call without progress",
+        "wrong_tool" in flags and "called a wrong tool",
+        run["failed_steps"] and f"{counted(run['failed_steps'], 'step')} failed",
+        run["low_confidence_steps"]
+        and f"low confidence on {counted(run['low_confidence_steps'], 'step')}",
+    ]
+    return "; ".join(part for part in parts if part) or None

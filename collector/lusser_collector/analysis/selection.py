@@ -1,0 +1,110 @@
+"""Queries over the runs that a filter selects."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from lusser_collector.access import Connection
+from lusser_collector.analysis.filter import Filter, given
+
+Row = dict[str, Any]
+
+# A run that is still going, or whose caller left, says nothing about the agent either way.
+FINISHED = "outcome not in ('waiting', 'running', 'cancelled')"
+FAILED = f"outcome <> 'completed' and {FINISHED}"
+JUDGED = f"verified and {FINISHED}"
+UNREVIEWED = "verdict_source is distinct from 'person'"
+
+FLAGS = ("low_confidence", "failed_step", "loop", "wrong_tool")
+LABELS = ("agent", "version", "task", "model", "conversation", "principal")
+
+_SEARCH = """(
+    contains(lower(concat_ws(' ', run_id, task, conversation, input, output, reason)), $search)
+    or len(list_filter(trace_ids, lambda id: starts_with(id, $search))) > 0
+    or run_id in (
+        select run_id from steps
+        where contains(lower(concat_ws(' ', tool, arguments, result_preview, error)), $search)
+    )
+)"""
+_CONDITIONS = {
+    **{name: f"{name} = ${name}" for name in ("agent", "version", "task", "conversation")},
+    "outcome": "outcome = $outcome",
+    "since": "started_at >= $since",
+    "until": "started_at < $until",
+    "flag": "list_contains(flags, $flag)",
+    "flagged": "flagged",
+    "unreviewed": UNREVIEWED,
+    "search": _SEARCH,
+}
+
+
+class Selection:
+    """Runs SQL in which `runs`, `steps` and `model_calls` hold only the selected runs' rows."""
+
+    def __init__(self, connection: Connection, filter: Filter | None = None) -> None:
+        self.connection = connection
+        self.filter = filter or Filter()
+        self._params = given(self.filter)
+        if self.filter.search:
+            self._params["search"] = self.filter.search.strip().lower()
+        self._condition = " and ".join(self._conditions())
+        self._answers: dict[str, pa.Table] = {}
+
+    def table(self, sql: str, **params: Any) -> pa.Table:
+        sql = self._narrowed(sql.strip())
+        values = self._params | params
+        used = {name: values[name] for name in re.findall(r"\$([a-z]\w*)", sql)}
+        key = repr((sql, used))  # the parts of a report ask some of the same questions
+        if key not in self._answers:
+            self._answers[key] = _with_plain_sums(self.connection.query(sql, used or None))
+        return self._answers[key]
+
+    def rows(self, sql: str, **params: Any) -> list[Row]:
+        rows: list[Row] = self.table(sql, **params).to_pylist()
+        return rows
+
+    def row(self, sql: str, **params: Any) -> Row:
+        return self.rows(sql, **params)[0]
+
+    def label(self, name: str) -> str:
+        """The SQL for one of a run's labels: a column, or else an attribute."""
+        if name in LABELS:
+            return name
+        key = name.removeprefix("attributes.")
+        return f"(attributes ->> {self._bind('/' + key.replace('~', '~0').replace('/', '~1'))})"
+
+    def _bind(self, value: Any) -> str:
+        name = f"value_{len(self._params)}"
+        self._params[name] = value
+        return f"${name}"
+
+    def _conditions(self) -> Iterator[str]:
+        names = given(self.filter)
+        yield from (sql for name, sql in _CONDITIONS.items() if name in names)
+        # Together, a tool and a failure mean that this tool failed in this way.
+        if of_step := [f"{name} = ${name}" for name in ("tool", "failure") if name in names]:
+            yield f"run_id in (select run_id from steps where {' and '.join(of_step)})"
+        for name, value in self.filter.where.items():
+            text = value if isinstance(value, str) else json.dumps(value, default=str)
+            yield f"{self.label(name)} = {self._bind(text)}"
+
+    def _narrowed(self, sql: str) -> str:
+        if not self._condition:
+            return sql
+        narrow = f"""
+            with runs as not materialized (from runs where {self._condition}),
+            steps as not materialized (from steps semi join runs using (run_id)),
+            model_calls as not materialized (from model_calls semi join runs using (run_id))"""
+        return f"{narrow},{sql[4:]}" if sql.startswith("with") else f"{narrow}\n{sql}"
+
+
+def _with_plain_sums(table: pa.Table) -> pa.Table:
+    """DuckDB sums integers into 128 bits, which Arrow hands over as decimals."""
+    fields = [
+        each.with_type(pa.int64()) if pa.types.is_decimal(each.type) else each
+        for each in table.schema
+    ]
+    return table if fields == list(table.schema) else table.cast(pa.schema(fields))

@@ -1,0 +1,391 @@
+"""The one way to read what the collector has stored."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Literal
+
+import pyarrow as pa
+
+from lusser_collector.access import Connection, connect
+from lusser_collector.analysis import (
+    baselines,
+    catalogue,
+    causes,
+    comparison,
+    completion,
+    compounding,
+    drops,
+    gates,
+    report,
+    runs,
+    signals,
+    values,
+)
+from lusser_collector.analysis.filter import Filter
+from lusser_collector.analysis.selection import Selection
+from lusser_collector.records import Verdict
+from lusser_collector.wire import Params
+
+By = str | Sequence[str]
+File = str | os.PathLike[str]
+Source = Literal["person", "program"]
+
+
+class History:
+    """Answers questions about runs, whether or not a collector is running.
+
+    It reads the collector at `url`, or the folder `home`; with neither, `LUSSER_URL` or
+    `LUSSER_HOME`. It holds nothing open between calls, and threads can share it.
+
+    An answer is an Arrow table, about the runs that its `filter` selects. Shares are from 0 to
+    1, `low` and `high` bound a 95% interval, and what is not known is null. A ranked answer has
+    its first `limit` rows. `by` names one or more of agent, version, task, model, conversation,
+    principal, hour, day, any run attribute, and time, whose buckets fit the data (their width
+    is in `bucket_seconds`). A bucket without runs has no row.
+    """
+
+    def __init__(
+        self,
+        home: File | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+    ) -> None:
+        self._home, self._url, self._token = home, url, token
+
+    # SQL
+
+    def sql(self, query: str, params: Params = None, *, max_rows: int | None = None) -> pa.Table:
+        """Run one read-only statement. A result past the row limit is an error, never cut."""
+        with self._connect() as connection:
+            if max_rows is None:
+                return connection.query(query, params)
+            return connection.query(query, params, max_rows=max_rows)
+
+    def schema(self) -> pa.Table:
+        """table, table_comment, column, type, comment."""
+        with self._select() as everything:
+            return catalogue.schema(everything)
+
+    def examples(self) -> pa.Table:
+        """title, sql: ten queries to start from."""
+        return catalogue.examples()
+
+    # Finding runs
+
+    def runs(self, filter: Filter | None = None, *, limit: int = 50, offset: int = 0) -> pa.Table:
+        """A page of runs: those flagged and unreviewed first, then the newest.
+
+        It has the narrow columns of `runs`, the start of `input` and `reason`, and `why`: what
+        is wrong with the run, in words.
+        """
+        with self._select(filter) as selection:
+            return runs.page(selection, limit, offset)
+
+    def count(self, filter: Filter | None = None) -> int:
+        """How many runs the filter selects."""
+        with self._select(filter) as selection:
+            return runs.count(selection)
+
+    def values(self, name: str, filter: Filter | None = None, *, limit: int = 1000) -> pa.Table:
+        """value, count: what a field of `Filter`, or an attribute, can be set to; commonest first.
+
+        The name `attribute` lists the attributes themselves.
+        """
+        with self._select(filter) as selection:
+            return values.values(selection, name, limit)
+
+    def why_empty(self, filter: Filter | None = None) -> str | None:
+        """Why the filter selects nothing, and which values exist; None if it selects a run."""
+        with self._select(filter) as selection:
+            return values.why_empty(selection)
+
+    # One run, named by its id, a unique start of it, or a trace's id
+
+    def run(self, run_id: str) -> pa.Table:
+        """Its row of `runs`, and `why`."""
+        with self._select() as everything:
+            return runs.one(everything, runs.find(everything, run_id))
+
+    def steps(self, run_id: str) -> pa.Table:
+        """Its rows of `steps`, in order."""
+        with self._select() as everything:
+            return runs.steps(everything, runs.find(everything, run_id))
+
+    def timeline(self, run_id: str) -> pa.Table:
+        """Its steps, model calls, sub-agents and conversation, in order.
+
+        kind, depth, name, role, text, step, span_id, started_at, duration_ms, input_tokens,
+        output_tokens, cost_usd, error.
+        """
+        from lusser_collector.timeline import read_timeline  # it loads every dialect
+
+        with self._select() as everything:
+            return read_timeline(everything.connection, runs.find(everything, run_id))
+
+    def spans(self, run_id: str) -> pa.Table:
+        """Its spans, bounded in size."""
+        from lusser_collector.timeline import read_spans
+
+        with self._select() as everything:
+            return read_spans(everything.connection, runs.find(everything, run_id))
+
+    def verdicts(self, run_id: str) -> pa.Table:
+        """Its rows of `verdicts`, the one that stands first."""
+        with self._select() as everything:
+            return runs.verdicts(everything, runs.find(everything, run_id))
+
+    def good_run(self, run_id: str) -> pa.Table:
+        """A completed run of the same task, if there is one, and where the two part.
+
+        run_id, version, verified, total_steps, parts_at (a step), difference (in words).
+        """
+        with self._select() as everything:
+            return runs.good_run(everything, runs.find(everything, run_id))
+
+    def judge(
+        self,
+        run_id: str,
+        success: bool,
+        *,
+        source: Source = "program",
+        judged_by: str | None = None,
+        note: str | None = None,
+    ) -> None:
+        """Give a verdict. `run_id` is a whole run or trace id; the run itself may arrive later."""
+        verdict = Verdict(run_id, success, source, judged_by, note=note)
+        with self._connect() as connection:
+            connection.judge([verdict])
+
+    def import_verdicts(
+        self, path: File, *, source: Source = "program", judged_by: str | None = None
+    ) -> int:
+        """Store all the verdicts of a CSV file, or none, and return how many.
+
+        Its columns are run_id and success, and optionally source, judged_by, judged_at and note.
+        """
+        from lusser_collector.analysis.verdicts import import_verdicts  # it loads the importers
+
+        with self._select() as everything:
+            return import_verdicts(everything, Path(path), source, judged_by)
+
+    # How often it works
+
+    def report(
+        self,
+        filter: Filter | None = None,
+        *,
+        by: By = ("agent", "version"),
+        target: float = 0.9,
+        steps: int = 12,
+        review_load: float = 0.1,
+    ) -> dict[str, pa.Table]:
+        """The answers from `completion` to `confidence`, by name; ten rows of each ranked one.
+
+        `groups` is the completion of each group of `by`.
+        """
+        with self._select(filter) as selection:
+            return report.report(selection, by, target, steps, review_load)
+
+    def completion(self, filter: Filter | None = None, *, by: By = ()) -> pa.Table:
+        """One row, or one for each group.
+
+        runs, finished, completed, completion_rate, low, high, verified, verified_share,
+        false_successes, false_success_rate, flagged, flagged_share, tasks, effective_runs,
+        cost_usd, cost_per_completed_usd.
+        """
+        with self._select(filter) as selection:
+            return completion.completion(selection, by)
+
+    def consistency(self, filter: Filter | None = None) -> pa.Table:
+        """k, pass_hat_k, tasks, always, sometimes, never: of tasks with k verified runs or more."""
+        with self._select(filter) as selection:
+            return completion.consistency(selection)
+
+    def tasks(self, filter: Filter | None = None, *, limit: int = 1000) -> pa.Table:
+        """task, trials, successes, completion_rate, succeeds: on verified runs, worst first."""
+        with self._select(filter) as selection:
+            return completion.tasks(selection, limit)
+
+    def compounding(
+        self, filter: Filter | None = None, *, target: float = 0.9, steps: int = 12
+    ) -> pa.Table:
+        """One row: what Lusser's law predicts, and what `target` over `steps` would take.
+
+        step_success, tool_selection_accuracy, mean_steps, predicted, completion_rate, target,
+        step_success_needed, target_steps.
+        """
+        with self._select(filter) as selection:
+            return compounding.compounding(selection, target, steps)
+
+    def lengths(self, filter: Filter | None = None) -> pa.Table:
+        """steps, finished, completed, completion_rate, low, high, verified_share, predicted."""
+        with self._select(filter) as selection:
+            return compounding.lengths(selection)
+
+    # Why it fails
+
+    def calls(self, filter: Filter | None = None) -> pa.Table:
+        """result, calls, share, failed: every tool call, under one of six results."""
+        with self._select(filter) as selection:
+            return causes.calls(selection)
+
+    def repairs(self, filter: Filter | None = None, *, by: By = ()) -> pa.Table:
+        """first_tries, first_try_success, repair_calls, repaired, success_after_repair."""
+        with self._select(filter) as selection:
+            return causes.repairs(selection, by)
+
+    def tools(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+        """Each tool, those that fail most first.
+
+        tool, calls, failed, failure_rate, p50_ms, p95_ms, p99_ms, wrong_argument (the one most
+        often invalid), wrong_argument_calls.
+        """
+        with self._select(filter) as selection:
+            return causes.tools(selection, limit)
+
+    def errors(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+        """tool, failure, shape, calls, example, example_runs: the commonest first."""
+        with self._select(filter) as selection:
+            return causes.errors(selection, limit)
+
+    def models(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+        """Each model's requests.
+
+        model, calls, failed, cut_off, commonest_error, mean_latency_ms, input_tokens,
+        output_tokens, cost_usd, unpriced_calls.
+        """
+        with self._select(filter) as selection:
+            return causes.models(selection, limit)
+
+    def first_failures(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+        """Failed runs by their first failed step; `tool` is null for those that have none.
+
+        tool, failure, runs, share, median_step, example_runs.
+        """
+        with self._select(filter) as selection:
+            return causes.first_failures(selection, limit)
+
+    def waste(self, filter: Filter | None = None) -> pa.Table:
+        """What failed and looping runs used, beside what all finished runs did.
+
+        kind, runs, calls, input_tokens, output_tokens, cost_usd, unpriced_runs.
+        """
+        with self._select(filter) as selection:
+            return causes.waste(selection)
+
+    def paths(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+        """Where runs left their expected tools. A null `tool` is the finding's total.
+
+        finding (never called, extra call, should have done nothing), tool, runs, failed_runs,
+        calls, example_runs.
+        """
+        with self._select(filter) as selection:
+            return causes.paths(selection, limit)
+
+    # Whether to believe the flags
+
+    def flags(self, filter: Filter | None = None) -> pa.Table:
+        """Each flag, and `any`, as a sign of failure on verified runs.
+
+        flag, runs, failed, precision, low, high, recall, base_rate, reading (in words).
+        """
+        with self._select(filter) as selection:
+            return signals.flags(selection)
+
+    def calibration(self, filter: Filter | None = None) -> pa.Table:
+        """confidence_from, confidence_to, steps, mean_confidence, right_share, low, high."""
+        with self._select(filter) as selection:
+            return signals.calibration(selection)
+
+    def confidence(self, filter: Filter | None = None, *, review_load: float = 0.1) -> pa.Table:
+        """How well confidence predicts failed runs, wrong calls, and each source's wrong calls.
+
+        predicts, source, cases, failures, auroc, too_few, and the columns of `thresholds` for
+        the one that catches most while flagging no more than `review_load` of the cases.
+        """
+        with self._select(filter) as selection:
+            return signals.confidence(selection, review_load)
+
+    def thresholds(self, filter: Filter | None = None) -> pa.Table:
+        """What each threshold, in hundredths, would flag among verified runs.
+
+        threshold, flagged, review_load, caught, precision, recall.
+        """
+        with self._select(filter) as selection:
+            return signals.thresholds(selection)
+
+    # What changed
+
+    def compare(self, base: Filter, candidate: Filter) -> pa.Table:
+        """One row. It is an error if a side has no finished run.
+
+        result (better, worse, cannot tell), difference, low, high, paired_tasks, tasks_won,
+        tasks_lost, more_runs_needed, smallest_visible_drop, cost_change, latency_change. After
+        `base_` and `candidate_`: finished, completed, completion_rate, low, high,
+        verified_share, cost_per_run_usd, cost_per_completed_usd, p50_ms, p95_ms. Three lists:
+        warnings; changed_tasks (task, change, and each side's completed and finished); and
+        changes, ranked (kind, name, tool, base_share, candidate_share, beyond_chance,
+        example_runs).
+        """
+        with self._connect() as connection:
+            return comparison.compare(Selection(connection, base), Selection(connection, candidate))
+
+    def drop(self, filter: Filter | None = None) -> pa.Table:
+        """The stretch in which completion fell beyond chance: one row, or none.
+
+        since, until (null if it lasts), rate_before, rate_during, runs_before, runs_during,
+        changes (as in `compare`).
+        """
+        with self._select(filter) as selection:
+            return drops.drop(selection)
+
+    # Gates
+
+    def check(
+        self,
+        filter: Filter | None = None,
+        *,
+        min_runs: int = 1,
+        min_completion: float | None = None,
+        min_verified: float | None = None,
+        max_flagged: float | None = None,
+        max_cost_usd: float | None = None,
+        max_latency_ms: float | None = None,
+        baseline: File | None = None,
+        strict: bool = False,
+        allow_unfinished: bool = False,
+    ) -> pa.Table:
+        """gate, passed, observed, limit, detail: a row for each gate that applies.
+
+        The cost is a run's mean, and the latency a run's 95th percentile. `strict` fails what
+        the runs cannot settle: a "cannot tell", or an interval that reaches below the floor.
+        """
+        asked = gates.Gates(
+            min_runs=min_runs,
+            min_completion=min_completion,
+            min_verified=min_verified,
+            max_flagged=max_flagged,
+            max_cost_usd=max_cost_usd,
+            max_latency_ms=max_latency_ms,
+            baseline=None if baseline is None else Path(baseline),
+            strict=strict,
+            allow_unfinished=allow_unfinished,
+        )
+        with self._select(filter) as selection:
+            return gates.check(selection, asked)
+
+    def save_baseline(self, path: File, filter: Filter | None = None) -> None:
+        """Write each task's counts as JSON, for `check` to hold later runs to."""
+        with self._select(filter) as selection:
+            baselines.save_baseline(selection, Path(path))
+
+    def _connect(self) -> AbstractContextManager[Connection]:
+        return connect(self._home, url=self._url, token=self._token)
+
+    @contextmanager
+    def _select(self, filter: Filter | None = None) -> Iterator[Selection]:
+        with self._connect() as connection:
+            yield Selection(connection, filter)
