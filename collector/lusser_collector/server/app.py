@@ -82,7 +82,7 @@ async def _sql(call: Call) -> Response:
         query = Fields(protocol.decode_query(body), "The query", "sql", "params", "max_rows")
         sql, params = query.need("sql", str), query.get("params", list | dict)
         max_rows = query.get("max_rows", int)
-        with suppress(Unavailable):  # a full disk does not stop reading
+        with suppress(Unavailable, OSError):  # a full disk does not stop reading
             store.drain_spool()  # a run that has just ended is in the answer, as with no collector
         table = store.query(sql, params, **({} if max_rows is None else {"max_rows": max_rows}))
         if protocol.ARROW not in call.request.headers.get("accept", ""):

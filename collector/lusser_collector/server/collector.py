@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from lusser.errors import LusserError
 from lusser_collector.address import Address
+from lusser_collector.errors import Unavailable
 from lusser_collector.receive.evaluations import pass_marks
 from lusser_collector.receive.intake import Counters, Intake
 from lusser_collector.receive.limits import MIB, Budget, Charge, Overloaded, decompress
@@ -27,18 +28,28 @@ class Lane:
     def __init__(self, name: str, *, threads: int, queue: int) -> None:
         self._pool = ThreadPoolExecutor(threads, f"lusser-{name}")
         self._room = threads + queue
+        self._waiting: set[asyncio.Future[Any]] = set()
 
     async def run(self, work: Callable[..., _T], *arguments: Any) -> _T:
-        if not self._room:
+        if len(self._waiting) >= self._room:
             raise Overloaded
-        self._room -= 1
+        result = asyncio.wrap_future(self._pool.submit(work, *arguments))
+        self._waiting.add(result)
         try:
-            return await asyncio.wrap_future(self._pool.submit(work, *arguments))
+            await asyncio.wait([result])
         finally:
-            self._room += 1
+            self._waiting.discard(result)
+        if result.cancelled():
+            raise Unavailable("The collector is stopping. Try again.")
+        return result.result()
+
+    def abandon(self) -> None:
+        """Answer those who wait, without waiting for their work."""
+        for result in self._waiting:
+            result.cancel()
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)  # closing the store ends the rest
 
 
 class Collector:

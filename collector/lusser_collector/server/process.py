@@ -97,9 +97,9 @@ async def _run(
         collector = Collector(settings, home, store, address)
         stack.callback(collector.close)
         app = make_app(collector)
-        await stack.enter_async_context(_http(app, http, settings.tls_cert, settings.tls_key))
+        await stack.enter_async_context(_http(app, http, stop, settings.tls_cert, settings.tls_key))
         if local:
-            await stack.enter_async_context(_http(app, local, None, None))
+            await stack.enter_async_context(_http(app, local, stop))
         write_address(home, address)
         stack.callback(remove_address, home)
         collector.every(_SPOOL_SECONDS, store.drain_spool)
@@ -113,6 +113,7 @@ async def _run(
         on_ready(serving)
         while not stop.is_set():
             await asyncio.sleep(0.1)
+        collector.readers.abandon()  # writes in flight are finished, but a query may take long
 
 
 def _check(settings: Settings, home: Path) -> None:
@@ -152,6 +153,13 @@ def _take_store(home: Path) -> Store:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, stop: threading.Event) -> None:
+        super().__init__(config)
+        self._stop = stop
+
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._stop.is_set()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # they are `serve`'s, which has more than one server to stop
@@ -159,7 +167,11 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def _http(
-    app: Starlette, listener: socket.socket, cert: Path | None, key: Path | None
+    app: Starlette,
+    listener: socket.socket,
+    stop: threading.Event,
+    cert: Path | None = None,
+    key: Path | None = None,
 ) -> AsyncIterator[None]:
     config = uvicorn.Config(
         app,
@@ -176,7 +188,7 @@ async def _http(
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     config.load()
-    server = _Server(config)
+    server = _Server(config, stop)
     running = asyncio.create_task(server.serve([listener]))
     try:
         yield
@@ -232,12 +244,14 @@ def _each_warning_once() -> Iterator[None]:
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("lusser: %(message)s"))
     handler.addFilter(is_news)
-    logger = logging.getLogger("lusser_collector")
-    logger.addHandler(handler)
+    loggers = [logging.getLogger(name) for name in ("lusser", "lusser_collector")]
+    for logger in loggers:
+        logger.addHandler(handler)
     try:
         yield
     finally:
-        logger.removeHandler(handler)
+        for logger in loggers:
+            logger.removeHandler(handler)
 
 
 def _allow_many_connections() -> None:

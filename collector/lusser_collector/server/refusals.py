@@ -42,8 +42,6 @@ def refuse(error: Exception, counters: Counters) -> Refusal:
     counters.add(**{counter: 1})
     if isinstance(error, LusserError):
         message = str(error).encode(errors="replace").decode()[:2000]
-        if counter == "requests_failed":
-            _log.warning("%s", message)
     else:
         message = f"The collector failed ({type(error).__name__}). See its log."
         _log.error("A request failed (%s).", type(error).__name__, exc_info=error)

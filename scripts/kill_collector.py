@@ -1,0 +1,184 @@
+"""Kill a loaded collector again and again, and check that it lost and doubled nothing.
+
+    python scripts/kill_collector.py --kills 100
+
+Agents send over HTTP and gRPC, and send a request again until it is acknowledged, as exporters
+do. An acknowledged request is never sent again, so a lost one stays lost. Every fifth kill is
+followed by another during start-up, while the database is being recovered.
+"""
+
+import argparse
+import itertools
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import grpc
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from lusser import conventions
+from lusser_collector.access import connect
+from lusser_collector.client import Client
+from lusser_collector.errors import Unavailable
+
+AGENTS = 6
+EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+CHECK = """
+    with
+        kept as (
+            select trace_id, count(*) as copies, count(distinct span_id) as spans
+            from spans group by trace_id
+        ),
+        derived as (select trace_id, count(*) as steps from steps group by trace_id)
+    select trace_id, copies, spans, steps, total_steps
+    from kept left join derived using (trace_id) left join runs using (trace_id)
+"""
+
+
+class Agent:
+    """Sends runs in two halves, so that kills also fall between the parts of a run."""
+
+    def __init__(self, seed: int) -> None:
+        self.acknowledged: Counter[str] = Counter()  # spans, by trace
+        self.interrupted = 0
+        self.over_grpc = seed % 2 == 1
+        self._requests = requests(random.Random(seed))
+        self._pending = next(self._requests)
+
+    def send_until_it_fails(self, send: Callable[[bytes], object], alive: threading.Event) -> None:
+        try:
+            while True:
+                self.send_one(send)
+                alive.set()
+        except (Unavailable, grpc.RpcError):
+            self.interrupted += 1
+
+    def send_one(self, send: Callable[[bytes], object]) -> None:
+        trace_id, spans, payload = self._pending
+        send(payload)
+        self.acknowledged[trace_id] += spans
+        self._pending = next(self._requests)
+
+
+def requests(chance: random.Random) -> Iterator[tuple[str, int, bytes]]:
+    def span(number: int, attributes: dict[str, str]) -> dict[str, object]:
+        return {
+            "trace_id": trace_id,
+            "span_id": number.to_bytes(8),
+            "parent_span_id": (1).to_bytes(8) if number > 1 else b"",
+            "name": attributes[conventions.OPERATION],
+            "start_time_unix_nano": time.time_ns(),
+            "end_time_unix_nano": time.time_ns(),
+            "attributes": [
+                {"key": key, "value": {"string_value": value}} for key, value in attributes.items()
+            ],
+        }
+
+    call = {conventions.OPERATION: conventions.EXECUTE_TOOL, conventions.TOOL: "search"}
+    while True:
+        trace_id = chance.randbytes(16)
+        spans = [
+            span(number, call | {conventions.RESULT: chance.randbytes(100).hex()})
+            for number in range(2, chance.randint(4, 200))
+        ]
+        spans.append(span(1, {conventions.OPERATION: conventions.INVOKE_AGENT}))
+        for half in (spans[: len(spans) // 2], spans[len(spans) // 2 :]):
+            message = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": half}]}])
+            yield trace_id.hex(), len(half), message.SerializeToString()
+
+
+@contextmanager
+def collector(home: Path) -> Iterator[subprocess.Popen[str]]:
+    options = ["--no-dashboard", "--port", "0", "--grpc-port", "0"]
+    own = {name: value for name, value in os.environ.items() if not name.startswith("LUSSER_")}
+    with subprocess.Popen(
+        [sys.executable, "-m", "lusser_cli", "serve", *options],
+        env=own | {"LUSSER_HOME": str(home)},
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def load_and_kill(home: Path, agents: list[Agent], seconds: float) -> None:
+    alive = threading.Event()
+    with ThreadPoolExecutor(len(agents)) as pool, collector(home) as process:
+        assert process.stdout
+        lines = itertools.islice(process.stdout, 2)
+        http_url, grpc_url = (line.split()[1] for line in lines)
+        client = Client(http_url)
+        channel = grpc.insecure_channel(urlsplit(grpc_url).netloc, [("grpc.enable_http_proxy", 0)])
+        sending = [
+            pool.submit(
+                agent.send_until_it_fails,
+                channel.unary_unary(EXPORT) if agent.over_grpc else lambda it: client.ingest([it]),
+                alive,
+            )
+            for agent in agents
+        ]
+        if not alive.wait(120):
+            sys.exit("The collector acknowledged nothing after a restart.")
+        time.sleep(seconds)
+    channel.close()
+    for each in sending:
+        each.result()
+
+
+def count_faults(home: Path, agents: list[Agent]) -> Counter[str]:
+    with connect(home) as connection:
+        for agent in agents:  # the last interrupted requests, so that the counts must be exact
+            agent.send_one(lambda payload: connection.ingest([payload]))
+        sent = sum((agent.acknowledged for agent in agents), Counter[str]())
+        rows = connection.query(CHECK, max_rows=2 * len(sent)).to_pylist()
+    kept = Counter({row["trace_id"]: row["spans"] for row in rows})
+    return Counter(
+        {
+            "spans lost": (sent - kept).total(),
+            "spans doubled": sum(row["copies"] for row in rows) - kept.total(),
+            "spans never sent": (kept - sent).total(),
+            "wrong summaries": sum(
+                # A run's last half holds its root, which is not a step.
+                row["total_steps"] != row["steps"] or row["spans"] - (row["steps"] or 0) > 1
+                for row in rows
+            ),
+        }
+    )
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Kill a loaded collector, and count what is lost.")
+    parser.add_argument("--kills", type=int, default=100)
+    kills = parser.parse_args().kills
+    chance = random.Random(0)
+    agents = [Agent(seed) for seed in range(AGENTS)]
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder)
+        for kill in range(kills):
+            load_and_kill(home, agents, chance.uniform(0, 0.8))
+            if kill % 5 == 0:
+                with collector(home):
+                    time.sleep(chance.uniform(0.3, 1.2))
+        faults = count_faults(home, agents)
+    spans = sum(agent.acknowledged.total() for agent in agents)
+    interrupted = sum(agent.interrupted for agent in agents)
+    print(f"{kills} kills under load, {interrupted} requests cut off, {spans:,} spans acknowledged")
+    for fault, count in faults.items():
+        print(f"{fault}: {count}")
+    return 1 if faults.total() else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,227 @@
+"""OTLP as specified, the same over every transport."""
+
+import gzip
+import itertools
+import json
+import zlib
+from base64 import b64encode
+
+import pytest
+from google.protobuf.json_format import MessageToJson
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tests.collector.server.harness import (
+    agent,
+    as_otlp_json,
+    chat,
+    request,
+    span,
+    span_id,
+    tool,
+)
+
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+
+
+def rows(collector, table, trace, columns="*"):
+    sql = f"select {columns} from {table} where trace_id = ? order by all"
+    return collector.rows(sql, [trace.hex()])
+
+
+def stored(collector, trace):
+    return [bytes.fromhex(row["span_id"]) for row in rows(collector, "spans", trace, "span_id")]
+
+
+def test_success_means_that_the_run_can_be_queried(collector, transport, trace):
+    answer = collector.send(transport, request(agent(trace=trace), tool(2, trace=trace)))
+
+    assert answer.status == 200
+    assert not answer.response.HasField("partial_success")
+    assert rows(collector, "runs", trace, "agent, outcome, total_steps") == [
+        {"agent": "support", "outcome": "completed", "total_steps": 1}
+    ]
+
+
+def test_an_empty_request_succeeds(collector, transport):
+    assert collector.send(transport, ExportTraceServiceRequest()).status == 200
+    assert collector.send(transport, b"").status == 200
+
+
+def test_upper_case_ids_in_json_are_the_same_span(collector, transport, trace):
+    message = request(span(1, trace=trace))
+    shouted = as_otlp_json(message)
+    for id in (trace, span_id(1)):
+        shouted = shouted.replace(id.hex().encode(), id.hex().upper().encode())
+
+    assert collector.send("json", shouted).status == 200
+    assert collector.send(transport, message).status == 200
+    assert stored(collector, trace) == [span_id(1)]
+
+
+def test_ids_in_base64_are_decoded(collector, trace):
+    body = MessageToJson(request(span(1, trace=trace))).encode()
+    assert b64encode(trace) in body
+
+    assert collector.send("json", body).status == 200
+    assert stored(collector, trace) == [span_id(1)]
+
+
+def test_ids_left_as_base64_text_are_refused_with_the_reason(collector, transport, trace):
+    answer = collector.send(transport, request(span(1, trace=b64encode(trace))))
+
+    assert answer.response.partial_success.rejected_spans == 1
+    assert "trace id" in answer.response.partial_success.error_message
+
+
+@pytest.mark.parametrize("compression", ["gzip", "deflate"])
+def test_a_compressed_body_gives_the_same_rows(collector, transport, compression, trace):
+    text = {"text": "compressible " * 100}
+    collector.send(transport, request(span(1, attributes=text, trace=trace[::-1])))
+    message = request(span(1, attributes=text, trace=trace))
+
+    assert collector.send(transport, message, compression=compression).status == 200
+    [plain] = rows(collector, "spans", trace[::-1], "* exclude trace_id")
+    assert rows(collector, "spans", trace, "* exclude trace_id") == [plain]
+
+
+@pytest.mark.parametrize("encode", [as_otlp_json, ExportTraceServiceRequest.SerializeToString])
+def test_a_chunked_body_needs_no_length(collector, encode, trace):
+    body = gzip.compress(encode(request(span(1, trace=trace))))
+    headers = {"Content-Encoding": "gzip"} | ({} if encode is as_otlp_json else PROTOBUF)
+
+    assert collector.http("/v1/traces", iter([body[:9], body[9:]]), headers)[0] == 200
+    assert stored(collector, trace) == [span_id(1)]
+
+
+def test_tokens_as_decimal_text_are_numbers(collector, transport, trace):
+    message = request(chat(1, None, {"gen_ai.usage.input_tokens": 25}, trace))
+    assert b'{"intValue": "25"}' in as_otlp_json(message)
+
+    collector.send(transport, message)
+
+    assert rows(collector, "model_calls", trace, "input_tokens") == [{"input_tokens": 25}]
+
+
+def test_nul_and_nan_are_stored_and_come_out_as_valid_json(collector, transport, trace):
+    odd = tool(2, attributes={"lusser.confidence": float("nan")}, trace=trace)
+    odd.name = "execute_tool a\0b"
+    collector.send(transport, request(odd, tool(3, 1, {"lusser.confidence": 0.5}, trace)))
+    query = {"sql": "from spans where trace_id = ? order by span_id", "params": [trace.hex()]}
+
+    _, body, _ = collector.http("/api/sql", json.dumps(query).encode())
+
+    first, _ = json.loads(body, parse_constant=pytest.fail)
+    assert (first["name"][:14], first["name"][-1]) == ("execute_tool a", "b")
+    assert "lusser.confidence" in json.loads(first["attributes"], parse_constant=pytest.fail)
+    assert rows(collector, "steps", trace, "count(*) as steps, avg(confidence) as mean") == [
+        {"steps": 2, "mean": 0.5}
+    ]
+
+
+def test_a_repeated_span_is_stored_once(collector, transport, trace):
+    a, b = span(1, trace=trace), span(2, trace=trace)
+
+    answers = [collector.send(transport, request(*spans)) for spans in ([a], [a, b, b])]
+
+    assert stored(collector, trace) == [span_id(1), span_id(2)]
+    assert not any(answer.response.HasField("partial_success") for answer in answers)
+
+
+def test_children_before_the_root_are_a_running_run(collector, transport, trace):
+    collector.send(transport, request(tool(2, trace=trace)))
+    assert rows(collector, "runs", trace, "outcome") == [{"outcome": "running"}]
+
+    collector.send(transport, request(agent(trace=trace)))
+    assert rows(collector, "runs", trace, "outcome") == [{"outcome": "completed"}]
+
+
+def test_the_summary_is_the_same_in_any_order(collector, transport, trace):
+    summaries = []
+    for index, order in enumerate(itertools.permutations([(agent, 1), (tool, 2), (chat, 3)])):
+        own = trace[:-1] + bytes([index])
+        for make, number in order:
+            collector.send(transport, request(make(number, trace=own)))
+        summaries += rows(collector, "runs", own, "* exclude (run_id, trace_id, trace_ids)")
+
+    assert summaries == [summaries[0]] * 6
+
+
+def test_an_agent_whose_parent_never_comes_is_one_run(collector, transport, trace):
+    collector.send(transport, request(agent(parent=99, trace=trace), tool(2, trace=trace)))
+
+    assert rows(collector, "runs", trace, "outcome, total_steps") == [
+        {"outcome": "completed", "total_steps": 1}
+    ]
+    assert rows(collector, "spans", trace, "span_id, parent_span_id") == [
+        {"span_id": span_id(1).hex(), "parent_span_id": span_id(99).hex()},  # the gap is kept
+        {"span_id": span_id(2).hex(), "parent_span_id": span_id(1).hex()},
+    ]
+
+
+def test_a_parents_total_of_tokens_is_not_added_again(collector, transport, trace):
+    tokens = "gen_ai.usage.input_tokens"
+    spans = [agent(1, None, {tokens: 124}, trace)]
+    spans += [chat(2, 1, {tokens: 61}, trace), chat(3, 1, {tokens: 63}, trace)]
+
+    collector.send(transport, request(*spans))
+
+    assert rows(collector, "runs", trace, "input_tokens") == [{"input_tokens": 124}]
+
+
+def test_one_odd_span_does_not_cost_its_batch(collector, transport, trace):
+    before = collector.counters()
+
+    answer = collector.send(transport, request(span(1, trace=trace), span(2, trace=bytes(16))))
+
+    assert (answer.status, answer.response.partial_success.rejected_spans) == (200, 1)
+    assert stored(collector, trace) == [span_id(1)]
+    after = collector.counters()
+    assert [after[name] - before[name] for name in ("spans_stored", "spans_rejected")] == [1, 1]
+
+
+@pytest.mark.parametrize("signal", ["traces", "logs", "metrics"])
+@pytest.mark.parametrize("body", [b"\xff not OTLP", b"[" * 100_000, b"null"], ids=len)
+def test_what_is_not_otlp_is_refused_for_good(collector, transport, signal, body):
+    answer = collector.send(transport, body, signal=signal)
+
+    assert (answer.status, answer.retry_after) == (400, None)
+    assert "OTLP" in answer.message
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "deflate"])
+def test_a_request_past_the_limit_is_refused_for_good(collector, transport, compression, trace):
+    message = request(span(1, attributes={"text": "x" * 2**20}, trace=trace))
+
+    answer = collector.send(transport, message, compression=compression)
+
+    assert (answer.status, answer.retry_after) == (413, None)
+    assert stored(collector, trace) == []
+
+
+def test_a_chunked_body_is_held_to_the_limit_too(collector):
+    assert collector.http("/v1/traces", iter([bytes(2**19)] * 3), PROTOBUF)[0] == 413
+
+
+def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(collector):
+    assert collector.http("/v1/traces", b"", {"Content-Length": str(2**40)})[0] == 413
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "headers", "status"),
+    [
+        ("/v1/traces", b"{}", {"Content-Type": "Application/JSON; charset=utf-8"}, 200),
+        ("/v1/traces", zlib.compress(b"{}", wbits=-15), {"Content-Encoding": "deflate"}, 200),
+        ("/v1/traces", b"{}", {"Content-Encoding": "gzip"}, 400),
+        ("/v1/traces", gzip.compress(b"{}")[:-4], {"Content-Encoding": "gzip"}, 400),
+        ("/v1/traces/", b"{}", {}, 404),
+        ("/v1/traces", None, {}, 405),
+        ("/v1/traces", b"{}", {"Content-Type": "text/plain"}, 415),
+        ("/v1/traces", b"{}", {"Content-Encoding": "br"}, 415),
+    ],
+    ids=lambda value: str(value) if isinstance(value, int) else "",
+)
+def test_each_fault_over_http_has_its_status_and_a_message(collector, path, body, headers, status):
+    answered, answer, _ = collector.http(path, body, headers)
+
+    assert answered == status
+    assert bool(json.loads(answer).get("message")) == (status != 200)
