@@ -25,8 +25,8 @@ from lusser_collector.analysis import (
 )
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
+from lusser_collector.protocol import Params
 from lusser_collector.records import Verdict
-from lusser_collector.wire import Params
 
 By = str | Sequence[str]
 File = str | os.PathLike[str]
@@ -75,7 +75,7 @@ class History:
 
     # Finding runs
 
-    def runs(self, filter: Filter | None = None, *, limit: int = 50, offset: int = 0) -> pa.Table:
+    def runs(self, filter: Filter | None = None, *, limit: int | None = 50, offset: int = 0) -> pa.Table:
         """A page of runs: those flagged and unreviewed first, then the newest.
 
         It has the narrow columns of `runs`, the start of `input` and `reason`, and `why`: what

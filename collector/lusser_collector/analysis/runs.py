@@ -16,7 +16,7 @@ _LISTED = """run_id, agent, version, task, conversation, started_at, duration_ms
     input_tokens, output_tokens, cost_usd, left(input, 200) as input"""
 
 
-def page(selection: Selection, limit: int, offset: int) -> pa.Table:
+def page(selection: Selection, limit: int | None, offset: int) -> pa.Table:
     # Sorting only ids keeps the wide columns of every other run on the disk.
     ids = selection.table(
         f"select run_id from runs order by {_ORDER} limit $limit offset $offset",
