@@ -17,7 +17,7 @@ from lusser.telemetry.spool import Spool
 _INTERVAL = 0.5
 _MAX_PENDING = 4096  # past this, the agent's own thread writes: slower, but nothing is dropped
 _FLUSH_WAIT = 2.0
-_EXIT_WAIT = 5.0
+_EXIT_WAIT = 30.0
 # Runs may wait on endpoints for this share of the time, plus a reserve for short-lived programs.
 _WAIT_SHARE = 0.05
 _WAIT_RESERVE = 3.0
@@ -75,7 +75,7 @@ class Pipeline(SpanProcessor):
         self._write()
         deadline = time.monotonic() + _EXIT_WAIT
         for sender in self._senders:
-            sender.wait(deadline, last_chance=True)
+            sender.finish(deadline)
 
     def retire(self) -> None:
         for sender in self._senders:
@@ -96,7 +96,8 @@ class Pipeline(SpanProcessor):
                 for _ in range(len(self._pending)):
                     spans.append(self._pending.popleft())
             try:
-                return not spans or all([self._store(payload) for payload in encode(spans)])  # noqa: C419
+                stored = [self._store(payload) for payload in encode(spans)] if spans else []
+                return all(stored)
             except Exception as error:
                 self._report(len(spans), error)
                 return False

@@ -6,7 +6,6 @@ import time
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
@@ -14,14 +13,13 @@ from lusser.fingerprints import fingerprint
 from lusser.telemetry.disk_queue import count_spans
 from lusser.telemetry.endpoints import Endpoint, otlp_setting
 from lusser.telemetry.spool import Outbox
-
-if TYPE_CHECKING:
-    from lusser.telemetry.transports import Transport
+from lusser.telemetry.transports import Refused, TooLarge, Transport, connector
 
 _FIRST_RETRY = 0.25
 _LONGEST_RETRY = 15.0
 _LONGEST_RETRY_AFTER = 300.0
 _IDLE_CHECK = 5.0  # other processes may have left spans behind
+_EXIT_SILENCE = 3.0
 _MAX_IN_MEMORY = 32 * 2**20
 
 _log = logging.getLogger("lusser")
@@ -30,6 +28,7 @@ _log = logging.getLogger("lusser")
 class Sender:
     def __init__(self, home: Path, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
+        self._connect = connector(endpoint)
         # A vendor's headers choose the account, and one account's spans must not go to another.
         headers = otlp_setting("HEADERS") if endpoint.standard else ""
         self._outbox = Outbox(home, endpoint.label, headers and fingerprint(headers, home))
@@ -42,7 +41,7 @@ class Sender:
         self._running = False
         self._transport: Transport | None = None
         self._in_memory: deque[bytes] = deque()
-        self._queued = self._delivered = 0
+        self._queued = self._delivered = self._answers = 0
         self._failing = self._slow = self._hurry = False
 
     def append(self, payload: bytes) -> None:
@@ -65,23 +64,34 @@ class Sender:
                     threading.Thread(target=self._run, name="lusser-sender", daemon=True).start()
                     self._running = True
 
-    def wait(self, deadline: float, *, last_chance: bool = False) -> None:
+    def wait(self, deadline: float) -> None:
         """Wait for delivery, but never for an endpoint that is known to be down or behind."""
         with self._changed:
-            if last_chance:
-                self._hurry, self._failing, self._slow = True, False, False
-                self._changed.notify_all()
-            target = self._queued
-            self._slow = self._slow or not self._changed.wait_for(
-                lambda: self._delivered >= target or self._failing or not self._running,
-                deadline - time.monotonic(),
-            )
+            self._slow = self._slow or not self._settled(deadline - time.monotonic())
+
+    def finish(self, deadline: float) -> None:
+        """Try once more, for as long as the endpoint keeps taking spans."""
+        with self._changed:
+            self._hurry, self._failing = True, False
+            self._changed.notify_all()
+            answers = self._answers
+            while not self._settled(min(_EXIT_SILENCE, deadline - time.monotonic())):
+                if answers == self._answers or time.monotonic() >= deadline:
+                    self._report(TimeoutError("it was too slow"))
+                    return
+                answers = self._answers
 
     def retire(self) -> None:
         """Settings have changed: deliver what can be delivered now, and then stop."""
         with self._changed:
             self._retired = True
             self._changed.notify_all()
+
+    def _settled(self, timeout: float) -> bool:
+        target = self._queued
+        return self._changed.wait_for(
+            lambda: self._delivered >= target or self._failing or not self._running, timeout
+        )
 
     def _run(self) -> None:
         retry = _FIRST_RETRY
@@ -111,10 +121,8 @@ class Sender:
                     return
 
     def _deliver(self) -> Exception | None:
-        from lusser.telemetry.transports import connect  # slow to import: not the agent's wait
-
         try:
-            self._transport = self._transport or connect(self._endpoint)
+            self._transport = self._transport or self._connect(self._endpoint)
             while self._in_memory:
                 self._send([self._in_memory[0]])
                 with self._changed:
@@ -127,8 +135,6 @@ class Sender:
 
     def _send(self, payloads: list[bytes]) -> None:
         """Splits what is refused, so that one bad request costs no other."""
-        from lusser.telemetry.transports import Refused, TooLarge
-
         assert self._transport
         request = b"".join(payloads)  # protobuf messages merge when joined
         try:
@@ -142,6 +148,7 @@ class Sender:
                 reason = f"the endpoint refused them ({refusal})"
                 self._outbox.note_drop(reason, count_spans(payloads), len(request))
         else:
+            self._answers += 1
             if rejected > 0:
                 self._outbox.note_drop("the endpoint rejected part of a request", rejected, 0)
 

@@ -1,52 +1,20 @@
-"""Sends requests that are already encoded, through OpenTelemetry's OTLP exporters.
-
-An exporter brings the standard settings: headers, TLS, compression and timeout. But it takes only
-live spans, retries on its own, and reports only success or failure, so each transport here gives
-it the bytes and reads the answer itself.
-"""
+"""OTLP/HTTP with protobuf."""
 
 import gzip
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import requests
 from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
-    ExportTraceServiceResponse,
-)
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from lusser.telemetry.endpoints import Endpoint
+from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
 
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
-
-
-class NotTaken(Exception):
-    """The same request may succeed later, if only once a token or an address is put right."""
-
-    def __init__(self, reason: str, retry_after: float = 0) -> None:
-        super().__init__(reason)
-        self.retry_after = retry_after
-
-
-class Refused(Exception):
-    """This request will never succeed."""
-
-
-class TooLarge(Refused):
-    """Smaller requests may."""
-
-
-class Transport(NamedTuple):
-    send: Callable[[bytes], int]
-    """Returns how many spans the endpoint rejected while it took the rest."""
-    close: Callable[[], None]
-
-
-def connect(endpoint: Endpoint) -> Transport:
-    return _grpc(endpoint) if endpoint.grpc else _http(endpoint)
 
 
 class _CapturingSession(requests.Session):
@@ -66,9 +34,7 @@ class _CapturingSession(requests.Session):
         return response
 
 
-def _http(endpoint: Endpoint) -> Transport:
-    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-
+def connect(endpoint: Endpoint) -> Transport:
     with _CapturingSession() as captured:
         OTLPSpanExporter(endpoint.url, session=captured).export([])
     options = captured.options
@@ -103,27 +69,3 @@ def _http(endpoint: Endpoint) -> Transport:
         return 0
 
     return Transport(send, session.close)
-
-
-def _grpc(endpoint: Endpoint) -> Transport:
-    import grpc
-    from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
-
-    exporter: Any = OTLPSpanExporter(endpoint.url)
-
-    def send(payload: bytes) -> int:
-        request = ExportTraceServiceRequest.FromString(payload)
-        try:
-            reply = exporter._client.Export(
-                request, metadata=exporter._headers, timeout=exporter._timeout
-            )
-        except grpc.RpcError as error:
-            code = error.code()
-            if code is grpc.StatusCode.INVALID_ARGUMENT:
-                raise Refused(f"gRPC {code.name}") from None
-            if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger" in (error.details() or ""):
-                raise TooLarge(f"gRPC {code.name}") from None
-            raise NotTaken(f"gRPC {code.name}") from None
-        return int(reply.partial_success.rejected_spans)
-
-    return Transport(send, exporter.shutdown)
