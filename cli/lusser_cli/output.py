@@ -1,24 +1,46 @@
 """Printing. Text from spans is never markup, and never reaches the terminal as control codes."""
 
+from __future__ import annotations
+
 import re
+import shutil
 import sys
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from rich.cells import cell_len, chop_cells
 
+from lusser.errors import LusserError
 from lusser_collector.formats import Row, to_csv, to_json
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_RANDOM_ID = re.compile(r"[0-9a-f]{32}")
+_EMPTY = (None, "", "-")
+_GAP = "  "
+_PAGE_WIDTH = 100  # prose is hard to read when it is wider
+_NARROWEST = 8
+_WIDEST_PADDING = 200  # or one huge cell would make every row as large
 
 
 def printable(text: str) -> str:
     """One line, with control characters spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def shorten(text: str | None, most: int) -> str:
+    line = " ".join((text or "").split())
+    return line if len(line) <= most else line[: most - 3] + "..."
+
+
+def brief(run_id: str) -> str:
+    """The start of a random id is enough to name a run by."""
+    return run_id[:12] if _RANDOM_ID.fullmatch(run_id) else run_id
 
 
 def say(message: str = "") -> None:
@@ -29,10 +51,52 @@ def warn(message: str) -> None:
     print(f"lusser: {printable(' '.join(message.split()))}", file=sys.stderr, flush=True)
 
 
+def page_width() -> int:
+    return min(_PAGE_WIDTH, shutil.get_terminal_size((_PAGE_WIDTH, 0)).columns)
+
+
+def heading(title: str) -> None:
+    styled = sys.stdout.isatty()
+    print(f"\n\x1b[1m{printable(title)}\x1b[0m" if styled else f"\n{printable(title)}")
+
+
+def paragraph(text: str, lead: str = "  ") -> None:
+    """Wrapped to the page. Lines after the first are indented as far as `lead` reaches."""
+    lead = printable(lead)
+    lines = _wrap(printable(text), max(_NARROWEST, page_width() - cell_len(lead)))
+    print(lead + ("\n" + " " * cell_len(lead)).join(lines))
+
+
 def print_json(value: Any) -> None:
     # JSON escapes the C0 controls itself, but for the line breaks of its own layout.
     lines = to_json(value, indent=True).split("\n")
     print("\n".join(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", line) for line in lines))
+
+
+def print_table(table: pa.Table, format: str = "table") -> None:
+    names: list[str] = []
+    for name in table.column_names:  # a join can give two columns one name, and a row cannot
+        unique, copy = name, 1
+        while unique in names:
+            unique, copy = f"{name}_{copy}", copy + 1
+        names.append(unique)
+    rows = zip(*map(_values, table.columns), strict=True)
+    print_rows(names, [dict(zip(names, row, strict=True)) for row in rows], format)
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    try:
+        values: list[Any] = column.to_pylist()
+    except (OverflowError, ValueError):  # a time that Python's types cannot hold
+        raise LusserError("A time is out of range. Select it as text: time::varchar.") from None
+    if str(column.type) == "month_day_nano_interval":
+        return [value and _iso_duration(*value) for value in values]
+    return values
+
+
+def _iso_duration(months: int, days: int, nanoseconds: int) -> str:
+    date = "".join(f"{count}{unit}" for count, unit in ((months, "M"), (days, "D")) if count)
+    return f"P{date}T{Decimal(nanoseconds) / 10**9:f}S"
 
 
 def print_rows(
@@ -47,24 +111,57 @@ def print_rows(
     else:
         if title:
             say(title)
-        _print_table(columns, rows)
+        numbers = (int, float, Decimal)
+        right = {name for name in columns if any(type(row[name]) in numbers for row in rows)}
+        # A pipe has no width to fit, and folded ids cannot be searched for.
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        _grid(columns, [[_text(row[name]) for name in columns] for row in rows], right, width, "")
 
 
-def _print_table(columns: Sequence[str], rows: Sequence[Row]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for column in columns:
-        numeric = any(type(row[column]) in (int, float) for row in rows)
-        table.add_column(_cell(column), justify="right" if numeric else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(_cell(row[column]) for column in columns))
-    # A pipe has no width to fit, and folded ids cannot be searched for.
-    Console(width=None if sys.stdout.isatty() else 100_000).print(table)
+def print_figures(rows: Sequence[Row], *, left: Collection[str] = ()) -> None:
+    """A table inside a page, less its empty columns. All but the first and `left` align right."""
+    if rows:
+        columns = [name for name in rows[0] if any(row[name] not in _EMPTY for row in rows)]
+        cells = [[_text(row[name], grouped=True) for name in columns] for row in rows]
+        _grid(columns, cells, set(columns[1:]) - set(left), page_width(), "  ")
 
 
-def _cell(value: Any) -> Text:
+def _grid(
+    columns: Sequence[str],
+    rows: list[list[str]],
+    right: Collection[str],
+    width: int | None,
+    indent: str,
+) -> None:
+    header = [printable(name) for name in columns]
+    widths = [
+        min(_WIDEST_PADDING, max(map(cell_len, cells))) for cells in zip(header, *rows, strict=True)
+    ]
+    room = sum(widths) if width is None else width - len(indent) - len(_GAP) * (len(widths) - 1)
+    while sum(widths) > room and max(widths) > _NARROWEST:
+        widths[widths.index(max(widths))] -= 1
+    for row in (header, ["-" * size for size in widths], *rows):
+        folded = [_wrap(*each) if width else [each[0]] for each in zip(row, widths, strict=True)]
+        for number in range(max(map(len, folded))):
+            cells = []
+            for name, lines, size in zip(columns, folded, widths, strict=True):
+                text = lines[number] if number < len(lines) else ""
+                padding = " " * (size - cell_len(text))
+                cells.append(padding + text if name in right else text + padding)
+            print((indent + _GAP.join(cells)).rstrip())
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    if cell_len(text) <= width:
+        return [text]
+    lines = textwrap.wrap(text, width, break_on_hyphens=False)
+    return [part for line in lines for part in chop_cells(line, width)]  # some letters are wide
+
+
+def _text(value: Any, *, grouped: bool = False) -> str:
     match value:
         case None:
-            return Text("-", style="dim")
+            text = "-"
         case float():
             text = f"{value:.6g}" if abs(value) < 1e5 else f"{value:.1f}"
         case datetime():
@@ -73,6 +170,8 @@ def _cell(value: Any) -> Text:
             text = ", ".join(value)
         case list() | dict() | bool():
             text = to_json(value)
+        case int() if grouped:
+            text = f"{value:,}"
         case _:
             text = str(value)
-    return Text(printable(text))
+    return printable(text)

@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import pyarrow as pa
 
+from lusser.budget import Budget
 from lusser_collector.access import Connection, connect
 from lusser_collector.analysis import (
+    backtest,
     baselines,
     catalogue,
     causes,
@@ -25,6 +27,7 @@ from lusser_collector.analysis import (
 )
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
+from lusser_collector.errors import BadInput
 from lusser_collector.protocol import Params
 from lusser_collector.records import Verdict
 
@@ -75,7 +78,9 @@ class History:
 
     # Finding runs
 
-    def runs(self, filter: Filter | None = None, *, limit: int | None = 50, offset: int = 0) -> pa.Table:
+    def runs(
+        self, filter: Filter | None = None, *, limit: int | None = 50, offset: int = 0
+    ) -> pa.Table:
         """A page of runs: those flagged and unreviewed first, then the newest.
 
         It has the narrow columns of `runs`, the start of `input` and `reason`, and `why`: what
@@ -155,7 +160,9 @@ class History:
         note: str | None = None,
     ) -> None:
         """Give a verdict. `run_id` is a whole run or trace id; the run itself may arrive later."""
-        verdict = Verdict(run_id, success, source, judged_by, note=note)
+        if success not in (True, False) or source not in get_args(Source) or not run_id:
+            raise BadInput("A verdict needs a run's id, True or False, and person or program.")
+        verdict = Verdict(str(run_id), bool(success), source, judged_by, note=note)
         with self._connect() as connection:
             connection.judge([verdict])
 
@@ -381,6 +388,17 @@ class History:
         """Write each task's counts as JSON, for `check` to hold later runs to."""
         with self._select(filter) as selection:
             baselines.save_baseline(selection, Path(path))
+
+    def backtest(
+        self, budget: Budget, filter: Filter | None = None, *, stop_on_loop: bool = False
+    ) -> pa.Table:
+        """What a budget would have done to finished runs: `any` rule first, then each that fired.
+
+        rule, runs, runs_stopped, good_runs, good_runs_lost, calls, calls_saved, tokens_saved,
+        cost_saved_usd, lost_runs (examples). The budget's default limits apply too.
+        """
+        with self._select(filter) as selection:
+            return backtest.backtest(selection, budget, stop_on_loop)
 
     def _connect(self) -> AbstractContextManager[Connection]:
         return connect(self._home, url=self._url, token=self._token)

@@ -1,0 +1,96 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from lusser.errors import LusserError
+from lusser_cli.options import with_filter
+from lusser_cli.output import print_json, print_table, say, warn
+from lusser_collector import Filter, History
+from lusser_collector.analysis import notices
+
+GATE_FAILED = 1
+
+
+@with_filter
+def command(
+    filter: Filter,
+    min_runs: Annotated[int, typer.Option(min=1, help="The fewest finished runs.")] = 1,
+    min_completion: Annotated[
+        float | None, typer.Option(help="A floor on the completion rate, from 0 to 1.")
+    ] = None,
+    min_verified: Annotated[
+        float | None, typer.Option(help="A floor on the share of runs with a verdict.")
+    ] = None,
+    max_flagged: Annotated[
+        float | None, typer.Option(help="A ceiling on the share of runs with a flag.")
+    ] = None,
+    max_cost_usd: Annotated[
+        float | None, typer.Option(help="A ceiling on a run's mean cost.")
+    ] = None,
+    max_latency_ms: Annotated[
+        float | None, typer.Option(help="A ceiling on the 95th percentile of a run's duration.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Be no worse than these saved runs.")
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="If every gate holds, save a baseline.")
+    ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Also fail what the runs are too few to settle.")
+    ] = False,
+    allow_unfinished: Annotated[
+        bool, typer.Option("--allow-unfinished", help="Pass with runs still going, as cron must.")
+    ] = False,
+    webhook: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="LUSSER_WEBHOOK", help="Post the result here, as JSON."),
+    ] = None,
+    post: Annotated[
+        Literal["failed", "always"], typer.Option(help="Which checks the webhook is told of.")
+    ] = "always",
+    format: Annotated[
+        Literal["markdown", "table", "json", "csv"], typer.Option(help="How to print the answer.")
+    ] = "markdown",
+) -> None:
+    """Hold runs to floors, ceilings and a baseline. Exits 1 if a gate fails."""
+    history = History()
+    table = history.check(
+        filter,
+        min_runs=min_runs,
+        min_completion=min_completion,
+        min_verified=min_verified,
+        max_flagged=max_flagged,
+        max_cost_usd=max_cost_usd,
+        max_latency_ms=max_latency_ms,
+        baseline=baseline,
+        strict=strict,
+        allow_unfinished=allow_unfinished,
+    )
+    gates = table.to_pylist()
+    passed = notices.passed(gates)
+    if format == "markdown":
+        for line in notices.markdown(gates).split("\n"):
+            say(line)
+    elif format == "json":
+        print_json({"passed": passed, "gates": gates})
+    else:
+        print_table(table, format)
+    if save and passed:
+        history.save_baseline(save, filter)
+    if save:
+        warn(
+            f"Saved the baseline to {save}."
+            if passed
+            else f"{save} was not written: a gate failed."
+        )
+    try:
+        if webhook and (post == "always" or not passed):
+            notices.post(webhook, gates)
+    except LusserError as error:
+        if passed:
+            raise
+        warn(str(error))  # the failed gate is what the exit status must report
+    if not passed:
+        raise typer.Exit(GATE_FAILED)

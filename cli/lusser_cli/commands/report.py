@@ -1,0 +1,75 @@
+from typing import Annotated, Any, Literal
+
+import typer
+
+from lusser_cli.options import Format, with_filter
+from lusser_cli.output import print_json, print_table, warn
+from lusser_cli.pages.report import print_report, report_document
+from lusser_collector import Filter, History
+
+Answer = Literal[
+    "completion",
+    "consistency",
+    "tasks",
+    "compounding",
+    "lengths",
+    "calls",
+    "repairs",
+    "tools",
+    "errors",
+    "models",
+    "first_failures",
+    "waste",
+    "paths",
+    "flags",
+    "calibration",
+    "confidence",
+    "thresholds",
+    "drop",
+]
+
+
+@with_filter
+def command(
+    filter: Filter,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Split by agent, version, task, model, hour, day, time or an attribute. "
+            "Can be repeated.",
+        ),
+    ] = None,
+    only: Annotated[
+        Answer | None, typer.Option(help="Print one table of the report, with all its columns.")
+    ] = None,
+    target: Annotated[
+        float, typer.Option(help="The completion rate to aim for, from 0 to 1.")
+    ] = 0.9,
+    steps: Annotated[int, typer.Option(min=1, help="The run length to reach it over.")] = 12,
+    review_load: Annotated[
+        float, typer.Option(help="The share of runs that people can review, from 0 to 1.")
+    ] = 0.1,
+    format: Format = "table",
+) -> None:
+    """Say how often the task gets done, why it fails, and whether to believe the flags."""
+    history = History()
+    if why := history.why_empty(filter):
+        warn(why)
+    grouping: dict[str, Any] = {"by": by} if by else {}
+    aim: dict[str, Any] = {"target": target, "steps": steps}
+    if only or format == "csv":
+        options = {
+            "completion": grouping,
+            "repairs": grouping,
+            "compounding": aim,
+            "confidence": {"review_load": review_load},
+        }
+        name = only or "completion"
+        print_table(getattr(history, name)(filter, **options.get(name, {})), format)
+        return
+    report = report_document(history.report(filter, review_load=review_load, **grouping, **aim))
+    if format == "json":
+        print_json(report)
+    else:
+        print_report(report, review_load, grouped=bool(by))

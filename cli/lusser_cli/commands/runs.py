@@ -1,0 +1,58 @@
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from lusser_cli.options import Format, with_filter
+from lusser_cli.output import print_table, warn
+from lusser_cli.pages.runs import print_runs
+from lusser_collector import Filter, History
+
+_A_PAGE = 30
+
+
+@with_filter
+def command(
+    filter: Filter,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Only runs with a flag.")] = False,
+    flag: Annotated[
+        str | None, typer.Option(help="low_confidence, failed_step, loop or wrong_tool.")
+    ] = None,
+    outcome: Annotated[str | None, typer.Option(help="Such as failed or stopped.")] = None,
+    tool: Annotated[str | None, typer.Option(help="Runs that called this tool.")] = None,
+    failure: Annotated[
+        str | None, typer.Option(help="Runs with this kind of failure, such as timeout.")
+    ] = None,
+    conversation: Annotated[str | None, typer.Option(help="This conversation's turns.")] = None,
+    unreviewed: Annotated[
+        bool, typer.Option("--unreviewed", help="Only runs that no person has judged.")
+    ] = False,
+    search: Annotated[str | None, typer.Option(help="An id, or text anywhere in the run.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=0, help=f"How many: {_A_PAGE} in a table, or else all.")
+    ] = None,
+    offset: Annotated[int, typer.Option(min=0, help="How many to skip.")] = 0,
+    format: Format = "table",
+) -> None:
+    """List runs: those flagged and unreviewed first, then the newest."""
+    filter = replace(
+        filter,
+        flagged=flagged,
+        flag=flag,
+        outcome=outcome,
+        tool=tool,
+        failure=failure,
+        conversation=conversation,
+        unreviewed=unreviewed,
+        search=search,
+    )
+    if limit is None and format == "table":
+        limit = _A_PAGE
+    history = History()
+    runs = history.runs(filter, limit=limit, offset=offset)
+    if not runs.num_rows and (why := history.why_empty(filter)):
+        warn(why)
+    if format != "table":
+        print_table(runs, format)
+    elif runs.num_rows:
+        print_runs(runs.to_pylist(), history.count(filter), offset)

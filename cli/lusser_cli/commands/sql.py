@@ -1,0 +1,21 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from lusser_cli.options import Format
+from lusser_cli.output import print_table
+from lusser_collector import History
+
+
+def command(
+    query: Annotated[str, typer.Argument(help="One read-only statement, or - for standard input.")],
+    max_rows: Annotated[
+        int | None, typer.Option(min=1, help="Allow this many rows. More is an error, not a cut.")
+    ] = None,
+    format: Format = "table",
+) -> None:
+    """Query runs, steps, model_calls, verdicts and spans with DuckDB's SQL."""
+    if query == "-":
+        query = sys.stdin.read().removeprefix("\ufeff")
+    print_table(History().sql(query, max_rows=max_rows), format)

@@ -1,0 +1,140 @@
+"""`lusser runs` and `lusser show`."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from lusser_cli.output import brief, heading, paragraph, print_rows, say, shorten
+from lusser_collector.analysis.words import counted, dollars, duration
+from lusser_collector.formats import Row, to_json
+
+_SHORT = 240
+
+
+def print_runs(runs: Sequence[Row], total: int, offset: int) -> None:
+    rows = [
+        {
+            "run": brief(run["run_id"]) if sys.stdout.isatty() else run["run_id"],
+            "started (UTC)": run["started_at"] and f"{run['started_at']:%m-%d %H:%M:%S}",
+            **{name: run[name] for name in ("agent", "version", "task", "outcome")},
+            "steps": run["total_steps"],
+            "why": run["why"] or "",
+        }
+        for run in runs
+    ]
+    # A column that says the same on every row is said once, to leave room for the reasons.
+    same = [name for name in ("agent", "version") if len({row[name] for row in rows}) == 1]
+    columns = [name for name in rows[0] if name not in same]
+    print_rows([name for name in columns if any(row[name] not in (None, "") for row in rows)], rows)
+    labels = "".join(f", {name} {rows[0][name]}" for name in same if rows[0][name])
+    shown = offset + len(rows)
+    more = f" For more: --offset {shown}." if shown < total else ""
+    say()
+    say(f"{len(rows):,} of {counted(total, 'run')}{labels}. For one: lusser show RUN.{more}")
+
+
+def run_document(run: pa.Table, parts: Mapping[str, pa.Table]) -> dict[str, Any]:
+    document: dict[str, Any] = run.to_pylist()[0]
+    document |= {name: table.to_pylist() for name, table in parts.items()}
+    document["attributes"] = json.loads(document["attributes"] or "null")
+    for step in document["steps"]:
+        step["arguments"] = json.loads(step["arguments"] or "null")
+    document["good_run"] = next(iter(document["good_run"]), None)
+    return document
+
+
+def print_run(run: Row, *, full: bool) -> None:
+    most = sys.maxsize if full else _SHORT
+    heading(f"Run {run['run_id']}: {run['outcome']}{'' if run['verified'] else ', not verified'}")
+    for name, value in _facts(run).items():
+        if value:
+            paragraph(shorten(str(value), most), f"  {name:13}")
+    steps = {step["step"]: step for step in run["steps"]}
+    if steps or run["timeline"]:
+        heading("Timeline" + (" (! marks a flagged step)" if run["flagged"] else ""))
+    for entry in run["timeline"]:
+        if entry["kind"] == "step" and entry["step"] in steps:
+            _step(steps.pop(entry["step"]), most)
+        else:
+            _entry(entry, most)
+    for step in steps.values():  # the timeline is bounded, and the steps are not
+        _step(step, most)
+    good = run["good_run"]
+    if good and run["outcome"] != "completed":
+        heading(f"A good run of this task: {good['run_id']}")
+        place = f"They part at step {good['parts_at']}. " if good["parts_at"] else ""
+        paragraph(place + good["difference"])
+
+
+def _facts(run: Row) -> dict[str, Any]:
+    steps = counted(run["total_steps"], "step") + f", {run['flagged_steps']:,} flagged"
+    if run["total_steps"] and run["total_latency_ms"] is not None:
+        steps += f", {duration(run['total_latency_ms'])} in tools"
+    usage = [counted(run["total_model_calls"], "call"), run["model"], *_usage(run)]
+    expected = run["expected_tools"]
+    return {
+        "Why": run["why"],
+        "Agent": " ".join(filter(None, (run["agent"], run["version"]))),
+        "Task": run["task"],
+        "Conversation": run["conversation"],
+        "Principal": run["principal"],
+        "Attributes": run["attributes"] and to_json(run["attributes"]),
+        "Started": run["started_at"] and f"{run['started_at']:%Y-%m-%d %H:%M:%S %Z}",
+        "Took": run["duration_ms"] is not None and duration(run["duration_ms"]),
+        "Steps": steps,
+        "Model": run["total_model_calls"] and ", ".join(filter(None, usage)),
+        "Expected": expected is not None and (", ".join(expected) or "no change"),
+        "Verdict": run["verdicts"] and _verdict(run["verdicts"][0]),
+        "Asked": run["input"],
+        "Answered": run["output"],
+    }
+
+
+def _usage(row: Row) -> list[str]:
+    parts = []
+    if row["input_tokens"] is not None and row["output_tokens"] is not None:
+        parts.append(f"{row['input_tokens']:,} tokens in, {row['output_tokens']:,} out")
+    if row["cost_usd"] is not None:
+        parts.append(dollars(row["cost_usd"]))
+    return parts
+
+
+def _verdict(verdict: Row) -> str:
+    word = "success" if verdict["success"] else "failure"
+    note = f": {verdict['note']}" if verdict["note"] else ""
+    return f"{word}, by {verdict['judged_by'] or 'a ' + verdict['source']}{note}"
+
+
+def _step(step: Row, most: int) -> None:
+    facts = [
+        step["failure"] or step["status"],
+        step["latency_ms"] is not None and duration(step["latency_ms"]),
+        step["confidence"] is not None and f"confidence {step['confidence']:.2f}",
+        (step["attempts"] or 0) > 1 and f"{step['attempts']} attempts",
+        step["repairs"] and f"repairs step {step['repairs']}",
+        step["replayed"] and "replayed",
+        step["fallback"] and "fallback",
+        step["status"] == "waiting" and step["approval_id"] and f"approval {step['approval_id']}",
+    ]
+    flags = f" [{', '.join(step['flags'])}]" if step["flags"] else ""
+    lead = f"{'!' if flags else ' '} step {step['step']}"
+    paragraph(f"{step['tool']}: {', '.join(filter(None, facts))}{flags}", f"{lead:14} ")
+    if step["arguments"] is not None:
+        paragraph(shorten(to_json(step["arguments"]), most), " " * 15)
+    if answer := step["error"] or step["result_preview"]:
+        paragraph(shorten(answer, most), " " * 15 + "-> ")
+
+
+def _entry(entry: Row, most: int) -> None:
+    if entry["kind"] == "message":
+        paragraph(shorten(entry["text"], most), f"  {shorten(entry['role'], 12):13}")
+        return
+    facts = [entry["name"], entry["duration_ms"] is not None and duration(entry["duration_ms"])]
+    remark = None if entry["text"] in ("stop", "tool_calls") else entry["text"]
+    facts += [*_usage(entry), remark, entry["error"] and f"failed: {entry['error']}"]
+    is_own_agent = entry["kind"] == "agent" and not entry["depth"] and not entry["error"]
+    if not is_own_agent and (entry["kind"] != "model" or any(facts[1:])):  # else nothing is new
+        paragraph(shorten(", ".join(filter(None, facts)), most), f"  {entry['kind']:13}")
