@@ -9,10 +9,9 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 
 from lusser_cli.main import BAD_INPUT
 from lusser_cli.output import say, warn
-from lusser_collector.access import connect
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.batches import Options
-from lusser_collector.importers.importing import Importer, Source, Tally, find_sources
+from lusser_collector.importers.importing import Source, Tally, find_sources, import_sources
 from lusser_collector.importers.tool_schemas import ToolSchemas
 
 _PROBLEMS_SHOWN = 100
@@ -78,11 +77,8 @@ def _import(sources: list[Source], options: Options) -> Tally:
     def progress(tally: Tally) -> None:
         bar.update(task, completed=tally.bytes_read, spans=tally.stored + tally.repeated)
 
-    with connect() as connection, bar:
-        importer = Importer(connection, options, report, progress)
-        for source in sources:
-            importer.add(source)
-    return importer.tally
+    with bar:
+        return import_sources(sources, options, report, progress)
 
 
 def _summarise(tally: Tally, options: Options) -> None:

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
+from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans, Span
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from lusser import conventions, redaction
 from lusser_collector.importers.reading import read_items
@@ -16,6 +18,7 @@ from lusser_collector.importers.runs import Run, Step, attributes, digest, run_s
 from lusser_collector.importers.tool_schemas import ToolSchemas
 from lusser_collector.importers.values import Spelling
 from lusser_collector.receive.otlp_json import parse_into
+from lusser_collector.wire import FlatRequest
 
 BATCH_BYTES = 4 * 1024 * 1024
 BATCH_SPANS = 5000
@@ -114,7 +117,13 @@ class _Runs:
 def _encode(item: Spans | Encoded, options: Options) -> Iterator[tuple[bytes, int] | Problem]:
     """Requests, each with its count of spans."""
     number = 1 if isinstance(item, Encoded) else item.first
-    for resource in [item.spans] if isinstance(item, Encoded) else _parse(item):
+    labels = _labels(options)
+    for data in [item.request] if isinstance(item, Encoded) else _serialise(item):
+        try:
+            [resource] = FlatRequest.FromString(data).resource_spans
+        except DecodeError:
+            yield Problem(item.place, "This batch is not OTLP trace protobuf. Export it again.")
+            continue
         for scope in resource.scope_spans:
             good = []
             for span in scope.spans:
@@ -122,14 +131,28 @@ def _encode(item: Spans | Encoded, options: Options) -> Iterator[tuple[bytes, in
                     place = f"{item.place}, span {number}" if number else item.place
                     yield Problem(place, f"{fault}. Export the trace with its ids.")
                 else:
-                    _label(span, options)
+                    if labels:
+                        others = (one for one in span.attributes if not one.startswith((*labels,)))
+                        span.attributes[:] = [*others, *labels.values()]
                     good.append(span)
                 number = number and number + 1
             for start in range(0, len(good), _CHUNK):
                 yield from _requests(resource, scope, good[start : start + _CHUNK])
 
 
-def _parse(item: Spans) -> Iterator[ResourceSpans]:
+def _labels(options: Options) -> dict[bytes, bytes]:
+    """The attributes to put on every span, encoded, each under the bytes that begin it."""
+    given = {conventions.AGENT: options.agent, conventions.VERSION: options.version}
+    return {
+        KeyValue(key=key).SerializeToString(): KeyValue(
+            key=key, value=AnyValue(string_value=value.encode(errors="replace").decode())
+        ).SerializeToString()
+        for key, value in given.items()
+        if value
+    }
+
+
+def _serialise(item: Spans) -> Iterator[bytes]:
     resource_url, scope_url = item.schema_urls
     spans = iter(item.spans)
     while chunk := list(islice(spans, _CHUNK)):
@@ -137,13 +160,11 @@ def _parse(item: Spans) -> Iterator[ResourceSpans]:
         resource = {"resource": item.resource, "schemaUrl": resource_url, "scopeSpans": [scope]}
         request = ExportTraceServiceRequest()
         parse_into(request, {"resourceSpans": [resource]})
-        yield request.resource_spans[0]
+        yield request.SerializeToString()
 
 
-def _requests(
-    resource: ResourceSpans, scope: ScopeSpans, spans: list[Span]
-) -> Iterator[tuple[bytes, int]]:
-    request = ExportTraceServiceRequest()
+def _requests(resource: Any, scope: Any, spans: list[Any]) -> Iterator[tuple[bytes, int]]:
+    request = FlatRequest()
     holder = request.resource_spans.add(resource=resource.resource, schema_url=resource.schema_url)
     holder.scope_spans.add(scope=scope.scope, schema_url=scope.schema_url, spans=spans)
     data = request.SerializeToString()
@@ -154,7 +175,7 @@ def _requests(
         yield from _requests(resource, scope, spans[len(spans) // 2 :])
 
 
-def _id_fault(span: Span) -> str | None:
+def _id_fault(span: Any) -> str | None:
     """The store refuses these too, but cannot say where in the file they are."""
     for name, value, size in (("trace", span.trace_id, 16), ("span", span.span_id, 8)):
         if not value:
@@ -162,10 +183,3 @@ def _id_fault(span: Span) -> str | None:
         if len(value) != size or not any(value):
             return f"The {name} id is all zeros, or is not {size * 2} hex digits"
     return None if len(span.parent_span_id) in (0, 8) else "The parent's id is not 16 hex digits"
-
-
-def _label(span: Span, options: Options) -> None:
-    for key, value in ((conventions.AGENT, options.agent), (conventions.VERSION, options.version)):
-        if value:
-            pair = next((pair for pair in span.attributes if pair.key == key), None)
-            (pair or span.attributes.add(key=key)).value.string_value = value

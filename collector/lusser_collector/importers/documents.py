@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import IO, Any
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import MAX_RECORD, TOO_DEEP, TOO_LARGE
+from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_DEEP, TOO_LARGE
 from lusser_collector.importers.records import Problem, Record
 from lusser_collector.importers.values import LongList
 
@@ -60,6 +60,9 @@ class _Reader:
                 arrays, item = arrays + 1, 0
             elif character == "]" and item is not None:
                 item = None
+            elif self._buffer.startswith(REMARKS, self._at):
+                end = self._buffer.find("\n", self._at)
+                self._at = end if end >= 0 else len(self._buffer) - 1
             elif character != ",":
                 place = f"line {self._line_at(self._at)}"
                 if item is not None:

@@ -15,6 +15,7 @@ HEAD_BYTES = 64 * 1024
 MAX_RECORD = 64 * 1024 * 1024  # characters of one record, such as a line or a conversation
 TOO_LARGE = f"This record is over the limit of {MAX_RECORD >> 20} MiB. Shorten it or leave it out."
 TOO_DEEP = "This record is nested too deeply. Flatten it or leave it out."
+REMARKS = ("#", "//", "```")  # how a line begins that is not meant as data
 
 _MAX_WRAPPINGS = 3
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {

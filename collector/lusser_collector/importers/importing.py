@@ -2,19 +2,22 @@
 
 import io
 import sys
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from lusser_collector.access import Connection
+from lusser_collector.access import Connection, connect
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.batches import Options, read_batches
 from lusser_collector.importers.reading import NotTraces
 from lusser_collector.importers.records import Problem
 
 STANDARD_INPUT = Path("-")
+
+_TURN_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -61,16 +64,43 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield from _walk(path)
 
 
+def import_sources(
+    sources: Iterable[Source],
+    options: Options,
+    report: Callable[[str], None],
+    progress: Callable[[Tally], None] = lambda tally: None,
+) -> Tally:
+    """`report` gets a line for each thing wrong with a file. Trouble with the store is raised."""
+    with _Turns() as store:
+        importer = _Importer(store, options, report, progress)
+        for source in sources:
+            importer.add(source)
+    return importer.tally
+
+
+class _Turns(ExitStack):
+    """A connection that is let go now and then, so that a long import does not lock others out."""
+
+    _connection: Connection | None = None
+    _until = 0.0
+
+    def take(self) -> Connection:
+        if self._connection is None or time.monotonic() > self._until:
+            self.close()
+            self._connection = self.enter_context(connect())
+            self._until = time.monotonic() + _TURN_SECONDS
+        return self._connection
+
+
 @dataclass
-class Importer:
-    connection: Connection
+class _Importer:
+    store: _Turns
     options: Options
-    report: Callable[[str], None]  # gets a line for each problem
-    progress: Callable[[Tally], None] = lambda tally: None
+    report: Callable[[str], None]
+    progress: Callable[[Tally], None]
     tally: Tally = field(default_factory=Tally)
 
     def add(self, source: Source) -> None:
-        """What is wrong with the file is reported. What is wrong with the store is raised."""
         try:
             piped = source.path == STANDARD_INPUT
             opened = nullcontext(sys.stdin.buffer) if piped else source.path.open("rb")
@@ -95,9 +125,10 @@ class Importer:
         self._advance(max(before + (source.size or 0) - self.tally.bytes_read, 0))
 
     def _send(self, source: Source, batch: bytes) -> None:
+        connection = self.store.take()
         try:
-            receipt = self.connection.ingest([batch])
-        except BadInput as error:
+            receipt = connection.ingest([batch])
+        except BadInput as error:  # such as one span that is over the collector's limit
             self._problem(source, Problem("", str(error)))
             return
         self.tally.stored += receipt.stored
@@ -118,7 +149,7 @@ class Importer:
         self.progress(self.tally)
 
     def _holders(self, run_ids: Collection[str]) -> dict[str, str]:
-        found = self.connection.query(
+        found = self.store.take().query(
             "select run_id, trace_id from runs where run_id in (select unnest(?))", [list(run_ids)]
         )
         return {row["run_id"]: row["trace_id"] for row in found.to_pylist()}

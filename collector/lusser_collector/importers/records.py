@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
-
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import TOO_DEEP, Content
 from lusser_collector.importers.runs import Run
@@ -50,7 +48,7 @@ class Encoded:
     """Spans that were protobuf already."""
 
     place: str
-    spans: ResourceSpans
+    request: bytes
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ class Run(Timed):
 
     def size(self) -> int:
         """Roughly, in bytes of spans."""
-        return 500 + sum(300 + len(str(vars(event))) for event in self.events)
+        return 300 * (len(self.events) + 2) + len(repr(self))
 
     def fingerprint(self) -> str:
         """Equal whenever the same run is read, from whatever file."""

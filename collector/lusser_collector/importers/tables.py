@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import MAX_RECORD, TOO_LARGE, Content, unpack
+from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_LARGE, Content, unpack
 from lusser_collector.importers.records import Problem
 from lusser_collector.importers.values import column_name
 
@@ -67,12 +67,16 @@ def read_rows(content: Content, header: Header) -> Iterator[tuple[int, Row] | Pr
         elif any(cells[width:]):
             reason = f"{len(cells)} cells for {width} columns. Quote any that holds a delimiter."
             yield Problem(f"line {line}", reason)
-        elif any(cells) and not _repeats(header, cells):
+        elif any(cells) and not _is_remark(cells) and not _repeats(header, cells):
             padded = cells + [""] * (width - len(cells))
             yield (
                 line,
                 {name: cell for name, cell in zip(header.columns, padded, strict=False) if name},
             )
+
+
+def _is_remark(cells: list[str]) -> bool:
+    return cells[0].startswith(REMARKS) and not any(cells[1:])
 
 
 def _repeats(header: Header, cells: list[str]) -> bool:

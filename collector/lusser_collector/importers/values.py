@@ -4,6 +4,7 @@ import json
 import marshal
 import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -108,7 +109,7 @@ def label(value: Any) -> str | None:
     """An id or a name: 7, 7.0 and " 7" are all "7"."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return (to_text(value) or "").strip() or None
+    return unicodedata.normalize("NFC", to_text(value) or "").strip() or None
 
 
 @lru_cache(maxsize=1024)
@@ -139,7 +140,7 @@ def finite(value: Any) -> float | None:
 
 
 def refusal(name: str, value: Any, complaint: str) -> BadInput:
-    return BadInput(f"{name} {(to_text(value) or '')[:60]!r} {complaint}.")
+    return BadInput(f"{name} {str(value)[:60]!r} {complaint}.")
 
 
 class Spelling:
@@ -240,8 +241,14 @@ def _zone(name: str | None, offset: int | None) -> int:
 
 
 def _digits(text: str) -> str:
-    bare = text.strip().removesuffix("%").removesuffix("ms").strip()
-    return _GROUPING.sub("", bare[:100]).replace("\N{MINUS SIGN}", "-")
+    bare = (
+        unicodedata.normalize("NFKC", text[:100])
+        .strip()
+        .removesuffix("%")
+        .removesuffix("ms")
+        .strip()
+    )
+    return _GROUPING.sub("", bare).replace("\N{MINUS SIGN}", "-")
 
 
 def _decimal_mark(digits: str) -> str | None:

@@ -5,9 +5,6 @@ import io
 import re
 from collections.abc import Iterator
 
-from google.protobuf.message import DecodeError
-from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
-
 from lusser_collector.importers.files import Content
 from lusser_collector.importers.records import Encoded, Item, Problem
 
@@ -31,28 +28,23 @@ def _resources(stream: io.BufferedIOBase) -> Iterator[Item]:
         if tag < _RESOURCE_TAG:
             offset += 1 + len(stream.read(3))  # the next request's length
             continue
-        size, width = _varint(stream)
+        length = _varint(stream)
+        size = sum((byte & 0x7F) << 7 * position for position, byte in enumerate(length))
         if tag == _RESOURCE_TAG and size > MAX_RESOURCE_BYTES:
             limit = f"{MAX_RESOURCE_BYTES >> 20} MiB"
             yield Problem(place, f"A batch is over the limit of {limit}. Export smaller batches.")
             return
-        if tag != _RESOURCE_TAG or len(data := stream.read(size)) < size:
+        if tag != _RESOURCE_TAG or not length or len(data := stream.read(size)) < size:
             yield Problem(place, "The protobuf is damaged or cut short from here. Copy it again.")
             return
-        offset += 1 + width + size
-        try:
-            yield Encoded(place, ResourceSpans.FromString(data))
-        except DecodeError:
-            yield Problem(place, "This batch is not valid OTLP trace protobuf. Export it again.")
+        offset += 1 + len(length) + size
+        yield Encoded(place, tag + length + data)
 
 
-def _varint(stream: io.BufferedIOBase) -> tuple[int, int]:
-    """Its value and its width. One that is cut short asks for a byte that is not there."""
-    value = 0
-    for width in range(1, 11):
-        if not (byte := stream.read(1)):
-            return value or 1, width
-        value |= (byte[0] & 0x7F) << 7 * (width - 1)
-        if byte[0] < 0x80:
+def _varint(stream: io.BufferedIOBase) -> bytes:
+    encoded = b""
+    while len(encoded) < 10 and (byte := stream.read(1)):
+        encoded += byte
+        if byte < b"\x80":
             break
-    return value, width
+    return encoded

@@ -1,0 +1,225 @@
+"""Fuzz one group of parsers with atheris, which has to be installed first.
+
+    python scripts/fuzz.py TARGET [--seconds 600] [--folder fuzz]
+
+An input that crashes, takes over 20 s or needs over 2 GB ends the run with a status other than 0,
+and is saved in the folder. `--replay FILE` runs such an input again.
+"""
+
+import argparse
+import gzip
+import io
+import json
+import logging
+import os
+import random
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import atheris
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
+    from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    from lusser_collector.decode import decode
+    from lusser_collector.derive import derive
+    from lusser_collector.errors import BadInput
+    from lusser_collector.importers import documents
+    from lusser_collector.importers.batches import Options, read_batches
+    from lusser_collector.importers.reading import NotTraces
+    from lusser_collector.receive.otlp_json import parse_into
+    from lusser_collector.store.rows import span_row
+    from tests.collector.importers import samples
+
+ODD_VALUES = [
+    *(None, True, False, 0, -1, 0.5, 2**31, 2**63, 2**64, 10**400, 1e308, float("nan"), -1e999),
+    *("", " ", "0", "\0", "\ud800", "NaN", "1e999", "Error", "[" * 2000, '{"a": 1e999}', "[]"),
+    *([], {}, [[]], [None], [{}], {"": {}}, {"type": "text"}, {"values": [{}]}, {"role": "user"}),
+]
+
+
+def import_file(data: bytes) -> None:
+    """Whatever an importer sends, the store can read."""
+    documents.WINDOW = 128 if len(data) % 3 == 0 else 2**18  # so that small inputs stream too
+    with suppress(NotTraces):
+        for batch in read_batches(io.BytesIO(data), Options(version="v1" * (len(data) % 2))):
+            if isinstance(batch, bytes):
+                derive_all(batch)
+
+
+def otlp_protobuf(data: bytes) -> None:
+    import_file(data)
+    with suppress(BadInput):
+        derive_all(data)
+
+
+def otlp_json(data: bytes) -> None:
+    import_file(data)
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError):
+        return
+    for request in (ExportTraceServiceRequest(), ExportLogsServiceRequest()):
+        with suppress(BadInput):
+            parse_into(request, document)
+        type(request).FromString(request.SerializeToString())
+
+
+def derive_all(payload: bytes) -> None:
+    batch = decode([payload])
+    for span in batch.spans:
+        span_row(span)
+    derive(batch.spans, batch.verdicts)
+
+
+class Crash(logging.Handler):
+    """The collector logs a run that it cannot read, and carries on. Here that is a find."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        raise AssertionError(record.getMessage())
+
+
+def as_json(*documents: Any) -> list[bytes]:
+    return [json.dumps(document).encode() for document in documents]
+
+
+def protobuf_seeds() -> list[bytes]:
+    transcripts = as_json([samples.tau_bench()], samples.tau2_bench(), samples.step_log())
+    batches = [batch for one in transcripts for batch in read_batches(io.BytesIO(one), Options())]
+    return [samples.protobuf(), *batches]
+
+
+def step_log_seeds() -> list[bytes]:
+    table, steps = samples.STEP_TABLE, samples.step_log()
+    european = (
+        "Steps\r\n\r\nRun ID;Tool;Latency (ms);Timestamp\r\nr1;a;1.234,5;04/03/25 1:00 PM\r\n"
+    )
+    return [
+        *as_json(steps, {"run_id": "r1", "steps": steps}),
+        *(text.encode() for text in (table, european, samples.lines(steps))),
+        table.encode("utf-16"),
+        gzip.compress(table.encode("cp1252"), mtime=0),
+    ]
+
+
+LOGS = {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": {"intValue": "1"}}]}]}]}
+TARGETS: dict[str, tuple[Callable[[bytes], None], Callable[[], list[bytes]]]] = {
+    "otlp-protobuf": (otlp_protobuf, protobuf_seeds),
+    "otlp-json": (otlp_json, lambda: as_json(samples.otlp(), LOGS)),
+    "traces": (import_file, lambda: as_json(samples.jaeger(), samples.zipkin(), samples.tempo())),
+    "transcripts": (
+        import_file,
+        lambda: as_json(
+            samples.openai(),
+            samples.anthropic(),
+            samples.responses(),
+            [samples.tau_bench()],
+            samples.tau2_bench(),
+        ),
+    ),
+    "step-logs": (import_file, step_log_seeds),
+}
+
+
+def mutate(data: bytes, max_size: int, seed: int) -> bytes:
+    """Changed bytes seldom get past the syntax, so most turns change a value instead."""
+    chance = random.Random(seed)
+    if chance.random() < 0.7:
+        for change in (_change_json, _change_protobuf):
+            with suppress(Exception):  # the input is not of that kind
+                return change(data, chance)[:max_size]
+    return atheris.Mutate(data, max_size)
+
+
+def _change_json(data: bytes, chance: random.Random) -> bytes:
+    document = json.loads(data)
+    slots = list(_slots(document))
+    (holder, key), (donor, donor_key) = chance.choice(slots), chance.choice(slots)
+    match chance.randrange(5):
+        case 0:
+            del holder[key]
+        case 1:
+            holder[donor_key] = json.loads(json.dumps(donor[donor_key]))
+        case 2:
+            holder[key] = _change_text(str(holder[key]), chance)
+        case _:
+            holder[key] = chance.choice(ODD_VALUES)
+    return json.dumps(document).encode()
+
+
+def _slots(value: Any) -> Iterator[tuple[Any, Any]]:
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from _slots(value[key])
+
+
+def _change_text(text: str, chance: random.Random) -> str:
+    with suppress(Exception):  # attributes often hold JSON of their own
+        return _change_json(text.encode(), chance).decode()
+    return atheris.Mutate(text.encode(errors="replace"), len(text) + 32).decode(errors="replace")
+
+
+def _change_protobuf(data: bytes, chance: random.Random) -> bytes:
+    request = ExportTraceServiceRequest.FromString(data)
+    scopes = [scope for resource in request.resource_spans for scope in resource.scope_spans]
+    spans = [span for scope in scopes for span in scope.spans]
+    span, other = chance.choice(spans), chance.choice(spans)
+    pair = chance.choice(span.attributes)
+    match chance.randrange(7):
+        case 0:
+            span.parent_span_id = other.span_id
+        case 1:
+            time = chance.choice(["start_time_unix_nano", "end_time_unix_nano"])
+            setattr(span, time, chance.choice([0, 1, 2**63 - 1, other.start_time_unix_nano]))
+        case 2:
+            other.attributes.append(pair)
+        case 3:
+            span.attributes.remove(pair)
+        case 4:
+            odd = {"key": pair.key, "value": chance.choice(ODD_VALUES)}
+            holder = ExportTraceServiceRequest()
+            parse_into(holder, {"resourceSpans": [{"resource": {"attributes": [odd]}}]})
+            pair.CopyFrom(holder.resource_spans[0].resource.attributes[0])
+        case _:
+            pair.value.string_value = _change_text(pair.value.string_value, chance)
+    return request.SerializeToString()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("target", choices=TARGETS)
+    parser.add_argument("--seconds", type=int, default=600)
+    parser.add_argument("--folder", type=Path, default=Path("fuzz"), help="for inputs and finds")
+    parser.add_argument(
+        "--seeds", type=Path, nargs="*", default=[], help="more files to start from"
+    )
+    parser.add_argument("--replay", type=Path)
+    arguments = parser.parse_args()
+    os.environ["LUSSER_HOME"] = str(arguments.folder / "home")
+    logging.getLogger("lusser.collector").addHandler(Crash())
+    target, seeds = TARGETS[arguments.target]
+    if arguments.replay:
+        target(arguments.replay.read_bytes())
+        return
+    corpus = arguments.folder / arguments.target
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate([*seeds(), *map(Path.read_bytes, arguments.seeds)]):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    flags = [
+        f"-max_total_time={arguments.seconds}",
+        f"-artifact_prefix={corpus}-",
+        *("-timeout=20", "-rss_limit_mb=2048", "-max_len=131072", "-print_final_stats=1"),
+    ]
+    atheris.Setup([sys.argv[0], str(corpus), *flags], target, custom_mutator=mutate)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
