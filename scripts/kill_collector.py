@@ -51,7 +51,6 @@ class Agent:
     def __init__(self, seed: int) -> None:
         self.acknowledged: Counter[str] = Counter()  # spans, by trace
         self.interrupted = 0
-        self.over_grpc = seed % 2 == 1
         self._requests = requests(random.Random(seed))
         self._pending = next(self._requests)
 
@@ -93,7 +92,8 @@ def requests(chance: random.Random) -> Iterator[tuple[str, int, bytes]]:
         ]
         spans.append(span(1, {conventions.OPERATION: conventions.INVOKE_AGENT}))
         for half in (spans[: len(spans) // 2], spans[len(spans) // 2 :]):
-            message = ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": half}]}])
+            message = ExportTraceServiceRequest()
+            message.resource_spans.add(scope_spans=[{"spans": half}])
             yield trace_id.hex(), len(half), message.SerializeToString()
 
 
@@ -121,13 +121,11 @@ def load_and_kill(home: Path, agents: list[Agent], seconds: float) -> None:
         http_url, grpc_url = (line.split()[1] for line in lines)
         client = Client(http_url)
         channel = grpc.insecure_channel(urlsplit(grpc_url).netloc, [("grpc.enable_http_proxy", 0)])
+        export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(EXPORT)
+        senders: list[Callable[[bytes], object]] = [lambda it: client.ingest([it]), export]
         sending = [
-            pool.submit(
-                agent.send_until_it_fails,
-                channel.unary_unary(EXPORT) if agent.over_grpc else lambda it: client.ingest([it]),
-                alive,
-            )
-            for agent in agents
+            pool.submit(agent.send_until_it_fails, senders[number % 2], alive)
+            for number, agent in enumerate(agents)
         ]
         if not alive.wait(120):
             sys.exit("The collector acknowledged nothing after a restart.")

@@ -68,10 +68,9 @@ class Client:
         import pyarrow as pa
 
         body = protocol.encode_query({"sql": sql, "params": params, **limits})
+        answer = self._send("/api/sql", body, accept=protocol.ARROW)
         try:
-            return pa.ipc.open_stream(
-                self._send("/api/sql", body, accept=protocol.ARROW)
-            ).read_all()
+            return pa.ipc.open_stream(answer).read_all()
         except (pa.ArrowException, OSError):
             raise self._stranger() from None
 
@@ -88,14 +87,18 @@ class Client:
         )
 
     def judge(self, verdicts: Sequence[Verdict]) -> None:
-        self._send("/api/verdicts", to_json([asdict(verdict) for verdict in verdicts]).encode())
+        self.ask("/api/verdicts", [asdict(verdict) for verdict in verdicts])
 
     def rebuild(self) -> None:
         self._send("/api/rebuild", b"{}", timeout=None)
 
     def whoami(self) -> Mapping[str, Any]:
-        """The token's `name` (None for a caller without one) and its `rights`."""
-        return dict(self._json("/api/whoami"))
+        """The token's `name` (None for a caller without one), `rights` and `roles`."""
+        return dict(self.ask("/api/whoami"))
+
+    def ask(self, path: str, body: Any = None) -> Any:
+        """GET a route's JSON, or POST `body` to it."""
+        return self._json(path, None if body is None else to_json(body).encode())
 
     def _json(self, path: str, body: bytes | None = None, **options: Any) -> Any:
         try:

@@ -25,6 +25,7 @@ _NAME = re.compile(r"\w[\w .@+-]{0,99}")
 class Token(TypedDict):
     name: str
     rights: list[str]
+    roles: list[str]  # that an approval may be limited to
     created_at: str
 
 
@@ -41,7 +42,7 @@ class Tokens:
     def find(self, secret: str) -> Token | None:
         return self._by_hash().get(_hash(secret))
 
-    def add(self, name: str, rights: Iterable[str]) -> str:
+    def add(self, name: str, rights: Iterable[str], roles: Iterable[str] = ()) -> str:
         """Make a token and return its secret, which cannot be shown again."""
         wanted = {right.strip().lower() for right in rights}
         if not wanted or wanted - {*RIGHTS}:
@@ -55,6 +56,7 @@ class Tokens:
             tokens[_hash(secret)] = Token(
                 name=name,
                 rights=[right for right in RIGHTS if right in wanted],
+                roles=sorted({*roles}),
                 created_at=datetime.now(UTC).isoformat(timespec="seconds"),
             )
         return secret
@@ -90,7 +92,12 @@ class Tokens:
             if saved["format"] > _FORMAT:
                 raise Unavailable("The home's tokens.json is from a newer Lusser. Upgrade Lusser.")
             return {
-                key: Token(name=it["name"], rights=[*it["rights"]], created_at=it["created_at"])
+                key: Token(
+                    name=it["name"],
+                    rights=[*it["rights"]],
+                    roles=[*it["roles"]],
+                    created_at=it["created_at"],
+                )
                 for key, it in saved["tokens"].items()
             }
         except (ValueError, KeyError, TypeError, AttributeError):

@@ -18,16 +18,20 @@ def command(
         list[str] | None,
         typer.Option("--rights", help="For add: any of send, read and review, with commas."),
     ] = None,
+    roles: Annotated[
+        list[str] | None,
+        typer.Option("--role", help="For add: a role that an approval may ask for. Repeatable."),
+    ] = None,
     format: Format = "table",
 ) -> None:
     """Add, list or remove the tokens of this home's collector. A change applies at once."""
     tokens = Tokens(find_home())
     if action == "list":
-        print_rows(["name", "rights", "created_at"], list(tokens), format)
+        print_rows(["name", "rights", "roles", "created_at"], list(tokens), format)
     elif name is None:
         raise LusserError(f"The token's name is missing. Run `lusser token {action} NAME`.")
     elif action == "add":
-        say(tokens.add(name, ",".join(rights or ()).split(",")))
+        say(tokens.add(name, ",".join(rights or ()).split(","), roles or ()))
         warn("Keep this token now: it cannot be shown again.")
     else:
         tokens.remove(name)

@@ -43,7 +43,7 @@ def verdict_of(
         for pair in record.attributes
         if (kind := pair.value.WhichOneof("value")) not in (None, "array_value", "kvlist_value")
     }
-    name = values.get("gen_ai.evaluation.name")
+    name = str(values.get("gen_ai.evaluation.name", ""))
     if (record.event_name or values.get("event.name")) != _EVENT or name not in marks:
         return None
     if values.get(conventions.ERROR_TYPE):
@@ -62,7 +62,7 @@ def verdict_of(
         run_id=str(run_id),
         success=success,
         source="program",
-        judged_by=str(name),
+        judged_by=name,
         judged_at=at,
         note=str(values.get("gen_ai.evaluation.explanation", "")) or None,
     )

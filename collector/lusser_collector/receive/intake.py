@@ -3,7 +3,6 @@
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import TypeVar
 
 import orjson
@@ -15,7 +14,6 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 from lusser import conventions
 from lusser_collector.errors import BadInput
 from lusser_collector.receive.evaluations import PassMarks, verdict_of
-from lusser_collector.receive.limits import MIB
 from lusser_collector.receive.otlp_json import parse_into
 from lusser_collector.records import Receipt, Sender
 from lusser_collector.store import Store
@@ -63,7 +61,6 @@ class Intake:
         self._store = store
         self._counters = counters
         self._marks = marks
-        self._large_json = threading.Lock()
 
     def spans(self, payload: bytes, sender: Sender) -> Receipt:
         receipt = self._store.ingest([payload], sender=sender)
@@ -81,7 +78,7 @@ class Intake:
         response = traces.ExportTraceServiceResponse()
         if receipt.rejected or receipt.reasons:  # reasons alone are a warning
             response.partial_success.rejected_spans = receipt.rejected
-            response.partial_success.error_message = " ".join(receipt.reasons)
+            response.partial_success.error_message = ". ".join(receipt.reasons)
         return response
 
     def logs(self, body: bytes, is_json: bool, sender: Sender) -> Message:
@@ -113,9 +110,7 @@ class Intake:
             if not is_json:
                 request.ParseFromString(body)
             elif body:
-                # Parsed JSON is many times the size of its text, so large bodies take turns.
-                with self._large_json if len(body) > MIB else nullcontext():
-                    parse_into(request, orjson.loads(body))
+                parse_into(request, orjson.loads(body))
         except (DecodeError, orjson.JSONDecodeError) as error:
             raise BadInput(f"The body is not OTLP ({error}). Check Content-Type.") from None
         return request

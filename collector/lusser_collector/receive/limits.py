@@ -11,6 +11,7 @@ MIB = 2**20
 ARRIVAL_SECONDS = 60.0  # for a request's whole body
 
 _CAPACITY = 128 * MIB
+_DECODING = 8 * MIB  # decoded spans take many times the memory of their bytes
 _REQUEST_COST = 128 * 2**10  # however small its body, so that their number is bounded too
 _INPUT_STEP = 2**16
 
@@ -43,6 +44,9 @@ class Budget:
         self.capacity = max(_CAPACITY, 2 * max_request_bytes) + _REQUEST_COST
         self.held = 0
         self._lock = threading.Lock()
+        self._decoding = 0
+        self._room = threading.Condition()
+        self._queue = threading.Lock()
 
     @contextmanager
     def hold(self) -> Iterator[Charge]:
@@ -63,6 +67,19 @@ class Budget:
         finally:
             with self._lock:
                 self.held -= mine
+
+    @contextmanager
+    def turn(self, size: int) -> Iterator[None]:
+        """Wait until few enough bytes are being decoded. A large request goes alone."""
+        with self._queue, self._room:  # only the first in the queue is offered room
+            self._room.wait_for(lambda: not self._decoding or self._decoding + size <= _DECODING)
+            self._decoding += size
+        try:
+            yield
+        finally:
+            with self._room:
+                self._decoding -= size
+                self._room.notify()
 
 
 def decompress(body: bytes, encoding: str, limit: int, charge: Charge) -> bytes:

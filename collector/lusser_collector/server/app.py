@@ -16,6 +16,7 @@ from lusser_collector import protocol
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.receive.intake import Export
 from lusser_collector.records import Verdict
+from lusser_collector.server import approvals
 from lusser_collector.server.collector import Collector
 from lusser_collector.server.fields import Fields, parse_json
 from lusser_collector.server.gate import OWN, Caller
@@ -41,6 +42,10 @@ def make_app(collector: Collector) -> Starlette:
         route("POST", "/api/sql", READ, _sql),
         route("POST", "/api/spans", SEND, _spans),
         route("POST", "/api/verdicts", None, _verdicts),  # needs send or review
+        route("GET", "/api/approvals", REVIEW, approvals.waiting),  # arguments are not redacted
+        route("POST", "/api/approvals/{id}/approve", REVIEW, approvals.approve),
+        route("POST", "/api/approvals/{id}/reject", REVIEW, approvals.reject),
+        route("POST", "/api/approvals/{id}/settle", REVIEW, approvals.settle),
         route("POST", "/api/rebuild", OWN, _rebuild),
     ]
     app = Starlette(routes=routes, exception_handlers={HTTPException: no_route})

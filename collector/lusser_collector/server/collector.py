@@ -71,8 +71,13 @@ class Collector:
         self, work: Callable[[bytes], _T], body: bytes, encoding: str, charge: Charge
     ) -> _T:
         """Decompress a body and hand it to `work`, both off the event loop."""
-        limit = self.budget.max_request_bytes
-        return await self.writers.run(lambda: work(decompress(body, encoding, limit, charge)))
+
+        def in_turn() -> _T:
+            plain = decompress(body, encoding, self.budget.max_request_bytes, charge)
+            with self.budget.turn(len(plain)):
+                return work(plain)
+
+        return await self.writers.run(in_turn)
 
     def every(self, seconds: float, job: Callable[[], object]) -> None:
         """Run a blocking job now and after each pause. A failure is logged, and it runs again."""

@@ -8,10 +8,11 @@ import orjson
 
 from lusser_collector.errors import BadInput
 
-_KINDS = {
+_KINDS: dict[object, str] = {
     str: "text",
     bool: "true or false",
     int: "a whole number",
+    list: "a list",
     list | dict: "a list or object",
 }
 

@@ -25,6 +25,7 @@ class UnknownCaller(Denied):
 class Caller:
     name: str | None
     rights: tuple[str, ...]
+    roles: tuple[str, ...] = ()
 
     @property
     def sender(self) -> Sender:
@@ -83,7 +84,7 @@ class Gate:
         if hmac.compare_digest(secret.encode(errors="replace"), self._owner_secret):
             return self._owner
         if secret and (token := self._tokens.find(secret)):
-            return Caller(token["name"], tuple(token["rights"]))
+            return Caller(token["name"], tuple(token["rights"]), tuple(token["roles"]))
         local = not self._needs_token and is_loopback(_hostname(headers.get("host", "localhost")))
         # An exporter that is pointed here often still carries another vendor's key.
         if local and (not secret or right == SEND):

@@ -5,13 +5,11 @@ import importlib
 import logging
 import os
 import secrets
-import signal
 import socket
 import ssl
 import threading
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +23,7 @@ from lusser_collector.address import Address, remove_address, write_address
 from lusser_collector.client import Client
 from lusser_collector.errors import BadInput, HomeBusy
 from lusser_collector.protocol import is_loopback
+from lusser_collector.server import runtime
 from lusser_collector.server.app import make_app
 from lusser_collector.server.collector import Collector
 from lusser_collector.server.dashboard import dashboard
@@ -53,12 +52,13 @@ def serve(
 ) -> None:
     """Run a collector until `stop` is set or, without one, until Ctrl-C or SIGTERM."""
     home = make_home(settings.home)
-    _allow_many_connections()
+    runtime.allow_many_connections()
+    runtime.share_free_memory()
     with ExitStack() as stack:
-        stack.enter_context(_each_warning_once())
+        stack.enter_context(runtime.each_warning_once())
         _check(settings, home)
         store = stack.enter_context(_take_store(home))
-        stop = stop or stack.enter_context(_stop_on_signals())
+        stop = stop or stack.enter_context(runtime.stop_on_signals())
         asyncio.run(_run(settings, home, store, on_ready, stop))
 
 
@@ -211,56 +211,3 @@ async def _grpc(
         yield
     finally:
         await server.stop(_GRACE_SECONDS)
-
-
-@contextmanager
-def _stop_on_signals() -> Iterator[threading.Event]:
-    stop = threading.Event()
-
-    def handle(number: int, frame: object) -> None:
-        stop.set()
-        signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which loses nothing
-
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
-@contextmanager
-def _each_warning_once() -> Iterator[None]:
-    """Log to standard error, but not the same line twice in a minute: a full disk fails often."""
-    last: dict[str, float] = {}
-
-    def is_news(record: logging.LogRecord) -> bool:
-        now, message = time.monotonic(), record.getMessage()
-        for line, at in list(last.items()):
-            if now - at > 60:
-                last.pop(line, None)
-        return last.setdefault(message, now) == now
-
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("lusser: %(message)s"))
-    handler.addFilter(is_news)
-    loggers = [logging.getLogger(name) for name in ("lusser", "lusser_collector")]
-    for logger in loggers:
-        logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        for logger in loggers:
-            logger.removeHandler(handler)
-
-
-def _allow_many_connections() -> None:
-    """macOS starts a process with room for 256 open files, and each agent takes one."""
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if 0 < soft < 8192:
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (min(8192, hard) if hard > 0 else 8192, hard)
-            )

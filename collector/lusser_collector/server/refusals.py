@@ -1,11 +1,13 @@
 """Each error's status over HTTP and gRPC. The status decides whether an exporter tries again."""
 
 import logging
+import traceback
 from dataclasses import dataclass
 
 from google.rpc import code_pb2, error_details_pb2, status_pb2
 
 from lusser.errors import LusserError
+from lusser.ledger import LedgerError
 from lusser_collector.client import Denied
 from lusser_collector.errors import Unavailable
 from lusser_collector.receive.intake import Counters
@@ -24,6 +26,7 @@ _STATUSES = (
     (Unsupported, 415, code_pb2.UNIMPLEMENTED, "requests_refused"),
     (Overloaded, 503, code_pb2.UNAVAILABLE, "requests_overloaded"),
     (Unavailable, 503, code_pb2.UNAVAILABLE, "requests_failed"),
+    (LedgerError, 503, code_pb2.UNAVAILABLE, "requests_failed"),
     (LusserError, 400, code_pb2.INVALID_ARGUMENT, "requests_refused"),
     (MemoryError, 503, code_pb2.UNAVAILABLE, "requests_failed"),
     (OSError, 503, code_pb2.UNAVAILABLE, "requests_failed"),
@@ -45,6 +48,8 @@ def refuse(error: Exception, counters: Counters) -> Refusal:
     else:
         message = f"The collector failed ({type(error).__name__}). See its log."
         _log.error("A request failed (%s).", type(error).__name__, exc_info=error)
+    # An error that crossed a thread is in a cycle, which would keep the refused body in memory.
+    traceback.clear_frames(error.__traceback__)
     status = status_pb2.Status(code=code, message=message)
     if http_status == 400:
         fault = error_details_pb2.BadRequest(field_violations=[{"description": message}])

@@ -139,7 +139,7 @@ class Running:
         return self.owner().query(sql, params)[0][0].as_py()
 
     def counters(self):
-        return self.owner()._json("/api/counters")
+        return self.owner().ask("/api/counters")
 
     def connection(self):
         return http.client.HTTPConnection(urlsplit(self.http_url).netloc, timeout=60)

@@ -23,7 +23,9 @@ PROTOCOLS = ["http", "grpc"]
 
 
 @pytest.fixture(autouse=True)
-def no_proxy(monkeypatch):
+def plain_environment(monkeypatch):
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):  # they outrank OpenTelemetry's setting
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 

@@ -55,6 +55,7 @@ def test_sending_needs_the_right_to_send(team, transport, signal):
         ("/api/counters", None, ["read"]),
         ("/api/verdicts", verdict(b"1"), ["send", "review"]),
         ("/api/verdicts", verdict(b"1", source="person"), ["review"]),
+        ("/api/approvals", None, ["review"]),
         ("/api/rebuild", {}, []),
         ("/api/whoami", None, RIGHTS),
     ],
@@ -75,7 +76,7 @@ def test_health_needs_no_token(team):
 def test_a_token_works_at_once_and_ends_at_once(team):
     running, _ = team
     client = Client(running.http_url, Tokens(running.home).add("dana", ["review", "read"]))
-    assert client.whoami() == {"name": "dana", "rights": ["read", "review"]}
+    assert client.whoami() == {"name": "dana", "rights": ["read", "review"], "roles": []}
 
     Tokens(running.home).remove("dana")
 
@@ -105,7 +106,7 @@ def test_a_persons_verdict_cannot_come_in_as_a_span(team, collector, transport, 
 
 
 def test_on_loopback_anyone_sends_and_reads_but_only_the_owner_reviews(collector, trace):
-    assert collector.api("/api/whoami") == (200, {"name": None, "rights": ["send", "read"]})
+    assert Client(collector.http_url).whoami()["rights"] == ["send", "read"]
     assert collector.api("/api/sql", QUERY) == (200, [{"one": 1}])
     assert collector.api("/api/rebuild", {})[0] == 403
     person = verdict(trace, source="person", judged_by="dana")

@@ -1,14 +1,17 @@
 """Nothing acknowledged is lost, and what cannot be taken is refused so that it comes again."""
 
+import gc
 import gzip
 import resource
 import subprocess
 import sys
 import threading
+import tracemalloc
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given
@@ -65,6 +68,18 @@ def test_overload_is_refused_with_a_delay_and_passes(home, monkeypatch):
         assert [running.send(transport, large).status for transport in TRANSPORTS] == [200] * 3
 
 
+def test_a_refused_body_does_not_wait_for_the_garbage_collector(collector):
+    body, headers = gzip.compress(bytes(2**21)), {"Content-Encoding": "gzip"}
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert {collector.http("/v1/traces", body, headers)[0] for _ in range(20)} == {413}
+        assert tracemalloc.get_traced_memory()[0] < 5 * 2**20
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
 def test_slow_queries_do_not_hold_up_spans(collector, monkeypatch, trace):
     with ThreadPoolExecutor(8) as pool:
         with held_up(monkeypatch, "query") as calls:
@@ -93,6 +108,31 @@ def test_stopping_answers_the_requests_in_flight(home, monkeypatch):
 
         stopped.result()
         assert [answer.result().status for answer in answers] == [200] * 3
+
+
+def test_stopping_does_not_wait_for_a_query(home, monkeypatch):
+    with ThreadPoolExecutor() as pool, held_up(monkeypatch, "query") as calls:
+        with in_thread(home) as running:
+            answer = pool.submit(running.api, "/api/sql", {"sql": "select 1"})
+            wait_until(lambda: calls)
+
+        assert answer.result() == (503, {"code": 14, "message": ANY})
+
+
+def test_large_requests_are_decoded_one_at_a_time():
+    budget, entered = limits.Budget(64 * limits.MIB), []
+
+    def decode(size):
+        with budget.turn(size):
+            entered.append(size)
+
+    with ThreadPoolExecutor() as pool, budget.turn(1), budget.turn(2):
+        pool.submit(decode, 20 * limits.MIB)
+        wait_until(budget._queue.locked)
+        pool.submit(decode, 3)  # it would fit, but may not starve the large one
+        assert entered == []
+
+    assert entered == [20 * limits.MIB, 3]
 
 
 def test_200_agents_at_once_all_succeed(collector):

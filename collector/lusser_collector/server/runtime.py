@@ -1,0 +1,72 @@
+"""What a collector changes in the process that it runs in."""
+
+import ctypes
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_M_ARENA_MAX = -8  # from glibc's malloc.h
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    stop = threading.Event()
+
+    def handle(number: int, frame: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which loses nothing
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def each_warning_once() -> Iterator[None]:
+    """Log to standard error, but not the same line twice in a minute: a full disk fails often."""
+    last: dict[str, float] = {}
+
+    def is_news(record: logging.LogRecord) -> bool:
+        now, message = time.monotonic(), record.getMessage()
+        for line, at in list(last.items()):
+            if now - at > 60:
+                last.pop(line, None)
+        return last.setdefault(message, now) == now
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("lusser: %(message)s"))
+    handler.addFilter(is_news)
+    loggers = [logging.getLogger(name) for name in ("lusser", "lusser_collector")]
+    for logger in loggers:
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+
+
+def allow_many_connections() -> None:
+    """macOS starts a process with room for 256 open files, and each agent takes one."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < 8192:
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (min(8192, hard) if hard > 0 else 8192, hard)
+            )
+
+
+def share_free_memory() -> None:
+    """glibc keeps eight heaps a core, and with many threads each grows to the peak load."""
+    if sys.platform == "linux":
+        with suppress(OSError, AttributeError):  # another C library
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
