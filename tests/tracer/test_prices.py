@@ -65,6 +65,7 @@ def test_a_model_is_found_however_it_is_named(model, provider):
     [
         {"model": "no-such-model"},
         {"model": None},
+        {"model": "deepseek-chat", "provider": "ollama"},
         {"model": "whisper-1", "provider": "openai"},
         {"model": "o3", "at": float("nan")},
         {"input_tokens": None},

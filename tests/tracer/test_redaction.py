@@ -50,6 +50,7 @@ SECRETS = [
     ("{'name': 'DB_PASSWORD', 'value': '<>'}", "hunter2"),
     ('[["Host", "a"], ["X-Api-Key", "<>"]]', "abc123"),
     ("cut short\\npin=<>", "1234"),
+    ("Your API key: <> is wrong", "abc123"),
     ("Authorization: <>\nHost: a", "Basic dXNlcjpwYXNz"),
     ("Cookie: <>\nHost: a", "a=1; session=abc"),
     ("sent Bearer <> twice", "abc.def-123"),
@@ -83,6 +84,7 @@ CLEAN = [
     "call_4111111111111111 0.4111111111111111 4111111111111112 1766650000000 a4111111111111111f",
     "41111111-1111-1111-8111-111111111111 2026-12-25T08:00:00.123456Z 20261225080000",
     '{"span_id": "4111111111111111", "payment_id": "credit_card_4421486"}',
+    '{"credit_card_4421486": {"brand": "visa"}, "note": "On the credit card: $128"}',
     '{"required": ["password", "name"]}',
     "npm_config_registry_for_this_whole_project_here",
 ]

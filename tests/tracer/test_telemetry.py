@@ -190,6 +190,17 @@ def test_a_fork_keeps_sending(collector):
     assert sorted(collector.names) == ["child"] * 10 + ["parent"] + ["thread"] * 200
 
 
+@posix
+@pytest.mark.slow
+def test_a_fork_survives_grpc(monkeypatch):
+    with grpc_receiver() as receiver:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url)
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+        assert run_program(FORKING).returncode == 0
+        emit()
+        wait_until(lambda: len(receiver.names) >= 211)
+
+
 def test_a_flush_waits_for_a_healthy_endpoint(collector, home, monkeypatch):
     monkeypatch.setattr(pipeline, "_FLUSH_WAIT", 30)
     emit("a")

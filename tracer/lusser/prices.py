@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 PRICES_FILE = "prices.json"
 _PER = 1_000_000
 _LONGEST_NAME = 512
+_SELF_HOSTED = ("ollama", "vllm", "lmstudio", "llamacpp")  # the maker's price does not apply
 _log = logging.getLogger("lusser")
 
 
@@ -148,6 +149,8 @@ def _listed(
 
 
 def _look_up(model: str, provider: str | None) -> "ModelInfo | None":
+    if (provider or model).lower().startswith(_SELF_HOSTED):
+        return None
     from genai_prices.data_snapshot import get_snapshot
 
     # Spans name the client's API ("openai.chat"), which a gateway may serve with any model.

@@ -76,6 +76,8 @@ def is_id(name: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_secret(name: str) -> bool:
+    if name[-3:].isdigit():  # `credit_card_4421486` is the id of a record
+        return False
     words = _words(_UNPRINTABLE.split(name)[-1])
     return bool(_SECRET.search(words)) and not _OTHER_TOKEN.search(words)
 
@@ -89,7 +91,7 @@ def mask_assignments(text: str) -> str:
     pieces, copied, position = [], 0, 0
     while match := _ASSIGNMENT.search(text, position):
         position = match.end()
-        if not is_secret(_name(match)) or not (found := _find_value(text, match)):
+        if not _names_secret(match) or not (found := _find_value(text, match)):
             continue
         start, position, mask = found
         pieces += [text[copied:start], mask]
@@ -97,10 +99,15 @@ def mask_assignments(text: str) -> str:
     return "".join([*pieces, text[copied:]])
 
 
-def _name(assignment: re.Match[str]) -> str:
+def _names_secret(assignment: re.Match[str]) -> bool:
+    """A name may have the letter of an escape stuck to it ("\\npin"), or be two words ("API key")."""
     name = assignment["name"] or assignment["pair"] or assignment["tag"] or assignment["flag"]
-    after_escape = assignment.string.endswith("\\", 0, assignment.start()) and name[0] in "nrt"
-    return name[1:] if after_escape and not is_secret(name) else name
+    before = assignment.string[max(assignment.start() - 16, 0) : assignment.start()]
+    return (
+        is_secret(name)
+        or (before.endswith("\\") and is_secret(name[1:]))
+        or (name.lower() in ("key", "number") and before.endswith(" ") and is_secret(before + name))
+    )
 
 
 def _find_value(text: str, assignment: re.Match[str]) -> tuple[int, int, str] | None:
@@ -118,13 +125,13 @@ def _find_value(text: str, assignment: re.Match[str]) -> tuple[int, int, str] | 
     if _OPENING_BRACKET.match(text, start):
         return start, _closing_bracket(text, start), quote + MARK + quote
     whole_line = not quote and (
-        _name(assignment).lower().endswith("cookie")
+        (assignment["name"] or "").lower().endswith("cookie")
         or text.startswith(("Digest ", "AWS4-", "OAuth "), start)
     )
     if not (value := (_LINE if whole_line else _BARE).match(text, start)):
         return None
     inner = _ASSIGNMENT.match(text, start)
-    if inner and inner.end() >= value.end() and is_secret(_name(inner)):
+    if inner and inner.end() >= value.end() and _names_secret(inner):
         return None  # "bad token: password: x"
     return start, value.end(), quote + MARK + quote
 

@@ -64,7 +64,7 @@ class Redactor:
             return self._redact(value, 0)
         if isinstance(value, float) or value is None:
             return value
-        if isinstance(value, int):
+        if isinstance(value, int) and value.bit_length() <= 64:
             return value if self.field(name, digits := str(value)) == digits else MARK
         return self.value(value)
 
@@ -74,11 +74,10 @@ class Redactor:
         return text if len(text) <= limit else cut_json(json.loads(text), limit)
 
     def preview(self, value: Any, limit: int) -> str:
-        """As `json`, but text is shown as text."""
+        """Any object as text for a person to read: redacted, then cut."""
         plain = to_plain(value, max_items=limit)
-        if isinstance(plain, str):
-            return cut_text(self.text(plain), limit)
-        return self.json(plain, limit)
+        text = self.text(plain) if isinstance(plain, str) else self._json_text(dumps(plain))
+        return cut_text(text, limit)
 
     def identifier(self, text: str) -> str:
         """Redact an id so that different ids stay different."""
@@ -93,7 +92,8 @@ class Redactor:
 
     def hiding(self, arguments: Any, sensitive: Collection[str] = ()) -> "Redactor":
         """A redactor for one call, which also removes its secret arguments wherever they recur."""
-        values = set(self._secrets_in(to_plain(arguments), sensitive, False)) - {"", MARK}
+        values = set(self._secrets_in(to_plain(arguments), sensitive, False))
+        values -= {"", MARK}
         if not values:
             return self
         other = copy.copy(self)

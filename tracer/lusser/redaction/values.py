@@ -23,6 +23,8 @@ dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 def to_plain(value: Any, sensitive: Collection[str] = (), max_items: int = MAX_ITEMS) -> Any:
     """A copy that `dumps` accepts, with `sensitive` fields masked. It consumes no iterator."""
+    if not sensitive and _is_flat(value, max_items):
+        return value.copy() if type(value) is dict else value
     parents: set[int] = set()
 
     def convert(value: Any, depth: int) -> Any:
@@ -70,6 +72,17 @@ def to_plain(value: Any, sensitive: Collection[str] = (), max_items: int = MAX_I
         return copy
 
     return convert(value, 0)
+
+
+def _is_flat(value: Any, max_items: int) -> bool:
+    """Most arguments and results are, and they need no walk."""
+    if type(value) is not dict or len(value) >= max_items:
+        return type(value) is str
+    for key, item in value.items():
+        kind = type(item)
+        if type(key) is not str or not (kind is str or (kind is int and item.bit_length() < 64)):
+            return False
+    return True
 
 
 def _simplify(value: Any) -> Any:

@@ -1,5 +1,7 @@
 """OTLP over gRPC."""
 
+import os
+import threading
 from typing import Any
 
 import grpc
@@ -9,23 +11,39 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from lusser.telemetry.endpoints import Endpoint
 from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
 
+# gRPC aborts the child of a fork that was made during a call, so a fork waits for the call.
+_in_use = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_in_use.acquire, after_in_parent=_in_use.release, after_in_child=_in_use.release
+    )
+
 
 def connect(endpoint: Endpoint) -> Transport:
-    exporter: Any = OTLPSpanExporter(endpoint.url)
+    with _in_use:
+        exporter = OTLPSpanExporter(endpoint.url)
 
     def send(payload: bytes) -> int:
-        request = ExportTraceServiceRequest.FromString(payload)
-        try:
-            reply = exporter._client.Export(
-                request, metadata=exporter._headers, timeout=exporter._timeout
-            )
-        except grpc.RpcError as error:
-            code = error.code()
-            if code is grpc.StatusCode.INVALID_ARGUMENT:
-                raise Refused(f"gRPC {code.name}") from None
-            if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger" in (error.details() or ""):
-                raise TooLarge(f"gRPC {code.name}") from None
-            raise NotTaken(f"gRPC {code.name}") from None
-        return int(reply.partial_success.rejected_spans)
+        with _in_use:
+            return _export(exporter, ExportTraceServiceRequest.FromString(payload))
 
-    return Transport(send, exporter.shutdown)
+    def close() -> None:
+        with _in_use:
+            exporter.shutdown()
+
+    return Transport(send, close)
+
+
+def _export(exporter: Any, request: ExportTraceServiceRequest) -> int:
+    try:
+        reply = exporter._client.Export(
+            request, metadata=exporter._headers, timeout=exporter._timeout
+        )
+    except grpc.RpcError as error:
+        code = error.code()
+        if code is grpc.StatusCode.INVALID_ARGUMENT:
+            raise Refused(f"gRPC {code.name}") from None
+        if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger" in (error.details() or ""):
+            raise TooLarge(f"gRPC {code.name}") from None
+        raise NotTaken(f"gRPC {code.name}") from None
+    return int(reply.partial_success.rejected_spans)

@@ -20,10 +20,10 @@ _COMPRESS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflat
 class _CapturingSession(requests.Session):
     """Notes the request that the exporter would make, and makes none."""
 
-    options: dict[str, Any]
+    noted: dict[str, Any]
 
-    def request(self, *_: Any, **options: Any) -> requests.Response:  # type: ignore[override]
-        self.options = {
+    def request(self, *_: Any, **options: Any) -> requests.Response:
+        self.noted = {
             "headers": {**self.headers, **(options.get("headers") or {})},
             "timeout": options.get("timeout"),
             "verify": options.get("verify", self.verify),
@@ -37,7 +37,7 @@ class _CapturingSession(requests.Session):
 def connect(endpoint: Endpoint) -> Transport:
     with _CapturingSession() as captured:
         OTLPSpanExporter(endpoint.url, session=captured).export([])
-    options = captured.options
+    options = captured.noted
     headers = {name.lower(): value for name, value in options.pop("headers").items()}
     if not endpoint.standard:
         headers = {name: headers[name] for name in ("content-type", "user-agent")}
