@@ -1,6 +1,5 @@
 """Chat messages, in OpenAI's shapes or Anthropic's, as a run's model calls and steps."""
 
-import json
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,12 +8,22 @@ from typing import Any
 from lusser import conventions as names
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.runs import ModelCall, Run, Step
-from lusser_collector.importers.values import Spelling, dig, finite, first, label, listed, to_text
+from lusser_collector.importers.values import (
+    Spelling,
+    dig,
+    finite,
+    first,
+    label,
+    listed,
+    parse_json,
+    to_text,
+)
 
 Message = dict[str, Any]
 
 _CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
 _RESULT_ITEMS = ("function_call_output", "custom_tool_call_output")
+_ARGUMENTS = ("arguments", "input", "args")
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 
 
@@ -48,12 +57,7 @@ def add_messages(
 
 
 def parse_arguments(arguments: Any) -> Any:
-    if not isinstance(arguments, str):
-        return arguments
-    try:
-        return json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
-        return arguments
+    return parse_json(arguments or "{}") if isinstance(arguments, str) else arguments
 
 
 def fail(step: Step, error: str | None) -> None:
@@ -90,7 +94,7 @@ class _Conversation:
         self._open: dict[str | None, deque[Step]] = defaultdict(deque)
 
     def add(self, message: Message, time: int | None) -> None:
-        role = str(message.get("role") or "").lower()
+        role = (label(message.get("role")) or "").lower()
         role, kind = _ROLES.get(role, role), message.get("type")
         blocks = [block for block in listed(message.get("content")) if isinstance(block, dict)]
         if role == "assistant" or kind in _CALL_BLOCKS:
@@ -154,9 +158,6 @@ class _Conversation:
         flag = first(result, "is_error", "isError", "error")
         if flag or (flag is None and step.result.startswith("Error")):
             fail(step, flag if isinstance(flag, str) else step.result)
-
-
-_ARGUMENTS = ("arguments", "input", "args")
 
 
 def _calls(message: Message, blocks: list[Message]) -> Iterator[Any]:

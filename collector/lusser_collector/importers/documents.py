@@ -13,15 +13,15 @@ from functools import cached_property
 from typing import IO, Any
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_DEEP, TOO_LARGE
+from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_LARGE
 from lusser_collector.importers.records import Problem, Record
-from lusser_collector.importers.values import LongList
+from lusser_collector.importers.values import LongList, check_nesting
 
 WINDOW = 256 * 1024  # characters that are kept both ahead and behind
 
 _MAX_WRAPPING = 8
 _SPACE = re.compile(r"[\s\ufeff\x1a\x1e\0]*")
-_decode = json.JSONDecoder(strict=False).raw_decode
+_DECODER = json.JSONDecoder(strict=False)
 
 
 def read_documents(text: IO[str], long_lists: Collection[str]) -> Iterator[Record | Problem]:
@@ -118,8 +118,7 @@ class _Reader:
         character = self._peek()
         if character in ("{", "[") and depth < _MAX_WRAPPING:
             try:
-                value, self._at = _decode(self._buffer, self._at)
-                return value
+                return self._decode()
             except (ValueError, RecursionError):
                 return self._object(depth) if character == "{" else self._list(depth)
         return self._whole()
@@ -173,8 +172,7 @@ class _Reader:
         self._peek()
         while True:
             try:
-                value, self._at = _decode(self._buffer, self._at)
-                return value
+                return self._decode()
             except json.JSONDecodeError as error:
                 cut = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
                 if self._ended or not cut:
@@ -182,11 +180,17 @@ class _Reader:
             except ValueError:
                 raise _Broken("A number has thousands of digits. Put it in quotes.") from None
             except RecursionError:
-                raise _Broken(TOO_DEEP) from None
+                raise _Broken("This record is nested too deeply. Flatten it.") from None
             ahead = len(self._buffer) - self._at
             if ahead > MAX_RECORD:
                 raise _Broken(TOO_LARGE)
             self._fill(min(ahead * 3, MAX_RECORD + 1 - ahead))
+
+    def _decode(self) -> Any:
+        value, end = _DECODER.raw_decode(self._buffer, self._at)
+        check_nesting(value)
+        self._at = end
+        return value
 
     def _syntax(self, message: str, at: int) -> _Broken:
         if at >= len(self._buffer) or message.startswith("Unterminated"):

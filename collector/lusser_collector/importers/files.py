@@ -14,7 +14,6 @@ from lusser_collector.errors import BadInput
 HEAD_BYTES = 64 * 1024
 MAX_RECORD = 64 * 1024 * 1024  # characters of one record, such as a line or a conversation
 TOO_LARGE = f"This record is over the limit of {MAX_RECORD >> 20} MiB. Shorten it or leave it out."
-TOO_DEEP = "This record is nested too deeply. Flatten it or leave it out."
 REMARKS = ("#", "//", "```")  # how a line begins that is not meant as data
 
 _MAX_WRAPPINGS = 3

@@ -4,7 +4,7 @@ import io
 import pickle
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import groupby, islice
@@ -77,7 +77,7 @@ def _records(content: Content) -> Iterable[Record | Item]:
             raise NotTraces(f"The file is {kind}.")
     head = content.head_text()
     if not _JSON_START.match(head):
-        if header := find_header(content, lambda columns: bool(_format(dict.fromkeys(columns)))):
+        if header := find_header(content, _is_header):
             rows = read_rows(content, header)
             return (r if isinstance(r, Problem) else Record(f"line {r[0]}", r[1]) for r in rows)
         # A title, or the end of a line that was cut, may come before the JSON.
@@ -87,6 +87,10 @@ def _records(content: Content) -> Iterable[Record | Item]:
                 raise content.damage
             raise NotTraces(_UNRECOGNISED if head.strip() else "The file is empty. Check its path.")
     return read_documents(content.text(), _LONG_LISTS)
+
+
+def _is_header(columns: Collection[str]) -> bool:
+    return any(format.fits_header(columns) for format in FORMATS)
 
 
 def _format(value: Any) -> Format | None:

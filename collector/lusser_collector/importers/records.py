@@ -1,11 +1,11 @@
 """What passes between a file, the formats that read it, and the batches that are sent."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import TOO_DEEP, Content
+from lusser_collector.importers.files import Content
 from lusser_collector.importers.runs import Run
 from lusser_collector.importers.values import Spelling
 
@@ -70,6 +70,7 @@ class Format:
     recognises: Callable[[Mapping[str, Any]], bool]
     read: Callable[[Record, Spelling], Iterable[Item]]
     long_lists: frozenset[str] = field(default_factory=frozenset)  # keys that may outgrow memory
+    fits_header: Callable[[Collection[str]], bool] = lambda columns: False  # if it comes as CSV too
 
 
 # For a file that is neither JSON nor CSV: its items, or None if it is of another kind.
@@ -83,5 +84,3 @@ def each(records: Iterable[Record], read: Callable[[Record], Iterable[Item]]) ->
             yield from read(record)
         except BadInput as error:
             yield Problem(record.place, str(error))
-        except RecursionError:
-            yield Problem(record.place, TOO_DEEP)

@@ -17,6 +17,8 @@ from dateutil import parser
 
 from lusser_collector.errors import BadInput
 
+MAX_NESTING = 200
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_NS = 2**63 - 1
 _NOTHING = {"", "-", "—", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n"}  # noqa: RUF001
@@ -60,6 +62,9 @@ class LongList:
             start = self._ranges.pop()[0]
         self._ranges.append((start, end))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
     def __bool__(self) -> bool:
         return bool(self._ranges)
 
@@ -74,6 +79,26 @@ class LongList:
                 data = self._file.read(int.from_bytes(self._file.read(4)))
                 at += 4 + len(data)
                 yield marshal.loads(data)
+
+
+def check_nesting(value: Any) -> None:
+    """Raise now the RecursionError that would otherwise come wherever the value is next used."""
+    level = [[value]]
+    for _ in range(MAX_NESTING + 1):
+        insides = (one.values() if isinstance(one, dict) else one for one in level)
+        level = [item for inside in insides for item in inside if type(item) in (dict, list)]
+        if not level:
+            return
+    raise RecursionError
+
+
+def parse_json(text: str) -> Any:
+    """The value, or else the text itself."""
+    try:
+        check_nesting(value := json.loads(text))
+    except (ValueError, RecursionError):
+        return text
+    return value
 
 
 def listed(value: Any) -> list[Any] | LongList:

@@ -70,6 +70,26 @@ def test_what_comes_before_a_cut_is_kept(wrap):
     assert "cut short" in imported.problems[0].reason
 
 
+def test_a_step_whose_result_is_too_long_to_hold(small_window):
+    result = {"data": list(range(200))}
+    imported = read({"run_id": "r", "tool": "t", "result": result})
+    assert imported.values("execute_tool", names.RESULT) == [(json.dumps(result),)]
+
+
+@pytest.mark.parametrize("depth", range(100, 1100, 45))
+def test_no_depth_of_arguments_is_a_crash(depth):
+    nested = "[" * depth + "]" * depth
+    steps = [f'{{"run_id": "r", "tool": "t", "args": {args}}}' for args in (f'"{nested}"', nested)]
+    imported = read("\n".join(steps))
+    assert len(imported.named("execute_tool")) + len(imported.problems) == 2
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("make", [samples.tempo, samples.tau_bench, samples.tau2_bench])
+def test_json_after_a_remark_is_not_taken_for_a_table(make, indent):
+    assert read(f"```json\n{json.dumps(make(), indent=indent)}\n```") == read(make())
+
+
 def test_a_gzip_file_that_was_cut_short():
     imported = read(gzip.compress(samples.lines(RUNS).encode(), 0)[:-40])
     assert trials(imported) == [0, 1]

@@ -39,6 +39,10 @@ def _is_step(keys: Collection[str]) -> bool:
     return sum(not columns.isdisjoint(group) for group in (_RUN, _TOOL, _STEP)) >= 2
 
 
+def _fits_header(columns: Collection[str]) -> bool:
+    return _is_step(columns) and any(name in columns for name in _TOOL)
+
+
 def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
     row = _named(record.value)
     if isinstance(steps := record.value.get("steps"), list | LongList):
@@ -125,4 +129,4 @@ def _in_order(steps: list[tuple[float | None, Step]]) -> list[Step]:
     return [step for _, step in steps]
 
 
-FORMAT = Format(_recognises, _read, frozenset({"steps"}))
+FORMAT = Format(_recognises, _read, frozenset({"steps"}), _fits_header)

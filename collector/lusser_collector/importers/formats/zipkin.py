@@ -1,15 +1,13 @@
 """Zipkin's version 2 JSON: a list of spans, or a list of such lists."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
 from lusser_collector.importers.records import Format, Item, Record, Spans
 from lusser_collector.importers.runs import Span, attributes, digest
-from lusser_collector.importers.values import Spelling, dig, listed
+from lusser_collector.importers.values import Spelling, dig, listed, parse_json, to_text
 
 # Every tag is text. These are the ones whose type Lusser's own figures depend on.
 _TYPED = re.compile(
@@ -49,19 +47,18 @@ def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
 
 def _typed(key: str, value: Any) -> Any:
     if isinstance(value, str) and _TYPED.fullmatch(key):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value.lower() if value in ("True", "False") else value)
+        return parse_json(value.lower() if value in ("True", "False") else value)
     return value
 
 
 def _event(annotation: Any) -> Span:
     """OpenTelemetry's exporters write an event as {"name": {attributes}}, some without braces."""
-    name, values = dig(annotation, "value"), {}
-    for text in (name, f"{{{name}}}"):
-        with suppress(ValueError, TypeError, AttributeError, RecursionError):
-            [(key, found)] = json.loads(text).items()
-            name, values = key, {**found}
-            break
+    name, values = to_text(dig(annotation, "value")), {}
+    parsed = parse_json(name if name[0] == "{" else f"{{{name}}}") if name else None
+    if isinstance(parsed, dict) and len(parsed) == 1:
+        [(key, found)] = parsed.items()
+        if isinstance(found, dict):
+            name, values = key, found
     time = nanoseconds(dig(annotation, "timestamp"))
     return {"name": name, "timeUnixNano": time, "attributes": attributes(values)}
 
