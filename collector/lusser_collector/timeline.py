@@ -115,7 +115,9 @@ def _load(connection: "Connection", run_id: str) -> list[Span]:
         select {SPAN_COLUMNS} from (
             select * replace (
                 if(too_big, (
-                    select json_group_object(key, if(strlen(value) > 500, to_json(left(value, 500) || '…'), value))
+                    select json_group_object(
+                        key, if(strlen(value) > 500, to_json(left(value, 500) || '…'), value)
+                    )
                     from json_each(attributes)
                 ), attributes) as attributes,
                 if(too_big, null, events) as events
@@ -191,10 +193,16 @@ def _story(run: Run) -> list[Json]:
                 add(event["time_ns"], node, _plan(event["attributes"]))
 
     rows = [row for _, row in sorted(entries, key=lambda entry: entry[0])]
-    if rows and agents and (first := next((r for r in rows if r["kind"] == "agent"), None)):
-        rows.remove(first)
-        rows.insert(0, first)
-    return _framed(rows, conversation.request(run, own), conversation.answer(run, own))
+    if agents:  # the run's own line heads the story, even where a step claims to be earlier
+        rows.insert(0, rows.pop([row["kind"] for row in rows].index("agent")))
+    # A transcript may end on the user's word, which no model call was there to hear.
+    closing = [
+        said.text
+        for agent in agents[:1]
+        for said in agent.meaning.asked(agent.span)[-1:]
+        if said.role == "user"
+    ]
+    return _framed(rows, conversation.request(run, own), conversation.answer(run, own), closing)
 
 
 def _is_wrapped(node: Node[Any]) -> bool:
@@ -202,14 +210,23 @@ def _is_wrapped(node: Node[Any]) -> bool:
     return node.owner is not None and getattr(node.owner.meaning, "agent", "") == node.meaning.agent
 
 
-def _framed(rows: list[Json], request: str | None, answer: str | None) -> list[Json]:
+def _framed(
+    rows: list[Json], request: str | None, answer: str | None, closing: list[str]
+) -> list[Json]:
     """With the request first and the answer last, unless a model call has told them already."""
-    told = {(row["role"], row["text"].strip()) for row in rows if row["kind"] == "message"}
-    for role, said in (("user", request), ("assistant", answer)):
-        row = _message(role, said or "") | {"depth": 0}
-        if said and (role, row["text"].strip()) not in told:
-            rows.insert(0 if role == "user" else len(rows), row)
-    return rows
+    told = [row for row in rows if row["kind"] == "message"]
+    depth = int(bool(rows) and rows[0]["kind"] == "agent")
+
+    def untold(role: str, said: str | None) -> list[Json]:
+        start = (said or "").strip()[:1000].rstrip("…")
+        if not said or any(row["role"] == role and start in row["text"] for row in told):
+            return []
+        told.append(_message(role, said) | {"depth": depth})
+        return told[-1:]
+
+    first = untold("user", request)
+    last = untold("assistant", answer) + [row for said in closing for row in untold("user", said)]
+    return [*rows[:depth], *first, *rows[depth:], *last]
 
 
 def _new_messages(call: Node[ModelCall], *, is_first: bool) -> list[Message]:

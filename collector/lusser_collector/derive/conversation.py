@@ -14,7 +14,8 @@ def request(run: Run, own: list[Node[Any]]) -> str | None:
     for node in own:
         if stated := text(node.span.attributes.get(conventions.INPUT)):
             return stated
-    for node in (*_outer_agents(run), *run.model_calls[:1]):
+    speakers: list[Node[Any]] = [*_outer_agents(run), *run.model_calls[:1]]
+    for node in speakers:
         if said := _last(node.meaning.asked(node.span), "user"):
             return said
     return None

@@ -80,9 +80,8 @@ def _total(rows: list[Json], column: str) -> float | None:
 
 
 def _total_latency(steps: list[Json]) -> float | None:
-    # A call that was refused before any span began took no time that could be missing.
-    spent = [step["latency_ms"] for step in steps if step["attempts"] or step["latency_ms"]]
-    return None if None in spent else round(math.fsum(spent), 6)
+    known = [step["latency_ms"] for step in steps if step["latency_ms"] is not None]
+    return None if steps and not known else round(math.fsum(known), 6)
 
 
 def _times(run: Run, own: list[Node[Any]]) -> Json:

@@ -4,6 +4,8 @@ A dialect is a module with `describe(span)`, which says what a span of that vend
 answers None for anyone else's. To add one, write its file and list it here.
 """
 
+from collections.abc import Callable
+
 from lusser_collector.dialects import (
     adk,
     genai,
@@ -34,7 +36,7 @@ __all__ = [
 ]
 
 # A framework comes before the general convention that it refines.
-_DIALECTS = [
+_DIALECTS: list[Callable[[Span], Meaning | None]] = [
     dialect.describe
     for dialect in (
         smolagents,

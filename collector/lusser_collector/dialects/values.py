@@ -67,7 +67,7 @@ def names(value: Any) -> list[str] | None:
     return [str(item) for item in items] if isinstance(items, list) else [str(value)]
 
 
-def dig(value: Any, *path: str | int) -> Any:
+def dig(value: Any, *path: Any) -> Any:
     """The value at a path through objects, lists and JSON text, or None."""
     for key in path:
         try:

@@ -11,7 +11,7 @@ from lusser.telemetry.spool import Spool
 from lusser_collector.decode import Batch, decode, redact_verdict
 from lusser_collector.errors import BadInput
 from lusser_collector.records import OWNER, Receipt, Sender, Verdict
-from lusser_collector.store.commit import commit
+from lusser_collector.store.transaction import commit
 from lusser_collector.store.database import Database
 from lusser_collector.store.lock import HomeLock
 from lusser_collector.store.queries import MAX_ROWS, Params, Queries
@@ -32,7 +32,7 @@ class Store:
             self._lock.release()
             raise
         self._queries = Queries(self._database)
-        self._writer = Writer(self._database, free_memory=self._queries.interrupt)
+        self._writer = Writer(self._database, self._queries)
         self._spool = Spool(self.home)
 
     def __enter__(self) -> Self:
@@ -43,7 +43,6 @@ class Store:
 
     def close(self) -> None:
         try:
-            self._queries.interrupt()
             self._writer.close()
         finally:
             self._lock.release()

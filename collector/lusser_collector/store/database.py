@@ -23,26 +23,34 @@ _COLUMN = re.compile(r"(\w+),?  -- (.*)")
 class Database:
     def __init__(self, home: Path) -> None:
         self.path = home / FILE_NAME
+        self.memory_limit = _memory_limit()
         self._guard = threading.Lock()
+        self._closed = False
         self._connection: Cursor | None = self._open()
 
     def cursor(self) -> Cursor:
         """A connection of its own for each caller: they cannot be shared between threads."""
         with self._guard:
+            if self._closed:
+                raise Unavailable("The collector is shutting down. Try again once it is back.")
             self._connection = self._connection or self._open()
             return self._connection.cursor()
 
-    def close(self) -> None:
-        """Also the way to recover: after a failed write, DuckDB works only once reopened."""
+    def reset(self) -> None:
+        """After a failed write DuckDB works only once reopened, which the next cursor does."""
         with self._guard:
-            if self._connection:
-                self._connection.close()
-            self._connection = None
+            connection, self._connection = self._connection, None
+            if connection:
+                connection.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self.reset()
 
     def _open(self) -> Cursor:
         is_new = not self.path.exists()
         try:
-            connection = duckdb.connect(self.path, config=dict(_settings()))
+            connection = duckdb.connect(self.path, config=dict(_settings(self.memory_limit)))
         except duckdb.Error as error:
             raise self._explain(error) from None
         try:
@@ -92,8 +100,6 @@ class Database:
                 f"Another program, {holder[1]}, has {self.path} open. Close it there and try "
                 "again; spans wait in the spool meanwhile."
             )
-        if "memory" in said.lower() and "LUSSER_MEMORY_LIMIT" in os.environ:
-            return BadInput(f"LUSSER_MEMORY_LIMIT does not work: {said}. Try a size such as 2GB.")
         return Unavailable(
             f"Cannot open {self.path}: {said}. Check the disk and permissions, or restore a backup."
         )
@@ -103,9 +109,16 @@ def read_sql(name: str) -> str:
     return resources.files(__package__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
 
 
-def _settings() -> dict[str, str]:
+def _memory_limit() -> int:
+    given = os.environ.get("LUSSER_MEMORY_MIB") or "512"
+    if not given.isdecimal() or int(given) < 128:
+        raise BadInput(f"LUSSER_MEMORY_MIB is {given!r}. Give a whole number, at least 128.")
+    return int(given) << 20
+
+
+def _settings(memory_limit: int) -> dict[str, str]:
     return {
-        "memory_limit": os.environ.get("LUSSER_MEMORY_LIMIT") or "512MB",
+        "memory_limit": f"{memory_limit}B",
         "max_temp_directory_size": "8GB",
         # Each checkpoint compresses the last row group again, so fewer of them are much cheaper.
         "checkpoint_threshold": "64MB",

@@ -21,7 +21,7 @@ class Directory:
         if len(self._hashes) and keys:
             hashes = np.fromiter(map(hash, keys), np.int64, len(keys))
             places = self._hashes.searchsorted(hashes).clip(max=len(self._hashes) - 1)
-            for index in np.flatnonzero(self._hashes[places] == hashes):
+            for index in np.flatnonzero(self._hashes[places] == hashes).tolist():
                 found[keys[index]] = int(self._batches[places[index]])
         return found
 

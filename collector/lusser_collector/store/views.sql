@@ -87,7 +87,7 @@ create or replace view runs as select
     verdict_source is not null as verified,  -- Whether a verdict stands behind the outcome.
     false_success,  -- It ended normally without reporting failure, and someone else judged it failed.
     total_steps,  -- How many tool calls the agent asked for.
-    total_latency_ms,  -- The sum of its steps' latencies; null when one is unknown.
+    total_latency_ms,  -- The sum of its steps' known latencies; null when none is known.
     flagged_steps,  -- How many steps have a flag.
     low_confidence_steps,  -- How many steps have low confidence.
     failed_steps,  -- How many steps failed.

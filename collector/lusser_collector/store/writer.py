@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
@@ -12,8 +12,9 @@ import duckdb
 from lusser_collector.decode import Batch
 from lusser_collector.errors import Unavailable
 from lusser_collector.records import Receipt
-from lusser_collector.store.commit import commit
+from lusser_collector.store.transaction import commit
 from lusser_collector.store.database import Database
+from lusser_collector.store.queries import Queries
 from lusser_collector.store.tables import Tables
 
 MAX_SPANS_A_COMMIT = 20_000
@@ -22,13 +23,12 @@ log = logging.getLogger("lusser.collector")
 
 
 class Writer:
-    def __init__(self, database: Database, free_memory: Callable[[], None]) -> None:
+    def __init__(self, database: Database, queries: Queries) -> None:
         self._database = database
-        self._free_memory = free_memory
+        self._queries = queries
         self._turn = threading.Lock()
         self._waiting: deque[tuple[Batch, Future[Receipt]]] = deque()
         self._tables: Tables | None = None
-        self._closed = False
 
     def write(self, batch: Batch) -> Receipt:
         """Whoever gets the turn commits for all who wait, so no thread is needed for it."""
@@ -47,8 +47,8 @@ class Writer:
             yield tables
 
     def close(self) -> None:
-        with self._turn:
-            self._closed = True
+        with self._turn, self._queries.stopped():
+            self._tables = None
             self._database.close()
 
     def _take(self) -> list[tuple[Batch, Future[Receipt]]]:
@@ -75,8 +75,6 @@ class Writer:
 
     @contextmanager
     def _writing(self) -> Iterator[Tables]:
-        if self._closed:
-            raise Unavailable("The collector is shutting down. Send again once it is back.")
         try:
             self._tables = self._tables or Tables(self._database.cursor())
             yield self._tables
@@ -96,7 +94,5 @@ class Writer:
                 self._tables.cursor.close()  # which rolls back
         self._tables = None
         if isinstance(error, duckdb.Error):
-            self._free_memory()
-            if not isinstance(error, duckdb.OutOfMemoryException):
-                with suppress(duckdb.Error):
-                    self._database.close()
+            with self._queries.stopped(), suppress(duckdb.Error):  # they may hold the memory
+                self._database.reset()

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+# Without cached bytecode, every command would compile its libraries again.
+unexport PYTHONDONTWRITEBYTECODE
+
+# uv installs in seconds what takes pip a minute; pip remains for where uv cannot run.
+install = { $(BIN)/uv pip install -q -p $(BIN)/python -c constraints.txt $(1) \
+	|| { $(BIN)/python -m pip install -q -U pip && $(BIN)/python -m pip install -q -c constraints.txt $(1); }; }
+
+.PHONY: demo test test-full lint bench
+
+demo: $(READY)
+	$(BIN)/lusser demo
+
+test: $(READY)-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+
+# Needs ../shared, Chromium, PostgreSQL, Prometheus, Jaeger and Java; .ci/run installs the programs.
+test-full: $(READY)-full
+	LUSSER_TEST_NO_SKIPS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(ONLY)
+
+lint: $(READY)-full
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check -q
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(READY): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Lusser needs Python 3.11 or newer: try make PYTHON=python3.11")'
+	@echo "Setting up .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/python -m pip install -q uv 2>/dev/null || true
+	@$(call install,-e .)
+	@touch $@
+
+$(READY)-test: $(READY)
+	@$(call install,--group test)
+	@touch $@
+
+$(READY)-full: $(READY)-test
+	@$(call install,-e ".[postgres]" --group lint --group full)
+	@touch $@

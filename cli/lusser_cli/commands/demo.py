@@ -1,0 +1,67 @@
+import os
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lusser.home import make_home
+from lusser_cli.output import say
+from lusser_cli.serving import serve_and_say
+from lusser_collector.access import connect
+from lusser_collector.server.settings import Settings
+
+
+def command(
+    serve: Annotated[
+        bool, typer.Option("--serve/--no-serve", help="Open the dashboard afterwards.")
+    ] = True,
+) -> None:
+    """Run a simulated support agent through the real executor, and show its runs.
+
+    It needs no key or network, and uses a temporary home unless LUSSER_HOME is set.
+    """
+    from lusser_cli.demo.day import Day
+    from lusser_collector import History
+
+    with ExitStack() as stack:
+        home = _isolate(stack, keep=not serve)
+        say("Running a simulated order-support agent: scripted model and shop, real guards.")
+        day = Day()
+        verdicts = day.play()
+        with connect(home) as connection:
+            connection.judge(verdicts)
+        for row in History(home).sql(_HEADLINE).to_pylist():
+            say("{version}: {runs} runs, {completed} completed, {flagged} flagged".format(**row))
+        if not serve:
+            say(f"To read them: LUSSER_HOME={home} lusser report")
+            return
+        stop = threading.Event()
+        agent = threading.Thread(target=day.finish_decided_runs, args=[stop])
+        agent.start()
+        stack.callback(agent.join)
+        stack.callback(stop.set)
+        serve_and_say(Settings(home=home, port=0, grpc_port=0, open_browser=sys.stdout.isatty()))
+
+
+_HEADLINE = """
+    select version, count(*) as runs, count(*) filter (outcome = 'completed') as completed,
+        count(*) filter (flagged) as flagged
+    from runs where attributes->>'simulated' = 'true' group by version order by version
+"""
+
+
+def _isolate(stack: ExitStack, *, keep: bool) -> Path:
+    """Nothing simulated may reach the user's own collector, ledger or history."""
+    home = os.environ.get("LUSSER_HOME")
+    if not home:
+        prefix = "lusser-demo-"
+        temporary = None if keep else tempfile.TemporaryDirectory(prefix=prefix)
+        home = stack.enter_context(temporary) if temporary else tempfile.mkdtemp(prefix=prefix)
+    for name in [name for name in os.environ if name.startswith(("LUSSER_", "OTEL_"))]:
+        del os.environ[name]
+    os.environ["LUSSER_HOME"] = home
+    return make_home(home)

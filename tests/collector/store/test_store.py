@@ -1,0 +1,206 @@
+"""The file, the lock, limits, and what callers' SQL may do."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pytest
+
+import lusser
+from lusser_collector.errors import BadInput, HomeBusy, Unavailable
+from lusser_collector.store import Store
+from lusser_collector.store.directory import Directory
+from tests.collector.store.traces import (
+    TABLES,
+    agent,
+    encode,
+    everything,
+    message,
+    put,
+    rows,
+    span,
+    tool,
+)
+
+KEY, ADDRESS = "sk-proj-" + "Ab3" * 12, "jane.roe@example.com"
+
+
+def bytes_in(home):
+    return b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+def test_secret_arguments_are_in_neither_the_spool_nor_the_database(home):
+    @lusser.trace
+    def notify(to, key):
+        return f"sent to {to}"
+
+    notify(ADDRESS, KEY)
+    spooled = bytes_in(home)
+    with Store(home, "a test") as store:
+        store.drain_spool()
+        stored = str(everything(store)).encode() + bytes_in(home)
+    for content in (spooled, stored):
+        assert b"notify" in content
+        assert KEY.encode() not in content and ADDRESS.encode() not in content
+
+
+def test_every_part_of_a_foreign_span_is_redacted(store, home):
+    leak = {
+        "note": f"use {KEY}",
+        "list": [ADDRESS],
+        "map": {"password": "hunter2"},
+        "raw": KEY.encode(),
+        ADDRESS: 1,
+    }
+    request = message(tool(1, None, 0, more=leak, name=ADDRESS, error=KEY, events={ADDRESS: leak}))
+    scope = request.resource_spans[0].scope_spans[0]
+    for part in (request.resource_spans[0].resource, scope.scope, scope.spans[0].links.add()):
+        put(part, leak)
+    store.ingest([request.SerializeToString()])
+    stored = str(everything(store)) + bytes_in(home).decode("latin-1")
+    assert "use [REDACTED]" in stored
+    assert not any(secret in stored for secret in (KEY, ADDRESS, "hunter2"))
+
+
+def test_one_odd_span_does_not_cost_its_batch(store):
+    deep = "x"
+    for _ in range(30):
+        deep = [deep]
+    request = message(
+        *(span(n, None, 0, name="NAME") for n in range(1, 5)), span(5, None, 0, {"deep": deep})
+    )
+    spans = [scope.spans[0] for scope in request.resource_spans[0].scope_spans]
+    spans[0].span_id, spans[1].trace_id, spans[2].end_time_unix_nano = b"short", bytes(16), 2**63
+    receipt = store.ingest([request.SerializeToString().replace(b"NAME", b"N\xffME")])
+    assert (receipt.stored, receipt.rejected, len(receipt.reasons)) == (1, 4, 3)
+    assert rows(store, "select name from spans") == [("N\ufffdME",)]
+
+
+def test_a_huge_attribute_is_cut_with_a_warning(store, send):
+    receipt = send(
+        tool(
+            1,
+            None,
+            0,
+            arguments=json.dumps({"id": 7, "text": "word " * 20_000}),
+            result="word " * 10**6,
+        )
+    )
+    assert receipt.stored == 1 and "was cut" in receipt.reasons[0]
+    [(size, kept, preview)] = rows(
+        store, "select len(attributes), arguments->>'id', len(result_preview) from spans, steps"
+    )
+    assert size < 4_400_000 and (kept, preview) == ("7", 500)
+
+
+def test_a_run_past_the_limit_takes_no_more_spans(store, send, monkeypatch):
+    monkeypatch.setattr("lusser_collector.store.transaction.MAX_SPANS_A_RUN", 3)
+    send(span(1, None, 0), span(2, 1, 0))
+    receipt = send(span(2, 1, 0), span(3, 1, 0), span(4, 1, 0), span(1, None, 0, trace=2))
+    assert (receipt.stored, receipt.repeated, receipt.rejected) == (2, 1, 1)
+
+
+def test_requests_at_once_each_get_their_own_receipt(store, send):
+    with ThreadPoolExecutor(16) as pool:
+        receipts = list(
+            pool.map(lambda n: send(*(tool(i + 1, 99, i, trace=n) for i in range(n))), range(1, 33))
+        )
+    assert [receipt.stored for receipt in receipts] == [*range(1, 33)]
+    assert rows(store, "select total_steps from runs order by 1") == [(n,) for n in range(1, 33)]
+
+
+def test_a_rebuild_mends_derived_rows(home):
+    with Store(home, "a test") as store:
+        store.ingest([encode(agent(1, None, 0), tool(2, 1, 1))])
+        expected = everything(store)
+    with duckdb.connect(home / "history.duckdb") as raw:
+        raw.execute("delete from store.steps; update store.runs set run_id = 'wrong'")
+    with Store(home, "a test") as store:
+        store.rebuild()
+        assert everything(store) == expected
+
+
+def test_a_newer_format_is_refused_untouched(home):
+    Store(home, "a test").close()
+    path = home / "history.duckdb"
+    with duckdb.connect(path) as raw:
+        raw.execute("update store.format set version = 99")
+    before = path.read_bytes()
+    with pytest.raises(Unavailable, match=r"format 99.*Upgrade"):
+        Store(home, "a test")
+    assert path.read_bytes() == before
+
+
+def test_a_second_store_is_told_who_has_the_home(store, home):
+    with pytest.raises(HomeBusy, match=r"a test \(process \d+\)"):
+        Store(home, "another")
+
+
+def test_every_table_and_column_has_a_comment(store):
+    views = dict(rows(store, "select view_name, comment from duckdb_views() where not internal"))
+    assert views.keys() == set(TABLES) and all(views.values())
+    bare = "from duckdb_columns() where not internal and schema_name = 'main' and comment is null"
+    assert rows(store, bare) == []
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "delete from store.spans",
+        "with gone as (delete from store.spans returning *) from gone",
+        "select 1; delete from store.spans",
+        "commit; delete from store.spans",
+        "copy spans to '{home}/out.csv'",
+        "attach ':memory:'",
+        "set threads = 1",
+        "from read_blob('{home}/history.duckdb')",
+        "from '{home}/secret.csv'",
+        "from checkpoint()",
+        "from query('from checkpoint()')",
+        "select repeat('x', 2000000000)",
+        "select repeat(repeat('x', 50000), 50000)",
+        "select len(range(step * 1000000000)) from steps",
+        "from range(10000000000)",
+        "selec 1",
+        "select nothing from runs",
+        "",
+    ],
+)
+def test_sql_that_writes_reads_files_or_overflows_is_refused_in_one_line(store, send, home, sql):
+    send(tool(1, None, 0))
+    (home / "secret.csv").write_text("a\n1\n")
+    with pytest.raises(BadInput) as refusal:
+        store.query(sql.format(home=home))
+    assert "\n" not in str(refusal.value)
+    assert rows(store, "select count(*) from spans") == [(1,)]
+
+
+def test_an_endless_query_is_stopped_and_does_not_hold_up_ingest(store, send, monkeypatch):
+    monkeypatch.setattr("lusser_collector.store.queries.MAX_SECONDS", 600)
+    started = threading.Event()
+
+    def spin():
+        started.set()
+        return store.query("select count(*) from range(1e15::bigint) where hash(range) = 7")
+
+    with ThreadPoolExecutor(1) as pool:
+        endless = pool.submit(spin)
+        started.wait()
+        assert send(tool(1, None, 0)).stored == 1 and not endless.done()
+        monkeypatch.setattr("lusser_collector.store.queries.MAX_SECONDS", 0.1)
+        with pytest.raises(BadInput, match="ran over"):
+            spin()
+        store.close()
+        assert endless.exception(timeout=60)
+
+
+def test_the_directory_keeps_each_keys_first_batch_across_merges():
+    directory = Directory()
+    for batch in range(1, 6):
+        directory.add((f"key {n}", batch) for n in range(batch * 15_000))
+    assert directory.find(["key 0", "key 15000", "key 74999", "key 75000"]) == {
+        "key 0": 1,
+        "key 15000": 2,
+        "key 74999": 5,
+    }
