@@ -51,6 +51,7 @@ SECRETS = [
     ('[["Host", "a"], ["X-Api-Key", "<>"]]', "abc123"),
     ("cut short\\npin=<>", "1234"),
     ("Your API key: <> is wrong", "abc123"),
+    ("ssn\t=<>", "123"),
     ("Authorization: <>\nHost: a", "Basic dXNlcjpwYXNz"),
     ("Cookie: <>\nHost: a", "a=1; session=abc"),
     ("sent Bearer <> twice", "abc.def-123"),

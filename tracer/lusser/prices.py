@@ -89,11 +89,12 @@ def user_prices() -> dict[str, _Rates]:
 
 
 def _parse_rates(entry: dict[str, Any]) -> _Rates:
-    if not {"input", "output"} <= entry.keys() <= set(_Rates._fields):
+    given = {kind: price for kind, price in entry.items() if price is not None}
+    if not {"input", "output"} <= given.keys() <= set(_Rates._fields):
         raise ValueError(f"each model needs input and output, among {', '.join(_Rates._fields)}")
-    rates = {kind: float(price) for kind, price in entry.items()}
+    rates = {kind: float(price) for kind, price in given.items()}
     if not all(0 <= price < math.inf for price in rates.values()):
-        raise ValueError("a price must be zero or more")
+        raise ValueError("a price must be a finite number, zero or more")
     return _Rates(**{"cache_read": rates["input"], "cache_write": rates["input"], **rates})
 
 

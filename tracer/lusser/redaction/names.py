@@ -100,7 +100,7 @@ def mask_assignments(text: str) -> str:
 
 
 def _names_secret(assignment: re.Match[str]) -> bool:
-    """A name may have the letter of an escape stuck to it ("\\npin"), or be two words ("API key")."""
+    """A name may start with the letter of an escape ("\\npin"), or be two words ("API key")."""
     name = assignment["name"] or assignment["pair"] or assignment["tag"] or assignment["flag"]
     before = assignment.string[max(assignment.start() - 16, 0) : assignment.start()]
     return (

@@ -55,7 +55,7 @@ _find_name_or_prefix = re.compile(
 ).search
 _find_long_number = re.compile(rb"0000(?:0{9}|[ :]0000(?:00)?[ :]0000)").search
 # An escape that may spell part of a secret, or half a character, or stands before a colon.
-_find_escape = re.compile(r"\\(?:u00[0-7]|u[dD]|[nrt] *+[:,])").search
+_find_escape = re.compile(r"\\(?:u00[0-7]|u[dD]|[nrt] *+[:=,])").search
 _find_flag = re.compile(r"--[A-Za-z]").search
 _is_plain_id = re.compile(
     rf"(?!{'|'.join(map(re.escape, _PREFIXES))})[a-z]++[-_](?!A)[0-9A-Za-z]++"

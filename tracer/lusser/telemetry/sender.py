@@ -13,7 +13,7 @@ from lusser.fingerprints import fingerprint
 from lusser.telemetry.disk_queue import count_spans
 from lusser.telemetry.endpoints import Endpoint, otlp_setting
 from lusser.telemetry.spool import Outbox
-from lusser.telemetry.transports import Refused, TooLarge, Transport, connector
+from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport, connector
 
 _FIRST_RETRY = 0.25
 _LONGEST_RETRY = 15.0
@@ -161,7 +161,8 @@ class Sender:
         _log.warning(
             "%s did not take spans (%s). They wait in %s; check the address and its token.",
             self._endpoint.label,
-            str(failure) or type(failure).__name__,
+            # Other messages may quote a header.
+            failure if isinstance(failure, NotTaken | OSError) else type(failure).__name__,
             "memory" if self._in_memory else self._outbox.folder,
         )
 
