@@ -21,7 +21,7 @@ _SKIPPED_SHOWN = 5
 def command(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="FILE...", help="Files or folders; - is standard input."),
+        typer.Argument(metavar="FILE", help="Files or folders; - is standard input."),
     ] = None,
     agent: Annotated[
         str | None, typer.Option(help="The agent's name, in place of what the files say.")
@@ -97,7 +97,7 @@ def _summarise(tally: Tally, options: Options) -> None:
         line += f"; {_many(tally.problems, 'bad record')} left out"
     say(line + ".")
     if tally.repeated and (options.tools or options.agent or options.version):
-        say("Spans that were already there are not labelled or checked again.")
+        say("Spans that were already there may keep their earlier labels and checks.")
 
 
 def _many(number: int, noun: str) -> str:

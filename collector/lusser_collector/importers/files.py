@@ -19,7 +19,7 @@ REMARKS = ("#", "//", "```")  # how a line begins that is not meant as data
 _MAX_WRAPPINGS = 3
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    b"BZh": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
 _MARKS = {  # UTF-32 first: its little-endian mark begins with UTF-16's

@@ -32,7 +32,8 @@ MAX_PARTS = 100_000  # steps or loose messages of one run
 
 # Keys under which APIs and scripts wrap the records themselves.
 _WRAPPERS = ("data", "result", "results", "trace", "traces", "runs", "steps", "spans", "records")
-_LONG_LISTS = frozenset(_WRAPPERS).union(*(format.long_lists for format in FORMATS))
+# A step has a `result` too, and half of one that was cut short must not be kept.
+_LONG_LISTS = set(_WRAPPERS).union(*(format.long_lists for format in FORMATS)) - {"result"}
 _MAX_WRAPPING = 6
 _PATIENCE = 1000  # records, before a file in which none is recognised is given up
 _JSON_START = re.compile(r'[\s\ufeff\x1e]*(?:\[\s*)*(?:\{\s*["}]|\])')

@@ -70,10 +70,15 @@ def test_what_comes_before_a_cut_is_kept(wrap):
     assert "cut short" in imported.problems[0].reason
 
 
-def test_a_step_whose_result_is_too_long_to_hold(small_window):
-    result = {"data": list(range(200))}
-    imported = read({"run_id": "r", "tool": "t", "result": result})
-    assert imported.values("execute_tool", names.RESULT) == [(json.dumps(result),)]
+def test_a_step_with_lists_too_long_to_hold(small_window):
+    long = list(range(200))
+    imported = read({"run_id": "r", "tool": "t", "result": long, "data": long})
+    assert imported.values("execute_tool", names.RESULT) == [(json.dumps(long),)]
+
+
+def test_half_a_step_is_not_kept():
+    imported = read('{"run_id": "r", "tool": "t", "result": [1, 2, ')
+    assert (imported.spans, len(imported.problems)) == ([], 1)
 
 
 @pytest.mark.parametrize("depth", range(100, 1100, 45))
