@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 from lusser.home import find_home, make_home
 from lusser_collector.address import read_address
 from lusser_collector.client import Client
-from lusser_collector.errors import BadInput, HomeBusy
+from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.protocol import Params, is_loopback
 from lusser_collector.records import Receipt, Verdict
 
@@ -69,7 +69,8 @@ def connect(
             except HomeBusy as busy:
                 patience.wait(busy)
             else:
-                store.drain_spool()
+                with suppress(Unavailable):  # the store logs it; a full disk does not stop reading
+                    store.drain_spool()
                 yield _Direct(store)
                 return
         yield Client(client.collector_url, token) if token else client

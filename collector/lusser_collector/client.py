@@ -154,6 +154,7 @@ class Client:
 
 def _base_url(url: str) -> str:
     url = url.strip().rstrip("/").removesuffix("/v1/traces")
+    url = url if "://" in url else f"http://{url}"
     try:
         place = urlsplit(url)
         sound = place.scheme in ("http", "https") and place.hostname and place.port != 0

@@ -39,7 +39,11 @@ def command(
     ] = False,
     allowed_hosts: Annotated[
         list[str] | None,
-        _option("--allowed-host", "A host name to answer to. Repeatable.", "LUSSER_ALLOWED_HOSTS"),
+        _option(
+            "--allowed-host",
+            "A name to answer to; needs tokens. Repeatable.",
+            "LUSSER_ALLOWED_HOSTS",
+        ),
     ] = None,
     verdicts_from: Annotated[
         list[str] | None,

@@ -91,13 +91,24 @@ async def _sql(call: Call) -> Response:
             store.drain_spool()  # a run that has just ended is in the answer, as with no collector
         table = store.query(sql, params, **({} if max_rows is None else {"max_rows": max_rows}))
         if protocol.ARROW not in call.request.headers.get("accept", ""):
-            return json_response(table.to_pylist())
+            return json_response(_rows(table))
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as stream:
             stream.write_table(table)
         return Response(memoryview(sink.getvalue()), media_type=protocol.ARROW)
 
     return await call.read(answer)
+
+
+def _rows(table: pa.Table) -> Any:
+    if len({*table.column_names}) < table.num_columns:
+        raise BadInput("Two columns have one name, which JSON cannot hold. Rename one with AS.")
+    try:
+        return table.to_pylist()
+    except (OverflowError, ValueError):
+        raise BadInput(
+            "A value has no form in JSON. Select it as text, or ask for Arrow."
+        ) from None
 
 
 async def _spans(call: Call) -> Response:

@@ -119,8 +119,10 @@ async def _run(
 def _check(settings: Settings, home: Path) -> None:
     user_prices()  # later, a mistake in them would only leave costs unknown
     if not any(Tokens(home)) and settings.needs_token:
-        why = "--require-token" if settings.require_token else f"Listening on {settings.host}"
-        raise BadInput(f"{why} needs a token. Make one with `lusser token add NAME --rights send`.")
+        raise BadInput(
+            "Beyond loopback, and with --require-token or --allowed-host, every caller needs a "
+            "token, and this home has none. Make one with `lusser token add NAME --rights send`."
+        )
     if bool(settings.tls_cert) != bool(settings.tls_key):
         raise BadInput("TLS needs a certificate and its key. Give both --tls-cert and --tls-key.")
     if settings.tls_cert:

@@ -31,4 +31,4 @@ class Settings:
 
     @property
     def needs_token(self) -> bool:
-        return self.require_token or not is_loopback(self.host)
+        return self.require_token or bool(self.allowed_hosts) or not is_loopback(self.host)

@@ -122,7 +122,7 @@ def test_the_settings_name_a_collector_unless_a_home_is_given(collector, home, m
 
 
 def test_the_owner_is_still_the_owner_by_url(collector, monkeypatch):
-    url = collector.http_url.replace("127.0.0.1", "localhost")
+    url = collector.http_url.replace("http://127.0.0.1", "localhost")
     with connect(url=url) as stranger:
         assert "review" not in stranger.whoami()["rights"]
 
