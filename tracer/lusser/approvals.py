@@ -88,7 +88,7 @@ class Approvals:
         home: Location = None,
         on_decision: Callable[[Approval], Any] | None = None,
     ) -> None:
-        self._location = ledger
+        self._location = open_ledger(ledger) if ledger else None
         self._home = home
         self._on_decision = on_decision
 

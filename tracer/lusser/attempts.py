@@ -50,9 +50,10 @@ class Execution:
         if claim is None:
             return
         call.claim = None
-        late = self._attempt.abandoned if self._attempt else None
+        late = None
         if outcome.failure == "outcome_unknown":
             call.approval_id = claim.id
+            late = self._attempt.abandoned if self._attempt else None
         if late is not None:
             self._write(claim.doubt)
             late.add_done_callback(partial(self._settle_late, claim))
@@ -130,6 +131,8 @@ class Execution:
                 outcome = self._classify(error)
         if self._attempt.abandoned is None:
             self._attempt = None
+        else:
+            scope.closed = False  # The tool runs on, and whatever it calls is past the deadline.
         return outcome
 
     def _classify(self, error: BaseException) -> Outcome:

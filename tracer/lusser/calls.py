@@ -13,6 +13,7 @@ from lusser.drivers import Driver
 from lusser.failures import checked_number
 from lusser.fingerprints import fingerprint
 from lusser.ledger.entries import CUSTOM_KEY, Entry
+from lusser.lookups import looks_read_only
 from lusser.redaction import Redactor
 from lusser.values import canonical, to_json
 
@@ -84,6 +85,11 @@ class Call:
         return self.known and self.tool.polling
 
     @property
+    def read_only(self) -> bool:
+        declared = self.tool.read_only if self.known else None
+        return looks_read_only(self.name) if declared is None else declared
+
+    @property
     def redactor(self) -> Redactor:
         """It also removes this call's secret arguments from results and errors that echo them."""
         if self._redactor is None:
@@ -121,7 +127,7 @@ class Call:
             key=self.ledger_key,
             arguments=self.text,
             shown=json.dumps(masking.value(json.loads(self.validated or "{}"), self.sensitive)),
-            principal=state.principal and state.principal.id,
+            principal=state.principal.id if state.principal else None,
             roles=json.dumps(sorted(state.principal.roles if state.principal else ())),
             call_id=None if self.call_id is None else str(self.call_id),
             confidence=self.confidence,

@@ -179,9 +179,13 @@ def _done(work: futures.Future[Any]) -> asyncio.Future[None]:
     loop = asyncio.get_running_loop()
     done: asyncio.Future[None] = loop.create_future()
 
+    def complete() -> None:
+        if not done.cancelled():
+            done.set_result(None)
+
     def wake(_: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(lambda: done.done() or done.set_result(None))
+            loop.call_soon_threadsafe(complete)
 
     work.add_done_callback(wake)
     return done

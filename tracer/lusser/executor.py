@@ -54,11 +54,9 @@ class Executor:
         self.on_step = on_step
         self.on_run_end = on_run_end
         self.on_request = on_request
-        self._ledger = ledger
+        self._ledger = open_ledger(ledger) if ledger else None  # The default follows the home.
         self._tracer_provider = tracer_provider
         self._everything: dict[str, list[Condition | bool]] = {name: [True] for name in self.tools}
-        if ledger is not None:
-            open_ledger(ledger)  # to refuse a place that can never be one
         if policy is not None:
             _check_policy(policy, self.tools)
         for fault in design_faults(list(self.tools.values())):

@@ -68,6 +68,9 @@ async def _guard(call: Call) -> Outcome | None:
 async def _charge_refusal(call: Call, outcome: Outcome) -> Outcome:
     """Refused calls count too, and so does asking again while the answer is still to come."""
     stopped = None
+    if outcome.status != "ok" and call.number in call.run._state.done_steps:
+        # That step had its effect, and a refusal of its repeat must not be written over it.
+        call.number, call.same_step, call.resumed, call.in_ledger = 0, False, False, False
     if not call.number:
         loop.is_loop(call)
         stopped = await budget.check(call)
@@ -120,8 +123,7 @@ async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
 
 def _flags(call: Call, outcome: Outcome) -> list[str]:
     expected = call.run._state.labels["expected_tools"]
-    acts = call.known and call.tool.read_only is False
-    unexpected = expected is not None and acts and call.name not in expected
+    unexpected = expected is not None and call.name not in expected and not call.read_only
     raised = {
         "low_confidence": call.low_confidence,
         "failed_step": outcome.status == "failed",
@@ -142,6 +144,8 @@ def _remember(call: Call, step: Step, result: str | None) -> None:
     state.record.keep(step)
     if call.in_ledger:
         state.steps[call.digest] = call.number
+        if step.ok:
+            state.done_steps.add(call.number)
         (state.waiting.add if result is None else state.waiting.discard)(call.digest)
     if result is None:
         state.stopwatch.rest()

@@ -201,7 +201,8 @@ class Run:
 
     async def __aexit__(self, kind: object, error: BaseException | None, stack: object) -> None:
         self._restore_current()
-        await self._close(AWAITING, error)
+        # A coroutine that is being collected may not await.
+        await self._close(BLOCKING if isinstance(error, GeneratorExit) else AWAITING, error)
 
     async def _open(self, driver: Driver) -> None:
         """With `_close`, for an adapter that cannot hold a `with` block."""

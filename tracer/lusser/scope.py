@@ -24,7 +24,7 @@ _current: ContextVar[Scope | None] = ContextVar("lusser_scope", default=None)
 class Scope:
     """A `with` block of a run, or one attempt of a tool. It has no more time than its outer one."""
 
-    __slots__ = ("_ends_at", "_span", "_tokens", "handler", "outer", "run")
+    __slots__ = ("_ends_at", "_span", "_tokens", "closed", "handler", "outer", "run")
 
     def __init__(
         self,
@@ -36,13 +36,15 @@ class Scope:
     ) -> None:
         self.run = run
         self.handler = handler
+        self.closed = False
         self.outer = current_scope()
         self._span = span
         self._ends_at = math.inf if timeout is None else clock.monotonic() + timeout
 
     def time_left(self) -> float:
         own = min(self._ends_at - clock.monotonic(), self.run._state.time_left())
-        return min(own, self.outer.time_left()) if self.outer else own
+        outer = _innermost_open(self.outer)
+        return min(own, outer.time_left()) if outer else own
 
     def __enter__(self) -> Scope:
         attached = otel_context.attach(trace.set_span_in_context(self._span))
@@ -50,6 +52,7 @@ class Scope:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.closed = True
         try:
             _current.reset(self._tokens[0])
         except ValueError:
@@ -58,13 +61,12 @@ class Scope:
 
 
 def current_scope() -> Scope | None:
-    """The innermost scope that still counts.
+    return _innermost_open(_current.get())
 
-    The block of a run that has been left can linger, in a task that began inside it or that
-    left it open in a generator. A tool's attempt keeps its deadline even then.
-    """
-    scope = _current.get()
-    while scope and scope.run._left and scope.handler is None:
+
+def _innermost_open(scope: Scope | None) -> Scope | None:
+    """A closed scope lingers in any task that began inside it, or that held it in a generator."""
+    while scope and scope.closed:
         scope = scope.outer
     return scope
 
@@ -104,11 +106,14 @@ class WhileOpen(trace.NonRecordingSpan):
     A block that another task closes cannot restore the context in which it was entered.
     """
 
+    _ended = False
+
     def __init__(self, span: trace.Span) -> None:
-        self._inner, self._before = span, trace.get_current_span()
-        if isinstance(self._before, WhileOpen) and self._before._ended:
-            self._before = self._before._before
-        self._ended = False
+        before = trace.get_current_span()
+        self._inner = span
+        self._before: trace.Span = (
+            before._before if isinstance(before, WhileOpen) and before._ended else before
+        )
 
     def close(self) -> None:
         self._ended = True

@@ -53,7 +53,7 @@ class Signature:
         collect.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         collect.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         try:
-            adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(collect)
+            adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(typing.cast(Any, collect))
             self.schema = adapter.json_schema()
         except pydantic.PydanticUserError as error:
             raise UsageError(

@@ -165,7 +165,7 @@ class Recorder:
     ) -> None:
         span = self.start_step(call)
         try:
-            attributes = {
+            attributes: Attributes = {
                 names.STATUS: step.status,
                 names.ERROR_TYPE: step.failure,
                 names.ATTEMPTS: step.attempts,

@@ -30,7 +30,7 @@ class RunState:
         run_id: str | None,
         principal: Principal | None,
         budget: Budget | None,
-        location: Location,
+        location: Location | Database,
         **labels: Any,
     ) -> None:
         self.run_id = uuid4().hex if run_id is None else run_id
@@ -51,6 +51,7 @@ class RunState:
         self.unrepeated: set[str] = set()  # made before the run was resumed, and not since
         self.waiting: set[str] = set()
         self.asked: set[str] = set()  # for which a person's approval was sought
+        self.done_steps: set[int] = set()  # the numbers of those that have a stored result
 
         self._given_budget = budget
         self._location = location
@@ -111,11 +112,9 @@ class RunState:
             left = self._if_reachable(lambda ledger: ledger_runs.leave(ledger, self.run_id, memory))
         if approvals := [entry.expires_at for entry in left or () if entry.state in UNUSED]:
             return float(max(approvals))
-        return math.inf if self.waiting and (left is None or self._is_blocked(left)) else None
-
-    def _is_blocked(self, unfinished: list[Any]) -> bool:
-        """A call waits behind an unknown outcome: one of this run's, or another's with its key."""
-        return bool(self.waiting - self.asked) or any(e.state == "unknown" for e in unfinished)
+        # Otherwise a call can wait behind an unknown outcome, of this run or of one with its key.
+        in_doubt = left is None or any(entry.state == "unknown" for entry in left)
+        return math.inf if (self.waiting if in_doubt else self.waiting - self.asked) else None
 
     def _join(self, ledger: Database) -> None:
         profile = self.labels | {
@@ -131,6 +130,7 @@ class RunState:
         self.steps |= row["memory"].get("ledgered", {}) | {e.digest: e.step for e in entries}
         self.unrepeated = set(row["memory"].get("ledgered", {})) | {e.digest for e in entries}
         self.asked |= {entry.digest for entry in entries if entry.expires_at is not None}
+        self.done_steps |= {entry.step for entry in entries if entry.state == "done"}
         self.joined = True
         self._save(ledger)
         if self.ended:

@@ -5,7 +5,7 @@ import functools
 import os
 import tempfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -95,7 +95,7 @@ def inject(tool: Tool, *faults: Fault) -> Tool:
     "lost_response" runs the tool and then raises ConnectionError. An exception is raised as it
     is, and None lets that attempt through.
     """
-    known = {
+    known: dict[str, Callable[[], Exception]] = {
         "error": lambda: ToolFailure("An injected error.", retryable=True),
         "timeout": lambda: TimeoutError("An injected timeout."),
         "lost_response": lambda: ConnectionError("An injected loss of the response."),

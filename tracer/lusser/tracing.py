@@ -3,7 +3,7 @@
 import copy
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, overload
 
@@ -156,7 +156,7 @@ def _wrap_async(traced: _Traced) -> Callable[..., Any]:
 
 
 def _wrap_generator(traced: _Traced) -> Callable[..., Any]:
-    def wrapper(*args: Any, **kwargs: Any) -> Iterator[Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         step = _Step(traced, BLOCKING)
         run_blocking(step.begin(args, kwargs))
         try:

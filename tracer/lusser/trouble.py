@@ -1,13 +1,16 @@
 """Says what went wrong beside the agent's work, which must go on."""
 
+import asyncio
+import inspect
 import logging
 from collections.abc import Callable
 from typing import Any
 
 from lusser import redaction
-from lusser.drivers import Driver
+from lusser.drivers import AWAITING, BLOCKING, Driver
 
 _log = logging.getLogger("lusser")
+_in_background: set[asyncio.Task[None]] = set()
 
 
 def report(what: str, error: BaseException) -> None:
@@ -21,8 +24,16 @@ def report(what: str, error: BaseException) -> None:
 
 async def notify(driver: Driver, callback: Callable[[Any], Any] | None, news: Any) -> None:
     """Call one of the application's callbacks, sync or async."""
-    if callback is not None:
-        try:
-            await driver.resolve(callback(news))
-        except Exception as error:
-            report(f"The callback {getattr(callback, '__name__', '')} failed", error)
+    if callback is None:
+        return
+    try:
+        answer = callback(news)
+        if inspect.isawaitable(answer) and driver is BLOCKING and asyncio._get_running_loop():
+            # Sync code inside an event loop: the callback belongs on that loop, which cannot wait.
+            task = asyncio.create_task(notify(AWAITING, lambda _: answer, news))
+            _in_background.add(task)
+            task.add_done_callback(_in_background.discard)
+        else:
+            await driver.resolve(answer)
+    except Exception as error:
+        report("A callback failed", error)

@@ -256,8 +256,10 @@ class PostgreSQL(Database):
         return sql.replace("?", "%s")
 
 
-def open_ledger(location: Location = None, home: Location = None) -> Database:
+def open_ledger(location: Location | Database = None, home: Location = None) -> Database:
     """The ledger at a path or URL, else at `LUSSER_LEDGER`, else in the home. Touches nothing."""
+    if isinstance(location, Database):
+        return location
     place = os.fspath(location or os.environ.get("LUSSER_LEDGER") or find_home(home) / FILE_NAME)
     if place.startswith(("postgresql://", "postgres://")):
         return _shared(place)

@@ -1,0 +1,11 @@
+from lusser import Approvals
+from lusser_cli.deciding import By, Id, Ledger, Reason, Roles, decider, describe
+from lusser_cli.output import say
+
+
+def command(
+    id: Id, by: By = None, roles: Roles = None, reason: Reason = None, ledger: Ledger = None
+) -> None:
+    """Reject a waiting call. The model is told the reason."""
+    approval = Approvals(ledger).reject(id, by=decider(by, roles), reason=reason)
+    say(f"Rejected {describe(approval)}.")

@@ -1,0 +1,31 @@
+"""What the commands that answer a request share."""
+
+import getpass
+from typing import Annotated
+
+import typer
+
+from lusser import Approval, LusserError, Principal
+from lusser_collector.formats import to_json
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="From `lusser approvals`.")]
+By = Annotated[str | None, typer.Option("--by", help="Who decides. [default: your user name]")]
+Roles = Annotated[
+    list[str] | None, typer.Option("--role", help="A role of yours, if the request needs one.")
+]
+Reason = Annotated[str | None, typer.Option("--reason", help="Why, for the audit log.")]
+Ledger = Annotated[
+    str | None,
+    typer.Option("--ledger", help="A SQLite file or a PostgreSQL URL, in place of LUSSER_LEDGER."),
+]
+
+
+def decider(by: str | None, roles: list[str] | None) -> Principal:
+    try:
+        return Principal(getpass.getuser() if by is None else by, roles or ())
+    except (KeyError, OSError):
+        raise LusserError("This account has no user name. Say who decides with --by.") from None
+
+
+def describe(approval: Approval) -> str:
+    return f"{approval.tool} {to_json(approval.arguments)} in run {approval.run_id}"
