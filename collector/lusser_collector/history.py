@@ -112,12 +112,12 @@ class History:
     def run(self, run_id: str) -> pa.Table:
         """Its row of `runs`, and `why`."""
         with self._select() as everything:
-            return runs.one(everything, runs.find(everything, run_id))
+            return runs.one(everything, run_id)
 
     def steps(self, run_id: str) -> pa.Table:
         """Its rows of `steps`, in order."""
         with self._select() as everything:
-            return runs.steps(everything, runs.find(everything, run_id))
+            return runs.steps(everything, run_id)
 
     def timeline(self, run_id: str) -> pa.Table:
         """Its steps, model calls, sub-agents and conversation, in order.

@@ -2,6 +2,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from lusser.errors import LusserError
 from lusser_cli.options import Format, with_filter
 from lusser_cli.output import print_json, print_table, warn
 from lusser_cli.pages.report import print_report, report_document
@@ -53,6 +54,8 @@ def command(
     format: Format = "table",
 ) -> None:
     """Say how often the task gets done, why it fails, and whether to believe the flags."""
+    if by and only not in (None, "completion", "repairs"):
+        raise LusserError(f"--by splits completion and repairs, not {only}. Use a filter instead.")
     history = History()
     if why := history.why_empty(filter):
         warn(why)

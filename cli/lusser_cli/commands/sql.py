@@ -11,7 +11,7 @@ from lusser_collector import History
 def command(
     query: Annotated[str, typer.Argument(help="One read-only statement, or - for standard input.")],
     max_rows: Annotated[
-        int | None, typer.Option(min=1, help="Allow this many rows. More is an error, not a cut.")
+        int | None, typer.Option(min=1, help="Fail, and do not cut, past this many rows.")
     ] = None,
     format: Format = "table",
 ) -> None:

@@ -98,7 +98,7 @@ def _consistency(report: Report) -> None:
             f"pass^{rows[-1]['k']} on {rows[-1]['tasks']:,}."
         )
     if never := [row["task"] for row in report["tasks"] if row["succeeds"] == "never"]:
-        paragraph(f"Never: {listed([shorten(task, 40) for task in never], _TOP)}.")
+        paragraph(f"Tasks that never do: {listed([shorten(task, 40) for task in never], _TOP)}.")
     if len({row.get("version") for row in report["groups"]}) > 1:
         paragraph("Trials of several versions are pooled here: choose one with --version.")
 
@@ -154,6 +154,7 @@ def _calls(report: Report) -> None:
     print_figures(
         [
             {"result": row["result"], "calls": row["calls"], "share": percent(row["share"])}
+            | {"failed": row["failed"]}
             for row in report["calls"]
         ]
     )
@@ -314,7 +315,11 @@ def _confidence(report: Report, review_load: float) -> None:
         else:
             paragraph(f"For {name}: AUROC {row['auroc']:.2f}, where 0.50 is chance.")
     runs = report["confidence"][0]
-    if runs["threshold"] is not None and not runs["too_few"]:
+    if runs["too_few"]:
+        return
+    if runs["threshold"] is None:
+        paragraph(f"No threshold catches a failure within {review_load * 100:g}% of runs.")
+    else:
         paragraph(
             f"To review at most {review_load * 100:g}% of runs, flag confidence below "
             f"{runs['threshold']:.2f}: that is {counted(runs['flagged'], 'run')}, with "

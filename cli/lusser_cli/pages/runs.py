@@ -109,7 +109,7 @@ def _verdict(verdict: Row) -> str:
 
 
 def _step(step: Row, most: int) -> None:
-    facts = [
+    facts: list[Any] = [
         step["failure"] or step["status"],
         step["latency_ms"] is not None and duration(step["latency_ms"]),
         step["confidence"] is not None and f"confidence {step['confidence']:.2f}",
@@ -132,7 +132,7 @@ def _entry(entry: Row, most: int) -> None:
     if entry["kind"] == "message":
         paragraph(shorten(entry["text"], most), f"  {shorten(entry['role'], 12):13}")
         return
-    facts = [entry["name"], entry["duration_ms"] is not None and duration(entry["duration_ms"])]
+    facts = [entry["name"], entry["duration_ms"] and duration(entry["duration_ms"])]
     remark = None if entry["text"] in ("stop", "tool_calls") else entry["text"]
     facts += [*_usage(entry), remark, entry["error"] and f"failed: {entry['error']}"]
     is_own_agent = entry["kind"] == "agent" and not entry["depth"] and not entry["error"]

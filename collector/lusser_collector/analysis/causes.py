@@ -109,7 +109,7 @@ def errors(selection: Selection, limit: int) -> pa.Table:
     return selection.table(
         f"""
         with messages as (
-            select tool, failure, error, count(*) as calls, min(run_id, {EXAMPLES}) as runs
+            select tool, failure, error, count(*) as calls, [min(run_id), max(run_id)] as runs
             from steps where status = 'failed' group by all
         )
         select tool, failure, {shape_sql("error")} as shape, sum(calls) as calls,
@@ -124,14 +124,15 @@ def errors(selection: Selection, limit: int) -> pa.Table:
 def first_failures(selection: Selection, limit: int) -> pa.Table:
     return selection.table(
         f"""
-        with firsts as (
+        with failed as (select run_id from runs where {FAILED}),
+        firsts as (
             select run_id, min(step) as step, arg_min_null(tool, step) as tool,
                 arg_min_null(failure, step) as failure
-            from steps where status = 'failed' group by run_id
+            from steps semi join failed using (run_id) where status = 'failed' group by run_id
         )
         select tool, failure, count(*) as runs, count(*) / sum(count(*)) over () as share,
             median(step) as median_step, min(run_id, {EXAMPLES}) as example_runs
-        from (select run_id from runs where {FAILED}) left join firsts using (run_id)
+        from failed left join firsts using (run_id)
         group by tool, failure order by runs desc, tool, failure limit $limit""",
         limit=limit,
     )

@@ -4,7 +4,7 @@ from collections import Counter
 from statistics import NormalDist
 from typing import Any
 
-from lusser_collector.analysis.causes import EXAMPLES, shape_sql
+from lusser_collector.analysis.causes import shape_sql
 from lusser_collector.analysis.completion import overall
 from lusser_collector.analysis.selection import FAILED, FINISHED, Row, Selection
 from lusser_collector.analysis.stats import surprise
@@ -29,15 +29,18 @@ _TRAITS = f"""
         select run_id, tool, failure, error from steps semi join ended using (run_id)
         where status = 'failed'
     ),
+    shapes as (
+        select error, {shape_sql("error")} as shape from (select distinct error from failures)
+    ),
     traits as (
         select distinct 'tool' as kind, tool as name, tool, run_id from failures
         union all
-        select distinct 'error', concat(tool, ': ', coalesce({shape_sql("error")}, failure)),
-            tool, run_id
-        from failures
+        select distinct 'error', concat(tool, ': ', coalesce(shape, failure)), tool, run_id
+        from failures left join shapes using (error)
         union all
         select 'stop reason', coalesce({shape_sql("reason")}, outcome), null, run_id
         from runs where {FAILED} and (reason is not null or outcome <> 'failed')
+            and false_success is not true  -- which did not stop: its reason is a verdict's note
         union all
         select 'model', model, null, run_id from ended
         union all
@@ -45,7 +48,8 @@ _TRAITS = f"""
         union all
         select 'task', task, null, run_id from ended
     )
-    select kind, name, tool, count(*) as runs, min(run_id, {EXAMPLES}) as example_runs
+    select kind, name, tool, count(*) as runs,
+        list_sort(list_distinct([min(run_id), max(run_id)])) as example_runs
     from traits where name is not null group by kind, name, tool
     qualify row_number() over (partition by kind order by runs desc, name) <= {_MOST_OF_A_KIND}"""
 
@@ -65,6 +69,8 @@ def changes(base: Selection, candidate: Selection) -> list[Row]:
         shares = before / totals[0], after / totals[1]
         if shares[0] == shares[1] or (key[0] == "version" and base.filter.version):
             continue
+        if key[0] in ("model", "version") and shares[1] < shares[0]:
+            continue  # the one that took its place says the same
         score = surprise(before, totals[0], after, totals[1])
         # Among many traits some move by luck, so the bar rises with their number.
         clear = score > NormalDist().inv_cdf(1 - 0.025 / tried[key[0]])

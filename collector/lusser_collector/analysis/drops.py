@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, combinations
 
 import pyarrow as pa
 
@@ -18,6 +18,7 @@ _BUCKETS = 200
 _FEWEST_RUNS = 10
 # The worst of thousands of stretches always looks bad, so two standard deviations will not do.
 _BEYOND_CHANCE = 3.7
+_RECOVERED = 3.0
 
 
 def drop(selection: Selection) -> pa.Table:
@@ -71,13 +72,19 @@ def worst_stretch(buckets: list[tuple[int, int]]) -> tuple[int, int] | None:
     """The slice of (completed, finished) buckets that falls most surely below all before it."""
     completed = [0, *accumulate(count for count, _ in buckets)]
     finished = [0, *accumulate(count for _, count in buckets)]
-    worst, found = _BEYOND_CHANCE, None
-    for start in range(1, len(buckets)):
-        for end in range(start + 1, len(buckets) + 1):
-            wins, runs = completed[end] - completed[start], finished[end] - finished[start]
-            enough = min(finished[start], runs) >= _FEWEST_RUNS
-            if enough and wins * finished[start] < completed[start] * runs:
-                score = surprise(completed[start], finished[start], wins, runs)
-                if score > worst:
-                    worst, found = score, (start, end)
-    return found
+
+    def fall(start: int, end: int, others_start: int, others_end: int) -> float:
+        wins, runs = completed[end] - completed[start], finished[end] - finished[start]
+        other_wins = completed[others_end] - completed[others_start]
+        others = finished[others_end] - finished[others_start]
+        if min(runs, others) < _FEWEST_RUNS or wins * others >= other_wins * runs:
+            return 0
+        return surprise(wins, runs, other_wins, others)
+
+    last = len(buckets)
+    stretches = combinations(range(1, last + 1), 2)
+    start, end = max(stretches, key=lambda each: fall(*each, 0, each[0]), default=(0, 0))
+    if fall(start, end, 0, start) <= _BEYOND_CHANCE:
+        return None
+    # A lucky last few runs are not a recovery.
+    return start, (end if fall(start, end, end, last) > _RECOVERED else last)

@@ -54,12 +54,18 @@ def find(everything: Selection, name: str) -> str:
     raise BadInput(f"No run or trace has an id that starts with {name!r}. See `lusser runs`.")
 
 
-def one(everything: Selection, run_id: str) -> pa.Table:
-    return _with_why(everything.table("from runs where run_id = $run", run=run_id))
+def one(everything: Selection, name: str) -> pa.Table:
+    return _with_why(_of_run(everything, "from runs where run_id = $run", name))
 
 
-def steps(everything: Selection, run_id: str) -> pa.Table:
-    return everything.table("from steps where run_id = $run order by step", run=run_id)
+def steps(everything: Selection, name: str) -> pa.Table:
+    return _of_run(everything, "from steps where run_id = $run order by step", name)
+
+
+def _of_run(everything: Selection, sql: str, name: str) -> pa.Table:
+    """A whole id, which is the usual case, needs no search."""
+    found = everything.table(sql, run=name)
+    return found if found.num_rows else everything.table(sql, run=find(everything, name))
 
 
 def verdicts(everything: Selection, run_id: str) -> pa.Table:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from lusser_collector.access import Connection
 from lusser_collector.analysis.filter import Filter, given
+from lusser_collector.errors import BadInput
 
 Row = dict[str, Any]
 
@@ -54,6 +55,9 @@ class Selection:
         self._answers: dict[str, pa.Table] = {}
 
     def table(self, sql: str, **params: Any) -> pa.Table:
+        for name in ("limit", "offset"):
+            if not 0 <= (params.get(name) or 0) < 2**62:
+                raise BadInput(f"The {name} is out of range. Give a number of rows, 0 or more.")
         sql = self._narrowed(sql.strip())
         values = self._params | params
         used = {name: values[name] for name in re.findall(r"\$([a-z]\w*)", sql)}
