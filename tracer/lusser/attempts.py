@@ -9,14 +9,14 @@ from typing import Any
 
 from lusser.calls import Call
 from lusser.drivers import Attempt, pause
-from lusser.failures import RunStopped, ToolFailure
+from lusser.failures import Paused, RunStopped, ToolFailure
 from lusser.guards import budget, validation
 from lusser.guards.idempotency import UNKNOWN
 from lusser.ledger import LedgerError
 from lusser.ledger.claims import Claim
 from lusser.scope import Scope, ToolContext, time_left
 from lusser.signatures import context_parameter, is_async
-from lusser.steps import UNEXPECTED, Outcome, failed
+from lusser.steps import UNEXPECTED, Outcome, failed, waiting
 from lusser.trouble import report
 from lusser.values import to_json
 
@@ -68,7 +68,7 @@ class Execution:
                 outcome = await self._try(tool.handler, tool._is_async, tool._context)
             else:
                 outcome = await self._try_other(call.handler)
-            if outcome.status == "ok":
+            if outcome.status != "failed":
                 return outcome
             call.run._recorder.note_attempt(call, outcome)
             longest = min(
@@ -126,7 +126,9 @@ class Execution:
                 bound = partial(bound, **{context: given})
             self._attempt = Attempt(bound, awaits, timeout is not None, scope.time_left)
             try:
-                outcome = Outcome("ok", await call.driver.invoke(self._attempt))
+                value = await call.driver.invoke(self._attempt)
+                # A sub-agent's handler says for itself how the call ended.
+                outcome = value if isinstance(value, Outcome) else Outcome("ok", value)
             except Exception as error:
                 outcome = self._classify(error)
         if self._attempt.abandoned is None:
@@ -137,6 +139,8 @@ class Execution:
 
     def _classify(self, error: BaseException) -> Outcome:
         tool, state = self._call.tool, self._call.run._state
+        if isinstance(error, Paused):
+            return waiting(str(error))
         if isinstance(error, ToolFailure):
             message, retryable = str(error.message), bool(error.retryable)
             return failed("tool_error", message, retryable=retryable, error=error)

@@ -19,6 +19,7 @@ class Budget:
     max_same_call: int | None = 10
     max_failures_in_a_row: int | None = None
     max_denials_in_a_row: int | None = None
+    max_turns: int | None = None
     max_tokens: int | None = None
     max_cost_usd: float | None = None
     timeout: float | None = None

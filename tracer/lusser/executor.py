@@ -151,7 +151,8 @@ def _by_name(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
 def _check_policy(policy: Policy, tools: Mapping[str, Tool]) -> None:
     if not isinstance(policy, Policy):
         raise UsageError("policy is not a Policy. Wrap the grants in lusser.Policy(...).")
-    if missing := sorted(policy._named_tools() - tools.keys()):
+    reached = {name for tool in tools.values() for name in tool._reaches}
+    if missing := sorted(policy._named_tools() - tools.keys() - reached):
         raise UsageError(
             f"The policy grants {', '.join(map(repr, missing))}, which is not among the tools. "
             "Correct the name, or list the tool."

@@ -50,6 +50,10 @@ class DeadlineExceeded(TimeoutError):
     """A tool's time is up."""
 
 
+class Paused(Exception):
+    """From an adapter's handler: the framework's tool paused itself, and had no effect."""
+
+
 class UsageError(LusserError, ValueError):
     """A mistake in the program that uses Lusser, as opposed to one that a model made."""
 

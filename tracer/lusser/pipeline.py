@@ -10,7 +10,7 @@ from lusser.calls import Call
 from lusser.drivers import BLOCKING
 from lusser.failures import RunStopped
 from lusser.fingerprints import fingerprint
-from lusser.guards import GUARDS, budget, loop
+from lusser.guards import GUARDS, SCREENING, Guard, budget, loop
 from lusser.steps import Outcome, Step, failed, observe
 from lusser.trouble import notify, report
 from lusser.values import describe_error, to_text
@@ -21,6 +21,19 @@ observers: list[Callable[[Step], Any]] = []  # of every run; for `lusser.testing
 
 
 async def perform(call: Call) -> Step:
+    step = await _see_through(call, GUARDS, execute=True)
+    assert step
+    return step
+
+
+async def screen(call: Call) -> Step | None:
+    """Only the guards up to approval. None if they pass, and the call may then be performed."""
+    step = await _see_through(call, SCREENING, execute=False)
+    call.decisions.clear()
+    return step
+
+
+async def _see_through(call: Call, guards: list[Guard], execute: bool) -> Step | None:
     state = call.run._state
     if state.stopped_here or call.run._left:
         budget.require_open(state)
@@ -28,7 +41,11 @@ async def perform(call: Call) -> Step:
     state.stopwatch.wake()
     execution, outcome = Execution(call), None
     try:
-        outcome = await _guard(call) or await execution.run()
+        outcome = await _guard(call, guards)
+        if outcome is None:
+            if not execute:
+                return None
+            outcome = await execution.run()
         if call.claim:
             await call.driver.block(execution.close_claim, outcome)
     except RunStopped:
@@ -47,8 +64,8 @@ async def perform(call: Call) -> Step:
     return step
 
 
-async def _guard(call: Call) -> Outcome | None:
-    for name, check, applies in GUARDS:
+async def _guard(call: Call, guards: list[Guard]) -> Outcome | None:
+    for name, check, applies in guards:
         if applies and not applies(call):
             continue
         try:

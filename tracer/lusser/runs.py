@@ -30,6 +30,12 @@ if TYPE_CHECKING:
     from lusser.executor import Executor
 
 Given = Mapping[str, Any] | str | None
+_TOKENS = {
+    "input_tokens": names.INPUT_TOKENS,
+    "output_tokens": names.OUTPUT_TOKENS,
+    "cache_read_tokens": names.CACHE_READ_TOKENS,
+    "cache_write_tokens": names.CACHE_WRITE_TOKENS,
+}
 
 
 class RunOptions(TypedDict, total=False):
@@ -145,24 +151,34 @@ class Run:
         cost_usd: float | None = None,
     ) -> None:
         """Note a model request, and charge it to the budget. Input tokens include cached ones."""
+        counts = {
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cache_read_tokens": cache_read_tokens,
+            "cache_write_tokens": cache_write_tokens,
+        }
+        self._record_model(model, counts, latency_ms, error, provider, finish_reason, cost_usd)
+
+    def _record_model(
+        self,
+        model: str,
+        counts: Mapping[str, int | None],
+        latency_ms: float | None = None,
+        error: str | BaseException | None = None,
+        provider: str | None = None,
+        finish_reason: str | None = None,
+        cost_usd: float | None = None,
+        content: dict[str, Any] | None = None,
+    ) -> None:
         self._require_entered()
         latency_ms = checked_number("latency_ms", latency_ms)
-        tokens = {
-            "input_tokens": _count("input_tokens", input_tokens),
-            "output_tokens": _count("output_tokens", output_tokens),
-            "cache_read_tokens": _count("cache_read_tokens", cache_read_tokens),
-            "cache_write_tokens": _count("cache_write_tokens", cache_write_tokens),
-        }
-        attributes = {
-            names.INPUT_TOKENS: tokens["input_tokens"],
-            names.OUTPUT_TOKENS: tokens["output_tokens"],
-            names.CACHE_READ_TOKENS: tokens["cache_read_tokens"],
-            names.CACHE_WRITE_TOKENS: tokens["cache_write_tokens"],
+        tokens = {kind: _count(kind, counts.get(kind)) for kind in _TOKENS}
+        attributes = {attribute: tokens[kind] for kind, attribute in _TOKENS.items()} | {
             names.PROVIDER: provider,
             names.FINISH_REASONS: None if finish_reason is None else [str(finish_reason)],
             names.COST: checked_number("cost_usd", cost_usd),
         }
-        self._recorder.model_call(model, attributes, latency_ms, error)
+        self._recorder.model_call(model, attributes, latency_ms, error, content or {})
         self._state.stopwatch.wake(busy_for=(latency_ms or 0) / 1000)
         hard_stops.charge_model(self._state, model, provider, tokens, cost_usd, error is not None)
 

@@ -190,8 +190,14 @@ class Recorder:
 
     @_never_raises
     def model_call(
-        self, model: str, attributes: Attributes, latency_ms: float | None, error: Any
+        self,
+        model: str,
+        attributes: Attributes,
+        latency_ms: float | None,
+        error: Any,
+        content: Attributes,
     ) -> None:
+        """`content` is set as it is, so it must be redacted and cut already."""
         name, ended_ns = self._name(model), clock.now_ns()
         attributes = {
             key: self._name(value) if isinstance(value, str) else value
@@ -210,6 +216,7 @@ class Recorder:
             span.set_status(StatusCode.ERROR, self._text(describe_error(error)))
             if raised:
                 span.add_event("exception", self._exception(error, self.redactor), ended_ns)
+        span.set_attributes(_known(content))
         span.end(ended_ns)
 
     def log_fields(self, call: Call, step: Step) -> Attributes:

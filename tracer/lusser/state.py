@@ -106,7 +106,7 @@ class RunState:
         with self._lock:
             self.stopwatch.wake()
             if not self.joined:
-                return None
+                return math.inf if self.waiting else None
             memory = self.record.memory() | {"ledgered": self.steps.copy()}
             self._if_reachable(self._save)
             left = self._if_reachable(lambda ledger: ledger_runs.leave(ledger, self.run_id, memory))

@@ -89,6 +89,7 @@ class Tool:
         self._is_async = is_async(handler)
         self._context = context_parameter(handler)
         self._given_schema: Mapping[str, Any] | None = None
+        self._reaches: Mapping[str, Tool] = {}  # a sub-agent's tools
         self._check_options()
 
     @classmethod

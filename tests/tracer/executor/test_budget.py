@@ -100,6 +100,7 @@ def test_denials_in_a_row(style):
 @pytest.mark.parametrize(
     ("limit", "model", "tokens"),
     [
+        ({"max_turns": 1}, "gpt-4o", 1),
         ({"max_tokens": 1500}, "gpt-4o", 1000),
         ({"max_cost_usd": 0.01}, "gpt-4o", 10_000),
         ({"max_cost_usd": 100}, "a-model-with-no-price", 1),

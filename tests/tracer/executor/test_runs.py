@@ -175,6 +175,7 @@ def test_content_can_be_switched_off(style, captured, monkeypatch):
     assert (len(captured.spans), "plum" in exported(captured)) == (3, False)
 
 
+@pytest.mark.slow
 def test_one_huge_argument_among_ten_small_steps(style, captured):
     with Executor([style.tool(echo)]).run("agent") as run:
         for value in [*range(5), f"{KEY} " + "x" * 20_000_000, *range(5, 10)]:
@@ -184,7 +185,7 @@ def test_one_huge_argument_among_ten_small_steps(style, captured):
     assert len(spans_of(captured, "execute_tool")) == 11
     assert len(huge) <= 4096
     assert json.loads(huge)["value"].startswith("[REDACTED]")
-    assert "cut" in huge.lower()
+    assert "[truncated]" in huge
 
 
 def test_a_run_in_a_generator_that_another_task_closes(captured, caplog):

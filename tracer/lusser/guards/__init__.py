@@ -36,7 +36,7 @@ def _may_claim(call: Call) -> bool:
     return call.tool._once or call.approval_id is not None
 
 
-GUARDS = [
+SCREENING = [
     Guard("lookup", lookup.check),
     Guard("validation", validation.check),
     Guard("resumption", resumption.check, _uses_ledger),
@@ -46,6 +46,9 @@ GUARDS = [
     Guard("deadline", deadline.check),
     Guard("idempotency", idempotency.check, _uses_ledger),
     Guard("approval", approval.check, _uses_ledger),
+]
+GUARDS = [
+    *SCREENING,
     # The world may have changed while a person, or another process, took its time.
     Guard("validation", validation.check_again, _may_claim),
     Guard("permission", permission.check, _may_claim),

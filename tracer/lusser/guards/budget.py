@@ -50,13 +50,16 @@ def charge_model(
             cost_usd = 0
         elif None not in (tokens["input_tokens"], tokens["output_tokens"]):
             cost_usd = prices.cost_usd(model, provider=provider, **tokens)
-    state.spend({"tokens": total, "cost_usd": cost_usd or 0, "unpriced": int(cost_usd is None)})
+    cost = {"cost_usd": cost_usd or 0, "unpriced": int(cost_usd is None)}
+    state.spend({"turns": int(not errored), "tokens": total, **cost})
 
 
 def limit_reached(state: RunState, spent: dict[str, Any]) -> str | None:
     budget, record = state.budget, state.record
     if exceeds(spent["calls"], budget.max_calls):
         return "max_calls"
+    if exceeds(spent["turns"], budget.max_turns):
+        return "max_turns"
     if exceeds(spent["tokens"], budget.max_tokens):
         return "max_tokens"
     if budget.max_cost_usd is not None and (

@@ -10,7 +10,7 @@ from lusser.ledger import entries
 from lusser.ledger.database import Database, Row
 from lusser.ledger.entries import IS_UNFINISHED, Entry
 
-COUNTERS = ("steps", "calls", "retries", "tokens", "cost_usd", "unpriced")
+COUNTERS = ("steps", "calls", "retries", "turns", "tokens", "cost_usd", "unpriced")
 FORGOTTEN = "forgotten"
 _SPEND = (
     f"update lusser_runs set {', '.join(f'{name} = {name} + ?' for name in COUNTERS)}, "

@@ -12,11 +12,19 @@ create table lusser_runs (
     steps bigint not null default 0,
     calls bigint not null default 0,
     retries bigint not null default 0,
+    turns bigint not null default 0,
     tokens bigint not null default 0,
     cost_usd double precision not null default 0,
     unpriced bigint not null default 0, -- model requests whose price is unknown
     seconds double precision not null default 0,
     updated_at double precision not null
+);
+
+-- The model loop's conversation, as JSON, so that another process can take it up.
+create table lusser_conversations (
+    run_id text primary key,
+    revision bigint not null,
+    state text not null
 );
 
 -- One call's request for approval, claim and result. See entries.py.

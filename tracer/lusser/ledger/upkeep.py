@@ -55,6 +55,7 @@ def _forget_run(database: Database, run_id: str, before: float) -> bool:
         database.rows(
             "update lusser_entries set arguments = '{}', shown = '{}' where run_id = ?", run_id
         )
+        database.rows("delete from lusser_conversations where run_id = ?", run_id)
         if found:
             database.rows(
                 "update lusser_runs set ended = ?, principal = null, profile = '{}', memory = '{}' "
