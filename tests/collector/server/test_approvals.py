@@ -19,7 +19,7 @@ def ask(collector, monkeypatch):
     def ask(*, fails=False, **options):
         @lusser.tool(irreversible=True, **options)
         def refund(amount: int) -> str:
-            """Refund an order."""
+            """Pay an amount back to the customer. Use it once an order has been returned."""
             if fails:
                 raise ConnectionError
             return f"refunded {amount}"
