@@ -1,0 +1,45 @@
+"""`python -m lusser_dashboard`, which is how `lusser serve` starts the dashboard."""
+
+import argparse
+import os
+import sys
+import threading
+
+from lusser.errors import LusserError
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m lusser_dashboard", description="Lusser's pages.")
+    parser.add_argument("--host", default="127.0.0.1", help="beyond loopback, people must sign in")
+    parser.add_argument("--port", type=int, default=8501, help="0 takes a free one")
+    parser.add_argument("--tls-cert", metavar="FILE")
+    parser.add_argument("--tls-key", metavar="FILE")
+    parser.add_argument("--exit-with-parent", action="store_true", help="exit when stdin closes")
+    options = parser.parse_args()
+    if options.exit_with_parent:
+        threading.Thread(target=_exit_at_end_of_input, daemon=True).start()
+
+    from lusser_dashboard.server import serve  # slow, so the parent is watched first
+
+    try:
+        serve(
+            options.host,
+            options.port,
+            options.tls_cert,
+            options.tls_key,
+            announce=not options.exit_with_parent,
+        )
+    except LusserError as error:
+        parser.exit(2, f"{error}\n")
+    except KeyboardInterrupt:
+        pass
+
+
+def _exit_at_end_of_input() -> None:
+    while os.read(sys.stdin.fileno(), 4096):
+        pass
+    os._exit(0)  # the collector holds all the data, so there is nothing here to save
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,198 @@
+"""Altair charts. Fields have our own names, because Vega reads a field's name as an expression."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import altair as alt
+import streamlit as st
+
+from lusser_collector.analysis.words import interval, percent
+from lusser_dashboard.parts import clip, count, moment, zone
+from lusser_dashboard.visit import Row
+
+# Mid tones, which read on both a light and a dark page.
+ACCENT, GREY, RED, AMBER, TEAL = "#6d66f2", "#8a90a2", "#e5484d", "#e09112", "#12a594"
+SERIES = (ACCENT, TEAL, AMBER, "#d6409f", "#2f9bf0", "#8f6f4e", "#7ca82b", GREY)
+
+
+def plot(chart: Any, description: str, height: int = 250, **options: Any) -> Any:
+    styled = (
+        chart.properties(height=height, background="transparent")
+        .configure_axis(
+            labelFontSize=12,
+            titleFontSize=12,
+            titlePadding=8,
+            labelColor=GREY,
+            titleColor=GREY,
+            gridColor=GREY,
+            gridOpacity=0.16,
+        )
+        .configure_legend(orient="top", title=None, labelFontSize=12, labelLimit=240, offset=6)
+    )
+    return st.altair_chart(styled, width="stretch", alt=description, **options)
+
+
+def points(rows: Sequence[Row]) -> alt.Chart:
+    return alt.Chart({"values": list(rows)})
+
+
+def share_axis(field: str, title: str | None = None) -> alt.Y:
+    axis = alt.Axis(format="%", tickCount=5)
+    return alt.Y(f"{field}:Q", title=title, scale=alt.Scale(domain=[0, 1]), axis=axis)
+
+
+def _rate(row: Row) -> Row:
+    return {
+        "rate": row["completion_rate"],
+        "low": row["low"],
+        "high": row["high"],
+        "Completed": f"{percent(row['completion_rate'])} of {count(row['finished'])} runs",
+        "Interval": interval(row["low"], row["high"]),
+        "Verified": percent(row["verified_share"]),
+    }
+
+
+_RATE_TIPS = ["Completed:N", "Interval:N", "Verified:N"]
+
+
+def trend_points(buckets: Sequence[Row]) -> list[Row]:
+    """A line ends where a bucket has no runs: that is a gap, and not a rate of zero."""
+    rows, last, line = [], None, 0
+    for row in sorted(buckets, key=lambda row: (row["version"] or "", row["time"])):
+        width = timedelta(seconds=row["bucket_seconds"])
+        line += last != (row["version"], row["time"] - width)
+        last = row["version"], row["time"]
+        rows.append(
+            _rate(row)
+            | {"at": (row["time"] + width / 2).timestamp() * 1000, "line": line}
+            | {"Version": clip(row["version"], 80) or "no version"}
+            | {"From": moment(row["time"], seconds=False), "bucket": buckets.index(row)}
+        )
+    return rows
+
+
+def trend(buckets: Sequence[Row], drop: Row | None) -> Any:
+    rows = trend_points(buckets)
+    half = buckets[0]["bucket_seconds"] * 500
+    start, end = min(row["at"] for row in rows) - half, max(row["at"] for row in rows) + half
+    axis = alt.Axis(
+        tickCount=7,
+        grid=False,
+        labelExpr="timeFormat(datum.value, hours(datum.value) || minutes(datum.value) ? '%H:%M' : '%e %b')",
+    )
+    x = alt.X(
+        "at:T", title=f"Start time ({zone()})", scale=alt.Scale(domain=[start, end]), axis=axis
+    )
+    colour = alt.Color(
+        "Version:N",
+        scale=alt.Scale(range=list(SERIES)),
+        legend=alt.Legend(symbolOpacity=1, symbolType="circle"),
+    )
+    base = points(rows).encode(x=x, color=colour, detail="line:N")
+    layers = [
+        base.mark_area(opacity=0.13).encode(y=share_axis("low"), y2="high:Q"),
+        base.mark_line(strokeWidth=2).encode(y=share_axis("rate")),
+        base.mark_circle(size=55, opacity=1, cursor="pointer")
+        .encode(y=share_axis("rate"), tooltip=["Version:N", "From:N", *_RATE_TIPS])
+        .add_params(alt.selection_point("picked", fields=["bucket"])),
+    ]
+    if drop:
+        until = drop["until"].timestamp() * 1000 if drop["until"] else end
+        stretch = points([{"at": drop["since"].timestamp() * 1000, "until": until}])
+        layers.insert(
+            0, stretch.mark_rect(color=RED, opacity=0.08, clip=True).encode(x=x, x2="until:T")
+        )
+    return alt.layer(*layers)
+
+
+def lengths(observed: Sequence[Row], curves: dict[str, Sequence[tuple[int, float]]]) -> Any:
+    """Completion at each run length, over the curves that the law draws."""
+    names = ["Observed", *curves]
+    colour = alt.Color(
+        "series:N", scale=alt.Scale(domain=names, range=[ACCENT, GREY, TEAL][: len(names)])
+    )
+    x = alt.X(
+        "steps:Q",
+        title="Steps in the run",
+        axis=alt.Axis(tickMinStep=1, format="d", grid=False, tickCount=10),
+        scale=alt.Scale(nice=False, padding=12),
+    )
+    seen = points(
+        [
+            _rate(row) | {"steps": row["steps"], "runs": row["finished"], "series": names[0]}
+            for row in observed
+        ]
+    ).encode(x=x, color=colour)
+    laws = points(
+        [
+            {"series": name, "steps": steps, "rate": rate}
+            for name, curve in curves.items()
+            for steps, rate in curve
+        ]
+    )
+    size = alt.Size("runs:Q", legend=None, scale=alt.Scale(range=[25, 220]))
+    return alt.layer(
+        laws.mark_line(strokeDash=[5, 4], strokeWidth=2).encode(
+            x=x, y=share_axis("rate"), color=colour
+        ),
+        seen.mark_rule(opacity=0.3, strokeWidth=2).encode(y=share_axis("low"), y2="high:Q"),
+        seen.mark_circle(opacity=1).encode(
+            y=share_axis("rate"),
+            size=size,
+            tooltip=[alt.Tooltip("steps:Q", title="Steps"), *_RATE_TIPS],
+        ),
+    )
+
+
+def calibration(bins: Sequence[Row]) -> Any:
+    x = alt.X(
+        "stated:Q",
+        title="Confidence that the agent stated",
+        scale=alt.Scale(domain=[0, 1]),
+        axis=alt.Axis(grid=False, tickCount=10),
+    )
+    y = share_axis("right", "Calls that were right")
+    seen = points(
+        [
+            {
+                "stated": row["mean_confidence"],
+                "right": row["right_share"],
+                "low": row["low"],
+                "high": row["high"],
+            }
+            | {"Confidence": f"{row['confidence_from']:.1f} to {row['confidence_to']:.1f}"}
+            | {"Right": f"{percent(row['right_share'])} of {count(row['steps'])} calls"}
+            for row in bins
+        ]
+    ).encode(x=x)
+    ideal = points([{"stated": 0, "right": 0}, {"stated": 1, "right": 1}])
+    return alt.layer(
+        ideal.mark_line(color=GREY, strokeDash=[5, 4], strokeWidth=1.5).encode(x=x, y=y),
+        seen.mark_rule(color=ACCENT, opacity=0.35, strokeWidth=2).encode(y="low:Q", y2="high:Q"),
+        seen.mark_line(color=ACCENT).encode(y=y),
+        seen.mark_circle(color=ACCENT, size=70, opacity=1).encode(
+            y=y, tooltip=["Confidence:N", "Right:N"]
+        ),
+    )
+
+
+def thresholds(curve: Sequence[Row], chosen: float) -> Any:
+    names = {
+        "recall": "Failed runs caught",
+        "precision": "Flagged runs that failed",
+        "review_load": "Runs to review",
+    }
+    rows = [
+        {"threshold": row["threshold"], "series": label, "share": row[name]}
+        for row in curve
+        for name, label in names.items()
+    ]
+    x = alt.X("threshold:Q", title="Threshold", axis=alt.Axis(grid=False, tickCount=10))
+    colour = alt.Color(
+        "series:N", scale=alt.Scale(domain=[*names.values()], range=[ACCENT, TEAL, AMBER])
+    )
+    return alt.layer(
+        points(rows).mark_line(strokeWidth=2).encode(x=x, y=share_axis("share"), color=colour),
+        points([{"threshold": chosen}]).mark_rule(color=GREY, strokeDash=[4, 3]).encode(x=x),
+    )

@@ -1,0 +1,95 @@
+"""Widgets whose value is a parameter of the URL. Their labels are always our own text."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import streamlit as st
+
+from lusser.errors import LusserError
+from lusser_collector import History
+from lusser_dashboard import url
+from lusser_dashboard.markup import Html, draw, el
+from lusser_dashboard.parts import clip, notice, spaced
+from lusser_dashboard.visit import Visit
+
+_MOST_OPTIONS = 200
+
+
+def choice(
+    name: str,
+    label: str,
+    options: Iterable[str],
+    *,
+    wording: Callable[[str], str] = str,
+    width: int = 160,
+    typed: bool = False,
+) -> None:
+    """A filter. A link's value is offered even when no run has it, so that the page can say so."""
+    offered = dict.fromkeys([*options, *filter(None, [url.get(name)])])
+    st.selectbox(
+        label,
+        offered,
+        index=None,
+        placeholder=label,
+        format_func=lambda value: clip(wording(value), 200),
+        label_visibility="collapsed",
+        accept_new_options=typed,
+        width=width,
+        **bound(name, url.get(name)),
+    )
+
+
+def known(visit: Visit, name: str) -> list[str]:
+    return [row["value"] for row in visit.rows(History.values, name, limit=_MOST_OPTIONS)]
+
+
+def scope_controls(visit: Visit, *, version: bool = True) -> None:
+    choice("agent", "All agents", known(visit, "agent"), width=180)
+    if version:
+        choice("version", "All versions", known(visit, "version"), width=150)
+    choice(
+        "since",
+        "All time",
+        url.PERIODS,
+        wording=lambda at: url.PERIODS.get(at, f"Since {at}"),
+        typed=True,
+    )
+
+
+def title_bar(visit: Visit, title: str, note: str, *, version: bool = True) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", key="title"):
+        draw(el("h1", title), el("p.muted", note))
+        scope_controls(visit, version=version)
+    if chips := _chips():
+        draw(el("div.row", chips))
+
+
+def _chips() -> list[Html]:
+    """The conditions that have no widget here, each with a way to remove it."""
+    here, keep = st.session_state["page"], [name for name in st.query_params if name != "page"]
+    return [
+        el(
+            "a.chip",
+            el("span.muted", spaced(name)),
+            clip(value, 80),
+            el("span.muted", "✕", aria_label="remove"),
+            href=url.link(here, *keep, **{name: [each for each in values if each != value]}),
+        )
+        for name, values in url.kept(("task", "conversation", "until", "where")).items()
+        for value in values
+    ]
+
+
+def bound(name: str, value: Any) -> dict[str, Any]:
+    """The arguments that make a widget show `value`, and write its changes to the URL."""
+    key = f"url-{name}"
+    st.session_state[key] = value
+    return {"key": key, "on_change": lambda: url.put(**{name: st.session_state[key], "page": None})}
+
+
+def act(action: Callable[[], str]) -> None:
+    """Do what a button asks, and keep what came of it for the page that follows."""
+    try:
+        st.session_state["result"] = notice("good", action())
+    except LusserError as error:
+        st.session_state["result"] = notice("bad", str(error))

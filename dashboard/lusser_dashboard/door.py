@@ -1,0 +1,142 @@
+"""What every request passes before Streamlit sees it: host, origin and sign-in."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import parse_qs, urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from lusser.errors import LusserError
+from lusser_collector.client import Denied
+from lusser_collector.protocol import is_loopback
+from lusser_dashboard import visitors
+from lusser_dashboard.markup import Html, asset, el
+from lusser_dashboard.settings import Settings
+
+_MOST_FORM_BYTES = 4096
+_OPEN = ("/_stcore/health", "/static/")  # the same for everyone, and without data
+_HEADERS = {
+    # Should text ever get through as markup, the browser still fetches nothing from elsewhere.
+    "content-security-policy": (
+        "default-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; "
+        "script-src 'self' 'unsafe-inline' 'wasm-unsafe-eval'; "
+        "object-src 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "referrer-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+}
+
+
+class Door:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._settings = settings
+        self._hosts = {visitors.hostname(host) for host in settings.allowed_hosts}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+        elif (answer := await self._answer(scope, receive)) and scope["type"] == "websocket":
+            await send({"type": "websocket.close", "code": 1008})
+        else:
+            await (answer or self._app)(scope, receive, send_with_headers)
+
+    async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
+        """The door's own answer, or None to let the request through."""
+        self._drop_unproven_user(scope)
+        headers = Headers(scope=scope)
+        if refusal := self._refusal(headers):
+            return PlainTextResponse(refusal, 403)
+        if scope["path"].startswith(_OPEN):
+            return None
+        posted = scope.get("method") == "POST"
+        if posted and scope["path"] == "/sign-out":
+            visitors.sign_out(headers)
+            return RedirectResponse("/", 303)
+        try:
+            if await run_in_threadpool(visitors.identify, headers, self._settings):
+                return None
+            return await self._sign_in(Request(scope, receive)) if posted else _form(None, 401)
+        except LusserError as error:
+            return _form(str(error), 401 if isinstance(error, Denied) else 503)
+
+    def _drop_unproven_user(self, scope: Scope) -> None:
+        """Anyone can send the proxy's header. It counts only from the proxy, and only once."""
+        if name := self._settings.user_header:
+            headers = MutableHeaders(scope=scope)
+            peer = ip_address(scope["client"][0])
+            from_proxy = any(peer in network for network in self._settings.proxies)
+            if not from_proxy or len(headers.getlist(name)) > 1:
+                del headers[name]
+
+    def _refusal(self, headers: Headers) -> str | None:
+        """Another site can make a reader's browser call us, directly or by rebinding its name."""
+        authority = headers.get("host", "")
+        host = visitors.hostname(authority)
+        if not (is_loopback(host) or host in self._hosts or self._may_be_any(host)):
+            return (
+                "The dashboard does not answer to that host name. "
+                "Use localhost, or add the name with `lusser serve --allowed-host`."
+            )
+        with suppress(ValueError):
+            if "origin" not in headers or urlsplit(headers["origin"]).netloc == authority:
+                return None
+        return "Other sites may not call the dashboard. A proxy must pass the Host header on."
+
+    def _may_be_any(self, host: str) -> bool:
+        """A rebound name has no session. It could have a proxy's header, so that needs the list."""
+        with suppress(ValueError):
+            return bool(ip_address(host)) and self._settings.needs_sign_in
+        return self._settings.needs_sign_in and not self._hosts and not self._settings.user_header
+
+    async def _sign_in(self, request: Request) -> Response:
+        body = b""
+        async for chunk in request.stream():
+            if len(body := body + chunk) > _MOST_FORM_BYTES:
+                return _form("That is too long for a token. Copy it again.", 413)
+        token = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
+        key = await run_in_threadpool(visitors.sign_in, token, self._settings)
+        # Back to the link that they came by, and never to another site.
+        page = request.url.path.strip("/")
+        query = f"?{request.url.query}" if request.url.query else ""
+        response = RedirectResponse(f"/{page if page.isalpha() else ''}{query}", 303)
+        response.set_cookie(
+            visitors.cookie_name(request.headers),
+            key,
+            max_age=visitors.SESSION_SECONDS,
+            httponly=True,
+            secure=request.headers.get("origin", str(request.url)).startswith("https:"),
+        )
+        return response
+
+
+def _form(problem: str | None, status: int) -> Response:
+    head = Html(
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in · Lusser</title>'
+        '<meta name="viewport" content="width=device-width"><link rel="icon" href="data:,">'
+        f"<style>{asset('base.css')}</style>"
+    )
+    form = el(
+        "form.card",
+        el("h1.brand", "Lusser"),
+        el("label", "Token", for_="token"),
+        el("input", id="token", name="token", type="password", required="", autofocus=""),
+        problem and el("p.notice.bad", problem, role="alert"),
+        el("button", "Sign in"),
+        el(
+            "p.muted",
+            "Whoever runs Lusser makes you one with ",
+            el("code", "lusser token add NAME --rights read --rights review"),
+        ),
+        method="post",
+    )
+    return HTMLResponse(head + el("body.sign-in", form), status, {"cache-control": "no-store"})

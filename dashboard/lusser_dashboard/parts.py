@@ -1,0 +1,178 @@
+"""The pieces that pages are made of."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, tzinfo
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import streamlit as st
+
+from lusser_collector.analysis.words import interval, percent
+from lusser_dashboard import url
+from lusser_dashboard.markup import Content, Html, draw, el
+from lusser_dashboard.visit import Row
+
+_MOST_FIELDS = 200
+_TONES = {
+    **dict.fromkeys(("completed", "ok", "better", "worth reading"), "good"),
+    **dict.fromkeys(("failed", "stopped", "worse", "failed_step", "rejected"), "bad"),
+    **dict.fromkeys(("low_confidence", "loop", "wrong_tool", "abandoned", "unknown"), "warn"),
+    **dict.fromkeys(("waiting", "running", "pending", "approved"), "info"),
+}
+
+
+class Column(NamedTuple):
+    title: str
+    cell: Callable[[Row], Content]
+    style: str = ""
+
+
+def table(rows: Iterable[Row], *columns: Column, empty: str = "None.") -> Html:
+    body = [
+        el("tr", (el(f"td.{column.style}", column.cell(row)) for column in columns)) for row in rows
+    ]
+    head = el("tr", (el(f"th.{column.style}", column.title, scope="col") for column in columns))
+    if not body:
+        return blank(empty)
+    return el("div.scroll", el("table", el("thead", head), el("tbody", body)))
+
+
+@contextmanager
+def card(title: str, note: Content = None, more: Content = None) -> Iterator[None]:
+    """`title` is always our own text, because it also names the container."""
+    with st.container(key=f"card-{title}", height="stretch"):
+        draw(heading(title, note, more))
+        yield
+
+
+def heading(title: Content, note: Content = None, more: Content = None) -> Html:
+    return el("header.heading", el("div", el("h2", title), note and el("p.muted", note)), more)
+
+
+def figure(name: str, value: Content, *notes: Content, href: str | None = None) -> Html:
+    return el(
+        "a.card.figure" if href else "div.card.figure",
+        el("span.name", name),
+        el("strong", value),
+        (el("span.muted", note) for note in notes if note),
+        href=href,
+    )
+
+
+def rate_notes(row: Row, prefix: str = "") -> tuple[str, str]:
+    """What must stand beside every completion rate."""
+    return (
+        f"95% interval {interval(row[f'{prefix}low'], row[f'{prefix}high'])}",
+        f"{percent(row[f'{prefix}verified_share'])} verified by a verdict",
+    )
+
+
+def pill(word: str, tone: str | None = None) -> Html:
+    return el(f"span.pill.{tone or tone_of(word)}", spaced(word))
+
+
+def tone_of(word: str | None) -> str:
+    return _TONES.get(word or "", "plain")
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def meter(share: float | None, tone: str = "info", mark: float | None = None) -> Html:
+    return el(
+        f"span.meter.{tone}",
+        el("i", style=f"width:{share or 0:.1%}"),
+        mark is not None and el("b", style=f"left:{mark:.1%}"),
+    )
+
+
+def share(value: float | None, tone: str = "info") -> Html:
+    return el("span.share", meter(value, tone), el("span", percent(value)))
+
+
+def notice(tone: str, *content: Content) -> Html:
+    return el(f"div.notice.{tone}", content, role="alert" if tone == "bad" else "status")
+
+
+def blank(*content: Content) -> Html:
+    return el("p.blank", content)
+
+
+def anchor(content: Content, href: str, style: str = "") -> Html:
+    return el(f"a.{style}", content, href=href)
+
+
+def examples(run_ids: Sequence[str] | None) -> Html:
+    links = (
+        el("a.example", place, href=url.link("run", run=run_id), title=f"Run {run_id}")
+        for place, run_id in enumerate(run_ids or (), 1)
+    )
+    return el("span.examples", links)
+
+
+def fields(values: Mapping[str, Content], style: str = "", wrong: Sequence[str] = ()) -> Html:
+    return el(
+        f"dl.fields.{style}",
+        (
+            el("div.wrong" if name in wrong else "div", el("dt", name), el("dd", value))
+            for name, value in values.items()
+            if value is not None
+        ),
+    )
+
+
+def data_fields(value: Any, wrong: Sequence[str] = ()) -> Html:
+    """A JSON object as fields, and any other value as it is."""
+    if not isinstance(value, dict) or len(value) > _MOST_FIELDS:
+        return el("pre", as_text(value))
+    if not value:
+        return el("p.muted", "None.")
+    return fields({name: as_text(item) for name, item in value.items()}, "data", wrong)
+
+
+def parsed(text: str | None) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text or "null")
+    return text
+
+
+def as_text(value: Any) -> str:
+    """Text that could pass for a number, or for nothing, keeps its quotes."""
+    if isinstance(value, str) and value.strip() and isinstance(parsed(value), str | dict | list):
+        return value
+    short = json.dumps(value, ensure_ascii=False, default=str)
+    return (
+        short if len(short) < 60 else json.dumps(value, ensure_ascii=False, default=str, indent=2)
+    )
+
+
+def clip(text: str | None, most: int) -> str:
+    return (text or "") if len(text or "") <= most else f"{(text or '')[:most]}…"
+
+
+def count(number: int | None) -> str:
+    return "-" if number is None else f"{number:,}"
+
+
+def moment(at: datetime | None, *, seconds: bool = True) -> str:
+    if at is None:
+        return "-"
+    local = at.astimezone(zone())
+    year = "" if local.year == datetime.now(UTC).year else f" {local.year}"
+    return (
+        f"{local.day} {local:%b}{year}, {local:%H:%M}{f':{local:%S}' if seconds else ''} {local:%Z}"
+    )
+
+
+def zone() -> tzinfo:
+    """The reader's own, which is also the one that charts are drawn in."""
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(st.context.timezone or "UTC")
+    return UTC

@@ -1,0 +1,100 @@
+"""Streamlit behind the door, with its defaults turned to the safe side."""
+
+import os
+import socket
+import ssl
+import threading
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+import uvicorn
+from streamlit.web.bootstrap import load_config_options
+
+from lusser_collector.errors import BadInput
+from lusser_collector.protocol import is_loopback
+from lusser_dashboard.door import Door
+from lusser_dashboard.settings import read_settings
+
+_OPTIONS: dict[str, Any] = {
+    "browser.gatherUsageStats": False,
+    "client.showErrorDetails": "none",  # Streamlit draws an exception's message as Markdown
+    "client.showErrorLinks": False,
+    "client.toolbarMode": "viewer",
+    "client.disableDataExport": True,  # its own CSV files keep formulas
+    "client.allowedOrigins": [],
+    "global.developmentMode": False,
+    "logger.enableRich": False,
+    "logger.level": "warning",
+    "runner.magicEnabled": False,
+    "runner.postScriptGC": False,
+    "server.baseUrlPath": "",
+    "server.enableAgentApi": False,
+    "server.enableStaticServing": False,
+    "server.fileWatcherType": "none",
+    "server.headless": True,
+    "server.maxUploadSize": 1,
+    "theme.baseFontSize": 15,
+    "theme.baseRadius": "8px",
+    "theme.showWidgetBorder": True,
+}
+# Light, then dark. assets/style.css has the same colours, and more.
+_COLOURS = {
+    "primaryColor": ("#4f46e5", "#6d66f2"),
+    "backgroundColor": ("#f6f7f9", "#0d0f14"),
+    "secondaryBackgroundColor": ("#ffffff", "#161922"),
+    "textColor": ("#171a23", "#e7e9ef"),
+    "borderColor": ("#dfe2e9", "#2a2f3d"),
+}
+
+
+def serve(host: str, port: int, cert: str | None, key: str | None, *, announce: bool) -> None:
+    if not is_loopback(host):
+        os.environ["LUSSER_REQUIRE_TOKEN"] = "1"
+    settings = read_settings()
+    _check_certificate(cert, key)
+    listener = _listen(host, port)
+    theme = {
+        f"theme.{mode}.{name}": colour
+        for name, pair in _COLOURS.items()
+        for mode, colour in zip(("light", "dark"), pair, strict=True)
+    }
+    app = st.App(Path(__file__).with_name("app.py"))
+    load_config_options(_OPTIONS | theme | {"server.address": host})
+    config = uvicorn.Config(
+        Door(app, settings),
+        ssl_certfile=cert,
+        ssl_keyfile=key,
+        log_level="warning",
+        proxy_headers=False,  # the door must see who really connected
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    if announce:
+        name = f"[{host}]" if ":" in host else host
+        scheme = "https" if cert else "http"
+        print(f"Dashboard: {scheme}://{name}:{listener.getsockname()[1]}", flush=True)
+    # The first visitor should not wait for Altair to load.
+    threading.Thread(target=import_module, args=["lusser_dashboard.site"], daemon=True).start()
+    uvicorn.Server(config).run([listener])
+
+
+def _check_certificate(cert: str | None, key: str | None) -> None:
+    if cert or key:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert or "", key)
+        except OSError as error:
+            raise BadInput(
+                f"The certificate cannot be used ({error}). Give --tls-cert and --tls-key, as PEM."
+            ) from None
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise BadInput(
+            f"The dashboard cannot listen on {host}, port {port} ({error}). Choose another."
+        ) from None

@@ -1,0 +1,135 @@
+"""The frame around every page: navigation, errors, and staying current."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import streamlit as st
+
+from lusser.errors import LusserError
+from lusser_collector import History
+from lusser_collector.client import Denied
+from lusser_collector.errors import Unavailable
+from lusser_dashboard import url
+from lusser_dashboard.markup import Html, asset, draw, el
+from lusser_dashboard.parts import anchor, notice
+from lusser_dashboard.settings import read_settings
+from lusser_dashboard.views import overview, run, runs, welcome
+from lusser_dashboard.visit import Visit
+from lusser_dashboard.visitors import identify
+
+_PULSE_SECONDS = 2
+_REST = 5  # a page is redrawn unasked only after this many times what it took to draw
+
+_PAGES: dict[str, tuple[str, Callable[[Visit], None]]] = {
+    "": ("Overview", overview.show),
+    "runs": ("Runs", runs.show),
+    "run": ("Run", run.show),
+}
+_WITHOUT_RUNS = ("approvals", "sql")
+
+
+def show() -> None:
+    st.set_page_config(page_icon=asset("icon.svg"), layout="wide")
+    pages = {
+        path: st.Page(
+            partial(_page, path),
+            title=f"{title} · Lusser",
+            url_path=path or "overview",
+            default=not path,
+        )
+        for path, (title, _) in _PAGES.items()
+    }
+    st.session_state["pages"] = pages
+    st.navigation(list(pages.values()), position="hidden").run()
+
+
+def _page(path: str) -> None:
+    began, visit = time.monotonic(), None
+    st.session_state["page"] = path
+    st.html(f"<style>{asset('base.css')}{asset('pages.css')}</style>")
+    with st.container(key="unseen"):
+        st.html(f"<script>{asset('links.js')}</script>", unsafe_allow_javascript=True)
+        pulse = st.container()
+    # Each keeps its place whether or not it is filled, or what follows would be built anew.
+    top, result, body = (
+        st.container(key="top"),
+        st.container(key="result"),
+        st.container(key=f"page-{path}"),
+    )
+    try:
+        visit = _visit()
+        with top:
+            draw(_navigation(path, visit))
+        with result:
+            if told := st.session_state.pop("result", None):
+                draw(el("div", told, data_at=str(began)))
+        with body:
+            if path in _WITHOUT_RUNS or visit.ask(History.count):
+                _PAGES[path][1](visit)
+            else:
+                welcome.show(visit)
+    except LusserError as error:
+        if visit is None:
+            with top:
+                draw(_navigation(path, None))
+        with body:
+            draw(_trouble(error, path))
+        if isinstance(error, Unavailable):
+            visit = None
+    ended = time.monotonic()
+    st.session_state["shown"] = None if visit is None or visit.is_behind else visit.revision
+    st.session_state["due"] = ended + max(1.0, _REST * (ended - began))
+    with pulse:
+        _pulse()
+
+
+def _visit() -> Visit:
+    settings = read_settings()
+    if visitor := identify(st.context.headers, settings):
+        return Visit(visitor, settings)
+    raise Denied("You are signed out. Reload the page to sign in.")
+
+
+@st.fragment(run_every=_PULSE_SECONDS)
+def _pulse() -> None:
+    """Redraw when something has arrived, or when the collector has gone or come back."""
+    if time.monotonic() < st.session_state["due"]:
+        return
+    try:
+        changed = _visit().revision != st.session_state["shown"]
+    except LusserError:
+        changed = True
+    if changed:
+        st.rerun()
+
+
+def _navigation(path: str, visit: Visit | None) -> Html:
+    here = "runs" if path == "run" else path
+    links = (
+        el("a", title, href=url.link(to), aria_current="page" if to == here else None)
+        for to, (title, _) in _PAGES.items()
+        if to != "run"
+    )
+    visitor = visit and visit.visitor
+    return el(
+        "nav",
+        el("a.brand", "Lusser", href="/"),
+        links,
+        el("span.grow"),
+        visitor
+        and not visitor.is_owner
+        and el("span.muted", visitor.name, " · reviewer" if visitor.may_review else " · reader"),
+        visitor
+        and visitor.token
+        and el("form", el("button.link", "Sign out"), method="post", action="/sign-out"),
+        aria_label="Pages",
+    )
+
+
+def _trouble(error: LusserError, path: str) -> Html:
+    if isinstance(error, Unavailable):
+        again = el("p.muted", "This page will come back by itself.")
+        return notice("bad", el("h2", "The history cannot be read"), el("p", str(error)), again)
+    start = anchor("Start again without filters", "/runs" if path == "run" else f"/{path}")
+    return notice("warn", el("p", str(error)), not isinstance(error, Denied) and start)

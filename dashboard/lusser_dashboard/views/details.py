@@ -1,0 +1,150 @@
+"""All that is known of one step, model call or agent."""
+
+from collections.abc import Sequence
+
+from lusser import conventions
+from lusser_collector.analysis.words import dollars, duration
+from lusser_dashboard.markup import Content, el
+from lusser_dashboard.parts import (
+    anchor,
+    as_text,
+    clip,
+    count,
+    data_fields,
+    fields,
+    meter,
+    moment,
+    notice,
+    parsed,
+    pill,
+    spaced,
+)
+from lusser_dashboard.visit import Row
+
+_FLAGS = {
+    "loop": "It repeats an earlier call, and nothing new has been learned since.",
+    "wrong_tool": "The task does not call for this tool.",
+}
+
+
+def of(
+    entry: Row, step: Row | None, spans: Sequence[Row], here: str, *, is_first_wrong: bool
+) -> Content:
+    span = next((span for span in spans if span["span_id"] == entry["span_id"]), {})
+    events = parsed(span.get("events")) or []
+    return [
+        is_first_wrong and el("span.first", "First thing that went wrong"),
+        _step(step, parsed(span.get("attributes")) or {}, events, here) if step else _other(entry),
+        _section("Stack", [el("pre", stack) for stack in _stacks(events)]),
+        bool(span)
+        and el("p.small", anchor("Raw span →", f"{here}&tab=spans&span={span['span_id']}")),
+    ]
+
+
+def _step(step: Row, attributes: Row, events: list[Row], here: str) -> Content:
+    facts: dict[str, Content] = {
+        "Took": None if step["latency_ms"] is None else duration(step["latency_ms"]),
+        "Attempts": "0, never ran" if step["attempts"] == 0 else step["attempts"],
+        "Confidence": _confidence(step),
+        "Started": step["started_at"] and moment(step["started_at"]),
+        "Corrects": step["repairs"]
+        and anchor(f"step {step['repairs']}", f"{here}&step={step['repairs']}"),
+        "Approval": step["approval_id"] and el("code", step["approval_id"]),
+    }
+    tags = [name for name in ("replayed", "fallback") if step[name]]
+    result = parsed(step["result_preview"])
+    return [
+        el(
+            "div.row",
+            el("h2", f"Step {step['step']} ", el("code", clip(step["tool"], 200))),
+            map(pill, [step["status"], *tags]),
+        ),
+        step["status"] == "failed"
+        and notice(
+            "bad", el("b", spaced(step["failure"] or "failed")), el("p.said", step["error"])
+        ),
+        step["low_confidence"]
+        and notice("warn", "The agent's confidence was below the threshold."),
+        [notice("warn", _FLAGS[flag]) for flag in step["flags"] or () if flag in _FLAGS],
+        fields(facts, "facts"),
+        _section(
+            "Arguments",
+            el("p.muted", "Not recorded.")
+            if step["arguments"] is None
+            else data_fields(parsed(step["arguments"]), step["invalid_arguments"] or ()),
+        ),
+        step["result_preview"] is not None
+        and step["result_preview"] != step["error"]
+        and _section(
+            "Result",
+            el(
+                "pre",
+                as_text(result) if isinstance(result, dict | list) else step["result_preview"],
+            ),
+        ),
+        _section("Guards", _guards(attributes.get(conventions.GUARDS))),
+        _section("Failed attempts", _attempts(events)),
+    ]
+
+
+def _confidence(step: Row) -> Content:
+    if step["confidence"] is None:
+        return None
+    threshold = step["confidence_threshold"]
+    notes = [
+        threshold is not None and f"threshold {threshold:.2f}",
+        clip(step["confidence_source"], 40),
+    ]
+    return el(
+        "span.share",
+        f"{step['confidence']:.2f}",
+        meter(step["confidence"], "warn" if step["low_confidence"] else "good", threshold),
+        el("span.muted", ", ".join(note for note in notes if note)),
+    )
+
+
+def _other(entry: Row) -> Content:
+    facts: dict[str, Content] = {
+        "Took": None if entry["duration_ms"] is None else duration(entry["duration_ms"]),
+        "Started": entry["started_at"] and moment(entry["started_at"]),
+    }
+    if entry["kind"] == "model":
+        facts |= {
+            "Tokens in / out": f"{count(entry['input_tokens'])} / {count(entry['output_tokens'])}",
+            "Cost": dollars(entry["cost_usd"]),
+            "Finish reason": entry["text"],
+        }
+    kind = "Model call" if entry["kind"] == "model" else entry["kind"].title()
+    return [
+        el("h2", kind, " ", el("code", clip(entry["name"] or entry["role"], 200))),
+        entry["error"] and notice("bad", el("p.said", entry["error"])),
+        fields(facts, "facts"),
+        entry["kind"] != "model" and entry["text"] and el("p.said", entry["text"]),
+    ]
+
+
+def _section(title: str, content: Content) -> Content:
+    return bool(content) and el("div", el("h3", title), content)
+
+
+def _guards(decisions: object) -> Content:
+    if not isinstance(decisions, list):
+        return None
+    pairs = (str(decision).partition(": ") for decision in decisions)
+    return el(
+        "ol.guards", (el("li", el("span.muted", guard), " ", said) for guard, _, said in pairs)
+    )
+
+
+def _attempts(events: list[Row]) -> Content:
+    failed = [event["attributes"] or {} for event in events if event["name"] == conventions.ATTEMPT]
+    names = (conventions.ERROR_TYPE, "exception.message")
+    lines = (
+        el("li", ": ".join(str(each[name]) for name in names if each.get(name))) for each in failed
+    )
+    return bool(failed) and el("ol.attempts", lines)
+
+
+def _stacks(events: list[Row]) -> list[str]:
+    stacks = ((event["attributes"] or {}).get("exception.stacktrace") for event in events)
+    return [str(stack) for stack in stacks if stack]

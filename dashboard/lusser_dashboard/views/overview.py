@@ -1,0 +1,232 @@
+"""How often the task gets done, and where to look first."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import streamlit as st
+
+from lusser import compound_success_rate
+from lusser_collector import Filter, History
+from lusser_collector.analysis.words import counted, dollars, interval, percent
+from lusser_dashboard import charts, url
+from lusser_dashboard.controls import title_bar
+from lusser_dashboard.markup import Content, Html, draw, el
+from lusser_dashboard.parts import (
+    Column,
+    anchor,
+    blank,
+    card,
+    clip,
+    count,
+    figure,
+    heading,
+    moment,
+    notice,
+    rate_notes,
+    share,
+    spaced,
+    table,
+)
+from lusser_dashboard.views.changes import changes_table
+from lusser_dashboard.views.runs import short_list
+from lusser_dashboard.visit import Row, Visit
+
+_SHOWN = 5
+_CURVE_POINTS = 60
+
+
+def show(visit: Visit) -> None:
+    title_bar(
+        visit, "Overview", "How often the task really gets done, and which runs not to trust."
+    )
+    scope = url.scope()
+    [total] = visit.rows(History.completion, scope)
+    if not total["runs"]:
+        draw(notice("warn", visit.ask(History.why_empty, scope)))
+        return
+    to_review = replace(scope, flagged=True, unreviewed=True)
+    draw(_figures(total, visit.ask(History.count, to_review)))
+    drop = next(iter(visit.rows(History.drop, scope)), None)
+    left, right = st.columns([3, 2])
+    with left:
+        _trend(visit, scope, drop)
+    with right:
+        more = anchor("All flagged runs →", url.link("runs", flagged=True))
+        with card("Flagged runs to review", "The newest that no person has judged.", more):
+            flagged = visit.rows(History.runs, to_review, limit=_SHOWN)
+            draw(short_list(flagged) if flagged else blank("Nothing waits for review."))
+    with st.container():
+        if drop:
+            draw(_drop(drop))
+    left, right = st.columns([3, 2])
+    with left:
+        _lengths(visit, scope)
+    with right, card("Why runs fail", "Failed runs, by the first step that failed."):
+        draw(_causes(visit.rows(History.first_failures, scope, limit=_SHOWN + 3)))
+
+
+def _figures(total: Row, to_review: int) -> Html:
+    ended = f"{count(total['completed'])} of {counted(total['finished'], 'finished run')} completed"
+    priced = total["cost_usd"] is not None
+    return el(
+        "div.figures",
+        figure(
+            "Completion rate",
+            percent(total["completion_rate"]),
+            *rate_notes(total),
+            href=url.link("runs", outcome="completed"),
+        ),
+        figure(
+            "Runs",
+            count(total["runs"]),
+            ended,
+            counted(total["tasks"] or 0, "task") if total["tasks"] else None,
+            href=url.link("runs"),
+        ),
+        figure(
+            "Flagged runs",
+            count(total["flagged"]),
+            f"{percent(total['flagged_share'])} of all runs",
+            f"{count(to_review)} not yet reviewed",
+            href=url.link("runs", flagged=True),
+        ),
+        figure(
+            "False successes",
+            count(total["false_successes"] if total["verified"] else None),
+            "Looked fine, were judged failed",
+            total["false_success_rate"] is not None
+            and f"{percent(total['false_success_rate'])} of those checked",
+            href=url.link("runs", outcome="failed"),
+        ),
+        figure(
+            "Cost per completed task",
+            dollars(total["cost_per_completed_usd"]),
+            f"{dollars(total['cost_usd'])} in all, failures included"
+            if priced
+            else "No run has a known price",
+            href=url.link("runs"),
+        ),
+    )
+
+
+def _trend(visit: Visit, scope: Filter, drop: Row | None) -> None:
+    buckets = visit.rows(History.completion, scope, by=("time", "version"))
+    buckets = [row for row in buckets if row["time"] and row["finished"]]
+    if len({row["time"] for row in buckets}) < 2:
+        why = (
+            "These runs are too close in time for a trend."
+            if buckets
+            else "No finished run has a start time, so there is no trend."
+        )
+        with card("Completion by version", why):
+            draw(_versions(visit.rows(History.completion, scope, by=("agent", "version"))))
+        return
+    with card("Completion by version", "With its 95% interval. Click a point for its runs."):
+        event = charts.plot(
+            charts.trend(buckets, drop), "Completion rate over time", 285, on_select="rerun"
+        )
+    for picked in event["selection"].get("picked") or ():
+        row = buckets[picked["bucket"]]
+        until = row["time"] + timedelta(seconds=row["bucket_seconds"])
+        params = url.params(version=row["version"], since=row["time"], until=until)
+        st.switch_page(st.session_state["pages"]["runs"], query_params=params)
+
+
+def _versions(groups: list[Row]) -> Html:
+    def name(row: Row) -> Html:
+        label = " · ".join(filter(None, (row["agent"], row["version"]))) or "No name"
+        return anchor(
+            clip(label, 100), url.link("runs", agent=row["agent"], version=row["version"])
+        )
+
+    return table(
+        sorted(groups, key=lambda row: -row["runs"])[:20],
+        Column("Agent and version", name, "wide"),
+        Column("Runs", lambda row: count(row["runs"]), "number"),
+        Column("Completed", lambda row: share(row["completion_rate"])),
+        Column("95% interval", lambda row: interval(row["low"], row["high"]), "number"),
+        Column("Verified", lambda row: percent(row["verified_share"]), "number"),
+    )
+
+
+def _drop(drop: Row) -> Html:
+    stretch = {"since": drop["since"], "until": drop["until"] or url.get("until")}
+    began = moment(drop["since"], seconds=False)
+    when = (
+        f"From {began} to {moment(drop['until'], seconds=False)}"
+        if drop["until"]
+        else f"Since {began}"
+    )
+    return el(
+        "section.card.alarm",
+        heading(
+            f"Completion fell from {percent(drop['rate_before'])} to {percent(drop['rate_during'])}",
+            f"{when}: {counted(drop['runs_during'], 'run')}, against {count(drop['runs_before'])} before. These shares of runs changed with it.",
+            anchor("Runs in the drop →", url.link("runs", **stretch)),
+        ),
+        changes_table(drop["changes"][:_SHOWN], "Before", "During", **stretch),
+    )
+
+
+def _causes(causes: list[Row]) -> Html:
+    def cause(row: Row) -> Content:
+        if row["tool"] is None and row["failure"] is None:
+            return anchor("No step failed", url.link("runs", outcome="failed"))
+        label = [
+            el("code", clip(row["tool"], 80)),
+            " ",
+            el("span.muted", spaced(row["failure"] or "")),
+        ]
+        return anchor(label, url.link("runs", tool=row["tool"], failure=row["failure"]))
+
+    return table(
+        causes,
+        Column("First failure", cause, "wide"),
+        Column("Runs", lambda row: count(row["runs"]), "number"),
+        Column("Share", lambda row: share(row["share"], "bad")),
+        empty="No run has failed.",
+    )
+
+
+def _lengths(visit: Visit, scope: Filter) -> None:
+    lengths = visit.rows(History.lengths, scope)
+    [law] = visit.rows(History.compounding, scope)
+    with card(
+        "Completion by run length", "Lusser's law: each step's chance of success multiplies."
+    ):
+        if lengths and law["step_success"] is not None:
+            _what_if(lengths, law)
+        else:
+            draw(blank("No finished run has a step yet."))
+
+
+@st.fragment
+def _what_if(lengths: list[Row], law: Row) -> None:
+    chart = st.container()
+    left, right = st.columns([2, 3], vertical_alignment="center", gap="medium")
+    wish = (
+        left.slider(
+            "What if each step succeeded", 50.0, 100.0, 99.0, 0.1, format="%.1f%%", key="what-if"
+        )
+        / 100
+    )
+    longest, typical = max(row["steps"] for row in lengths), max(1, round(law["mean_steps"]))
+    steps = sorted({round(longest * at / _CURVE_POINTS) for at in range(_CURVE_POINTS + 1)})
+    rates = {
+        f"The law at {percent(law['step_success'])} a step, as measured": law["step_success"],
+        f"What if {percent(wish)}": wish,
+    }
+    curves = {
+        name: [(n, compound_success_rate(rate, n)) for n in steps] for name, rate in rates.items()
+    }
+    with chart:
+        charts.plot(charts.lengths(lengths, curves), "Completion rate by number of steps")
+    with right:
+        draw(
+            el(
+                "p",
+                f"Then a typical run of {counted(typical, 'step')} would have no failed step ",
+                el("b", percent(compound_success_rate(wish, typical))),
+                f" of the time, against {percent(compound_success_rate(law['step_success'], typical))} at today's rate.",
+            )
+        )

@@ -1,0 +1,186 @@
+"""The list of runs, those to review first."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import streamlit as st
+
+from lusser_collector import Filter, History
+from lusser_collector.analysis.words import counted, dollars, duration
+from lusser_collector.formats import to_csv
+from lusser_dashboard import url
+from lusser_dashboard.controls import bound, choice, known, title_bar
+from lusser_dashboard.markup import Content, Html, draw, el
+from lusser_dashboard.parts import (
+    Column,
+    anchor,
+    clip,
+    count,
+    moment,
+    notice,
+    pill,
+    sentence,
+    spaced,
+    table,
+    tone_of,
+)
+from lusser_dashboard.visit import Row, Visit
+
+PAGE = 50
+MOST_DOWNLOADED = 100_000
+
+
+def show(visit: Visit) -> None:
+    title_bar(visit, "Runs", "Flagged runs that no person has judged come first, then the newest.")
+    selected = url.listing()
+    _filters(visit, selected)
+    total = visit.ask(History.count, selected)
+    if not total:
+        clear = anchor("Clear the filters", "/runs")
+        draw(notice("warn", el("p", visit.ask(History.why_empty, selected)), clear))
+        return
+    last = -(-total // PAGE)
+    page = min(max(1, url.number("page", 1)), last)
+    rows = visit.rows(History.runs, selected, limit=PAGE, offset=(page - 1) * PAGE)
+    with st.container(key="card-runs"):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            draw(_pager(page, last, total))
+            st.download_button(
+                "Download CSV"
+                if total <= MOST_DOWNLOADED
+                else f"Download the first {MOST_DOWNLOADED:,}",
+                partial(_csv, visit.history, selected),
+                "runs.csv",
+                "text/csv",
+                on_click="ignore",
+                icon=":material/download:",
+                type="tertiary",
+            )
+        draw(_table(rows, page), last > 1 and _pager(page, last, total))
+
+
+def short_list(rows: Sequence[Row]) -> Html:
+    return el(
+        "div.short-list",
+        (
+            el(
+                "a",
+                el(f"span.dot.{tone_of(row['outcome'])}", title=row["outcome"]),
+                el(
+                    "div",
+                    el("span.line", sentence(row["why"] or "")),
+                    el("span.line.muted", _about(row)),
+                ),
+                href=url.run_link(row["run_id"], flagged=True),
+            )
+            for row in rows
+        ),
+    )
+
+
+def outcome(row: Row) -> Content:
+    backing = {"person": "reviewed", "program": "verified"}.get(row["verdict_source"], "unverified")
+    return [pill(row["outcome"]), el("span.muted.small", backing)]
+
+
+def _filters(visit: Visit, selected: Filter) -> None:
+    with st.container(horizontal=True, vertical_alignment="center", key="filters"):
+        st.text_input(
+            "Search",
+            placeholder="Search ids and text",
+            icon=":material/search:",
+            label_visibility="collapsed",
+            **bound("search", url.get("search") or ""),
+        )
+        choice("flag", "Any flag", known(visit, "flag"), wording=spaced, width=150)
+        choice("outcome", "Any outcome", known(visit, "outcome"), width=140)
+        choice("tool", "Any tool", known(visit, "tool"), width=170)
+        choice("failure", "Any failure", known(visit, "failure"), wording=spaced)
+        st.text_input(
+            "Conversation",
+            placeholder="Conversation id",
+            label_visibility="collapsed",
+            width=140,
+            **bound("conversation", url.get("conversation") or ""),
+        )
+        st.toggle("Flagged", **bound("flagged", selected.flagged))
+        st.toggle("Unreviewed", **bound("unreviewed", selected.unreviewed))
+
+
+def _table(rows: Sequence[Row], page: int) -> Html:
+    def what(row: Row) -> Html:
+        return el(
+            "a.cover",
+            el(
+                "span.line" if row["why"] else "span.line.muted",
+                sentence(row["why"] or "Nothing flagged"),
+                title=row["why"],
+            ),
+            el("span.line.muted.small", row["input"]),
+            href=url.run_link(row["run_id"], page=page if page > 1 else None),
+        )
+
+    def pair(first: Content, second: Content) -> Content:
+        return [el("span.line", first), el("span.line.muted.small", second)]
+
+    def steps(row: Row) -> Content:
+        flagged = bool(row["flagged_steps"]) and el(
+            "span.warn", f"{row['flagged_steps']:,} flagged"
+        )
+        return pair(count(row["total_steps"]), flagged)
+
+    columns = {
+        "outcome": Column("Outcome", lambda row: el("div.stack.close", outcome(row)), "tight"),
+        "run_id": Column("What happened, and what was asked", what, "fill"),
+        "task": Column(
+            "Task and run",
+            lambda row: pair(row["task"] or "-", el("code", row["run_id"])),
+            "bounded",
+        ),
+        "agent": Column("Agent", lambda row: pair(row["agent"], row["version"]), "bounded"),
+        "total_steps": Column("Steps", steps, "number"),
+        "duration_ms": Column("Took", lambda row: duration(row["duration_ms"]), "number"),
+        "cost_usd": Column("Cost", lambda row: dollars(row["cost_usd"]), "number"),
+        "started_at": Column(
+            "Started", lambda row: el("span.muted", moment(row["started_at"])), "number"
+        ),
+    }
+    filled = (
+        column
+        for name, column in columns.items()
+        if name == "task" or any(row[name] is not None for row in rows)
+    )
+    return el("div.runs", table(rows, *filled))
+
+
+def _about(row: Row) -> str:
+    parts = (
+        row["outcome"],
+        row["task"] or row["run_id"],
+        row["version"],
+        row["started_at"] and moment(row["started_at"], seconds=False),
+    )
+    return " · ".join(clip(part, 40) for part in parts if part)
+
+
+def _pager(page: int, last: int, total: int) -> Html:
+    def to(number: int, label: str) -> Html:
+        if 1 <= number <= last:
+            return anchor(label, url.link("runs", *url.LISTING, page=number), "button")
+        return el("span.button.off", label)
+
+    return el(
+        "div.row",
+        el("b", counted(total, "run")),
+        last > 1
+        and [
+            el("span.muted", f"page {page:,} of {last:,}"),
+            to(page - 1, "← Previous"),
+            to(page + 1, "Next →"),
+        ],
+    )
+
+
+def _csv(history: History, selected: Filter) -> str:
+    runs = history.runs(selected, limit=MOST_DOWNLOADED)
+    return to_csv(runs.column_names, runs.to_pylist())

@@ -1,0 +1,192 @@
+"""A run in order, beside the details of the entry that is chosen."""
+
+from collections.abc import Callable, Sequence
+
+import streamlit as st
+
+from lusser_collector import History
+from lusser_collector.analysis.words import dollars, duration
+from lusser_dashboard import url
+from lusser_dashboard.markup import Content, Html, draw, el
+from lusser_dashboard.parts import anchor, as_text, blank, clip, count, meter, parsed, pill, tone_of
+from lusser_dashboard.views import details
+from lusser_dashboard.visit import Row, Visit
+
+MOST_ENTRIES = 600  # drawn at once
+_MOST_MARKS = 40
+_FOLDED_PAST = 400
+
+
+def show(visit: Visit, run: Row) -> None:
+    entries = visit.rows(History.timeline, run["run_id"])
+    steps = {row["step"]: row for row in visit.rows(History.steps, run["run_id"])}
+    # A step may have arrived between the two answers.
+    entries = [entry for entry in entries if entry["kind"] != "step" or entry["step"] in steps]
+    if not entries:
+        draw(blank("This run has nothing to show yet."))
+        return
+    first = first_wrong(entries, steps)
+    chosen = _chosen(entries, first)
+    here = url.run_link(run["run_id"], page=url.get("page"))
+    longest = max((e["duration_ms"] or 0 for e in entries if e["kind"] != "agent"), default=0)
+    drawn = window(
+        len(entries),
+        chosen,
+        lambda at: _entry(
+            entries[at], steps.get(entries[at]["step"]), at, at == first, here, longest
+        ),
+        lambda at: f"{here}&entry={at}",
+    )
+    left, right = st.columns([11, 9])
+    with left:
+        # Which entry is chosen is not in this markup, so choosing one does not lose the scroll.
+        draw(el("section.card.flush", _flagged(steps, here), el("div.timeline.pane", drawn)))
+    with right:
+        entry = entries[chosen]
+        spans = visit.rows(History.spans, run["run_id"])
+        shown = details.of(
+            entry, steps.get(entry["step"]), spans, here, is_first_wrong=chosen == first
+        )
+        draw(el("section.card.details", shown, data_chosen=chosen))
+
+
+def window(
+    total: int, chosen: int, line: Callable[[int], Content], link: Callable[[int], str]
+) -> Content:
+    """The stretch of a long list that holds the chosen line, with links to the rest."""
+    start = chosen // MOST_ENTRIES * MOST_ENTRIES
+    end = min(total, start + MOST_ENTRIES)
+    return [
+        start > 0 and anchor(f"↑ {start:,} earlier", link(start - 1), "more"),
+        [line(at) for at in range(start, end)],
+        end < total and anchor(f"↓ {total - end:,} later", link(end), "more"),
+    ]
+
+
+def first_wrong(entries: Sequence[Row], steps: dict[int, Row]) -> int | None:
+    """The first flagged step or failed model call; failing those, an agent that crashed."""
+    inner = (
+        at
+        for at, entry in enumerate(entries)
+        if (
+            steps[entry["step"]]["flags"]
+            if entry["kind"] == "step"
+            else entry["kind"] == "model" and entry["error"]
+        )
+    )
+    return next(inner, next((at for at, entry in enumerate(entries) if entry["error"]), None))
+
+
+def call(step: Row) -> Content:
+    """A call on one line."""
+    arguments = parsed(step["arguments"])
+    if isinstance(arguments, dict):
+        text = ", ".join(f"{name}={as_text(value)}" for name, value in arguments.items())
+    else:
+        text = "" if arguments is None else as_text(arguments)
+    return [el("code.tool", clip(step["tool"], 100)), " ", el("code.muted", clip(text, 200))]
+
+
+def _chosen(entries: Sequence[Row], first: int | None) -> int:
+    if 0 <= (at := url.number("entry", -1)) < len(entries):
+        return at
+    places = {entry["step"]: at for at, entry in enumerate(entries) if entry["kind"] == "step"}
+    others = (at for at, entry in enumerate(entries) if entry["kind"] in ("model", "agent"))
+    default = first if first is not None else next(iter(places.values()), next(others, 0))
+    return places.get(url.number("step", 0), default)
+
+
+def _flagged(steps: dict[int, Row], here: str) -> Content:
+    flagged = [step for step in steps.values() if step["flags"]]
+    marks = (
+        anchor(step["step"], f"{here}&step={step['step']}", f"example.{_tone(step)}")
+        for step in flagged[:_MOST_MARKS]
+    )
+    more = len(flagged) > _MOST_MARKS and el(
+        "span.muted", f"and {len(flagged) - _MOST_MARKS:,} more"
+    )
+    return bool(flagged) and el("div.row.marks", el("span.muted", "Flagged steps"), marks, more)
+
+
+def _tone(step: Row) -> str:
+    return "warn" if step["flags"] and step["status"] != "failed" else tone_of(step["status"])
+
+
+def _entry(
+    entry: Row, step: Row | None, at: int, is_first: bool, here: str, longest: float
+) -> Html:
+    indent = f"--depth:{min(entry['depth'] or 0, 8)}"
+    if entry["kind"] in ("message", "plan", "gap"):
+        return el(
+            f"div.entry.talk.{'user' if entry['role'] == 'user' else ''}",
+            _talk(entry),
+            style=indent,
+            data_entry=at,
+        )
+    if step:
+        tone, mark = _tone(step), step["step"]
+        title, under = call(step), step["error"] or step["result_preview"]
+        flags = [pill(flag) for flag in step["flags"] or () if flag != "failed_step"]
+        tags: Content = [
+            step["status"] != "ok" and pill(step["failure"] or step["status"], tone),
+            flags,
+        ]
+    else:
+        tone, mark = "bad" if entry["error"] else "plain", "◆" if entry["kind"] == "agent" else "✦"
+        title, under, tags = _call_of(entry), entry["error"], None
+    took = step["latency_ms"] if step else entry["duration_ms"]
+    is_flagged = bool(step["flags"] if step else entry["error"])
+    return el(
+        f"a.entry.{entry['kind']}.{tone}.{'flagged' if is_flagged else ''}",
+        el("span.mark", mark),
+        el(
+            "div.grow",
+            is_first and el("span.first", "First thing that went wrong"),
+            el("span.line", title),
+            (under or is_flagged) and el("span.line.under", tags, clip(under, 200)),
+        ),
+        step and step["confidence"] is not None and confidence(step),
+        took is not None
+        and el(
+            "span.took",
+            duration(took),
+            entry["kind"] != "agent" and meter(took / (longest or 1), "plain"),
+        ),
+        href=f"{here}&step={step['step']}" if step else f"{here}&entry={at}",
+        style=indent,
+        data_entry=at,
+        data_step=step and step["step"],
+    )
+
+
+def confidence(step: Row) -> Html:
+    tone, threshold = "warn" if step["low_confidence"] else "good", step["confidence_threshold"]
+    return el(
+        f"span.took.{'warn' if step['low_confidence'] else ''}",
+        f"{step['confidence']:.2f}",
+        meter(step["confidence"], tone, threshold),
+        title="Confidence"
+        + ("" if threshold is None else f", against a threshold of {threshold:g}"),
+    )
+
+
+def _call_of(entry: Row) -> Content:
+    used = [
+        entry["input_tokens"] is not None
+        and f"{count(entry['input_tokens'])} → {count(entry['output_tokens'])} tokens",
+        entry["cost_usd"] is not None and dollars(entry["cost_usd"]),
+    ]
+    name = clip(entry["name"], 100) or "Model call"
+    return [
+        el("b" if entry["kind"] == "agent" else "span", name),
+        [el("span.muted", f" · {each}") for each in used if each],
+    ]
+
+
+def _talk(entry: Row) -> Content:
+    who = {"plan": "Plan", "gap": "Missing span"}.get(entry["kind"]) or clip(entry["role"], 30)
+    text = "\n".join(filter(None, (entry["name"], entry["text"])))
+    if len(text) <= _FOLDED_PAST:
+        return [el("span.who", who), el("p", text)]
+    folded = el("summary", el("span", text[: _FOLDED_PAST // 2], "… "), el("i", "Show all"))
+    return [el("span.who", who), el("details", folded, el("p", text))]

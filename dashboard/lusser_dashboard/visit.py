@@ -1,0 +1,98 @@
+"""One drawing of a page: who it is for, and the answers that it is made of."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import pyarrow as pa
+
+from lusser.home import find_home
+from lusser_collector import History
+from lusser_collector.access import connect
+from lusser_collector.client import Denied
+from lusser_dashboard.settings import Settings
+from lusser_dashboard.visitors import Visitor
+
+Row = dict[str, Any]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# It changes whenever an answer could, and costs almost nothing.
+_REVISION = "select count(*) from spans union all select count(*) from verdicts"
+_MOST_ANSWERS = 200
+_MOST_BYTES = 1_000_000  # of one answer that is worth keeping
+_FRESH_SECONDS = 60.0  # a silent run becomes abandoned without any write
+_COSTLY_SECONDS = 0.2
+_REST = 20  # a costly question is asked again only after this many times what it took
+
+
+@dataclass(frozen=True)
+class _Answer:
+    value: Any
+    revision: object
+    at: float
+    seconds: float
+
+
+# Shared by all visitors: each has the right to read everything, or gets no `Visit`.
+_answers: dict[str, _Answer] = {}
+_lock = threading.Lock()
+
+
+class Visit:
+    def __init__(self, visitor: Visitor, settings: Settings) -> None:
+        self.visitor = visitor
+        self.settings = settings
+        self.history = History(token=visitor.token)
+        with connect(token=visitor.token) as connection:
+            self.collector_url = connection.collector_url
+            self.revision = connection.query(_REVISION).to_pylist()
+        self.is_behind = False
+
+    def ask(
+        self, question: Callable[Concatenate[History, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`History`'s answer, reused while nothing changes, and for a while if it was costly."""
+        source = self.settings.collector_url or find_home(None)
+        key, began = repr((source, question.__name__, args, kwargs)), time.monotonic()
+        if known := _answers.get(key):
+            age, current = began - known.at, known.revision == self.revision
+            resting = known.seconds > _COSTLY_SECONDS and age < _REST * known.seconds
+            if resting or (current and age < _FRESH_SECONDS):
+                self.is_behind |= not current
+                value: T = known.value
+                return value
+        value = question(self.history, *args, **kwargs)
+        if getattr(value, "nbytes", 0) <= _MOST_BYTES:
+            now = time.monotonic()
+            _remember(key, _Answer(value, self.revision, now, now - began))
+        return value
+
+    def rows(
+        self,
+        question: Callable[Concatenate[History, P], pa.Table],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> list[Row]:
+        rows: list[Row] = self.ask(question, *args, **kwargs).to_pylist()
+        return rows
+
+    def judge(self, run_id: str, success: bool, note: str | None) -> None:
+        self.need_reviewer()
+        self.history.judge(run_id, success, source="person", judged_by=self.visitor.name, note=note)
+        with _lock:  # a reviewer must see their own verdict in every figure
+            _answers.clear()
+
+    def need_reviewer(self) -> None:
+        if not self.visitor.may_review:
+            raise Denied("Only a reviewer may do this. Ask for the right to review.")
+
+
+def _remember(key: str, answer: _Answer) -> None:
+    with _lock:
+        _answers.pop(key, None)
+        _answers[key] = answer
+        if len(_answers) > _MOST_ANSWERS:
+            del _answers[next(iter(_answers))]

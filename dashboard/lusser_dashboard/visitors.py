@@ -1,0 +1,96 @@
+"""Who is looking at the page, and what they may do."""
+
+import getpass
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from starlette.requests import cookie_parser
+
+from lusser.home import find_home
+from lusser_collector.client import Client, Denied
+from lusser_collector.protocol import is_loopback
+from lusser_collector.tokens import READ, REVIEW, Tokens
+from lusser_dashboard.settings import Settings
+
+Headers = Mapping[str, str]
+
+SESSION_SECONDS = 12 * 3600
+_MOST_SESSIONS = 10_000
+
+# A cookie goes to every port of its host, so it holds a random key and the token stays here.
+_sessions: dict[str, tuple[str, float]] = {}
+
+
+@dataclass(frozen=True)
+class Visitor:
+    name: str
+    may_review: bool
+    is_owner: bool = False
+    token: str | None = field(default=None, repr=False)
+
+
+def identify(headers: Headers, settings: Settings) -> Visitor | None:
+    """None for someone who must sign in. A token is checked each time: it may have been removed."""
+    if not settings.needs_sign_in and is_loopback(hostname(headers.get("host", "localhost"))):
+        return Visitor(_login(), may_review=True, is_owner=True)
+    if settings.user_header and (name := headers.get(settings.user_header, "").strip()):
+        return Visitor(name, may_review=name in settings.reviewers or "*" in settings.reviewers)
+    token, ends = _sessions.get(_session_key(headers), ("", 0.0))
+    if time.time() < ends:
+        with suppress(Denied):
+            return _holder(token, settings)
+    return None
+
+
+def sign_in(token: str, settings: Settings) -> str:
+    """The key of a new session, for its cookie."""
+    _holder(token, settings)
+    if len(_sessions) >= _MOST_SESSIONS:
+        _sessions.pop(next(iter(_sessions)), None)
+    key = secrets.token_urlsafe(32)
+    _sessions[key] = token, time.time() + SESSION_SECONDS
+    return key
+
+
+def sign_out(headers: Headers) -> None:
+    _sessions.pop(_session_key(headers), None)
+
+
+def cookie_name(headers: Headers) -> str:
+    """With the port in it, so that two dashboards on one host do not sign each other out."""
+    port = headers.get("host", "").rpartition(":")[2]
+    return f"lusser_session_{port if port.isdecimal() else ''}"
+
+
+def hostname(authority: str) -> str:
+    with suppress(ValueError):
+        return (urlsplit(f"//{authority}").hostname or "").removesuffix(".")
+    return ""
+
+
+def _session_key(headers: Headers) -> str:
+    return cookie_parser(headers.get("cookie", "")).get(cookie_name(headers), "")
+
+
+def _holder(token: str, settings: Settings) -> Visitor:
+    found: Mapping[str, object] | None = None
+    if token and settings.collector_url:
+        with suppress(Denied):
+            found = Client(settings.collector_url, token).whoami()
+    elif token:
+        found = Tokens(find_home(None)).find(token)
+    if not found or not found["name"] or not isinstance(rights := found["rights"], list):
+        raise Denied("That token is not known. Copy it again, or ask for a new one.")
+    if READ not in rights:
+        raise Denied("That token has no right to read. Ask for one that has.")
+    return Visitor(str(found["name"]), may_review=REVIEW in rights, token=token)
+
+
+def _login() -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser()
+    return "owner"
