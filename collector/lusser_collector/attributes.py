@@ -25,6 +25,7 @@ class Attributes(dict[bytes, tuple[str, Any]]):
         self._redactor = redactor
         self.redacted: set[bytes] = set()
         self.cut = False
+        self._keys: dict[str, str] = {}
 
     def read(self, encoded: Iterable[bytes]) -> Json:
         return dict(map(self.__getitem__, encoded))
@@ -34,20 +35,18 @@ class Attributes(dict[bytes, tuple[str, Any]]):
         key, holder = pair.key, pair.value
         value = holder.string_value or plain(holder)
         if self._redactor:
-            exact, value = value, self._redact(self._redactor, key, value)
-            key = self._redactor.text(key)
+            exact = value
+            if key in IDENTIFIERS and isinstance(value, str):
+                value = self._redactor.identifier(value)
+            else:
+                value = self._redactor.field(key, value)
+            key = self._keys.get(key) or self._keys.setdefault(key, self._redactor.text(key))
             if value != exact:
                 self.redacted.add(encoded)
         if len(encoded) > MAX_CHARACTERS and self._redactor:
             value, self.cut = self._redactor.preview(value, MAX_CHARACTERS), True
         self[encoded] = result = (key, value)
         return result
-
-    @staticmethod
-    def _redact(redactor: Redactor, key: str, value: Any) -> Any:
-        if key in IDENTIFIERS and isinstance(value, str):
-            return redactor.identifier(value)
-        return redactor.field(key, value)
 
 
 def plain(holder: AnyValue, depth: int = 0) -> Any:

@@ -34,12 +34,14 @@ class Batch:
     verdicts: list[Verdict] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)  # how many spans, by reason
     warnings: list[str] = field(default_factory=list)
+    bytes: int = 0
 
 
 def decode(payloads: Iterable[bytes], sender: Sender = OWNER, home: Path | None = None) -> Batch:
     """A bad span is counted with its reason; only bytes that are not OTLP at all raise."""
     decoder = _Decoder(sender, home)
     for payload in payloads:
+        decoder.batch.bytes += len(payload)
         try:
             decoder.add(FlatRequest.FromString(payload))
         except DecodeError:

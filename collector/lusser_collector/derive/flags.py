@@ -1,28 +1,12 @@
 """The rules that mark a step as worth a look. None of them depends on a verdict."""
 
 import heapq
-import re
 from collections import Counter
 from collections.abc import Hashable
-from functools import lru_cache
 
 from lusser.progress import Progress
 
 FLAGS = ("low_confidence", "failed_step", "loop", "wrong_tool")
-
-_LOOK_UPS = frozenset(
-    "get list search find look lookup read fetch check query view show describe retrieve "
-    "calculate calc count think browse inspect status grep ls".split()
-)
-_CHANGES = frozenset("set create update delete remove write send cancel add book in out".split())
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-
-
-@lru_cache(maxsize=1024)
-def looks_read_only(tool: str) -> bool:
-    """For a tool that does not say: `get_order` and `orders.search` look up, `check_in` acts."""
-    words = [word.lower() for word in _WORD.findall(tool)]
-    return not _LOOK_UPS.isdisjoint(words) and _CHANGES.isdisjoint(words)
 
 
 class Repetition:

@@ -1,7 +1,8 @@
 """The rows of `steps`."""
 
 from lusser import conventions, redaction
-from lusser_collector.derive.flags import Repetition, looks_read_only
+from lusser.lookups import looks_read_only
+from lusser_collector.derive.flags import Repetition
 from lusser_collector.derive.merge_tools import number_of
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node, duration_ms, started_at

@@ -11,8 +11,8 @@ from lusser.telemetry.spool import Spool
 from lusser_collector.decode import Batch, decode, redact_verdict
 from lusser_collector.errors import BadInput
 from lusser_collector.records import OWNER, Receipt, Sender, Verdict
-from lusser_collector.store.transaction import commit
 from lusser_collector.store.database import Database
+from lusser_collector.store.deriving import catch_up, rebuild_parts
 from lusser_collector.store.lock import HomeLock
 from lusser_collector.store.queries import MAX_ROWS, Params, Queries
 from lusser_collector.store.tables import DERIVED, Tables
@@ -55,6 +55,7 @@ class Store:
         self._writer.write(Batch(verdicts=[redact_verdict(verdict) for verdict in verdicts]))
 
     def query(self, sql: str, params: Params = None, *, max_rows: int = MAX_ROWS) -> pa.Table:
+        self._writer.catch_up()
         return self._queries.run(sql, params, max_rows)
 
     def drain_spool(self) -> None:
@@ -76,11 +77,11 @@ class Store:
     def rebuild(self) -> None:
         """Derive every run again, a part at a time, so that ingest goes on between the parts."""
         with self._writer.exclusively() as tables:
-            parts = [keys for keys, _ in tables.all_keys()]
+            parts = rebuild_parts(tables)
             started = tables.batch
         for keys in parts:
             with self._writer.exclusively() as tables:
-                commit(tables, [], touch=keys)
+                catch_up(tables, also=keys)
         with self._writer.exclusively() as tables:
             _delete_stale(tables, started)
 

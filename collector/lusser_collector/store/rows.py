@@ -51,5 +51,5 @@ def spans_from(table: pa.Table) -> list[Span]:
     return [Span(*values) for values in zip(*columns.values(), strict=True)]
 
 
-def verdict_row(verdict: Verdict, run_id: str) -> Json:
-    return asdict(verdict) | {"subject": verdict.run_id, "run_id": run_id}
+def verdict_row(verdict: Verdict) -> Json:
+    return asdict(verdict) | {"subject": verdict.run_id}

@@ -9,6 +9,9 @@ create schema store;
 create table store.format (version integer not null);
 insert into store.format values (1);
 
+create table store.progress (derived_through bigint not null);
+insert into store.progress values (0);
+
 -- The record.
 
 create table store.spans (

@@ -1,12 +1,16 @@
 """The writer's statements. Each reads or writes a whole batch, never one row."""
 
+import logging
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from contextlib import contextmanager
+from functools import cached_property
 
 import pyarrow as pa
 
 from lusser_collector.derive.merge_models import SLACK_NS
 from lusser_collector.records import Json, Span, Verdict
+from lusser_collector.store.backlog import Backlog
 from lusser_collector.store.database import Cursor
 from lusser_collector.store.directory import Directory
 from lusser_collector.store.rows import SPAN_COLUMNS, spans_from
@@ -14,22 +18,55 @@ from lusser_collector.store.rows import SPAN_COLUMNS, spans_from
 DERIVED = ("steps", "model_calls", "runs")
 JUDGED = "judged "  # before a run's or trace's id in the directory: it has verdicts
 
+log = logging.getLogger("lusser.collector")
+
+FirstBatches = dict[str, int]  # by the id of a trace or run
+
 
 class Tables:
+    """With what the writer remembers of them. After any error, make a new one."""
+
     def __init__(self, cursor: Cursor) -> None:
         self.cursor = cursor
-        self._row_types = {
-            name: pa.struct(
-                self._table(f"select * exclude (batch) from store.{name} limit 0").schema
-            )
+        [(after, self.batch)] = cursor.execute("""
+            select derived_through, greatest(
+                derived_through,
+                (select max(batch) from store.spans where batch > derived_through),
+                (select max(batch) from store.verdicts)
+            ) from store.progress
+        """).fetchall()
+        self.backlog = Backlog(after)
+        if self.batch > after:
+            judged = self._table(f"select subject from store.verdicts where batch > {after}")
+            spans = self._table(f"select {SPAN_COLUMNS} from store.spans where batch > {after}")
+            self.backlog.add(spans_from(spans), judged["subject"].to_pylist())
+
+    @cached_property
+    def directory(self) -> Directory:
+        """Read at the first write, so that a command that only reads does not pay for it."""
+        directory = Directory()
+        for keys, batches in self.all_keys():
+            directory.add(zip(keys, batches, strict=True))
+        return directory
+
+    @cached_property
+    def _has_lone_calls(self) -> bool:
+        return bool(self._table("from store.model_calls where is_lone limit 1"))
+
+    @cached_property
+    def _row_types(self) -> dict[str, pa.StructType]:
+        return {
+            name: pa.struct(self._table(f"select * exclude batch from store.{name} limit 0").schema)
             for name in ("spans", "verdicts", *DERIVED)
         }
-        latest = " union all ".join(f"select max(batch) b from store.{t}" for t in self._row_types)
-        self.batch: int = self._value(f"select coalesce(max(b), 0) from ({latest})")
-        self._has_lone_calls = self._value("select bool_or(is_lone) from store.model_calls")
-        self.directory = Directory()
-        for keys, batches in self.all_keys():
-            self.directory.add(zip(keys, batches, strict=True))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """The next batch. An error leaves it open, for closing the cursor to roll back."""
+        self.batch += 1
+        self.cursor.begin()
+        yield
+        self.cursor.commit()
 
     def all_keys(self) -> Iterator[tuple[list[str], list[int]]]:
         """Every trace, named run and judged run, with its first batch; oldest first."""
@@ -44,21 +81,30 @@ class Tables:
             for part in keys.to_arrow_reader(500):
                 yield part["key"].to_pylist(), part["batch"].to_pylist()
 
-    def spans(self, keys: Collection[str], since: int) -> list[Span]:
-        """The spans of these traces, and those that name these runs."""
-        listed = _listed(keys)
-        return spans_from(
-            self._table(f"""
-                select {SPAN_COLUMNS} from store.spans
-                where batch >= {since} and (trace_id in {listed} or run_id in {listed})
-            """)
-        )
+    def spans(self, keys: FirstBatches, only: Collection[str] = ()) -> list[Span]:
+        """The spans of these traces and those that name these runs; or `only` those ids."""
+        if not keys:
+            return []
+        chosen = f"and span_id in {_listed(only)}" if only else ""
+        return spans_from(self._table(f"select {SPAN_COLUMNS} {_spans_of(keys)} {chosen}"))
 
-    def verdicts(self, subjects: Collection[str], since: int) -> dict[Verdict, str]:
+    def sizes(self, keys: FirstBatches, until: int) -> Counter[str]:
+        if not keys:
+            return Counter()
+        counts = self.cursor.execute(f"""
+            select coalesce(run_id, trace_id), count(*) {_spans_of(keys)} and batch <= {until}
+            group by all
+        """)
+        return Counter(dict(counts.fetchall()))
+
+    def verdicts(self, subjects: Collection[str]) -> dict[Verdict, str]:
         """Each with the run that it is filed under."""
+        if not (judged := self.directory.find([JUDGED + subject for subject in subjects])):
+            return {}
         rows = self._table(f"""
             select subject, success, source, judged_by, judged_at, note, run_id
-            from store.verdicts where batch >= {since} and subject in {_listed(subjects)}
+            from store.verdicts where batch >= {min(judged.values())}
+                and subject in {_listed(key.removeprefix(JUDGED) for key in judged)}
         """).to_pylist()
         return {Verdict(*list(row.values())[:-1]): row["run_id"] for row in rows}
 
@@ -88,9 +134,21 @@ class Tables:
         """)
         return set(found["trace_id"].to_pylist())
 
-    def append(self, table: str, rows: list[Json]) -> None:
-        if rows:
+    def append(self, table: str, rows: list[Json], *, skip_unfit: bool = False) -> None:
+        """`skip_unfit` is for derived rows: failing on one would hold up all later ones."""
+        if not rows:
+            return
+        try:
             self._register(table, rows)
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            if not skip_unfit:
+                raise
+            if len(rows) == 1:
+                log.exception("Left a row out of %s. Its spans are stored.", table)
+                return
+            for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
+                self.append(table, half, skip_unfit=True)
+        else:
             self.cursor.execute(f"insert into store.{table} select {self.batch}, * from incoming")
 
     def delete(self, table: str, column: str, keys: Collection[str], since: int) -> None:
@@ -99,9 +157,16 @@ class Tables:
                 f"delete from store.{table} where batch >= {since} and {column} in {_listed(keys)}"
             )
 
-    def refile(self, subject: str, run_id: str) -> None:
-        statement = "update store.verdicts set run_id = ? where subject = ?"
-        self.cursor.execute(statement, [run_id, subject])
+    def refile(self, run_of: dict[str, str]) -> None:
+        """File the verdicts on each of these subjects under another run."""
+        if run_of:
+            self.cursor.register(
+                "incoming", pa.table({"subject": [*run_of], "run": [*run_of.values()]})
+            )
+            self.cursor.execute("""
+                update store.verdicts set run_id = run from incoming
+                where verdicts.subject = incoming.subject
+            """)
 
     def _register(self, table: str, rows: list[Json]) -> None:
         columns = pa.RecordBatch.from_struct_array(pa.array(rows, self._row_types[table]))
@@ -110,8 +175,13 @@ class Tables:
     def _table(self, sql: str) -> pa.Table:
         return self.cursor.sql(sql).to_arrow_table()
 
-    def _value(self, sql: str) -> Any:
-        return self.cursor.execute(sql).fetchall()[0][0]
+
+def _spans_of(keys: FirstBatches) -> str:
+    listed = _listed(keys)
+    return f"""
+        from store.spans
+        where batch >= {min(keys.values())} and (trace_id in {listed} or run_id in {listed})
+    """
 
 
 def _listed(keys: Iterable[str]) -> str:

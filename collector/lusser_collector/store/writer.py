@@ -12,8 +12,9 @@ import duckdb
 from lusser_collector.decode import Batch
 from lusser_collector.errors import Unavailable
 from lusser_collector.records import Receipt
-from lusser_collector.store.transaction import commit
+from lusser_collector.store.appending import append
 from lusser_collector.store.database import Database
+from lusser_collector.store.deriving import catch_up
 from lusser_collector.store.queries import Queries
 from lusser_collector.store.tables import Tables
 
@@ -40,13 +41,23 @@ class Writer:
                     self._commit(self._take())
         return receipt.result()
 
+    def catch_up(self) -> None:
+        """Derive what is stored. If that cannot be written, as on a full disk, reading goes on."""
+        tables = self._tables
+        if tables is None or tables.backlog.keys:
+            with suppress(Unavailable), self.exclusively():
+                pass
+
     @contextmanager
     def exclusively(self) -> Iterator[Tables]:
-        """The tables, between commits, for work such as a rebuild."""
+        """The tables, up to date and between commits, for work such as a rebuild."""
         with self._turn, self._writing() as tables:
+            catch_up(tables)
             yield tables
 
     def close(self) -> None:
+        if self._tables:
+            self.catch_up()
         with self._turn, self._queries.stopped():
             self._tables = None
             self._database.close()
@@ -61,7 +72,9 @@ class Writer:
     def _commit(self, taken: list[tuple[Batch, Future[Receipt]]]) -> None:
         try:
             with self._writing() as tables:
-                receipts = commit(tables, [batch for batch, _ in taken])
+                if tables.backlog.is_full:
+                    catch_up(tables)
+                receipts = append(tables, [batch for batch, _ in taken])
         except BaseException as error:
             if len(taken) > 1 and isinstance(error, Exception):
                 for request in taken:  # alone, so that one odd request cannot fail the others

@@ -50,6 +50,8 @@ def check_any_order(payloads, rng, parts):
             with Store(Path(folder, "jumbled"), "a test") as store:
                 for part in range(half, parts, 2):
                     store.ingest(jumbled[part::parts])
+                    if rng.random() < 0.6:  # a query derives what has come so far
+                        store.query("from runs")
                 if half:
                     assert everything(store) == expected
                     store.rebuild()

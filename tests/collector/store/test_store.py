@@ -1,6 +1,8 @@
 """The file, the lock, limits, and what callers' SQL may do."""
 
 import json
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +23,7 @@ from tests.collector.store.traces import (
     rows,
     span,
     tool,
+    trace_id,
 )
 
 KEY, ADDRESS = "sk-proj-" + "Ab3" * 12, "jane.roe@example.com"
@@ -94,9 +97,12 @@ def test_a_huge_attribute_is_cut_with_a_warning(store, send):
     assert size < 4_400_000 and (kept, preview) == ("7", 500)
 
 
-def test_a_run_past_the_limit_takes_no_more_spans(store, send, monkeypatch):
-    monkeypatch.setattr("lusser_collector.store.transaction.MAX_SPANS_A_RUN", 3)
+@pytest.mark.parametrize("read_between", [False, True])
+def test_a_run_past_the_limit_takes_no_more_spans(store, send, monkeypatch, read_between):
+    monkeypatch.setattr("lusser_collector.store.appending.MAX_SPANS_A_RUN", 3)
     send(span(1, None, 0), span(2, 1, 0))
+    if read_between:
+        store.query("from runs")
     receipt = send(span(2, 1, 0), span(3, 1, 0), span(4, 1, 0), span(1, None, 0, trace=2))
     assert (receipt.stored, receipt.repeated, receipt.rejected) == (2, 1, 1)
 
@@ -108,6 +114,26 @@ def test_requests_at_once_each_get_their_own_receipt(store, send):
         )
     assert [receipt.stored for receipt in receipts] == [*range(1, 33)]
     assert rows(store, "select total_steps from runs order by 1") == [(n,) for n in range(1, 33)]
+
+
+def test_what_a_killed_writer_stored_is_derived_at_the_next_read(home):
+    script = (
+        "import os, sys; from lusser_collector.store import Store, Verdict;"
+        "store = Store(sys.argv[1], 'a test'); store.ingest([sys.stdin.buffer.read()]);"
+        f"store.judge([Verdict('{trace_id(1)}', False)]); os._exit(0)"
+    )
+    payload = encode(agent(1, None, 0), tool(2, 1, 1))
+    subprocess.run([sys.executable, "-c", script, home], input=payload, check=True)
+    with Store(home, "a test") as store:
+        assert rows(store, "select outcome, total_steps from runs") == [("failed", 1)]
+
+
+def test_a_row_that_does_not_fit_its_table_holds_up_no_other(store, send, monkeypatch, caplog):
+    monkeypatch.setattr("lusser_collector.dialects.values._MAX_COUNT", 2**62)
+    send(*(tool(n, 9, n, more={"lusser.attempts": 2**40 if n == 2 else 1}) for n in (1, 2, 3)))
+    assert rows(store, "select step from steps order by 1") == [(1,), (3,)]
+    assert "Left a row out of steps" in caplog.text
+    caplog.clear()
 
 
 def test_a_rebuild_mends_derived_rows(home):
