@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from lusser.failures import checked_number
 from lusser.fingerprints import fingerprint
 from lusser.ledger.entries import CUSTOM_KEY, Entry
 from lusser.lookups import looks_read_only
-from lusser.redaction import Redactor
+from lusser.redaction import MARK, Redactor
 from lusser.values import canonical, to_json
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from lusser.ledger.claims import Claim
     from lusser.runs import Run
     from lusser.tools import Arguments, Tool
+
+_SHORT = 4096
 
 
 @dataclass(slots=True)
@@ -65,6 +67,7 @@ class Call:
     span: Span | None = None
     recorded_arguments: str | None = None
     _redactor: Redactor | None = None
+    _clean: bool = False
     _fingerprint: str | None = None
 
     def __post_init__(self) -> None:
@@ -93,8 +96,21 @@ class Call:
     def redactor(self) -> Redactor:
         """It also removes this call's secret arguments from results and errors that echo them."""
         if self._redactor is None:
-            self._redactor = self.run._recorder.redactor.hiding(self.given, self.sensitive)
+            self._redactor = self.run._recorder.redactor
+            # Most arguments hold no secret, and one look at their text is the cheap way to tell.
+            self._clean = bool(self.text) and not self.sensitive and len(self.text) <= _SHORT
+            self._clean = self._clean and self._redactor.text(self.text) == self.text
+            if not self._clean:
+                self._redactor = self._redactor.hiding(self.given, self.sensitive)
         return self._redactor
+
+    def redacted_arguments(self, limit: int) -> str:
+        redactor = self.redactor
+        if self._clean and len(self.text) <= limit:
+            return self.text
+        # Unless they have names, there is no telling which arguments are the sensitive ones.
+        hidden = self.sensitive and not isinstance(self.given, Mapping)
+        return redactor.json(MARK if hidden else self.given, limit, self.sensitive)
 
     @property
     def fingerprint(self) -> str:

@@ -127,10 +127,7 @@ class Recorder:
         tool = call.tool if call.known else None
         name = tool.name if tool else call.redactor.preview(call.name, LONGEST_NAME)
         if self._content:
-            # Unless they have names, there is no telling which arguments are the sensitive ones.
-            hidden = call.sensitive and not isinstance(call.given, Mapping)
-            given = redaction.MARK if hidden else call.given
-            call.recorded_arguments = call.redactor.json(given, LONGEST_ARGUMENTS, call.sensitive)
+            call.recorded_arguments = call.redacted_arguments(LONGEST_ARGUMENTS)
         attributes = {
             names.OPERATION: names.EXECUTE_TOOL,
             names.TOOL: name,

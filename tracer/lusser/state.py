@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -55,7 +54,7 @@ class RunState:
 
         self._given_budget = budget
         self._location = location
-        self._unsaved: Counter[str] = Counter()
+        self._unsaved: dict[str, float] = {}
         self._retry_at = 0.0
         self._lock = threading.RLock()
         self._database: Database | None = None
@@ -81,14 +80,14 @@ class RunState:
             self._if_reachable(lambda _: None)
 
     def spend(self, amounts: dict[str, Any]) -> dict[str, Any]:
-        """Add to the run's counters, and give their totals at that moment."""
+        """Add to the run's counters. Gives their totals, and `ended`, at that moment."""
         with self._lock:
             for name, amount in amounts.items():
                 self.spent[name] += amount
-                self._unsaved[name] += amount
+                self._unsaved[name] = self._unsaved.get(name, 0) + amount
             if self.joined:
                 self._if_reachable(self._save)
-            return self.spent.copy()
+            return self.spent | {"ended": self.ended}
 
     def end(self, reason: str) -> None:
         with self._lock:

@@ -56,7 +56,7 @@ def _whole(text: str) -> int | float:
 
 
 _lenient = json.JSONEncoder(default=_plain, ensure_ascii=False).encode
-_strict = json.JSONEncoder(default=_plain, allow_nan=False).encode
+_strict = json.JSONEncoder(default=_plain, ensure_ascii=False, allow_nan=False).encode
 _sorted = json.JSONEncoder(default=_exact, sort_keys=True, separators=(",", ":")).encode
 _WHOLE_FLOAT = re.compile(r"\.0[,\]}]|e\+\d")
 

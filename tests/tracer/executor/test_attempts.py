@@ -90,7 +90,10 @@ def test_an_async_tool_is_cancelled(style, limit):
 
 
 def test_a_tool_that_ignores_cancellation_does_not_hold_its_caller(style):
+    tasks = []
+
     async def stubborn():
+        tasks.append(asyncio.current_task())
         try:
             await asyncio.sleep(30)
         except asyncio.CancelledError:
@@ -99,6 +102,8 @@ def test_a_tool_that_ignores_cancellation_does_not_hold_its_caller(style):
     step = call(style, blocking(stubborn, timeout=0.02, safe_to_retry=True))
 
     assert (step.failure, step.attempts) == ("timeout", 1)
+    assert tasks[0].cancel()
+    tasks[0].get_loop().run_until_complete(asyncio.wait(tasks))
 
 
 def test_a_sync_tool_stays_in_the_callers_thread():

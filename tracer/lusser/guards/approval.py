@@ -5,6 +5,7 @@ from functools import partial
 from lusser import clock
 from lusser.approvals import Approval, Decision
 from lusser.calls import Call
+from lusser.guards import budget
 from lusser.ledger import requests
 from lusser.ledger.entries import CLAIMED, Entry
 from lusser.policy import as_principal
@@ -16,6 +17,8 @@ async def check(call: Call) -> Outcome | None:
     if not await _is_needed(call):
         return None
     executor, state = call.run._executor, call.run._state
+    if state.ended:  # by a parallel call; nobody should be asked now
+        return await budget.stop(call, state.ended)
     ledger = await call.driver.block(state.ledger)
     if call.pinned:
         entry = await call.driver.block(requests.get, ledger, call.pinned.id)

@@ -18,7 +18,7 @@ async def check(call: Call) -> Outcome | None:
     require_open(state)
     spent = await state.update(call.driver, state.spend, {"steps": 1, "calls": 1})
     call.number = spent["steps"]
-    if reason := state.ended or limit_reached(state, spent):
+    if reason := spent["ended"] or limit_reached(state, spent):
         return await stop(call, reason)
     limit = state.budget.max_same_call
     if not call.polling and exceeds(state.record.count_call(call.fingerprint), limit):

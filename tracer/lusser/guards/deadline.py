@@ -13,8 +13,11 @@ async def check(call: Call) -> Outcome | None:
 
 async def check_again(call: Call) -> Outcome | None:
     state = call.run._state
-    if state.ended or state.time_left() <= 0:
-        return await budget.stop(call, state.ended or "timeout")
-    if time_left(call.run) <= 0:
-        return failed("timeout", "The time allowed for this work is up. Nothing ran.")
-    return None
+    # A call that was counted within `max_calls` is not undone by a parallel one that was not.
+    if state.ended not in (None, "max_calls"):
+        return await budget.stop(call, str(state.ended))
+    if time_left(call.run) > 0:
+        return None
+    if state.time_left() <= 0:
+        return await budget.stop(call, "timeout")
+    return failed("timeout", "The time allowed for this work is up. Nothing ran.")
