@@ -33,11 +33,6 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def shorten(text: str | None, most: int) -> str:
-    line = " ".join((text or "").split())
-    return line if len(line) <= most else line[: most - 3] + "..."
-
-
 def brief(run_id: str) -> str:
     """The start of a random id is enough to name a run by."""
     return run_id[:12] if _RANDOM_ID.fullmatch(run_id) else run_id

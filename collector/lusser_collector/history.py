@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Literal, get_args
 
 import pyarrow as pa
 
@@ -24,16 +23,15 @@ from lusser_collector.analysis import (
     runs,
     signals,
     values,
+    verdicts,
 )
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
-from lusser_collector.errors import BadInput
+from lusser_collector.analysis.verdicts import Source
 from lusser_collector.protocol import Params
-from lusser_collector.records import Verdict
 
 By = str | Sequence[str]
 File = str | os.PathLike[str]
-Source = Literal["person", "program"]
 
 
 class History:
@@ -62,10 +60,9 @@ class History:
 
     def sql(self, query: str, params: Params = None, *, max_rows: int | None = None) -> pa.Table:
         """Run one read-only statement. A result past the row limit is an error, never cut."""
+        limits = {} if max_rows is None else {"max_rows": max_rows}
         with self._connect() as connection:
-            if max_rows is None:
-                return connection.query(query, params)
-            return connection.query(query, params, max_rows=max_rows)
+            return connection.query(query, params, **limits)
 
     def schema(self) -> pa.Table:
         """table, table_comment, column, type, comment."""
@@ -94,7 +91,9 @@ class History:
         with self._select(filter) as selection:
             return runs.count(selection)
 
-    def values(self, name: str, filter: Filter | None = None, *, limit: int = 1000) -> pa.Table:
+    def values(
+        self, name: str, filter: Filter | None = None, *, limit: int | None = 1000
+    ) -> pa.Table:
         """value, count: what a field of `Filter`, or an attribute, can be set to; commonest first.
 
         The name `attribute` lists the attributes themselves.
@@ -125,17 +124,13 @@ class History:
         kind, depth, name, role, text, step, span_id, started_at, duration_ms, input_tokens,
         output_tokens, cost_usd, error.
         """
-        from lusser_collector.timeline import read_timeline  # it loads every dialect
-
         with self._select() as everything:
-            return read_timeline(everything.connection, runs.find(everything, run_id))
+            return runs.timeline(everything, run_id)
 
     def spans(self, run_id: str) -> pa.Table:
         """Its spans, bounded in size."""
-        from lusser_collector.timeline import read_spans
-
         with self._select() as everything:
-            return read_spans(everything.connection, runs.find(everything, run_id))
+            return runs.spans(everything, run_id)
 
     def verdicts(self, run_id: str) -> pa.Table:
         """Its rows of `verdicts`, the one that stands first."""
@@ -160,11 +155,8 @@ class History:
         note: str | None = None,
     ) -> None:
         """Give a verdict. `run_id` is a whole run or trace id; the run itself may arrive later."""
-        if success not in (True, False) or source not in get_args(Source) or not run_id:
-            raise BadInput("A verdict needs a run's id, True or False, and person or program.")
-        verdict = Verdict(str(run_id), bool(success), source, judged_by, note=note)
         with self._connect() as connection:
-            connection.judge([verdict])
+            verdicts.judge(connection, run_id, success, source, judged_by, note)
 
     def import_verdicts(
         self, path: File, *, source: Source = "program", judged_by: str | None = None
@@ -173,10 +165,8 @@ class History:
 
         Its columns are run_id and success, and optionally source, judged_by, judged_at and note.
         """
-        from lusser_collector.analysis.verdicts import import_verdicts  # it loads the importers
-
         with self._select() as everything:
-            return import_verdicts(everything, Path(path), source, judged_by)
+            return verdicts.import_verdicts(everything, Path(path), source, judged_by)
 
     # How often it works
 
@@ -211,7 +201,7 @@ class History:
         with self._select(filter) as selection:
             return completion.consistency(selection)
 
-    def tasks(self, filter: Filter | None = None, *, limit: int = 1000) -> pa.Table:
+    def tasks(self, filter: Filter | None = None, *, limit: int | None = 1000) -> pa.Table:
         """task, trials, successes, completion_rate, succeeds: on verified runs, worst first."""
         with self._select(filter) as selection:
             return completion.tasks(selection, limit)
@@ -244,7 +234,7 @@ class History:
         with self._select(filter) as selection:
             return causes.repairs(selection, by)
 
-    def tools(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+    def tools(self, filter: Filter | None = None, *, limit: int | None = 200) -> pa.Table:
         """Each tool, those that fail most first.
 
         tool, calls, failed, failure_rate, p50_ms, p95_ms, p99_ms, wrong_argument (the one most
@@ -253,12 +243,12 @@ class History:
         with self._select(filter) as selection:
             return causes.tools(selection, limit)
 
-    def errors(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+    def errors(self, filter: Filter | None = None, *, limit: int | None = 200) -> pa.Table:
         """tool, failure, shape, calls, example, example_runs: the commonest first."""
         with self._select(filter) as selection:
             return causes.errors(selection, limit)
 
-    def models(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+    def models(self, filter: Filter | None = None, *, limit: int | None = 200) -> pa.Table:
         """Each model's requests.
 
         model, calls, failed, cut_off, commonest_error, mean_latency_ms, input_tokens,
@@ -267,7 +257,7 @@ class History:
         with self._select(filter) as selection:
             return causes.models(selection, limit)
 
-    def first_failures(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+    def first_failures(self, filter: Filter | None = None, *, limit: int | None = 200) -> pa.Table:
         """Failed runs by their first failed step; `tool` is null for those that have none.
 
         tool, failure, runs, share, median_step, example_runs.
@@ -283,7 +273,7 @@ class History:
         with self._select(filter) as selection:
             return causes.waste(selection)
 
-    def paths(self, filter: Filter | None = None, *, limit: int = 200) -> pa.Table:
+    def paths(self, filter: Filter | None = None, *, limit: int | None = 200) -> pa.Table:
         """Where runs left their expected tools. A null `tool` is the finding's total.
 
         finding (never called, extra call, should have done nothing), tool, runs, failed_runs,

@@ -28,6 +28,7 @@ Answer = Literal[
     "thresholds",
     "drop",
 ]
+_RANKED = ("tasks", "tools", "errors", "models", "first_failures", "paths")
 
 
 @with_filter
@@ -42,7 +43,7 @@ def command(
         ),
     ] = None,
     only: Annotated[
-        Answer | None, typer.Option(help="Print one table of the report, with all its columns.")
+        Answer | None, typer.Option(help="Print one table of the report, whole.")
     ] = None,
     target: Annotated[
         float, typer.Option(help="The completion rate to aim for, from 0 to 1.")
@@ -67,6 +68,7 @@ def command(
             "repairs": grouping,
             "compounding": aim,
             "confidence": {"review_load": review_load},
+            **{name: {"limit": None} for name in _RANKED},
         }
         name = only or "completion"
         print_table(getattr(history, name)(filter, **options.get(name, {})), format)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lusser_cli.output import brief, heading, paragraph, print_figures, say, shorten
+from lusser_cli.output import brief, heading, paragraph, print_figures, say
 from lusser_collector.analysis.words import (
     counted,
     dollars,
@@ -12,6 +12,7 @@ from lusser_collector.analysis.words import (
     listed,
     percent,
     points,
+    shorten,
 )
 
 Comparison = Mapping[str, Any]

@@ -5,8 +5,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from lusser_cli.output import brief, heading, paragraph, print_figures, say, shorten
-from lusser_collector.analysis.words import counted, dollars, duration, interval, listed, percent
+from lusser_cli.output import brief, heading, paragraph, print_figures, say
+from lusser_collector.analysis.words import (
+    counted,
+    dollars,
+    duration,
+    interval,
+    listed,
+    percent,
+    shorten,
+)
 
 Report = Mapping[str, Any]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lusser_cli.output import brief, heading, paragraph, print_rows, say, shorten
-from lusser_collector.analysis.words import counted, dollars, duration
+from lusser_cli.output import brief, heading, paragraph, print_rows, say
+from lusser_collector.analysis.words import counted, dollars, duration, shorten
 from lusser_collector.formats import Row, to_json
 
 _SHORT = 240
@@ -29,11 +29,13 @@ def print_runs(runs: Sequence[Row], total: int, offset: int) -> None:
     same = [name for name in ("agent", "version") if len({row[name] for row in rows}) == 1]
     columns = [name for name in rows[0] if name not in same]
     print_rows([name for name in columns if any(row[name] not in (None, "") for row in rows)], rows)
-    labels = "".join(f", {name} {rows[0][name]}" for name in same if rows[0][name])
+    labels = " and ".join(f"{name} {rows[0][name]}" for name in same if rows[0][name])
     shown = offset + len(rows)
     more = f" For more: --offset {shown}." if shown < total else ""
     say()
-    say(f"{len(rows):,} of {counted(total, 'run')}{labels}. For one: lusser show RUN.{more}")
+    common = f" Those shown have {labels}." if labels else ""
+    paragraph(f"{len(rows):,} of {counted(total, 'run')}.{common}", "")
+    say(f"For one: lusser show RUN.{more}")
 
 
 def run_document(run: pa.Table, parts: Mapping[str, pa.Table]) -> dict[str, Any]:

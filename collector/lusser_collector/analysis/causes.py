@@ -59,7 +59,7 @@ def repairs(selection: Selection, by: str | Sequence[str] = ()) -> pa.Table:
     )
 
 
-def models(selection: Selection, limit: int) -> pa.Table:
+def models(selection: Selection, limit: int | None) -> pa.Table:
     return selection.table(
         """
         select model,
@@ -77,7 +77,7 @@ def models(selection: Selection, limit: int) -> pa.Table:
     )
 
 
-def tools(selection: Selection, limit: int) -> pa.Table:
+def tools(selection: Selection, limit: int | None) -> pa.Table:
     return selection.table(
         """
         with totals as (
@@ -105,7 +105,7 @@ def tools(selection: Selection, limit: int) -> pa.Table:
     )
 
 
-def errors(selection: Selection, limit: int) -> pa.Table:
+def errors(selection: Selection, limit: int | None) -> pa.Table:
     return selection.table(
         f"""
         with messages as (
@@ -121,7 +121,7 @@ def errors(selection: Selection, limit: int) -> pa.Table:
     )
 
 
-def first_failures(selection: Selection, limit: int) -> pa.Table:
+def first_failures(selection: Selection, limit: int | None) -> pa.Table:
     return selection.table(
         f"""
         with failed as (select run_id from runs where {FAILED}),
@@ -172,7 +172,7 @@ def waste(selection: Selection) -> pa.Table:
     )
 
 
-def paths(selection: Selection, limit: int) -> pa.Table:
+def paths(selection: Selection, limit: int | None) -> pa.Table:
     return selection.table(
         f"""
         with planned as (

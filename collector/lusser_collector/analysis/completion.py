@@ -98,7 +98,7 @@ def _all_of(k: int, counts: list[tuple[int, int, int]]) -> Row:
     }
 
 
-def tasks(selection: Selection, limit: int) -> pa.Table:
+def tasks(selection: Selection, limit: int | None) -> pa.Table:
     return selection.table(
         f"""
         select task, trials, successes, successes / trials as completion_rate,

@@ -83,7 +83,7 @@ def worst_stretch(buckets: list[tuple[int, int]]) -> tuple[int, int] | None:
 
     last = len(buckets)
     stretches = combinations(range(1, last + 1), 2)
-    start, end = max(stretches, key=lambda each: fall(*each, 0, each[0]), default=(0, 0))
+    start, end = max(stretches, key=lambda at: fall(at[0], at[1], 0, at[0]), default=(0, 0))
     if fall(start, end, 0, start) <= _BEYOND_CHANCE:
         return None
     # A lucky last few runs are not a recovery.

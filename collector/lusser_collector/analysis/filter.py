@@ -10,6 +10,7 @@ from typing import Any
 from lusser_collector.errors import BadInput
 
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
+_TEXTS = ("agent", "version", "task", "conversation")  # a task may be given as a number
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -44,9 +45,10 @@ class Filter:
         since, until = read_time(self.since), read_time(self.until)
         if since and until and since >= until:
             raise BadInput(f"since ({since}) is not before until ({until}). Swap or widen them.")
-        object.__setattr__(self, "since", since)
-        object.__setattr__(self, "until", until)
-        object.__setattr__(self, "where", dict(self.where))
+        plain: dict[str, Any] = {"since": since, "until": until, "where": dict(self.where or {})}
+        plain |= {name: str(value) for name in _TEXTS if (value := getattr(self, name)) is not None}
+        for name, value in (plain | {"search": str(self.search or "").strip() or None}).items():
+            object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
         return f"Filter({', '.join(f'{name}={value!r}' for name, value in given(self).items())})"

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from lusser_collector.analysis.selection import UNREVIEWED, Row, Selection
 from lusser_collector.analysis.tables import make_table
-from lusser_collector.analysis.words import counted
+from lusser_collector.analysis.words import counted, shorten
 from lusser_collector.errors import BadInput
 
 _ORDER = f"(flagged and {UNREVIEWED}) desc, started_at desc nulls last, run_id"
@@ -66,6 +66,18 @@ def _of_run(everything: Selection, sql: str, name: str) -> pa.Table:
     """A whole id, which is the usual case, needs no search."""
     found = everything.table(sql, run=name)
     return found if found.num_rows else everything.table(sql, run=find(everything, name))
+
+
+def timeline(everything: Selection, name: str) -> pa.Table:
+    from lusser_collector.timeline import read_timeline  # only here: it loads every dialect
+
+    return read_timeline(everything.connection, find(everything, name))
+
+
+def spans(everything: Selection, name: str) -> pa.Table:
+    from lusser_collector.timeline import read_spans
+
+    return read_spans(everything.connection, find(everything, name))
 
 
 def verdicts(everything: Selection, run_id: str) -> pa.Table:
@@ -135,7 +147,7 @@ def _why(run: Row) -> str | None:
     if run["false_success"]:
         ending = "looked fine but was judged failed"
     if ending and run["reason"]:
-        ending += f" ({' '.join(run['reason'].split())[:200]})"
+        ending += f" ({shorten(run['reason'], 60)})"
     parts = [
         ending,
         "loop" in flags and "repeated a call without progress",

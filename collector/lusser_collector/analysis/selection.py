@@ -46,11 +46,13 @@ class Selection:
     """Runs SQL in which `runs`, `steps` and `model_calls` hold only the selected runs' rows."""
 
     def __init__(self, connection: Connection, filter: Filter | None = None) -> None:
+        if not isinstance(filter, Filter | None):
+            raise BadInput(f'{filter!r:.40} is not a filter. Pass one like Filter(version="v2").')
         self.connection = connection
         self.filter = filter or Filter()
         self._params = given(self.filter)
         if self.filter.search:
-            self._params["search"] = self.filter.search.strip().lower()
+            self._params["search"] = self.filter.search.lower()
         self._condition = " and ".join(self._conditions())
         self._answers: dict[str, pa.Table] = {}
 

@@ -20,7 +20,7 @@ _SOURCES = {
 }
 
 
-def values(selection: Selection, name: str, limit: int = _MOST) -> pa.Table:
+def values(selection: Selection, name: str, limit: int | None = _MOST) -> pa.Table:
     source = _SOURCES.get(name) or f"select {selection.label(name)} as value from runs"
     rows = selection.rows(
         f"""

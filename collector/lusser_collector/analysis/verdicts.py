@@ -1,15 +1,14 @@
-"""Verdicts from a CSV file."""
+"""Verdicts from Python and from a CSV file."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
+from lusser_collector.access import Connection
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.analysis.words import counted
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.tables import read_table
-from lusser_collector.importers.values import Spelling, truth
 from lusser_collector.records import Verdict
 
 Source = Literal["person", "program"]
@@ -18,10 +17,27 @@ _SOURCES: dict[str, Source] = {"person": "person", "program": "program"}
 _BATCH = 10_000
 
 
+def judge(
+    connection: Connection,
+    run_id: str,
+    success: bool,
+    source: Source,
+    judged_by: str | None,
+    note: str | None,
+) -> None:
+    if success not in (True, False) or source not in _SOURCES or not run_id:
+        raise BadInput("A verdict needs a run's id, True or False, and person or program.")
+    connection.judge([Verdict(str(run_id), bool(success), source, judged_by, note=note)])
+
+
 def import_verdicts(
     everything: Selection, path: Path, source: Source, judged_by: str | None
 ) -> int:
     """Stores all of the file's verdicts, or none. A row whose `success` is empty is skipped."""
+    # Here, so that the commands that only read do not wait for the importers to load.
+    from lusser_collector.importers.tables import read_table
+    from lusser_collector.importers.values import Spelling, truth
+
     rows = list(read_table(path, {"run_id", "success"}))
     spelling, now = Spelling(), datetime.now(UTC)
     for _, row in rows:
@@ -31,13 +47,14 @@ def import_verdicts(
         try:
             if (success := truth(row["success"], "success")) is None:
                 continue
+            judged_at = _time(spelling.time_ns(row.get("judged_at"), "judged_at")) or now
             verdicts[line] = Verdict(
                 row["run_id"],
                 success,
                 _source(row, source),
                 row.get("judged_by") or judged_by,
                 # The latest verdict stands, so a later row must be later, and none in the future.
-                min(_time(row, spelling) or now, now - timedelta(microseconds=len(rows) - number)),
+                min(judged_at, now - timedelta(microseconds=len(rows) - number)),
                 row.get("note") or None,
             )
         except BadInput as error:
@@ -61,8 +78,7 @@ def _source(row: Mapping[str, str], default: Source) -> Source:
     return _SOURCES[word]
 
 
-def _time(row: Mapping[str, str], spelling: Spelling) -> datetime | None:
-    ns = spelling.time_ns(row.get("judged_at"), "judged_at")
+def _time(ns: int | None) -> datetime | None:
     return None if ns is None else datetime.fromtimestamp(ns / 1e9, UTC)
 
 

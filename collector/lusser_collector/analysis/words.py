@@ -41,3 +41,8 @@ def duration(ms: float | None) -> str:
     if ms is None:
         return "-"
     return f"{round(ms, 1):g} ms" if ms < 1000 else f"{ms / 1000:,.1f} s"
+
+
+def shorten(text: str | None, most: int) -> str:
+    line = " ".join((text or "").split())
+    return line if len(line) <= most else line[: most - 3] + "..."

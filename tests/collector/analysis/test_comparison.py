@@ -40,6 +40,8 @@ def test_runs_without_tasks_are_compared_unpaired_with_cost_and_latency():
 def test_a_side_without_runs_is_an_error_that_names_the_versions():
     with pytest.raises(LusserError, match=r"version 'v2'\. Choose from v1"):
         store([run()]).compare(V1, V2)
+    with pytest.raises(LusserError, match="'v1' is not a filter"):
+        store([run()]).compare("v1", "v2")
 
 
 def night(broken):

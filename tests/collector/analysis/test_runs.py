@@ -61,6 +61,7 @@ def test_every_condition(history):
         ({"search": "ASLEEP"}, ["old-flagged"]),
         ({"search": trace[:20].upper()}, ["new-2"]),
         ({"search": "%"}, []),
+        ({"task": 0}, []),
     ]
     for conditions, expected in cases:
         assert ids(history, **conditions) == expected, conditions
