@@ -54,6 +54,7 @@ def serve(
     home = make_home(settings.home)
     runtime.allow_many_connections()
     runtime.share_free_memory()
+    runtime.favour_throughput()
     with ExitStack() as stack:
         stack.enter_context(runtime.each_warning_once())
         _check(settings, home)

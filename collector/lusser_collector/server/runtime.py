@@ -1,6 +1,7 @@
 """What a collector changes in the process that it runs in."""
 
 import ctypes
+import gc
 import logging
 import signal
 import sys
@@ -63,6 +64,14 @@ def allow_many_connections() -> None:
             resource.setrlimit(
                 resource.RLIMIT_NOFILE, (min(8192, hard) if hard > 0 else 8192, hard)
             )
+
+
+def favour_throughput() -> None:
+    """Ingest makes many small objects and hardly any cycles, so collecting often only costs. And
+    each call into DuckDB waits for the interpreter afterwards, by default for up to 5 ms."""
+    gc.freeze()
+    gc.set_threshold(100_000, 10, 10)
+    sys.setswitchinterval(0.0005)
 
 
 def share_free_memory() -> None:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
@@ -27,7 +27,8 @@ class Writer:
     def __init__(self, database: Database, queries: Queries) -> None:
         self._database = database
         self._queries = queries
-        self._turn = threading.Lock()
+        self._changed = threading.Condition()
+        self._busy = False
         self._waiting: deque[tuple[Batch, Future[Receipt]]] = deque()
         self._tables: Tables | None = None
 
@@ -36,8 +37,8 @@ class Writer:
         receipt: Future[Receipt] = Future()
         self._waiting.append((batch, receipt))
         while not receipt.done():
-            with self._turn:
-                if not receipt.done():
+            with self._turn(unless=receipt.done) as ours:
+                if ours:
                     self._commit(self._take())
         return receipt.result()
 
@@ -51,16 +52,31 @@ class Writer:
     @contextmanager
     def exclusively(self) -> Iterator[Tables]:
         """The tables, up to date and between commits, for work such as a rebuild."""
-        with self._turn, self._writing() as tables:
+        with self._turn(), self._writing() as tables:
             catch_up(tables)
             yield tables
 
     def close(self) -> None:
         if self._tables:
             self.catch_up()
-        with self._turn, self._queries.stopped():
+        with self._turn(), self._queries.stopped():
             self._tables = None
             self._database.close()
+
+    @contextmanager
+    def _turn(self, unless: Callable[[], bool] = lambda: False) -> Iterator[bool]:
+        """Not a plain lock: a caller whose spans another has committed must leave at once."""
+        with self._changed:
+            self._changed.wait_for(lambda: unless() or not self._busy)
+            ours = not unless()
+            self._busy |= ours
+        try:
+            yield ours
+        finally:
+            if ours:
+                with self._changed:
+                    self._busy = False
+                    self._changed.notify_all()
 
     def _take(self) -> list[tuple[Batch, Future[Receipt]]]:
         taken, size = [], 0
