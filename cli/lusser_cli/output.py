@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import shutil
 import sys
@@ -26,6 +27,12 @@ _GAP = "  "
 _PAGE_WIDTH = 100  # prose is hard to read when it is wider
 _NARROWEST = 8
 _WIDEST_PADDING = 200  # or one huge cell would make every row as large
+
+# A file or a pipe gets UTF-8 whatever the locale, and a terminal an escape for what it lacks.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(
+        encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace"
+    )
 
 
 def printable(text: str) -> str:

@@ -159,14 +159,19 @@ class History:
             verdicts.judge(connection, run_id, success, source, judged_by, note)
 
     def import_verdicts(
-        self, path: File, *, source: Source = "program", judged_by: str | None = None
+        self,
+        path: File,
+        *,
+        source: Source = "program",
+        judged_by: str | None = None,
+        day_first: bool | None = None,
     ) -> int:
         """Store all the verdicts of a CSV file, or none, and return how many.
 
         Its columns are run_id and success, and optionally source, judged_by, judged_at and note.
         """
         with self._select() as everything:
-            return verdicts.import_verdicts(everything, Path(path), source, judged_by)
+            return verdicts.import_verdicts(everything, Path(path), source, judged_by, day_first)
 
     # How often it works
 
@@ -360,17 +365,9 @@ class History:
         The cost is a run's mean, and the latency a run's 95th percentile. `strict` fails what
         the runs cannot settle: a "cannot tell", or an interval that reaches below the floor.
         """
-        asked = gates.Gates(
-            min_runs=min_runs,
-            min_completion=min_completion,
-            min_verified=min_verified,
-            max_flagged=max_flagged,
-            max_cost_usd=max_cost_usd,
-            max_latency_ms=max_latency_ms,
-            baseline=None if baseline is None else Path(baseline),
-            strict=strict,
-            allow_unfinished=allow_unfinished,
-        )
+        bounds = (min_completion, min_verified, max_flagged, max_cost_usd, max_latency_ms)
+        path = None if baseline is None else Path(baseline)
+        asked = gates.Gates(min_runs, *bounds, path, strict, allow_unfinished)
         with self._select(filter) as selection:
             return gates.check(selection, asked)
 

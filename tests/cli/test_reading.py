@@ -242,6 +242,21 @@ def test_verdicts_from_a_spreadsheet(lusser, tmp_path, encoding):
     ]
 
 
+def test_an_ambiguous_date_is_asked_about(lusser, tmp_path):
+    history, path = store([run(None, id="a")]), tmp_path / "verdicts.csv"
+    path.write_text("run_id,success,judged_at\na,true,01/02/2025\n")
+
+    assert "--day-first" in lusser("verdict", "--file", path, status=2)
+    lusser("verdict", "--file", path, "--day-first")
+    assert one(history.verdicts("a"))["judged_at"].month == 2
+
+
+def test_a_pipe_gets_utf_8_in_any_locale(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    program = "from lusser_cli.output import print_json; print_json(chr(233))"
+    assert subprocess.check_output([sys.executable, "-c", program]).decode() == '"é"\n'
+
+
 def test_one_bad_row_stores_no_verdict(lusser, tmp_path):
     history, path = store([run(None, id="a")]), tmp_path / "verdicts.csv"
     for row in ("a,maybe,", "stranger,true,", "a,true,robot"):

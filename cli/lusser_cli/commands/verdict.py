@@ -26,6 +26,10 @@ def command(
     source: Annotated[
         Literal["person", "program"], typer.Option(help="A person's verdict outranks a program's.")
     ] = "person",
+    day_first: Annotated[
+        bool | None,
+        typer.Option("--day-first/--month-first", help="How to read the file's 01/02/2025."),
+    ] = None,
 ) -> None:
     """Say whether a run really did its task. Every figure follows."""
     history = History()
@@ -33,7 +37,7 @@ def command(
         with suppress(KeyError, OSError):  # a container's user may have no name
             by = getpass.getuser()
     if file and not (run or note):
-        stored = history.import_verdicts(file, source=source, judged_by=by)
+        stored = history.import_verdicts(file, source=source, judged_by=by, day_first=day_first)
         say(f"Stored {counted(stored, 'verdict')}.")
     elif run and verdict and not file:
         run_id = history.run(run)["run_id"][0].as_py()

@@ -31,7 +31,7 @@ def judge(
 
 
 def import_verdicts(
-    everything: Selection, path: Path, source: Source, judged_by: str | None
+    everything: Selection, path: Path, source: Source, judged_by: str | None, day_first: bool | None
 ) -> int:
     """Stores all of the file's verdicts, or none. A row whose `success` is empty is skipped."""
     # Here, so that the commands that only read do not wait for the importers to load.
@@ -39,7 +39,7 @@ def import_verdicts(
     from lusser_collector.importers.values import Spelling, truth
 
     rows = list(read_table(path, {"run_id", "success"}))
-    spelling, now = Spelling(), datetime.now(UTC)
+    spelling, now = Spelling(day_first=day_first), datetime.now(UTC)
     for _, row in rows:
         spelling.notice_time(row.get("judged_at"))
     verdicts: dict[int, Verdict] = {}
