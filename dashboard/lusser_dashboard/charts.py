@@ -1,7 +1,7 @@
 """Altair charts. Fields have our own names, because Vega reads a field's name as an expression."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import altair as alt
@@ -18,7 +18,11 @@ SERIES = (ACCENT, TEAL, AMBER, "#d6409f", "#2f9bf0", "#8f6f4e", "#7ca82b", GREY)
 
 def plot(chart: Any, description: str, height: int = 250, **options: Any) -> Any:
     styled = (
-        chart.properties(height=height, background="transparent")
+        chart.properties(
+            height=height,
+            background="transparent",
+            padding={"top": 2, "left": 2, "right": 8, "bottom": 2},
+        )
         .configure_axis(
             labelFontSize=12,
             titleFontSize=12,
@@ -28,7 +32,15 @@ def plot(chart: Any, description: str, height: int = 250, **options: Any) -> Any
             gridColor=GREY,
             gridOpacity=0.16,
         )
-        .configure_legend(orient="top", title=None, labelFontSize=12, labelLimit=240, offset=6)
+        .configure_legend(
+            orient="top",
+            title=None,
+            labelFontSize=12,
+            labelLimit=280,
+            offset=6,
+            padding=0,
+            symbolOpacity=1,
+        )
     )
     return st.altair_chart(styled, width="stretch", alt=description, **options)
 
@@ -82,7 +94,10 @@ def trend(buckets: Sequence[Row], drop: Row | None) -> Any:
         labelExpr="timeFormat(datum.value, hours(datum.value) || minutes(datum.value) ? '%H:%M' : '%e %b')",
     )
     x = alt.X(
-        "at:T", title=f"Start time ({zone()})", scale=alt.Scale(domain=[start, end]), axis=axis
+        "at:T",
+        title=f"Start time ({zone()})",
+        scale=alt.Scale(domain=[_iso(start), _iso(end)]),
+        axis=axis,
     )
     colour = alt.Color(
         "Version:N",
@@ -104,6 +119,10 @@ def trend(buckets: Sequence[Row], drop: Row | None) -> Any:
             0, stretch.mark_rect(color=RED, opacity=0.08, clip=True).encode(x=x, x2="until:T")
         )
     return alt.layer(*layers)
+
+
+def _iso(ms: float) -> str:
+    return datetime.fromtimestamp(ms / 1000, UTC).isoformat()
 
 
 def lengths(observed: Sequence[Row], curves: dict[str, Sequence[tuple[int, float]]]) -> Any:
@@ -196,3 +215,24 @@ def thresholds(curve: Sequence[Row], chosen: float) -> Any:
         points(rows).mark_line(strokeWidth=2).encode(x=x, y=share_axis("share"), color=colour),
         points([{"threshold": chosen}]).mark_rule(color=GREY, strokeDash=[4, 3]).encode(x=x),
     )
+
+
+def of_query(
+    marks: Sequence[Row], x: str, y: str, *, over_time: bool, split: bool
+) -> tuple[Any, int]:
+    """Points over time, or else bars, and the height that they need."""
+    legend = alt.Legend() if split else None
+    colour = alt.Color("series:N", scale=alt.Scale(range=list(SERIES)), legend=legend)
+    # A title gets into the expression that describes a mark, so the marks go undescribed.
+    chart = points(marks).encode(color=colour, tooltip=[alt.Tooltip("y:Q", title="Value")])
+    if over_time:
+        when = alt.X("x:T", axis=alt.Axis(title=f"{x} ({zone()})"))
+        return chart.mark_line(point=True, aria=False).encode(
+            x=when, y=alt.Y("y:Q", axis=alt.Axis(title=y))
+        ), 280
+    bars = chart.mark_bar(cornerRadiusEnd=3, aria=False).encode(
+        x=alt.X("y:Q", axis=alt.Axis(title=y)),
+        y=alt.Y("x:N", sort=None, title=None, axis=alt.Axis(labelLimit=260)),
+        yOffset="series:N",
+    )
+    return bars, 90 + 24 * len({(mark["x"], mark["series"]) for mark in marks})

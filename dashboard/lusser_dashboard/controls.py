@@ -6,7 +6,7 @@ from typing import Any
 import streamlit as st
 
 from lusser.errors import LusserError
-from lusser_collector import History
+from lusser_collector import Filter, History
 from lusser_dashboard import url
 from lusser_dashboard.markup import Html, draw, el
 from lusser_dashboard.parts import clip, notice, spaced
@@ -39,8 +39,17 @@ def choice(
     )
 
 
-def known(visit: Visit, name: str) -> list[str]:
-    return [row["value"] for row in visit.rows(History.values, name, limit=_MOST_OPTIONS)]
+def known(visit: Visit, name: str, among: Filter | None = None) -> list[str]:
+    return [row["value"] for row in visit.rows(History.values, name, among, limit=_MOST_OPTIONS)]
+
+
+def scope_or_notice(visit: Visit) -> Filter | None:
+    """The runs that the page is about. If there are none, it says why."""
+    scope = url.scope()
+    if why := visit.ask(History.why_empty, scope):
+        draw(notice("warn", why))
+        return None
+    return scope
 
 
 def scope_controls(visit: Visit, *, version: bool = True) -> None:
@@ -60,8 +69,8 @@ def title_bar(visit: Visit, title: str, note: str, *, version: bool = True) -> N
     with st.container(horizontal=True, vertical_alignment="center", key="title"):
         draw(el("h1", title), el("p.muted", note))
         scope_controls(visit, version=version)
-    if chips := _chips():
-        draw(el("div.row", chips))
+        if chips := _chips():
+            draw(el("div.row.chips", chips))
 
 
 def _chips() -> list[Html]:

@@ -135,7 +135,7 @@ def _form(problem: str | None, status: int) -> Response:
         el(
             "p.muted",
             "Whoever runs Lusser makes you one with ",
-            el("code", "lusser token add NAME --rights read --rights review"),
+            el("code", "lusser token add NAME --rights read,review"),
         ),
         method="post",
     )

@@ -1,7 +1,7 @@
 """The pieces that pages are made of."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from lusser_dashboard.visit import Row
 
 _MOST_FIELDS = 200
 _TONES = {
-    **dict.fromkeys(("completed", "ok", "better", "worth reading"), "good"),
+    **dict.fromkeys(("completed", "ok", "done", "better", "worth reading"), "good"),
     **dict.fromkeys(("failed", "stopped", "worse", "failed_step", "rejected"), "bad"),
     **dict.fromkeys(("low_confidence", "loop", "wrong_tool", "abandoned", "unknown"), "warn"),
     **dict.fromkeys(("waiting", "running", "pending", "approved"), "info"),
@@ -27,9 +27,11 @@ class Column(NamedTuple):
     title: str
     cell: Callable[[Row], Content]
     style: str = ""
+    needs: str | None = None  # a field; with no row that has it, the column is left out
 
 
-def table(rows: Iterable[Row], *columns: Column, empty: str = "None.") -> Html:
+def table(rows: Sequence[Row], *given: Column, empty: str = "None.") -> Html:
+    columns = [c for c in given if not c.needs or any(row[c.needs] is not None for row in rows)]
     body = [
         el("tr", (el(f"td.{column.style}", column.cell(row)) for column in columns)) for row in rows
     ]
@@ -45,6 +47,11 @@ def card(title: str, note: Content = None, more: Content = None) -> Iterator[Non
     with st.container(key=f"card-{title}", height="stretch"):
         draw(heading(title, note, more))
         yield
+
+
+def panel(title: str, note: Content, *content: Content) -> Html:
+    """A card without widgets or charts."""
+    return el("section.card", heading(title, note), content)
 
 
 def heading(title: Content, note: Content = None, more: Content = None) -> Html:

@@ -14,7 +14,7 @@ class Settings:
     allowed_hosts: tuple[str, ...]
     user_header: str | None
     proxies: tuple[IPv4Network | IPv6Network, ...]
-    reviewers: tuple[str, ...]
+    reviewers: tuple[tuple[str, str], ...]  # a name, and a role or ""
     trace_url: str | None
 
 
@@ -26,7 +26,7 @@ def read_settings() -> Settings:
         allowed_hosts=_list("LUSSER_ALLOWED_HOSTS"),
         user_header=user_header or None,
         proxies=_proxies(),
-        reviewers=_list("LUSSER_REVIEWERS"),
+        reviewers=tuple(each.partition(":")[::2] for each in _list("LUSSER_REVIEWERS")),
         trace_url=_trace_url(),
     )
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import streamlit as st
@@ -12,9 +13,19 @@ from lusser_collector.client import Denied
 from lusser_collector.errors import Unavailable
 from lusser_dashboard import url
 from lusser_dashboard.markup import Html, asset, draw, el
-from lusser_dashboard.parts import anchor, notice
+from lusser_dashboard.parts import anchor, notice, pill
 from lusser_dashboard.settings import read_settings
-from lusser_dashboard.views import overview, run, runs, welcome
+from lusser_dashboard.views import (
+    approvals,
+    compare,
+    confidence,
+    overview,
+    run,
+    runs,
+    sql,
+    tools,
+    welcome,
+)
 from lusser_dashboard.visit import Visit
 from lusser_dashboard.visitors import identify
 
@@ -25,6 +36,11 @@ _PAGES: dict[str, tuple[str, Callable[[Visit], None]]] = {
     "": ("Overview", overview.show),
     "runs": ("Runs", runs.show),
     "run": ("Run", run.show),
+    "approvals": ("Approvals", approvals.show),
+    "tools": ("Tools", tools.show),
+    "confidence": ("Confidence", confidence.show),
+    "compare": ("Compare", compare.show),
+    "sql": ("SQL", sql.show),
 }
 _WITHOUT_RUNS = ("approvals", "sql")
 
@@ -46,6 +62,7 @@ def show() -> None:
 
 def _page(path: str) -> None:
     began, visit = time.monotonic(), None
+    st.session_state["arrived"] = st.session_state.get("page") != path
     st.session_state["page"] = path
     st.html(f"<style>{asset('base.css')}{asset('pages.css')}</style>")
     with st.container(key="unseen"):
@@ -78,7 +95,7 @@ def _page(path: str) -> None:
         if isinstance(error, Unavailable):
             visit = None
     ended = time.monotonic()
-    st.session_state["shown"] = None if visit is None or visit.is_behind else visit.revision
+    st.session_state["shown"] = None if visit is None or visit.is_behind else visit.state
     st.session_state["due"] = ended + max(1.0, _REST * (ended - began))
     with pulse:
         _pulse()
@@ -97,7 +114,7 @@ def _pulse() -> None:
     if time.monotonic() < st.session_state["due"]:
         return
     try:
-        changed = _visit().revision != st.session_state["shown"]
+        changed = _visit().state != st.session_state["shown"]
     except LusserError:
         changed = True
     if changed:
@@ -107,7 +124,13 @@ def _pulse() -> None:
 def _navigation(path: str, visit: Visit | None) -> Html:
     here = "runs" if path == "run" else path
     links = (
-        el("a", title, href=url.link(to), aria_current="page" if to == here else None)
+        el(
+            "a",
+            title,
+            to == "approvals" and _waiting(visit),
+            href=url.link(to),
+            aria_current="page" if to == here else None,
+        )
         for to, (title, _) in _PAGES.items()
         if to != "run"
     )
@@ -117,6 +140,9 @@ def _navigation(path: str, visit: Visit | None) -> Html:
         el("a.brand", "Lusser", href="/"),
         links,
         el("span.grow"),
+        visit
+        and not visit.collector_url
+        and pill("No collector is running: reading the stored history", "warn"),
         visitor
         and not visitor.is_owner
         and el("span.muted", visitor.name, " · reviewer" if visitor.may_review else " · reader"),
@@ -125,6 +151,13 @@ def _navigation(path: str, visit: Visit | None) -> Html:
         and el("form", el("button.link", "Sign out"), method="post", action="/sign-out"),
         aria_label="Pages",
     )
+
+
+def _waiting(visit: Visit | None) -> Html | None:
+    with suppress(LusserError):
+        if visit and (waiting := visit.waiting()):
+            return pill(f"{len(waiting):,}", "warn")
+    return None
 
 
 def _trouble(error: LusserError, path: str) -> Html:

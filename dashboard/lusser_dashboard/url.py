@@ -1,6 +1,7 @@
 """The address bar holds all that a page shows, so a link can go in a ticket."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -27,6 +28,13 @@ def get(name: str) -> str | None:
 def number(name: str, default: int) -> int:
     text = get(name) or ""
     return int(text) if text.isdecimal() and len(text) < 10 else default
+
+
+def fraction(name: str, default: float) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(get(name) or "")) <= 1:
+            return value
+    return default
 
 
 def put(**values: Any) -> None:

@@ -8,10 +8,12 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pyarrow as pa
 
+from lusser import Approval, Approvals, LusserError
 from lusser.home import find_home
 from lusser_collector import History
 from lusser_collector.access import connect
-from lusser_collector.client import Denied
+from lusser_collector.client import Client, Denied
+from lusser_collector.remote_approvals import RemoteApprovals
 from lusser_dashboard.settings import Settings
 from lusser_dashboard.visitors import Visitor
 
@@ -48,8 +50,32 @@ class Visit:
         self.history = History(token=visitor.token)
         with connect(token=visitor.token) as connection:
             self.collector_url = connection.collector_url
-            self.revision = connection.query(_REVISION).to_pylist()
+            self._revision = connection.query(_REVISION).to_pylist()
+            self.approvals = (
+                RemoteApprovals(connection) if isinstance(connection, Client) else Approvals()
+            )
+        self._waiting: list[Approval] | LusserError = []
+        try:
+            self._waiting = self.approvals.list() if visitor.may_review else []
+        except LusserError as error:  # the other pages can do without the ledger
+            self._waiting = error
         self.is_behind = False
+
+    @property
+    def state(self) -> str:
+        """While this stays the same, so does every page."""
+        waiting = self._waiting
+        return repr(
+            (
+                self._revision,
+                [(a.id, a.state) for a in waiting] if isinstance(waiting, list) else waiting,
+            )
+        )
+
+    def waiting(self) -> list[Approval]:
+        if isinstance(self._waiting, LusserError):
+            raise self._waiting
+        return self._waiting
 
     def ask(
         self, question: Callable[Concatenate[History, P], T], *args: P.args, **kwargs: P.kwargs
@@ -58,7 +84,7 @@ class Visit:
         source = self.settings.collector_url or find_home(None)
         key, began = repr((source, question.__name__, args, kwargs)), time.monotonic()
         if known := _answers.get(key):
-            age, current = began - known.at, known.revision == self.revision
+            age, current = began - known.at, known.revision == self._revision
             resting = known.seconds > _COSTLY_SECONDS and age < _REST * known.seconds
             if resting or (current and age < _FRESH_SECONDS):
                 self.is_behind |= not current
@@ -67,7 +93,7 @@ class Visit:
         value = question(self.history, *args, **kwargs)
         if getattr(value, "nbytes", 0) <= _MOST_BYTES:
             now = time.monotonic()
-            _remember(key, _Answer(value, self.revision, now, now - began))
+            _remember(key, _Answer(value, self._revision, now, now - began))
         return value
 
     def rows(
@@ -80,14 +106,16 @@ class Visit:
         return rows
 
     def judge(self, run_id: str, success: bool, note: str | None) -> None:
-        self.need_reviewer()
-        self.history.judge(run_id, success, source="person", judged_by=self.visitor.name, note=note)
+        self.history.judge(
+            run_id, success, source="person", judged_by=self.reviewer().name, note=note
+        )
         with _lock:  # a reviewer must see their own verdict in every figure
             _answers.clear()
 
-    def need_reviewer(self) -> None:
+    def reviewer(self) -> Visitor:
         if not self.visitor.may_review:
             raise Denied("Only a reviewer may do this. Ask for the right to review.")
+        return self.visitor
 
 
 def _remember(key: str, answer: _Answer) -> None:

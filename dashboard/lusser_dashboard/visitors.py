@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.requests import cookie_parser
@@ -29,6 +30,7 @@ _sessions: dict[str, tuple[str, float]] = {}
 class Visitor:
     name: str
     may_review: bool
+    roles: tuple[str, ...] = ()
     is_owner: bool = False
     token: str | None = field(default=None, repr=False)
 
@@ -38,7 +40,8 @@ def identify(headers: Headers, settings: Settings) -> Visitor | None:
     if not settings.needs_sign_in and is_loopback(hostname(headers.get("host", "localhost"))):
         return Visitor(_login(), may_review=True, is_owner=True)
     if settings.user_header and (name := headers.get(settings.user_header, "").strip()):
-        return Visitor(name, may_review=name in settings.reviewers or "*" in settings.reviewers)
+        grants = [role for who, role in settings.reviewers if who in (name, "*")]
+        return Visitor(name, may_review=bool(grants), roles=tuple(filter(None, grants)))
     token, ends = _sessions.get(_session_key(headers), ("", 0.0))
     if time.time() < ends:
         with suppress(Denied):
@@ -77,17 +80,22 @@ def _session_key(headers: Headers) -> str:
 
 
 def _holder(token: str, settings: Settings) -> Visitor:
-    found: Mapping[str, object] | None = None
+    found: Mapping[str, Any] | None = None
     if token and settings.collector_url:
         with suppress(Denied):
             found = Client(settings.collector_url, token).whoami()
     elif token:
         found = Tokens(find_home(None)).find(token)
-    if not found or not found["name"] or not isinstance(rights := found["rights"], list):
+    if not found or not found["name"]:
         raise Denied("That token is not known. Copy it again, or ask for a new one.")
-    if READ not in rights:
+    if READ not in found["rights"]:
         raise Denied("That token has no right to read. Ask for one that has.")
-    return Visitor(str(found["name"]), may_review=REVIEW in rights, token=token)
+    return Visitor(
+        found["name"],
+        may_review=REVIEW in found["rights"],
+        roles=tuple(found["roles"]),
+        token=token,
+    )
 
 
 def _login() -> str:

@@ -7,7 +7,7 @@ if (!window.lusser) {
     const link = event.target.closest(".lusser a[href^='/']");
     if (!link || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    if (link.pathname !== location.pathname || link.closest(".runs-pager")) {
+    if (link.pathname !== location.pathname || link.closest(".pager")) {
       document.querySelector("[data-testid=stMain]").scrollTo(0, 0);
     }
     history.pushState({}, "", link.href);

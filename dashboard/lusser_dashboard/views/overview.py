@@ -9,7 +9,7 @@ from lusser import compound_success_rate
 from lusser_collector import Filter, History
 from lusser_collector.analysis.words import counted, dollars, interval, percent
 from lusser_dashboard import charts, url
-from lusser_dashboard.controls import title_bar
+from lusser_dashboard.controls import scope_or_notice, title_bar
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
     Column,
@@ -21,7 +21,6 @@ from lusser_dashboard.parts import (
     figure,
     heading,
     moment,
-    notice,
     rate_notes,
     share,
     spaced,
@@ -39,11 +38,9 @@ def show(visit: Visit) -> None:
     title_bar(
         visit, "Overview", "How often the task really gets done, and which runs not to trust."
     )
-    scope = url.scope()
-    [total] = visit.rows(History.completion, scope)
-    if not total["runs"]:
-        draw(notice("warn", visit.ask(History.why_empty, scope)))
+    if not (scope := scope_or_notice(visit)):
         return
+    [total] = visit.rows(History.completion, scope)
     to_review = replace(scope, flagged=True, unreviewed=True)
     draw(_figures(total, visit.ask(History.count, to_review)))
     drop = next(iter(visit.rows(History.drop, scope)), None)
@@ -55,9 +52,8 @@ def show(visit: Visit) -> None:
         with card("Flagged runs to review", "The newest that no person has judged.", more):
             flagged = visit.rows(History.runs, to_review, limit=_SHOWN)
             draw(short_list(flagged) if flagged else blank("Nothing waits for review."))
-    with st.container():
-        if drop:
-            draw(_drop(drop))
+    if drop:
+        draw(_drop(drop))
     left, right = st.columns([3, 2])
     with left:
         _lengths(visit, scope)
@@ -123,7 +119,7 @@ def _trend(visit: Visit, scope: Filter, drop: Row | None) -> None:
         return
     with card("Completion by version", "With its 95% interval. Click a point for its runs."):
         event = charts.plot(
-            charts.trend(buckets, drop), "Completion rate over time", 285, on_select="rerun"
+            charts.trend(buckets, drop), "Completion rate over time", 310, on_select="rerun"
         )
     for picked in event["selection"].get("picked") or ():
         row = buckets[picked["bucket"]]
@@ -220,7 +216,7 @@ def _what_if(lengths: list[Row], law: Row) -> None:
         name: [(n, compound_success_rate(rate, n)) for n in steps] for name, rate in rates.items()
     }
     with chart:
-        charts.plot(charts.lengths(lengths, curves), "Completion rate by number of steps")
+        charts.plot(charts.lengths(lengths, curves), "Completion rate by number of steps", 280)
     with right:
         draw(
             el(

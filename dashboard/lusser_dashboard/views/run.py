@@ -8,12 +8,12 @@ import streamlit as st
 from lusser_collector import History
 from lusser_collector.analysis.words import dollars, duration
 from lusser_collector.errors import BadInput
+from lusser_collector.formats import to_json
 from lusser_dashboard import url
 from lusser_dashboard.controls import act
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
     anchor,
-    as_text,
     clip,
     count,
     fields,
@@ -110,7 +110,6 @@ def _summary(visit: Visit, run: Row) -> Html:
         others = dict.fromkeys(url.SCOPE) | {name: run[name]}
         return run[name] and anchor(clip(run[name], 60), url.link("runs", **others))
 
-    attributes = parsed(run["attributes"])
     facts: dict[str, Content] = {
         "Steps": count(run["total_steps"]),
         "Flagged steps": count(run["flagged_steps"]),
@@ -124,15 +123,8 @@ def _summary(visit: Visit, run: Row) -> Html:
         **{name.title(): runs_of(name) for name in ("agent", "version", "task", "conversation")},
         "For": run["principal"] and clip(run["principal"], 60),
         "Trace": _trace_links(visit.settings.trace_url, run),
+        "Attributes": _attributes(run) or None,
     }
-    labels = [
-        anchor(
-            [el("span.muted", clip(name, 40)), clip(as_text(value), 60)],
-            url.link("runs", where=f"{name}={value if isinstance(value, str) else as_text(value)}"),
-            "chip",
-        )
-        for name, value in (attributes.items() if isinstance(attributes, dict) else ())
-    ]
     said = (
         el(
             "div",
@@ -144,9 +136,17 @@ def _summary(visit: Visit, run: Row) -> Html:
     return el(
         "section.card.summary",
         fields(facts, "facts"),
-        bool(labels) and el("div.row", labels),
         (run["input"] or run["output"]) and el("div.halves", said),
     )
+
+
+def _attributes(run: Row) -> list[Html]:
+    def chip(name: str, text: str) -> Html:
+        label = [el("span.muted", clip(name, 40)), clip(text, 60)]
+        return anchor(label, url.link("runs", where=f"{name}={text}"), "chip")
+
+    given = parsed(run["attributes"]) or {}
+    return [chip(name, it if isinstance(it, str) else to_json(it)) for name, it in given.items()]
 
 
 def _known(value: object, text: str) -> str | None:

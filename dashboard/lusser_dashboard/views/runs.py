@@ -22,7 +22,6 @@ from lusser_dashboard.parts import (
     sentence,
     spaced,
     table,
-    tone_of,
 )
 from lusser_dashboard.visit import Row, Visit
 
@@ -65,12 +64,12 @@ def short_list(rows: Sequence[Row]) -> Html:
         (
             el(
                 "a",
-                el(f"span.dot.{tone_of(row['outcome'])}", title=row["outcome"]),
                 el(
-                    "div",
+                    "div.grow",
                     el("span.line", sentence(row["why"] or "")),
                     el("span.line.muted", _about(row)),
                 ),
+                pill(row["outcome"]),
                 href=url.run_link(row["run_id"], flagged=True),
             )
             for row in rows
@@ -129,33 +128,31 @@ def _table(rows: Sequence[Row], page: int) -> Html:
         )
         return pair(count(row["total_steps"]), flagged)
 
-    columns = {
-        "outcome": Column("Outcome", lambda row: el("div.stack.close", outcome(row)), "tight"),
-        "run_id": Column("What happened, and what was asked", what, "fill"),
-        "task": Column(
+    listed = table(
+        rows,
+        Column("Outcome", lambda row: el("div.stack.close", outcome(row)), "tight"),
+        Column("What happened, and what was asked", what, "fill"),
+        Column(
             "Task and run",
             lambda row: pair(row["task"] or "-", el("code", row["run_id"])),
             "bounded",
         ),
-        "agent": Column("Agent", lambda row: pair(row["agent"], row["version"]), "bounded"),
-        "total_steps": Column("Steps", steps, "number"),
-        "duration_ms": Column("Took", lambda row: duration(row["duration_ms"]), "number"),
-        "cost_usd": Column("Cost", lambda row: dollars(row["cost_usd"]), "number"),
-        "started_at": Column(
-            "Started", lambda row: el("span.muted", moment(row["started_at"])), "number"
+        Column("Agent", lambda row: pair(row["agent"], row["version"]), "bounded", "agent"),
+        Column("Steps", steps, "number"),
+        Column("Took", lambda row: duration(row["duration_ms"]), "number", "duration_ms"),
+        Column("Cost", lambda row: dollars(row["cost_usd"]), "number", "cost_usd"),
+        Column(
+            "Started",
+            lambda row: el("span.muted", moment(row["started_at"])),
+            "number",
+            "started_at",
         ),
-    }
-    filled = (
-        column
-        for name, column in columns.items()
-        if name == "task" or any(row[name] is not None for row in rows)
     )
-    return el("div.runs", table(rows, *filled))
+    return el("div.runs", listed)
 
 
 def _about(row: Row) -> str:
     parts = (
-        row["outcome"],
         row["task"] or row["run_id"],
         row["version"],
         row["started_at"] and moment(row["started_at"], seconds=False),
@@ -170,7 +167,7 @@ def _pager(page: int, last: int, total: int) -> Html:
         return el("span.button.off", label)
 
     return el(
-        "div.row",
+        "div.row.pager",
         el("b", counted(total, "run")),
         last > 1
         and [

@@ -105,7 +105,13 @@ def _flagged(steps: dict[int, Row], here: str) -> Content:
     more = len(flagged) > _MOST_MARKS and el(
         "span.muted", f"and {len(flagged) - _MOST_MARKS:,} more"
     )
-    return bool(flagged) and el("div.row.marks", el("span.muted", "Flagged steps"), marks, more)
+    titles = [
+        el("span.took", title)
+        for title, name in (("Confidence", "confidence"), ("Time", "latency_ms"))
+        if any(step[name] is not None for step in steps.values())
+    ]
+    label = el("span.muted", "Flagged steps" if flagged else "No step is flagged")
+    return el("div.row.jumps", label, marks, more, el("span.grow"), titles)
 
 
 def _tone(step: Row) -> str:
@@ -126,14 +132,9 @@ def _entry(
     if step:
         tone, mark = _tone(step), step["step"]
         title, under = call(step), step["error"] or step["result_preview"]
-        flags = [pill(flag) for flag in step["flags"] or () if flag != "failed_step"]
-        tags: Content = [
-            step["status"] != "ok" and pill(step["failure"] or step["status"], tone),
-            flags,
-        ]
     else:
         tone, mark = "bad" if entry["error"] else "plain", "◆" if entry["kind"] == "agent" else "✦"
-        title, under, tags = _call_of(entry), entry["error"], None
+        title, under = _call_of(entry), entry["error"]
     took = step["latency_ms"] if step else entry["duration_ms"]
     is_flagged = bool(step["flags"] if step else entry["error"])
     return el(
@@ -143,7 +144,7 @@ def _entry(
             "div.grow",
             is_first and el("span.first", "First thing that went wrong"),
             el("span.line", title),
-            (under or is_flagged) and el("span.line.under", tags, clip(under, 200)),
+            (under or is_flagged) and el("span.line.under", step and tags(step), clip(under, 200)),
         ),
         step and step["confidence"] is not None and confidence(step),
         took is not None
@@ -157,6 +158,13 @@ def _entry(
         data_entry=at,
         data_step=step and step["step"],
     )
+
+
+def tags(step: Row) -> Content:
+    flags = [
+        pill(flag) for flag in step["flags"] or () if flag not in ("failed_step", step["failure"])
+    ]
+    return [step["status"] != "ok" and pill(step["failure"] or step["status"], _tone(step)), flags]
 
 
 def confidence(step: Row) -> Html:
