@@ -1,5 +1,6 @@
 """Finds what makes a set of tools hard for a model to use."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
@@ -42,6 +43,9 @@ def _faults(tool: Tool) -> Iterator[str]:
     for name, part in tool._schema.properties.items():
         if not _TYPING & part.keys():
             yield f"has an untyped argument, {name!r}. Give it a type, so that it can be checked."
+    for name in tool.sensitive:
+        if json.dumps(name) not in json.dumps(tool._schema.json):
+            yield f"lists {name!r} as sensitive, but has no such argument. Check the spelling."
     if _nests_deeper(tool._schema.json, tool._schema.json, DEEPEST_NESTING, frozenset()):
         yield f"nests objects more than {DEEPEST_NESTING} deep. Flatten its arguments."
 

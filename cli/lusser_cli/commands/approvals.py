@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,7 +22,7 @@ def command(
     format: Format = "table",
 ) -> None:
     """List the calls that wait for a person: approvals and unknown outcomes."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         vars(approval) | {"principal": approval.principal and approval.principal.id}
         for approval in Approvals(ledger).list(all=everything, run_id=run)
     ]

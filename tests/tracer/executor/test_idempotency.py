@@ -2,7 +2,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr
@@ -273,3 +273,14 @@ def test_an_ended_run_only_replays(style, refund, paid, captured, reason):
 
     assert len(paid) == 1
     assert endings(captured) == ["completed" if reason == "finished" else "stopped"] * 2
+
+
+@pytest.mark.parametrize(
+    ("key", "runs"), [(17, 1), (UUID(int=5), 1), (None, 0), ("", 0), (True, 0)]
+)
+def test_a_key_must_name_something(style, refund, paid, key, runs):
+    executor = Executor([refund(needs_approval=False, idempotency_key=lambda arguments: key)])
+    with executor.run("agent") as run:
+        step = style.call(run, "refund", A)
+
+    assert (len(paid), step.failure) == (runs, None if runs else "internal_error")

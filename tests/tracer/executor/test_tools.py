@@ -113,6 +113,7 @@ def nested(depth):
         ([described("Find an order by id", properties={"id": {}})], "untyped argument, 'id'"),
         ([described("Find an order by id", properties=nested(3))], "Flatten"),
         ([plant], "Flatten"),
+        ([lusser.tool(cancel.handler, sensitive=["odrer"])], "no such argument"),
     ],
 )
 def test_design_faults_draw_one_warning_with_the_fix(tools, advice):

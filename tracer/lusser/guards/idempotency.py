@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable
-from uuid import NAMESPACE_OID, uuid5
+from uuid import NAMESPACE_OID, UUID, uuid5
 
 from lusser.calls import Call
 from lusser.guards import approval, budget
@@ -57,9 +57,9 @@ async def _key(call: Call) -> str:
         return str(uuid5(NAMESPACE_OID, json.dumps([call.run.run_id, call.digest])))
     arguments = call.tool._defaults | call.arguments
     key = await call.driver.resolve(call.tool.idempotency_key(arguments))
-    if not isinstance(key, str) or not key:
+    if not isinstance(key, str | int | UUID) or isinstance(key, bool) or key == "":
         raise TypeError("idempotency_key must answer with text that is not empty.")
-    return key
+    return str(key)
 
 
 async def _clear(call: Call, wanted: Entry, look: Callable[[], Entry | None]) -> Outcome | None:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import threading
 import time
 import weakref
@@ -209,7 +210,8 @@ class PostgreSQL(Database):
     now = "extract(epoch from clock_timestamp())::float8"
 
     def __init__(self, url: str) -> None:
-        super().__init__("PostgreSQL " + url.partition("://")[2].rpartition("@")[2].split("?")[0])
+        place = re.sub(r"password=[^&]*", "", url).partition("://")[2].rpartition("@")[2]
+        super().__init__(f"PostgreSQL {place.partition('?')[0]}")
         self._url = url
 
     def _errors(self) -> type[Exception]:
