@@ -1,15 +1,11 @@
 """Who is calling, and what they may do."""
 
-import getpass
 import hmac
-import ipaddress
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from lusser_collector.client import Denied
-from lusser_collector.protocol import is_loopback
+from lusser_collector.protocol import hostname, is_address, is_loopback, login
 from lusser_collector.records import OWNER, Sender
 from lusser_collector.server.settings import Settings
 from lusser_collector.tokens import READ, REVIEW, RIGHTS, SEND, Tokens
@@ -54,19 +50,19 @@ class Gate:
     def __init__(self, settings: Settings, tokens: Tokens, owner_secret: str) -> None:
         self._tokens = tokens
         self._needs_token = settings.needs_token
-        self._hosts = {_hostname(host) for host in settings.allowed_hosts}
+        self._hosts = {hostname(host) for host in settings.allowed_hosts}
         self._owner_secret = owner_secret.encode()
-        self._owner = Caller(_login(), (*RIGHTS, OWN))
+        self._owner = Caller(login(), (*RIGHTS, OWN))
 
     def refuse_browsers(self, headers: Mapping[str, str]) -> None:
         """A web page can reach any address that its reader can, directly or by rebinding a name."""
         if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
             raise Denied("Web pages may not call the collector. Send this from a server.")
-        host = _hostname(headers.get("host", ""))
+        host = hostname(headers.get("host", ""))
         if is_loopback(host) or host in self._hosts:
             return
         # A page has no token to send, so with tokens the list of names is optional.
-        if not (self._needs_token and (not self._hosts or _is_address(host))):
+        if not (self._needs_token and (not self._hosts or is_address(host))):
             raise Denied(
                 "The collector does not answer to that host name. "
                 "Use localhost, or add the name with `lusser serve --allowed-host`."
@@ -92,21 +88,3 @@ class Gate:
             f"The collector {'does not know this' if secret else 'needs a'} token. Make one with "
             "`lusser token add`, and set LUSSER_TOKEN or send `Authorization: Bearer TOKEN`."
         )
-
-
-def _hostname(authority: str) -> str:
-    with suppress(ValueError):
-        return (urlsplit(f"//{authority}").hostname or "").removesuffix(".")
-    return ""
-
-
-def _is_address(host: str) -> bool:
-    with suppress(ValueError):
-        return bool(ipaddress.ip_address(host))
-    return False
-
-
-def _login() -> str:
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return getpass.getuser()
-    return "owner"
