@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from lusser.runs import Run
     from lusser.tools import Arguments, Tool
 
-_SHORT = 4096
+SHORT = 4096  # characters; longer text is not worth a shortcut
 
 
 @dataclass(slots=True)
@@ -96,21 +96,27 @@ class Call:
     def redactor(self) -> Redactor:
         """It also removes this call's secret arguments from results and errors that echo them."""
         if self._redactor is None:
-            self._redactor = self.run._recorder.redactor
+            redactor = self.run._recorder.redactor
             # Most arguments hold no secret, and one look at their text is the cheap way to tell.
-            self._clean = bool(self.text) and not self.sensitive and len(self.text) <= _SHORT
-            self._clean = self._clean and self._redactor.text(self.text) == self.text
+            short = 0 < len(self.text) <= SHORT
+            self._clean = short and not self.sensitive and redactor.text(self.text) == self.text
             if not self._clean:
-                self._redactor = self._redactor.hiding(self.given, self.sensitive)
+                redactor = redactor.hiding(self._as_given(), self.sensitive)
+            self._redactor = redactor
         return self._redactor
 
     def redacted_arguments(self, limit: int) -> str:
         redactor = self.redactor
         if self._clean and len(self.text) <= limit:
             return self.text
+        given = self._as_given()
         # Unless they have names, there is no telling which arguments are the sensitive ones.
-        hidden = self.sensitive and not isinstance(self.given, Mapping)
-        return redactor.json(MARK if hidden else self.given, limit, self.sensitive)
+        hidden = self.sensitive and not isinstance(given, Mapping)
+        return redactor.json(MARK if hidden else given, limit, self.sensitive)
+
+    def _as_given(self) -> Any:
+        """A tool may change the arguments that it is handed, but not their text."""
+        return json.loads(self.text) if self.text and self.attempts else self.given
 
     @property
     def fingerprint(self) -> str:

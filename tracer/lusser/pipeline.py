@@ -11,7 +11,7 @@ from lusser.drivers import BLOCKING
 from lusser.failures import RunStopped
 from lusser.fingerprints import fingerprint
 from lusser.guards import GUARDS, SCREENING, Guard, budget, loop
-from lusser.steps import Outcome, Step, failed, observe
+from lusser.steps import Outcome, Step, explain, failed, show
 from lusser.trouble import notify, report
 from lusser.values import describe_error, to_text
 
@@ -116,7 +116,7 @@ async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
         status=outcome.status,
         value=outcome.value,
         failure=outcome.failure,
-        observation=observe(outcome, call.redactor),
+        observation=show(outcome) if outcome.status == "ok" else explain(outcome, call.redactor),
         retryable=outcome.retryable,
         confidence=call.confidence,
         low_confidence=call.low_confidence,

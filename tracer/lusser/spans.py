@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import traceback
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -13,14 +14,15 @@ from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
 from lusser import clock, redaction, telemetry
 from lusser import conventions as names
+from lusser.calls import SHORT, Call
 from lusser.fingerprints import fingerprint
 from lusser.scope import current_scope
 from lusser.steps import Outcome, Step, describe_faults
+from lusser.telemetry.drafts import Draft
 from lusser.trouble import report
 from lusser.values import describe_error
 
 if TYPE_CHECKING:
-    from lusser.calls import Call
     from lusser.state import RunState
 
 # In characters.
@@ -63,6 +65,7 @@ class Recorder:
         self._provider = provider
         self._content = telemetry.records_content()
         self._tracer: trace.Tracer = trace.NoOpTracer()
+        self._defer: Callable[[Callable[[], object]], None] | None = None  # only Lusser's own can
         self._common: Attributes = {}
 
     @_never_raises
@@ -87,7 +90,8 @@ class Recorder:
         for key, value in list(attributes.items())[:MOST_ATTRIBUTES]:
             own[f"{names.RUN_ATTRIBUTE_PREFIX}{name(key)}"] = self._attribute(str(key), value)
         agent = self._common[names.AGENT]
-        self._tracer = _tracer_of(self._provider or telemetry.provider(agent))
+        provider = self._provider or telemetry.provider(agent)
+        self._tracer, self._defer = _tracer_of(provider), getattr(provider, "defer", None)
         self.span = self._start(f"{names.INVOKE_AGENT} {agent}", own, None, clock.now_ns())
 
     @_never_raises
@@ -117,23 +121,27 @@ class Recorder:
             self.span.end(clock.now_ns())
 
     def start_step(self, call: Call) -> Span:
-        """The step's span. The arguments are noted now, before a tool can change them."""
+        """The step's span: a draft where it can be, so that the agent does not wait for it."""
         if call.span is None:
-            call.span = self._start_step(call) or INVALID_SPAN
+            parent = call.parent or self._parent()
+            if self._defer and 0 < len(call.text) <= SHORT and self.span.is_recording():
+                above = trace.get_current_span(parent).get_span_context()
+                if above.is_valid:
+                    call.span = Draft(above, functools.partial(self._start_step, call))
+                    return call.span
+            call.span = self._start_step(call, parent) or INVALID_SPAN
         return call.span
 
     @_never_raises
-    def _start_step(self, call: Call) -> Span:
+    def _start_step(self, call: Call, parent: otel_context.Context | None) -> Span:
         tool = call.tool if call.known else None
         name = tool.name if tool else call.redactor.preview(call.name, LONGEST_NAME)
-        if self._content:
-            call.recorded_arguments = call.redacted_arguments(LONGEST_ARGUMENTS)
         attributes = {
             names.OPERATION: names.EXECUTE_TOOL,
             names.TOOL: name,
             names.STEP: call.number,
             names.CALL_ID: self._name(call.call_id),
-            names.ARGUMENTS: call.recorded_arguments,
+            names.ARGUMENTS: self._arguments(call),
             names.CALL_FINGERPRINT: call.fingerprint,
             names.REPAIRS: call.repairs,
             names.POLLING: call.polling or None,
@@ -146,7 +154,6 @@ class Recorder:
                 names.CONFIDENCE_THRESHOLD: call.threshold,
                 names.LOW_CONFIDENCE: call.low_confidence,
             }
-        parent = call.parent or self._parent()
         return self._start(f"{names.EXECUTE_TOOL} {name}", attributes, parent, call.started_ns)
 
     @_never_raises
@@ -159,6 +166,30 @@ class Recorder:
     @_never_raises
     def end_step(
         self, call: Call, outcome: Outcome, step: Step, result: str | None, ended_ns: int
+    ) -> None:
+        span = self.start_step(call)
+        plain = step.ok and not (step.replayed or step.fallback)
+        if self._defer and isinstance(span, Draft) and plain and len(step.observation) <= SHORT:
+            self._defer(functools.partial(self._end_later, call, outcome, step, result, ended_ns))
+        else:
+            self._end_step(call, outcome, step, step.value, result, ended_ns)
+
+    @_never_raises
+    def _end_later(
+        self, call: Call, outcome: Outcome, step: Step, result: str | None, ended_ns: int
+    ) -> None:
+        # The application may have changed the value by now, but not its text.
+        value = step.value if isinstance(step.value, str) else json.loads(step.observation)
+        self._end_step(call, outcome, step, value, result, ended_ns)
+
+    def _end_step(
+        self,
+        call: Call,
+        outcome: Outcome,
+        step: Step,
+        value: Any,
+        result: str | None,
+        ended_ns: int,
     ) -> None:
         span = self.start_step(call)
         try:
@@ -174,7 +205,7 @@ class Recorder:
                 names.DURATION_UNKNOWN: step.latency_ms is None or None,
             }
             if step.ok and self._content:
-                attributes[names.RESULT] = call.redactor.preview(step.value, LONGEST_RESULT)
+                attributes[names.RESULT] = call.redactor.preview(value, LONGEST_RESULT)
             if at_fault := sorted({str(fault.path[0]) for fault in outcome.faults if fault.path}):
                 attributes[names.INVALID_ARGUMENTS] = [*map(self._name, at_fault[:MOST_ATTRIBUTES])]
             span.set_attributes(_known(attributes))
@@ -220,7 +251,7 @@ class Recorder:
         fields = ("step", "tool", "status", "failure", "confidence", "flags", "latency_ms")
         return {
             "run_id": self._common.get(names.RUN_ID),
-            "arguments": call.recorded_arguments,
+            "arguments": self._arguments(call),
         } | {field: getattr(step, field) for field in fields}
 
     @_never_raises
@@ -245,6 +276,11 @@ class Recorder:
         if scope and scope.run._recorder is self:
             return None
         return trace.set_span_in_context(self.span)
+
+    def _arguments(self, call: Call) -> str | None:
+        if self._content and call.recorded_arguments is None:
+            call.recorded_arguments = call.redacted_arguments(LONGEST_ARGUMENTS)
+        return call.recorded_arguments
 
     def _name(self, value: object) -> str | None:
         if value is None:

@@ -74,11 +74,14 @@ def waiting(message: str) -> Outcome:
     return Outcome("waiting", message=message)
 
 
-def observe(outcome: Outcome, redactor: Redactor) -> str:
-    """A result reaches the model as it is. Anything else is redacted and bounded."""
-    if outcome.status == "ok":
-        notes = (_REPLAYED if outcome.replayed else "") + (_FALLBACK if outcome.fallback else "")
-        return notes + to_text(outcome.value)
+def show(outcome: Outcome) -> str:
+    """A result reaches the model as it is."""
+    notes = (_REPLAYED if outcome.replayed else "") + (_FALLBACK if outcome.fallback else "")
+    return notes + to_text(outcome.value)
+
+
+def explain(outcome: Outcome, redactor: Redactor) -> str:
+    """Anything else is redacted and bounded."""
     message = cut_text(redactor.text(outcome.message), LONGEST_MESSAGE)
     if outcome.status == "waiting":
         return json.dumps({"status": "waiting", "message": message}, ensure_ascii=False)

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -37,6 +37,7 @@ class Pipeline(SpanProcessor):
     def reset(self) -> None:
         """Start empty, as the child of a fork must: what was pending is the parent's to write."""
         self._pending: deque[ReadableSpan] = deque()
+        self._deferred: deque[Callable[[], object]] = deque()
         self._writing = threading.RLock()  # a signal handler or a finaliser may end a run
         self._writer_alive = threading.Lock()
         self._wait_allowance, self._allowance_at = _WAIT_RESERVE, time.monotonic()
@@ -46,7 +47,15 @@ class Pipeline(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         self._pending.append(span)
-        if len(self._pending) > _MAX_PENDING:
+        self._write_soon(len(self._pending))
+
+    def defer(self, make_span: Callable[[], object]) -> None:
+        """Have the writer make and end a span, while the agent waits for its model."""
+        self._deferred.append(make_span)
+        self._write_soon(len(self._deferred))
+
+    def _write_soon(self, waiting: int) -> None:
+        if waiting > _MAX_PENDING:
             self._write()
         elif self._writer_alive.acquire(blocking=False):
             try:
@@ -86,11 +95,14 @@ class Pipeline(SpanProcessor):
             time.sleep(_INTERVAL)
             self._write()
             self._writer_alive.release()
-            if not (self._pending and self._writer_alive.acquire(blocking=False)):
+            if not (
+                (self._pending or self._deferred) and self._writer_alive.acquire(blocking=False)
+            ):
                 return
 
     def _write(self) -> bool:
         with self._writing:
+            self._make_deferred()
             spans: list[ReadableSpan] = []
             with suppress(IndexError):
                 for _ in range(len(self._pending)):
@@ -104,6 +116,16 @@ class Pipeline(SpanProcessor):
             except BaseException:  # Ctrl-C: the write at exit takes them, and repeats are harmless
                 self._pending.extendleft(reversed(spans))
                 raise
+
+    def _make_deferred(self) -> None:
+        with suppress(IndexError):
+            for _ in range(len(self._deferred)):
+                make_span = self._deferred.popleft()
+                try:
+                    make_span()
+                except BaseException:  # Ctrl-C, as above
+                    self._deferred.appendleft(make_span)
+                    raise
 
     def _store(self, payload: bytes) -> bool:
         stored = True

@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from functools import lru_cache
 
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
@@ -14,6 +15,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from lusser import redaction
 from lusser.home import find_home
+from lusser.telemetry.drafts import next_span_id
 from lusser.telemetry.endpoints import named_endpoints, otlp_setting
 from lusser.telemetry.pipeline import Pipeline
 from lusser.telemetry.sender import Sender
@@ -37,10 +39,14 @@ class _Ids(RandomIdGenerator):
     """The SDK's ids come from `random`: a program that seeds it would repeat them on every run."""
 
     def generate_span_id(self) -> int:
-        return int.from_bytes(os.urandom(8)) or 1
+        return next_span_id()
 
     def generate_trace_id(self) -> int:
         return int.from_bytes(os.urandom(16)) or 1
+
+
+class _Provider(TracerProvider):
+    defer: Callable[[Callable[[], object]], None]
 
 
 class _Route:
@@ -61,7 +67,7 @@ class _Route:
         if service_name and str(attributes[SERVICE_NAME]).startswith("unknown_service"):
             attributes[SERVICE_NAME] = service_name
         redactor = redaction.current()
-        made = TracerProvider(
+        made = _Provider(
             sampler=ALWAYS_ON,
             resource=Resource({name: redactor.field(name, v) for name, v in attributes.items()}),
             shutdown_on_exit=False,
@@ -69,6 +75,7 @@ class _Route:
             span_limits=_NO_LIMITS,
         )
         made.add_span_processor(self.pipeline)
+        made.defer = self.pipeline.defer
         return made
 
 
