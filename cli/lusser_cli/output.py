@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len, chop_cells
 
-from lusser.errors import LusserError
-from lusser_collector.formats import Row, to_csv, to_json
+from lusser_collector.formats import Row, names_and_rows, to_csv, to_json
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -76,29 +75,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(table: pa.Table, format: str = "table") -> None:
-    names: list[str] = []
-    for name in table.column_names:  # a join can give two columns one name, and a row cannot
-        unique, copy = name, 1
-        while unique in names:
-            unique, copy = f"{name}_{copy}", copy + 1
-        names.append(unique)
-    rows = zip(*map(_values, table.columns), strict=True)
-    print_rows(names, [dict(zip(names, row, strict=True)) for row in rows], format)
-
-
-def _values(column: pa.ChunkedArray) -> list[Any]:
-    try:
-        values: list[Any] = column.to_pylist()
-    except (OverflowError, ValueError):  # a time that Python's types cannot hold
-        raise LusserError("A time is out of range. Select it as text: time::varchar.") from None
-    if str(column.type) == "month_day_nano_interval":
-        return [value and _iso_duration(*value) for value in values]
-    return values
-
-
-def _iso_duration(months: int, days: int, nanoseconds: int) -> str:
-    date = "".join(f"{count}{unit}" for count, unit in ((months, "M"), (days, "D")) if count)
-    return f"P{date}T{Decimal(nanoseconds) / 10**9:f}S"
+    print_rows(*names_and_rows(table), format)
 
 
 def print_rows(

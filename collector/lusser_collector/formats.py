@@ -1,12 +1,19 @@
 """Rows as JSON and CSV, in which users' text stays text."""
 
+from __future__ import annotations
+
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
+
+from lusser_collector.errors import BadInput
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Row = Mapping[str, Any]
 
@@ -26,6 +33,33 @@ def to_csv(columns: Sequence[str], rows: Iterable[Row], *, header: bool = True) 
         writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row[column]) for column in columns] for row in rows)
     return text.getvalue()
+
+
+def names_and_rows(table: pa.Table) -> tuple[list[str], list[dict[str, Any]]]:
+    """The answer to any query, in Python's types."""
+    names: list[str] = []
+    for name in table.column_names:  # a join can give two columns one name, and a row cannot
+        unique, copy = name, 1
+        while unique in names:
+            unique, copy = f"{name}_{copy}", copy + 1
+        names.append(unique)
+    rows = zip(*map(_values, table.columns), strict=True)
+    return names, [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    try:
+        values: list[Any] = column.to_pylist()
+    except (OverflowError, ValueError):  # a time that Python's types cannot hold
+        raise BadInput("A time is out of range. Select it as text: time::varchar.") from None
+    if str(column.type) == "month_day_nano_interval":
+        return [value and _iso_duration(*value) for value in values]
+    return values
+
+
+def _iso_duration(months: int, days: int, nanoseconds: int) -> str:
+    date = "".join(f"{count}{unit}" for count, unit in ((months, "M"), (days, "D")) if count)
+    return f"P{date}T{Decimal(nanoseconds) / 10**9:f}S"
 
 
 def _plain(value: Any) -> Any:

@@ -86,6 +86,11 @@ class History:
         with self._select(filter) as selection:
             return runs.page(selection, limit, offset)
 
+    def first_flagged_steps(self, run_ids: Sequence[str]) -> pa.Table:
+        """run_id, step, tool, failure, error, confidence, flags: for each run that has one."""
+        with self._select() as everything:
+            return runs.first_flagged_steps(everything, run_ids)
+
     def count(self, filter: Filter | None = None) -> int:
         """How many runs the filter selects."""
         with self._select(filter) as selection:

@@ -38,6 +38,7 @@ class Filter:
     failure: str | None = None
     flagged: bool = False
     unreviewed: bool = False
+    false_success: bool = False
     search: str | None = None
 
     def __post_init__(self) -> None:

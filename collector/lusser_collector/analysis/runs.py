@@ -1,6 +1,7 @@
 """Lists of runs, and one run."""
 
 import json
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -30,6 +31,16 @@ def page(selection: Selection, limit: int | None, offset: int) -> pa.Table:
             order by {_ORDER}""",
             ids=ids["run_id"].to_pylist(),
         )
+    )
+
+
+def first_flagged_steps(everything: Selection, run_ids: Sequence[str]) -> pa.Table:
+    return everything.table(
+        """
+        select run_id, step, tool, failure, left(error, 200) as error, confidence, flags from steps
+        where run_id in (select unnest($ids::varchar[])) and len(flags) > 0
+        qualify step = min(step) over (partition by run_id) order by run_id""",
+        ids=list(run_ids),
     )
 
 

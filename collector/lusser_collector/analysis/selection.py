@@ -38,6 +38,7 @@ _CONDITIONS = {
     "flag": "list_contains(flags, $flag)",
     "flagged": "flagged",
     "unreviewed": UNREVIEWED,
+    "false_success": "false_success",
     "search": _SEARCH,
 }
 

@@ -69,6 +69,8 @@ def _unmatched(everything: Selection, name: str, value: object, *, is_label: boo
         return f"No run started {word} {value:%Y-%m-%d %H:%M %Z}. They span {extent}."
     elif name in ("flagged", "unreviewed"):
         return f"No run is {name}."
+    elif name == "false_success":
+        return "No run is a false success."
     elif name == "search":
         return f"No run holds the text {value!r}."
     else:
