@@ -1,6 +1,7 @@
 """A collector in the foreground, for `serve` and `demo`."""
 
 from lusser_cli.output import say
+from lusser_collector.export.targets import read_target
 from lusser_collector.server.settings import Settings
 
 
@@ -14,6 +15,8 @@ def serve_and_say(settings: Settings) -> None:
         say(f"OTLP/HTTP  {serving.http_url}")
         say(f"OTLP/gRPC  {serving.grpc_url}")
         say(f"Home       {serving.home}")
+        for url in settings.forward:
+            say(f"Forward    {read_target(url).label}")
         if settings.needs_token:
             say(f"Listening on {settings.host}; callers need a token.")
         say("Press Ctrl-C to stop.")

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _LOCK_TIMEOUT = 30.0
 _POLL = 0.05
+_TURN_SECONDS = 10.0
 _KNOCK = "wanted"  # a file in the home, touched by whoever is waiting for its lock
 
 
@@ -71,9 +72,23 @@ def connect(
             else:
                 with suppress(Unavailable):  # the store logs it; a full disk does not stop reading
                     store.drain_spool()
-                yield _Direct(store)
+                yield Direct(store)
                 return
         yield Client(client.collector_url, token) if token else client
+
+
+class Turns(ExitStack):
+    """A connection that is let go now and then, so that a long job does not lock others out."""
+
+    _connection: Connection | None = None
+    _until = 0.0
+
+    def take(self) -> Connection:
+        if self._connection is None or time.monotonic() > self._until:
+            self.close()
+            self._connection = self.enter_context(connect())
+            self._until = time.monotonic() + _TURN_SECONDS
+        return self._connection
 
 
 def _by_url(home: Path, url: str, token: str | None) -> Client:
@@ -121,7 +136,7 @@ def _lock_timeout() -> float:
 
 
 @dataclass
-class _Direct:
+class Direct:
     store: Store
     collector_url = None
 

@@ -56,6 +56,15 @@ def command(
     max_request_mib: Annotated[
         int, _option("--max-request-mib", "The largest request, decompressed.", min=1, max=1024)
     ] = Settings.max_request_mib,
+    forward: Annotated[
+        list[str] | None,
+        _option(
+            "--forward",
+            "Send every span on: http://, https://, grpc:// or grpcs://. Headers and TLS files "
+            "follow a #, as in URL#X-Scope-OrgID=team&tls.ca=ca.pem. Repeatable.",
+            metavar="URL",
+        ),
+    ] = None,
 ) -> None:
     """Collect spans and serve the dashboard, until Ctrl-C."""
     serve_and_say(
@@ -72,5 +81,6 @@ def command(
             allowed_hosts=_split(allowed_hosts),
             verdicts_from=_split(verdicts_from),
             max_request_mib=max_request_mib,
+            forward=forward or (),
         )
     )

@@ -14,6 +14,7 @@ from starlette.responses import Response
 
 from lusser_collector import protocol
 from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.export import metrics
 from lusser_collector.receive.intake import Export
 from lusser_collector.records import Verdict
 from lusser_collector.server import approvals
@@ -37,6 +38,7 @@ def make_app(collector: Collector) -> Starlette:
         route("POST", "/v1/logs", SEND, _otlp(collector.intake.logs)),
         route("POST", "/v1/metrics", SEND, _otlp(collector.intake.metrics)),
         open_route("GET", "/healthz", _health),
+        route("GET", "/metrics", READ, _metrics),
         route("GET", "/api/whoami", None, _whoami),
         route("GET", "/api/counters", READ, _counters),
         route("POST", "/api/sql", READ, _sql),
@@ -70,6 +72,11 @@ async def _health(collector: Collector, request: Request) -> Response:
     if challenge := request.query_params.get("challenge"):
         answer["proof"] = collector.address.proof(challenge)
     return json_response(answer)
+
+
+async def _metrics(call: Call) -> Response:
+    body = await call.collector.readers.run(call.collector.metrics.render)
+    return Response(body, media_type=metrics.MEDIA_TYPE)
 
 
 async def _whoami(call: Call) -> Response:

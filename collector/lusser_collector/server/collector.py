@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lusser.errors import LusserError
+from lusser_collector.access import Direct
 from lusser_collector.address import Address
 from lusser_collector.errors import Unavailable
+from lusser_collector.export.metrics import Metrics
 from lusser_collector.receive.evaluations import pass_marks
 from lusser_collector.receive.intake import Counters, Intake
 from lusser_collector.receive.limits import MIB, Budget, Charge, Overloaded, decompress
@@ -43,6 +45,9 @@ class Lane:
             raise Unavailable("The collector is stopping. Try again.")
         return result.result()
 
+    def is_busy(self) -> bool:
+        return bool(self._waiting)
+
     def abandon(self) -> None:
         """Answer those who wait, without waiting for their work."""
         for result in self._waiting:
@@ -64,6 +69,7 @@ class Collector:
         # Many writers, because those that wait together commit together.
         self.writers = Lane("write", threads=256, queue=1024)
         self.readers = Lane("read", threads=4, queue=64)
+        self.metrics = Metrics(home, Direct(store), self.counters.read)
         self.listening = asyncio.Event()  # set once every port is open
         self._jobs: list[asyncio.Task[None]] = []
 

@@ -22,6 +22,8 @@ from lusser_collector.access import Patience
 from lusser_collector.address import Address, remove_address, write_address
 from lusser_collector.client import Client
 from lusser_collector.errors import BadInput, HomeBusy
+from lusser_collector.export.forwarding import check_targets, forwarding
+from lusser_collector.export.targets import read_target
 from lusser_collector.protocol import is_loopback
 from lusser_collector.server import runtime
 from lusser_collector.server.app import make_app
@@ -88,6 +90,9 @@ async def _run(
         )
         serving = Serving(home, url(http), url(rpc), url(page) if page else None)
 
+        targets = [read_target(url) for url in settings.forward]
+        check_targets(targets, [one.getsockname()[:2] for one in (http, rpc, page) if one])
+
         # This machine's commands should need neither the certificate's name nor a network.
         local, local_url = None, serving.http_url
         if settings.tls_cert or not is_loopback(settings.host):
@@ -97,6 +102,7 @@ async def _run(
         address = Address(local_url, f"lusser_{secrets.token_urlsafe(32)}", os.getpid())
         collector = Collector(settings, home, store, address)
         stack.callback(collector.close)
+        stack.enter_context(forwarding(home, store.query, targets, collector.writers.is_busy))
         app = make_app(collector)
         await stack.enter_async_context(_http(app, http, stop, settings.tls_cert, settings.tls_key))
         if local:

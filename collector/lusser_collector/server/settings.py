@@ -1,7 +1,7 @@
 """How a collector is set up."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lusser_collector.protocol import is_loopback
@@ -28,6 +28,7 @@ class Settings:
     allowed_hosts: Sequence[str] = ()
     verdicts_from: Sequence[str] = ()
     max_request_mib: int = 64
+    forward: Sequence[str] = field(default=(), repr=False)  # URLs, which may hold credentials
 
     @property
     def needs_token(self) -> bool:

@@ -1,0 +1,1 @@
+"""The ways out: files, other tracing systems, and metrics."""

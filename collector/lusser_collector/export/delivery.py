@@ -1,0 +1,163 @@
+"""Getting spans to a target: in requests that it can take, and without losing one to a hiccup."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import orjson
+import requests
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
+from lusser_collector import protocol
+from lusser_collector.export.otlp import to_protobuf
+from lusser_collector.export.tagged import to_zipkin
+from lusser_collector.export.targets import Target
+from lusser_collector.records import Span
+
+MAX_SPANS = 1000
+MAX_BYTES = 3 * 2**20  # gRPC servers take 4 MiB unless told otherwise
+TIMEOUT = 30.0
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 15.0
+_LONGEST_ASKED = 300.0
+_EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+
+Pause = Callable[[str, float], None]  # given the reason and the seconds, it waits or it raises
+
+
+@dataclass
+class Delivery:
+    target: Target
+    pause: Pause
+    sent: int = 0
+    rejected: int = 0
+    _transport: Transport | None = None
+
+    def send(self, spans: Sequence[Span]) -> None:
+        """Returns once the target has taken or rejected every one."""
+        for start in range(0, len(spans), MAX_SPANS):
+            self._send(spans[start : start + MAX_SPANS])
+
+    def close(self) -> None:
+        if transport := self._transport:
+            self._transport = None
+            transport.close()
+
+    def _send(self, spans: Sequence[Span]) -> None:
+        payload = self._encode(spans)
+        rejected = None if len(payload) > MAX_BYTES and spans[1:] else self._insist(payload)
+        if rejected is None and spans[1:]:  # in halves, so that one bad span costs no other
+            self._send(spans[: len(spans) // 2])
+            self._send(spans[len(spans) // 2 :])
+            return
+        rejected = 1 if rejected is None else min(max(rejected, 0), len(spans))
+        self.sent, self.rejected = self.sent + len(spans) - rejected, self.rejected + rejected
+
+    def _encode(self, spans: Sequence[Span]) -> bytes:
+        return orjson.dumps(to_zipkin(spans)) if self.target.is_zipkin else to_protobuf(spans)
+
+    def _insist(self, payload: bytes) -> int | None:
+        seconds = _FIRST_PAUSE
+        while True:
+            try:
+                return self._try(payload)
+            except NotTaken as failure:
+                self.close()  # gRPC would otherwise sit out a backoff of its own
+                self.pause(str(failure), max(seconds, min(failure.retry_after, _LONGEST_ASKED)))
+                seconds = min(2 * seconds, _LONGEST_PAUSE)
+
+    def _try(self, payload: bytes) -> int | None:
+        """How many spans the target rejected; None if it refused the request as a whole."""
+        try:
+            self._transport = self._transport or _connect(self.target)
+            return self._transport.send(payload)
+        except OSError as error:
+            raise NotTaken("a TLS file cannot be read") from error
+        except TooLarge:
+            return None
+        except Refused:
+            assert self._transport
+        try:
+            self._transport.send(self._encode([]))
+        except Refused as refusal:  # so the spans are not at fault: a wrong port does this
+            raise NotTaken(f"{refusal} for any request") from None
+        return None
+
+
+def _connect(target: Target) -> Transport:
+    return _over_grpc(target) if target.is_grpc else _over_http(target)
+
+
+def _over_http(target: Target) -> Transport:
+    session, files = requests.Session(), {name: str(path) for name, path in target.files.items()}
+    session.trust_env = not protocol.is_loopback(target.host)  # a proxy cannot reach loopback
+    media_type = protocol.JSON if target.is_zipkin else protocol.PROTOBUF
+
+    def send(payload: bytes) -> int:
+        try:
+            answer = session.post(
+                target.label,
+                payload,
+                params=target.query,
+                headers=target.headers | {"content-type": media_type},
+                verify=files.get("tls.ca", True),
+                cert=(files["tls.cert"], files["tls.key"]) if "tls.cert" in files else None,
+                timeout=TIMEOUT,
+                allow_redirects=False,  # or the headers would go elsewhere
+            )
+        except requests.RequestException as error:
+            raise NotTaken(type(error).__name__) from None  # its message may quote a credential
+        return _rejected_in(answer)
+
+    return Transport(send, session.close)
+
+
+def _rejected_in(answer: requests.Response) -> int:
+    status = answer.status_code
+    if status in (400, 413, 422):
+        raise (TooLarge if status == 413 else Refused)(f"HTTP {status}")
+    if not 200 <= status < 300:
+        wait = answer.headers.get("retry-after", "")
+        raise NotTaken(f"HTTP {status}", float(wait) if wait.isdecimal() else 0)
+    if answer.headers.get("content-type", "").startswith("text/html") and answer.content:
+        raise NotTaken("it answered with a web page")
+    with suppress(DecodeError):
+        return ExportTraceServiceResponse.FromString(answer.content).partial_success.rejected_spans
+    return 0
+
+
+def _over_grpc(target: Target) -> Transport:
+    import grpc
+
+    address = f"[{target.host}]" if ":" in target.host else target.host
+    address += f":{target.port}"
+    options = [
+        ("grpc.enable_http_proxy", int(not protocol.is_loopback(target.host))),
+        ("grpc.use_local_subchannel_pool", 1),  # a new channel does not inherit the old's backoff
+    ]
+    if target.scheme == "grpcs":
+        pem = {name: path.read_bytes() for name, path in target.files.items()}
+        trust = grpc.ssl_channel_credentials(*map(pem.get, ("tls.ca", "tls.key", "tls.cert")))
+        channel = grpc.secure_channel(address, trust, options)
+    else:
+        channel = grpc.insecure_channel(address, options)
+    export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse] = channel.unary_unary(
+        _EXPORT, response_deserializer=ExportTraceServiceResponse.FromString
+    )
+
+    def send(payload: bytes) -> int:
+        try:
+            answer = export(payload, timeout=TIMEOUT, metadata=tuple(target.headers.items()))
+        except grpc.RpcError as error:
+            code = error.code()
+            if code is grpc.StatusCode.INVALID_ARGUMENT:
+                raise Refused(f"gRPC {code.name}") from None
+            if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger" in (error.details() or ""):
+                raise TooLarge(f"gRPC {code.name}") from None
+            raise NotTaken(f"gRPC {code.name}") from None
+        return answer.partial_success.rejected_spans
+
+    return Transport(send, channel.close)

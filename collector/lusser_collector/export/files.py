@@ -1,0 +1,73 @@
+"""The file formats. Each is written page after page."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO
+
+import orjson
+import pyarrow as pa
+
+from lusser_collector.export import otlp, tables, tagged
+from lusser_collector.export.outgoing import whole
+from lusser_collector.export.reading import Page
+from lusser_collector.formats import to_csv
+from lusser_collector.records import Json, Span
+
+Writer = Callable[[Iterable[Page], BinaryIO], None]
+
+_PARQUET_TYPES = {
+    "started_at": pa.timestamp("us", "UTC"),
+    "duration_ms": pa.float64(),
+    "start_ns": pa.int64(),
+    "end_ns": pa.int64(),
+}
+
+
+def _protobuf(pages: Iterable[Page], file: BinaryIO) -> None:
+    for page in pages:
+        file.write(otlp.to_protobuf(page.for_viewers()))
+
+
+def _json(opening: bytes, convert: Callable[[list[Span]], list[Json]], closing: bytes) -> Writer:
+    """One document on one line, which readers of JSON and of JSON Lines both take."""
+
+    def write(pages: Iterable[Page], file: BinaryIO) -> None:
+        file.write(opening)
+        separator = b""
+        for page in pages:
+            for item in convert(spans) if (spans := page.for_viewers()) else ():
+                file.write(separator + orjson.dumps(item))
+                separator = b","
+        file.write(closing + b"\n")
+
+    return write
+
+
+def _rows(page: Page) -> Iterator[Json]:
+    for span in (*page.spans, *page.verdicts):
+        run_id = page.runs.get((span.trace_id, span.span_id))
+        yield tables.to_row(whole(span), run_id, page.agents.get(run_id or ""))
+
+
+def _csv(pages: Iterable[Page], file: BinaryIO) -> None:
+    file.write(to_csv(tables.COLUMNS, []).encode())
+    for page in pages:
+        file.write(to_csv(tables.COLUMNS, _rows(page), header=False).encode())
+
+
+def _parquet(pages: Iterable[Page], file: BinaryIO) -> None:
+    from pyarrow import parquet
+
+    schema = pa.schema({name: _PARQUET_TYPES.get(name, pa.string()) for name in tables.COLUMNS})
+    with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        for page in pages:
+            writer.write_table(pa.Table.from_pylist([*_rows(page)], schema))
+
+
+WRITERS: dict[str, Writer] = {
+    "otlp-json": _json(b'{"resourceSpans":[', otlp.to_json_resources, b"]}"),
+    "otlp-protobuf": _protobuf,
+    "jaeger-json": _json(b'{"data":[', tagged.to_jaeger, b"]}"),
+    "zipkin-json": _json(b"[", tagged.to_zipkin, b"]"),
+    "parquet": _parquet,
+    "csv": _csv,
+}

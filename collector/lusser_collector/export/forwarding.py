@@ -1,0 +1,160 @@
+"""Sending on all that the collector stores. The store is the queue, and ingest never waits."""
+
+import ipaddress
+import logging
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lusser.errors import LusserError
+from lusser_collector.analysis.words import counted
+from lusser_collector.errors import BadInput
+from lusser_collector.export.positions import Positions
+from lusser_collector.export.reading import Query, newest_batch, next_stop, pages_of_batches
+from lusser_collector.export.targets import Target
+
+_POLL_SECONDS = 1.0
+_STOP_SECONDS = 5.0
+_INGESTS_SHARE = 19  # while ingest is busy, its seconds for each one that forwarding takes
+
+_log = logging.getLogger(__name__)
+
+
+def check_targets(targets: Sequence[Target], listeners: Iterable[tuple[str, int]]) -> None:
+    for label, count in Counter(target.label for target in targets).items():
+        if count > 1:
+            raise BadInput(f"--forward names {label} twice. Name it once.")
+    for host, port in listeners:
+        for target in targets:
+            if target.port == port and _reaches(target, host):
+                raise BadInput(
+                    f"{target.label} is this collector, which cannot forward to itself. "
+                    "Start the target first, or choose another --port and --grpc-port."
+                )
+
+
+def _reaches(target: Target, listening_on: str) -> bool:
+    with suppress(OSError, UnicodeError):
+        for family, *_, address in socket.getaddrinfo(target.host, 0, type=socket.SOCK_STREAM):
+            found = ipaddress.ip_address(address[0])
+            if address[0] == listening_on or found.is_unspecified:
+                return True
+            if ipaddress.ip_address(listening_on).is_unspecified:
+                with suppress(OSError), socket.socket(family) as probe:
+                    probe.bind(address)  # which works only for one of this machine's addresses
+                    return True
+    return False
+
+
+@contextmanager
+def forwarding(
+    home: Path, query: Query, targets: Sequence[Target], is_busy: Callable[[], bool]
+) -> Iterator[None]:
+    """A thread for each target, so that one that is down holds up no other."""
+    positions, stop = Positions(home, [target.label for target in targets]), threading.Event()
+    forwarders = [_Forwarder(target, positions, query, is_busy, stop) for target in targets]
+    threads = [threading.Thread(target=one.run, daemon=True) for one in forwarders]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+class _Stopped(Exception):
+    pass
+
+
+class _Forwarder:
+    def __init__(
+        self,
+        target: Target,
+        positions: Positions,
+        query: Query,
+        is_busy: Callable[[], bool],
+        stop: threading.Event,
+    ) -> None:
+        from lusser_collector.export.delivery import Delivery  # slow to load, and seldom needed
+
+        self._label = target.label
+        self._delivery = Delivery(target, self._pause)
+        self._positions = positions
+        self._query = query
+        self._is_busy = is_busy
+        self._stop = stop
+
+    def run(self) -> None:
+        with closing(self._delivery), suppress(_Stopped):
+            while not self._stop.is_set():
+                try:
+                    self._catch_up()
+                except _Stopped:
+                    raise
+                except Exception as error:  # the position stands, so nothing is lost
+                    known = isinstance(error, LusserError | OSError)
+                    _log.warning("Cannot forward to %s: %s", self._label, error, exc_info=not known)
+                    with suppress(OSError):
+                        self._note(error=str(error))
+                self._stop.wait(_POLL_SECONDS)
+
+    def _catch_up(self) -> None:
+        asked_at, newest = time.time(), newest_batch(self._query)
+        at = self._positions[self._label]
+        if at.batch > newest:  # the history was replaced by an older one, or by none
+            self._note(batch=0)
+        if at.batch != newest:
+            self._note(behind_since=at.behind_since or asked_at)
+        while (batch := self._positions[self._label].batch) < newest and not self._stop.is_set():
+            began = time.thread_time()
+            self._forward(batch, next_stop(self._query, batch, newest))
+            self._give_way(_INGESTS_SHARE * (time.thread_time() - began))
+        if self._positions[self._label].batch == newest:
+            self._note(behind_since=None, error=None)
+
+    def _forward(self, after: int, until: int) -> None:
+        delivery = self._delivery
+        delivery.sent = delivery.rejected = 0
+        for page in pages_of_batches(self._query, after, until):
+            delivery.send(page.for_viewers())
+        if delivery.rejected:
+            _log.warning(
+                "%s rejected %s for good. Its own log should say why.",
+                self._label,
+                counted(delivery.rejected, "span"),
+            )
+        at = self._positions[self._label]
+        self._note(
+            batch=until,
+            sent_spans=at.sent_spans + delivery.sent,
+            rejected_spans=at.rejected_spans + delivery.rejected,
+            error=None,
+        )
+
+    def _give_way(self, seconds: float) -> None:
+        """Ingest shares this process's one interpreter lock, and it goes first."""
+        deadline = time.monotonic() + seconds
+        while self._is_busy() and time.monotonic() < deadline and not self._stop.wait(0.05):
+            pass
+
+    def _pause(self, reason: str, seconds: float) -> None:
+        _log.warning(
+            "%s does not take spans (%s). They wait; check the address and its headers.",
+            self._label,
+            reason,
+        )
+        self._note(error=reason)
+        if self._stop.wait(seconds):
+            raise _Stopped
+
+    def _note(self, **changes: Any) -> None:
+        self._positions[self._label] = replace(self._positions[self._label], **changes)

@@ -1,0 +1,97 @@
+"""Stored spans and verdicts as other systems need to see them.
+
+Nothing added here changes what Lusser derives, so a span that comes back means what it meant.
+"""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import astuple, replace
+from datetime import timedelta
+
+from lusser import conventions
+from lusser_collector.decode import EPOCH
+from lusser_collector.derive.run import Run
+from lusser_collector.derive.steps import step_rows
+from lusser_collector.derive.tree import Node, explicit_run_id
+from lusser_collector.dialects import ToolCall, describe
+from lusser_collector.dialects.values import text
+from lusser_collector.records import STATUS_ERROR, Json, Span, Verdict
+
+SERVICE = "service.name"
+SENDERS_SERVICE = "lusser.sender.service"  # on a resource whose service became the agent's name
+
+_INTERNAL = 1
+
+
+def whole(span: Span) -> Span:
+    """With its fingerprints as attributes: without them, redacted calls would look like a loop."""
+    kept = {
+        conventions.CALL_FINGERPRINT: span.call_fingerprint,
+        conventions.RESULT_FINGERPRINT: span.result_fingerprint,
+    }
+    kept = {name: value for name, value in kept.items() if value}
+    return replace(span, attributes=span.attributes | kept) if kept else span
+
+
+def for_viewers(span: Span, agents: Mapping[str, str | None]) -> Span:
+    """As Jaeger and Tempo need it. `agents` has the agent's name by run id and by trace id."""
+    meaning, span = describe(span), whole(span)
+    service = text(span.resource.get(SERVICE)) or "unknown_service"
+    # Plumbing, such as another service's part of the trace, keeps its own service's name.
+    if meaning or service.startswith("unknown_service"):
+        agent = agents.get(explicit_run_id(span) or span.trace_id) or agents.get(span.trace_id)
+        if (agent := agent or text(span.attributes.get(conventions.AGENT))) and agent != service:
+            renamed = {SENDERS_SERVICE: service} | span.resource | {SERVICE: agent}
+            span = replace(span, resource=renamed)
+    return _as_step(span, meaning) if type(meaning) is ToolCall else span
+
+
+def _as_step(span: Span, call: ToolCall) -> Span:
+    given = span.attributes
+    unflagged = conventions.CONFIDENCE in given and conventions.LOW_CONFIDENCE not in given
+    # An error on a root would say that the whole run crashed.
+    unmarked = call.fault and span.status_code != STATUS_ERROR and span.parent_span_id
+    if not (unflagged or unmarked):
+        return span
+    node = Node(span, call, None)
+    [step] = step_rows(Run("", [node], [], [node], []))
+    if unflagged and step["confidence"] is not None:
+        low = {conventions.LOW_CONFIDENCE: step["low_confidence"]}
+        span = replace(span, attributes=given | low)
+    if unmarked and call.fault and step["status"] == "failed":
+        message = span.status_message or call.fault.message
+        span = replace(span, status_code=STATUS_ERROR, status_message=message)
+    return span
+
+
+def verdict_span(verdict: Verdict, agent: str | None) -> Span:
+    """In a trace of its own: in the run's, a verdict given next day would flatten the timeline."""
+    digest = hashlib.sha256(repr((*astuple(verdict)[:4], _time_ns(verdict), verdict.note)).encode())
+    given: Json = {
+        conventions.RUN_ID: verdict.run_id,
+        conventions.SUCCESS: verdict.success,
+        conventions.VERDICT_SOURCE: verdict.source,
+        conventions.VERDICT_BY: verdict.judged_by,
+        conventions.VERDICT_NOTE: verdict.note,
+    }
+    return Span(
+        trace_id=digest.hexdigest()[:32],
+        span_id=digest.hexdigest()[32:48],
+        parent_span_id=None,
+        name=conventions.VERDICT,
+        kind=_INTERNAL,
+        start_ns=_time_ns(verdict),
+        end_ns=_time_ns(verdict),
+        status_code=0,
+        status_message=None,
+        attributes={name: value for name, value in given.items() if value is not None},
+        events=None,
+        links=None,
+        resource={SERVICE: agent or "lusser"},
+        scope={"name": "lusser"},
+        extras=None,
+    )
+
+
+def _time_ns(verdict: Verdict) -> int:
+    return max(0, (verdict.judged_at - EPOCH) // timedelta(microseconds=1) * 1000)
