@@ -95,11 +95,11 @@ def test_a_loop_shows_through_redaction(store, send):
 
 
 def test_a_wrong_tool_needs_evidence(store, send):
-    names = ["refund", "getOrder", "check_in", "cancel"]
+    names = ["refund", "getOrder", "check_in", "transfer_to_bank", "transfer_to_human"]
     send(*(tool(n, 9, n * 10, name) for n, name in enumerate(names, 1)))
     assert rows(store, "select flagged from runs") == [(False,)]
     send(agent(9, None, 0, {"lusser.expected_tools": ["refund"]}))
-    assert rows(store, FLAGS) == [([],), ([],), (["wrong_tool"],), (["wrong_tool"],)]
+    assert rows(store, FLAGS) == [([],), ([],), (["wrong_tool"],), (["wrong_tool"],), ([],)]
 
 
 @pytest.mark.parametrize(
