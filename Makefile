@@ -42,3 +42,11 @@ $(READY)-test: $(READY)
 $(READY)-full: $(READY)-test
 	@$(call install,-e ".[postgres]" --group lint --group full)
 	@touch $@
+
+# About half an hour on an idle Linux machine with Chromium. For a part: make bench ONLY="mlflow step"
+bench: $(READY)-full .venv-mlflow/bin/mlflow
+	$(BIN)/python -m benchmarks.speed --mlflow .venv-mlflow/bin/mlflow $(if $(ONLY),--only $(ONLY))
+
+.venv-mlflow/bin/mlflow:
+	$(PYTHON) -m venv .venv-mlflow
+	$(BIN)/uv pip install -q -p .venv-mlflow mlflow==3.18.2 || .venv-mlflow/bin/pip install -q mlflow==3.18.2
