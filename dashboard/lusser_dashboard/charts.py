@@ -1,6 +1,6 @@
 """Altair charts. Fields have our own names, because Vega reads a field's name as an expression."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -14,6 +14,10 @@ from lusser_dashboard.visit import Row
 # Mid tones, which read on both a light and a dark page.
 ACCENT, GREY, RED, AMBER, TEAL = "#6d66f2", "#8a90a2", "#e5484d", "#e09112", "#12a594"
 SERIES = (ACCENT, TEAL, AMBER, "#d6409f", "#2f9bf0", "#8f6f4e", "#7ca82b", GREY)
+
+
+_CLOCK_OR_DAY = """
+    timeFormat(datum.value, hours(datum.value) || minutes(datum.value) ? '%H:%M' : '%e %b')"""
 
 
 def plot(chart: Any, description: str, height: int = 250, **options: Any) -> Any:
@@ -91,7 +95,7 @@ def trend(buckets: Sequence[Row], drop: Row | None) -> Any:
     axis = alt.Axis(
         tickCount=7,
         grid=False,
-        labelExpr="timeFormat(datum.value, hours(datum.value) || minutes(datum.value) ? '%H:%M' : '%e %b')",
+        labelExpr=_CLOCK_OR_DAY,
     )
     x = alt.X(
         "at:T",
@@ -125,7 +129,7 @@ def _iso(ms: float) -> str:
     return datetime.fromtimestamp(ms / 1000, UTC).isoformat()
 
 
-def lengths(observed: Sequence[Row], curves: dict[str, Sequence[tuple[int, float]]]) -> Any:
+def lengths(observed: Sequence[Row], curves: Mapping[str, Sequence[tuple[int, float]]]) -> Any:
     """Completion at each run length, over the curves that the law draws."""
     names = ["Observed", *curves]
     colour = alt.Color(

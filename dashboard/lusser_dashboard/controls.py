@@ -80,11 +80,13 @@ def _chips() -> list[Html]:
         el(
             "a.chip",
             el("span.muted", spaced(name)),
-            clip(value, 80),
+            name not in url.SWITCHES and clip(value, 80),
             el("span.muted", "✕", aria_label="remove"),
             href=url.link(here, *keep, **{name: [each for each in values if each != value]}),
         )
-        for name, values in url.kept(("task", "conversation", "until", "where")).items()
+        for name, values in url.kept(
+            ("task", "conversation", "until", "where", "false_success")
+        ).items()
         for value in values
     ]
 

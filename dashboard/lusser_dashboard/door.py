@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lusser.errors import LusserError
 from lusser_collector.client import Denied
-from lusser_collector.protocol import is_loopback
+from lusser_collector.protocol import hostname, is_address, is_loopback
 from lusser_dashboard import visitors
 from lusser_dashboard.markup import Html, asset, el
 from lusser_dashboard.settings import Settings
@@ -35,7 +35,6 @@ class Door:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._settings = settings
-        self._hosts = {visitors.hostname(host) for host in settings.allowed_hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -81,8 +80,7 @@ class Door:
     def _refusal(self, headers: Headers) -> str | None:
         """Another site can make a reader's browser call us, directly or by rebinding its name."""
         authority = headers.get("host", "")
-        host = visitors.hostname(authority)
-        if not (is_loopback(host) or host in self._hosts or self._may_be_any(host)):
+        if not self._answers_to(hostname(authority)):
             return (
                 "The dashboard does not answer to that host name. "
                 "Use localhost, or add the name with `lusser serve --allowed-host`."
@@ -92,11 +90,13 @@ class Door:
                 return None
         return "Other sites may not call the dashboard. A proxy must pass the Host header on."
 
-    def _may_be_any(self, host: str) -> bool:
-        """A rebound name has no session. It could have a proxy's header, so that needs the list."""
-        with suppress(ValueError):
-            return bool(ip_address(host)) and self._settings.needs_sign_in
-        return self._settings.needs_sign_in and not self._hosts and not self._settings.user_header
+    def _answers_to(self, host: str) -> bool:
+        settings = self._settings
+        if is_loopback(host) or host in settings.allowed_hosts:
+            return True
+        # A rebound name has no session, but its page could send the proxy's header.
+        any_name = not settings.allowed_hosts and not settings.user_header
+        return settings.needs_sign_in and (any_name or is_address(host))
 
     async def _sign_in(self, request: Request) -> Response:
         body = b""

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from lusser_collector.errors import BadInput
+from lusser_collector.protocol import hostname, is_loopback
 
 
 @dataclass(frozen=True)
 class Settings:
     collector_url: str | None
     needs_sign_in: bool
-    allowed_hosts: tuple[str, ...]
+    allowed_hosts: frozenset[str]
     user_header: str | None
     proxies: tuple[IPv4Network | IPv6Network, ...]
     reviewers: tuple[tuple[str, str], ...]  # a name, and a role or ""
@@ -20,10 +21,12 @@ class Settings:
 
 def read_settings() -> Settings:
     user_header = os.environ.get("LUSSER_USER_HEADER", "").strip().lower()
+    hosts = {hostname(host) for host in _list("LUSSER_ALLOWED_HOSTS")}
+    elsewhere = user_header or not all(map(is_loopback, hosts))
     return Settings(
         collector_url=os.environ.get("LUSSER_URL") or None,
-        needs_sign_in=bool(os.environ.get("LUSSER_REQUIRE_TOKEN") or user_header),
-        allowed_hosts=_list("LUSSER_ALLOWED_HOSTS"),
+        needs_sign_in=bool(os.environ.get("LUSSER_REQUIRE_TOKEN") or elsewhere),
+        allowed_hosts=frozenset(hosts),
         user_header=user_header or None,
         proxies=_proxies(),
         reviewers=tuple(each.partition(":")[::2] for each in _list("LUSSER_REVIEWERS")),

@@ -12,8 +12,8 @@ from lusser_collector import History
 from lusser_collector.client import Denied
 from lusser_collector.errors import Unavailable
 from lusser_dashboard import url
-from lusser_dashboard.markup import Html, asset, draw, el
-from lusser_dashboard.parts import anchor, notice, pill
+from lusser_dashboard.markup import Content, Html, asset, draw, el
+from lusser_dashboard.parts import anchor, clip, notice, pill
 from lusser_dashboard.settings import read_settings
 from lusser_dashboard.views import (
     approvals,
@@ -49,7 +49,7 @@ def show() -> None:
     st.set_page_config(page_icon=asset("icon.svg"), layout="wide")
     pages = {
         path: st.Page(
-            partial(_page, path),
+            partial(show_page, path),
             title=f"{title} · Lusser",
             url_path=path or "overview",
             default=not path,
@@ -60,7 +60,7 @@ def show() -> None:
     st.navigation(list(pages.values()), position="hidden").run()
 
 
-def _page(path: str) -> None:
+def show_page(path: str) -> None:
     began, visit = time.monotonic(), None
     st.session_state["arrived"] = st.session_state.get("page") != path
     st.session_state["page"] = path
@@ -134,23 +134,25 @@ def _navigation(path: str, visit: Visit | None) -> Html:
         for to, (title, _) in _PAGES.items()
         if to != "run"
     )
-    visitor = visit and visit.visitor
-    return el(
-        "nav",
-        el("a.brand", "Lusser", href="/"),
-        links,
-        el("span.grow"),
-        visit
-        and not visit.collector_url
-        and pill("No collector is running: reading the stored history", "warn"),
-        visitor
-        and not visitor.is_owner
-        and el("span.muted", visitor.name, " · reviewer" if visitor.may_review else " · reader"),
-        visitor
-        and visitor.token
-        and el("form", el("button.link", "Sign out"), method="post", action="/sign-out"),
-        aria_label="Pages",
-    )
+    who = _who(visit) if visit else None
+    brand = el("a.brand", "Lusser", href="/")
+    return el("nav", brand, links, el("span.grow"), who, aria_label="Pages")
+
+
+def _who(visit: Visit) -> Content:
+    visitor = visit.visitor
+    sign_out = el("form", el("button.link", "Sign out"), method="post", action="/sign-out")
+    return [
+        not visit.collector_url
+        and pill("No collector is running: this is the stored history", "warn"),
+        not visitor.is_owner
+        and el(
+            "span.muted",
+            clip(visitor.name, 40),
+            " · reviewer" if visitor.may_review else " · reader",
+        ),
+        visitor.token and sign_out,
+    ]
 
 
 def _waiting(visit: Visit | None) -> Html | None:

@@ -15,10 +15,9 @@ from lusser_collector.errors import BadInput
 Params = dict[str, Any]
 
 SCOPE = ("agent", "version", "task", "conversation", "since", "until", "where")  # on every page
-LISTING = ("search", "flag", "outcome", "tool", "failure", "flagged", "unreviewed")
+SWITCHES = ("flagged", "unreviewed", "false_success")
+LISTING = ("search", "flag", "outcome", "tool", "failure", *SWITCHES)
 PERIODS = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
-
-_SWITCHES = ("flagged", "unreviewed")
 
 
 def get(name: str) -> str | None:
@@ -70,7 +69,7 @@ def listing() -> Filter:
 
 def _filter(names: Iterable[str]) -> Filter:
     given: Params = {name: get(name) for name in names if get(name)}
-    given |= {name: given[name] not in ("0", "false") for name in _SWITCHES if name in given}
+    given |= {name: given[name] not in ("0", "false") for name in SWITCHES if name in given}
     given["where"] = dict(map(_condition, filter(None, st.query_params.get_all("where"))))
     selected = Filter(**given)
     if given.get("since") in PERIODS and isinstance(selected.since, datetime):

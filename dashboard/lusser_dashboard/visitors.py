@@ -1,19 +1,17 @@
 """Who is looking at the page, and what they may do."""
 
-import getpass
 import secrets
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 from starlette.requests import cookie_parser
 
 from lusser.home import find_home
 from lusser_collector.client import Client, Denied
-from lusser_collector.protocol import is_loopback
+from lusser_collector.protocol import login
 from lusser_collector.tokens import READ, REVIEW, Tokens
 from lusser_dashboard.settings import Settings
 
@@ -37,8 +35,8 @@ class Visitor:
 
 def identify(headers: Headers, settings: Settings) -> Visitor | None:
     """None for someone who must sign in. A token is checked each time: it may have been removed."""
-    if not settings.needs_sign_in and is_loopback(hostname(headers.get("host", "localhost"))):
-        return Visitor(_login(), may_review=True, is_owner=True)
+    if not settings.needs_sign_in:
+        return Visitor(login(), may_review=True, is_owner=True)
     if settings.user_header and (name := headers.get(settings.user_header, "").strip()):
         grants = [role for who, role in settings.reviewers if who in (name, "*")]
         return Visitor(name, may_review=bool(grants), roles=tuple(filter(None, grants)))
@@ -69,12 +67,6 @@ def cookie_name(headers: Headers) -> str:
     return f"lusser_session_{port if port.isdecimal() else ''}"
 
 
-def hostname(authority: str) -> str:
-    with suppress(ValueError):
-        return (urlsplit(f"//{authority}").hostname or "").removesuffix(".")
-    return ""
-
-
 def _session_key(headers: Headers) -> str:
     return cookie_parser(headers.get("cookie", "")).get(cookie_name(headers), "")
 
@@ -96,9 +88,3 @@ def _holder(token: str, settings: Settings) -> Visitor:
         roles=tuple(found["roles"]),
         token=token,
     )
-
-
-def _login() -> str:
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return getpass.getuser()
-    return "owner"

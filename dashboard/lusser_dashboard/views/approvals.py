@@ -1,5 +1,6 @@
 """What waits for a person: calls to approve, and outcomes to settle."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 
@@ -87,10 +88,10 @@ def _chosen(visit: Visit, waiting: Sequence[Approval]) -> Approval | None:
 
 def _line(approval: Approval, is_chosen: bool) -> Html:
     about = f"{clip(approval.agent, 60)} · {moment(approval.requested_at, seconds=False)}"
+    asked = call({"tool": approval.tool, "arguments": json.dumps(approval.arguments)})
     return el(
         "a.entry",
-        el("div.grow", el("code.tool.line", approval.tool), el("span.line.under", about)),
-        _state(approval),
+        el("div.grow", el("span.line", asked), el("span.line.under", _state(approval), about)),
         href=url.link("approvals", id=approval.id, run=approval.run_id),
         style="--depth:0",
         aria_current="true" if is_chosen else None,
@@ -104,7 +105,7 @@ def _state(approval: Approval) -> Html:
 def _request(approval: Approval) -> Html:
     facts: dict[str, Content] = {
         "Agent": clip(approval.agent, 100),
-        "For": approval.principal and clip(approval.principal.id, 100),
+        "For": clip(approval.principal.id, 100) if approval.principal else None,
         "Confidence": None if approval.confidence is None else f"{approval.confidence:.2f}",
         "Requested": moment(approval.requested_at),
         "Expires": moment(approval.expires_at) if approval.state == "pending" else None,

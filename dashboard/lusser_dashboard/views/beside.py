@@ -71,7 +71,7 @@ def _side(run: Row, step: Row | None, other: Row | None, is_parting: bool) -> Co
     href = url.run_link(run["run_id"], step=step["step"])
     if not is_parting:
         return anchor([status, call(step)], href, "line")
-    ours, theirs = parsed(step["arguments"]), parsed(other and other["arguments"])
+    ours, theirs = parsed(step["arguments"]), parsed(other["arguments"] if other else None)
     comparable = (
         other
         and other["tool"] == step["tool"]

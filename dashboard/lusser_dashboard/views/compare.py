@@ -121,7 +121,8 @@ def _verdict(row: Row, base: str, candidate: str) -> Html:
             el(
                 "p",
                 el("b", f"{points(row['difference'])} points"),
-                f" of completion (95% interval {points(row['low'])} to {points(row['high'])}). {method}",
+                f" of completion (95% interval {points(row['low'])} to {points(row['high'])}). ",
+                method,
                 needed or None,
             ),
         ),
@@ -155,7 +156,7 @@ def _figures(row: Row, base: str, candidate: str) -> Html:
 
     rates = (
         figure(
-            f"{clip(version, 40)}: {count(row[f'{side}_completed'])} of {count(row[f'{side}_finished'])} completed",
+            f"{clip(version, 40)}: {_score(row, side)} completed",
             percent(row[f"{side}_completion_rate"]),
             *rate_notes(row, f"{side}_"),
             href=url.link("runs", version=version),
@@ -180,9 +181,11 @@ def _figures(row: Row, base: str, candidate: str) -> Html:
     )
 
 
+def _score(row: Row, side: str) -> str:
+    return f"{row[f'{side}_completed']:,} of {row[f'{side}_finished']:,}"
+
+
 def _tasks(row: Row, base: str, candidate: str) -> Html:
-    def score(task: Row, side: str) -> str:
-        return f"{task[f'{side}_completed']:,} of {task[f'{side}_finished']:,}"
 
     return table(
         row["changed_tasks"][:_MOST_TASKS],
@@ -192,13 +195,13 @@ def _tasks(row: Row, base: str, candidate: str) -> Html:
                 clip(task["task"], 80), url.link("runs", task=task["task"], version=None)
             ),
         ),
-        Column(base, lambda task: score(task, "base"), "number"),
+        Column(base, lambda task: _score(task, "base"), "number"),
         Column(
             candidate,
             lambda task: el(
                 "b.good" if task["change"] > 0 else "b.bad",
                 "▲ " if task["change"] > 0 else "▼ ",
-                score(task, "candidate"),
+                _score(task, "candidate"),
             ),
             "number",
         ),

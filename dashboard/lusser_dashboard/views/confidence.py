@@ -50,7 +50,7 @@ def show(visit: Visit) -> None:
         left,
         card(
             "Calibration",
-            "On the dashed line, confidence is exact. Below it, the agent is too sure.",
+            "Below the dashed line, the agent is surer than it should be.",
         ),
     ):
         charts.plot(charts.calibration(bins), "Share of right calls by stated confidence", 300)
@@ -59,7 +59,7 @@ def show(visit: Visit) -> None:
         right,
         card(
             "Choose a threshold",
-            "What it would have flagged among verified runs. This changes no setting.",
+            "What it would flag among verified runs. It changes no setting.",
         ),
     ):
         if curve := visit.rows(History.thresholds, scope):

@@ -30,7 +30,8 @@ from lusser_dashboard.views.changes import changes_table
 from lusser_dashboard.views.runs import short_list
 from lusser_dashboard.visit import Row, Visit
 
-_SHOWN = 5
+_SHOWN = 6
+_CAUSES = 8
 _CURVE_POINTS = 60
 
 
@@ -43,22 +44,24 @@ def show(visit: Visit) -> None:
     [total] = visit.rows(History.completion, scope)
     to_review = replace(scope, flagged=True, unreviewed=True)
     draw(_figures(total, visit.ask(History.count, to_review)))
-    drop = next(iter(visit.rows(History.drop, scope)), None)
+    buckets = visit.rows(History.completion, scope, by=("time", "version"))
+    buckets = [row for row in buckets if row["time"] and row["finished"]]
+    drop = _find_drop(visit, scope, buckets)
     left, right = st.columns([3, 2])
     with left:
-        _trend(visit, scope, drop)
+        _trend(visit, scope, buckets, drop)
     with right:
         more = anchor("All flagged runs →", url.link("runs", flagged=True))
         with card("Flagged runs to review", "The newest that no person has judged.", more):
             flagged = visit.rows(History.runs, to_review, limit=_SHOWN)
-            draw(short_list(flagged) if flagged else blank("Nothing waits for review."))
+            draw(short_list(visit, flagged) if flagged else blank("Nothing waits for review."))
     if drop:
         draw(_drop(drop))
     left, right = st.columns([3, 2])
     with left:
         _lengths(visit, scope)
     with right, card("Why runs fail", "Failed runs, by the first step that failed."):
-        draw(_causes(visit.rows(History.first_failures, scope, limit=_SHOWN + 3)))
+        draw(_causes(visit.rows(History.first_failures, scope, limit=_CAUSES)))
 
 
 def _figures(total: Row, to_review: int) -> Html:
@@ -92,7 +95,7 @@ def _figures(total: Row, to_review: int) -> Html:
             "Looked fine, were judged failed",
             total["false_success_rate"] is not None
             and f"{percent(total['false_success_rate'])} of those checked",
-            href=url.link("runs", outcome="failed"),
+            href=url.link("runs", false_success=True),
         ),
         figure(
             "Cost per completed task",
@@ -105,9 +108,20 @@ def _figures(total: Row, to_review: int) -> Html:
     )
 
 
-def _trend(visit: Visit, scope: Filter, drop: Row | None) -> None:
-    buckets = visit.rows(History.completion, scope, by=("time", "version"))
-    buckets = [row for row in buckets if row["time"] and row["finished"]]
+def _find_drop(visit: Visit, scope: Filter, buckets: list[Row]) -> Row | None:
+    """Among all the runs, or else in the latest version, whose gain can hide its own fall."""
+    versions = [scope.version]
+    if len({row["version"] for row in buckets}) > 1:
+        versions.append(max(buckets, key=lambda row: (row["time"], row["runs"]))["version"])
+    drops = (
+        drop | {"version": version}
+        for version in dict.fromkeys(versions)
+        for drop in visit.rows(History.drop, replace(scope, version=version))
+    )
+    return next(drops, None)
+
+
+def _trend(visit: Visit, scope: Filter, buckets: list[Row], drop: Row | None) -> None:
     if len({row["time"] for row in buckets}) < 2:
         why = (
             "These runs are too close in time for a trend."
@@ -119,7 +133,7 @@ def _trend(visit: Visit, scope: Filter, drop: Row | None) -> None:
         return
     with card("Completion by version", "With its 95% interval. Click a point for its runs."):
         event = charts.plot(
-            charts.trend(buckets, drop), "Completion rate over time", 310, on_select="rerun"
+            charts.trend(buckets, drop), "Completion rate over time", 330, on_select="rerun"
         )
     for picked in event["selection"].get("picked") or ():
         row = buckets[picked["bucket"]]
@@ -146,21 +160,29 @@ def _versions(groups: list[Row]) -> Html:
 
 
 def _drop(drop: Row) -> Html:
-    stretch = {"since": drop["since"], "until": drop["until"] or url.get("until")}
+    of = f" of {clip(drop['version'], 60)}" if drop["version"] else ""
+    stretch = {
+        "version": drop["version"],
+        "since": drop["since"],
+        "until": drop["until"] or url.get("until"),
+    }
     began = moment(drop["since"], seconds=False)
     when = (
         f"From {began} to {moment(drop['until'], seconds=False)}"
         if drop["until"]
         else f"Since {began}"
     )
+    rates = f"from {percent(drop['rate_before'])} to {percent(drop['rate_during'])}"
+    runs = f"{counted(drop['runs_during'], 'run')}, against {count(drop['runs_before'])} before"
+    changes = [row for row in drop["changes"] if row["beyond_chance"]][:_SHOWN]
     return el(
         "section.card.alarm",
         heading(
-            f"Completion fell from {percent(drop['rate_before'])} to {percent(drop['rate_during'])}",
-            f"{when}: {counted(drop['runs_during'], 'run')}, against {count(drop['runs_before'])} before. These shares of runs changed with it.",
+            f"Completion{of} fell {rates}",
+            f"{when}: {runs}. These shares of runs changed with it.",
             anchor("Runs in the drop →", url.link("runs", **stretch)),
         ),
-        changes_table(drop["changes"][:_SHOWN], "Before", "During", **stretch),
+        changes_table(changes, "Before", "During", **stretch),
     )
 
 
@@ -223,6 +245,8 @@ def _what_if(lengths: list[Row], law: Row) -> None:
                 "p",
                 f"Then a typical run of {counted(typical, 'step')} would have no failed step ",
                 el("b", percent(compound_success_rate(wish, typical))),
-                f" of the time, against {percent(compound_success_rate(law['step_success'], typical))} at today's rate.",
+                " of the time, against ",
+                percent(compound_success_rate(law["step_success"], typical)),
+                " at the measured rate.",
             )
         )

@@ -1,5 +1,6 @@
 """One run: what was asked, what happened, and the reviewer's verdict."""
 
+from dataclasses import replace
 from functools import partial
 from urllib.parse import quote
 
@@ -221,8 +222,14 @@ def _verdict(verdict: Row) -> Html:
 
 def _judge(visit: Visit, run: Row, success: bool, note_key: str, after: url.Params | None) -> str:
     visit.judge(run["run_id"], success, st.session_state[note_key].strip() or None)
-    told = f"Marked {clip(run['task'] or run['run_id'], 60)} as a {'success' if success else 'failure'}."
+    name = clip(run["task"] or run["run_id"], 60)
+    told = f"Marked {name} as a {'success' if success else 'failure'}."
+    # A judged run leaves its place in the list, so the next is the one that followed it before.
+    following = after and visit.history.run(after["run"])["verdict_source"][0].as_py()
+    if not after or following == "person":
+        waiting = visit.history.runs(replace(url.listing(), unreviewed=True), limit=1)
+        after = {"run": waiting["run_id"][0].as_py(), "page": None} if len(waiting) else None
     if not after:
-        return f"{told} That was the last run in the list."
-    url.put(**after, step=None, span=None)
+        return f"{told} No run is left to review here."
+    url.put(**after, step=None, entry=None, span=None)
     return told

@@ -48,33 +48,48 @@ def show(visit: Visit) -> None:
                 "Download CSV"
                 if total <= MOST_DOWNLOADED
                 else f"Download the first {MOST_DOWNLOADED:,}",
-                partial(_csv, visit.history, selected),
+                partial(as_csv, visit.history, selected),
                 "runs.csv",
                 "text/csv",
                 on_click="ignore",
                 icon=":material/download:",
                 type="tertiary",
             )
-        draw(_table(rows, page), last > 1 and _pager(page, last, total))
+        draw(
+            _table(rows, _first_flagged(visit, rows), page), last > 1 and _pager(page, last, total)
+        )
 
 
-def short_list(rows: Sequence[Row]) -> Html:
-    return el(
-        "div.short-list",
-        (
+def short_list(visit: Visit, rows: Sequence[Row]) -> Html:
+    firsts = _first_flagged(visit, rows)
+    lines = (
+        el(
+            "a",
             el(
-                "a",
-                el(
-                    "div.grow",
-                    el("span.line", sentence(row["why"] or "")),
-                    el("span.line.muted", _about(row)),
-                ),
-                pill(row["outcome"]),
-                href=url.run_link(row["run_id"], flagged=True),
-            )
-            for row in rows
-        ),
+                "div.grow",
+                el("span.line", firsts.get(row["run_id"]) or sentence(row["why"] or "")),
+                el("span.line.muted", _about(row)),
+            ),
+            pill(row["outcome"]),
+            href=url.run_link(row["run_id"], flagged=True),
+            title=row["why"],
+        )
+        for row in rows
     )
+    return el("div.short-list", lines)
+
+
+def _first_flagged(visit: Visit, rows: Sequence[Row]) -> dict[str, Content]:
+    """For each flagged run, the step at which it first went wrong, in words."""
+
+    def told(step: Row) -> Content:
+        what = step["error"] or spaced(step["failure"] or ", ".join(step["flags"]))
+        sure = step["flags"] == ["low_confidence"] and f" ({step['confidence']:.2f})"
+        return [f"Step {step['step']}, ", el("code", clip(step["tool"], 60)), ": ", what, sure]
+
+    ids = [row["run_id"] for row in rows if row["flagged"]]
+    steps = visit.rows(History.first_flagged_steps, ids) if ids else []
+    return {step["run_id"]: told(step) for step in steps}
 
 
 def outcome(row: Row) -> Content:
@@ -106,7 +121,7 @@ def _filters(visit: Visit, selected: Filter) -> None:
         st.toggle("Unreviewed", **bound("unreviewed", selected.unreviewed))
 
 
-def _table(rows: Sequence[Row], page: int) -> Html:
+def _table(rows: Sequence[Row], firsts: dict[str, Content], page: int) -> Html:
     def what(row: Row) -> Html:
         return el(
             "a.cover",
@@ -115,7 +130,7 @@ def _table(rows: Sequence[Row], page: int) -> Html:
                 sentence(row["why"] or "Nothing flagged"),
                 title=row["why"],
             ),
-            el("span.line.muted.small", row["input"]),
+            el("span.line.muted.small", firsts.get(row["run_id"])),
             href=url.run_link(row["run_id"], page=page if page > 1 else None),
         )
 
@@ -131,11 +146,11 @@ def _table(rows: Sequence[Row], page: int) -> Html:
     listed = table(
         rows,
         Column("Outcome", lambda row: el("div.stack.close", outcome(row)), "tight"),
-        Column("What happened, and what was asked", what, "fill"),
+        Column("What happened", what, "fill"),
         Column(
-            "Task and run",
-            lambda row: pair(row["task"] or "-", el("code", row["run_id"])),
-            "bounded",
+            "Task",
+            lambda row: pair(row["task"] or el("code", row["run_id"]), row["input"]),
+            "bounded.task",
         ),
         Column("Agent", lambda row: pair(row["agent"], row["version"]), "bounded", "agent"),
         Column("Steps", steps, "number"),
@@ -178,6 +193,6 @@ def _pager(page: int, last: int, total: int) -> Html:
     )
 
 
-def _csv(history: History, selected: Filter) -> str:
+def as_csv(history: History, selected: Filter) -> str:
     runs = history.runs(selected, limit=MOST_DOWNLOADED)
     return to_csv(runs.column_names, runs.to_pylist())

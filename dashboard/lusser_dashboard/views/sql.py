@@ -13,10 +13,10 @@ import streamlit as st
 from lusser_collector import History
 from lusser_collector.analysis.words import counted
 from lusser_collector.errors import BadInput
-from lusser_collector.formats import to_csv, to_json
+from lusser_collector.formats import names_and_rows, to_csv, to_json
 from lusser_dashboard import charts, url
 from lusser_dashboard.markup import Content, Html, draw, el
-from lusser_dashboard.parts import Column, blank, card, clip, notice, panel, table, zone
+from lusser_dashboard.parts import Column, anchor, blank, card, clip, notice, panel, table, zone
 from lusser_dashboard.visit import Row, Visit
 
 MOST_ROWS = 100_000
@@ -84,7 +84,7 @@ def _editor(examples: dict[str, str]) -> None:
 
 
 def _answer(visit: Visit, query: str) -> pa.Table | str:
-    """The rows, or what is wrong with the query. It runs when asked, not whenever a span arrives."""
+    """The rows, or what is wrong with the query. It runs when asked, not at each new span."""
     if st.session_state.get("answer", (None,))[0] != query:
         try:
             answer = visit.history.sql(query, max_rows=MOST_ROWS)
@@ -95,8 +95,11 @@ def _answer(visit: Visit, query: str) -> pa.Table | str:
 
 
 def _result(answer: pa.Table) -> None:
-    rows = answer.slice(0, max(1, min(MOST_SHOWN, _MOST_CELLS // answer.num_columns))).to_pylist()
-    numbers = [field.name for field in answer.schema if _is_number(field.type)]
+    most = max(1, min(MOST_SHOWN, _MOST_CELLS // answer.num_columns))
+    names, rows = names_and_rows(answer.slice(0, most))
+    numbers = [
+        name for name, kind in zip(names, answer.schema.types, strict=True) if _is_number(kind)
+    ]
     with st.container(key="card-result"):
         with st.container(horizontal=True, vertical_alignment="center"):
             cut = len(rows) < len(answer) and el(
@@ -114,12 +117,12 @@ def _result(answer: pa.Table) -> None:
             )
         columns = (
             Column(name, partial(_cell, name), "number" if name in numbers else "")
-            for name in answer.column_names
+            for name in names
         )
         draw(el("div.result", table(rows, *columns, empty="No rows.")))
     if numbers and len(rows) > 1 and answer.num_columns > 1:
         with card("Chart", "Of the rows shown."):
-            _chart(rows, answer.column_names, numbers)
+            _chart(rows, names, numbers)
 
 
 def _chart(rows: list[Row], names: list[str], numbers: list[str]) -> None:
@@ -167,7 +170,10 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _cell(name: str, row: Row) -> Content:
-    return el("div.muted" if row[name] is None else "div", clip(_text(row[name]), _LONGEST_CELL))
+    text = clip(_text(row[name]), _LONGEST_CELL)
+    if name == "run_id" and isinstance(row[name], str):
+        return el("div", anchor(text, url.link("run", run=row[name])))
+    return el("div.muted" if row[name] is None else "div", text)
 
 
 def _text(value: Any) -> str:
@@ -179,7 +185,7 @@ def _text(value: Any) -> str:
 
 
 def _csv(answer: pa.Table) -> str:
-    return to_csv(answer.column_names, answer.to_pylist())
+    return to_csv(*names_and_rows(answer))
 
 
 def _schema(columns: list[Row]) -> Html:

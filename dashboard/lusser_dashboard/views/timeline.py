@@ -156,7 +156,7 @@ def _entry(
         href=f"{here}&step={step['step']}" if step else f"{here}&entry={at}",
         style=indent,
         data_entry=at,
-        data_step=step and step["step"],
+        data_step=entry["step"],
     )
 
 

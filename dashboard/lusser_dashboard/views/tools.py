@@ -68,13 +68,13 @@ def _figures(results: list[Row], repairs: Row) -> Html:
         figure(
             "Worked at the first try",
             percent(repairs["first_try_success"]),
-            f"of {counted(repairs['first_tries'], 'call')} that correct no other",
+            f"of {counted(repairs['first_tries'], 'call')} that were not repairs",
             href=url.link("runs", flag="failed_step"),
         ),
         figure(
             "Worked after repair",
             percent(repairs["success_after_repair"]),
-            f"{count(repairs['repaired'])} of {counted(repairs['repair_calls'], 'correction')} worked",
+            f"{count(repairs['repaired'])} of {counted(repairs['repair_calls'], 'repair')} worked",
             href=url.link("runs", flag="failed_step"),
         ),
         figure(

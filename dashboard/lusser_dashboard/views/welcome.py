@@ -21,7 +21,8 @@ def show(visit: Visit) -> None:
     address = local or (
         "http://localhost:4318" if visit.visitor.is_owner else "https://COLLECTOR:4318"
     )
-    exporter = f"export OTEL_EXPORTER_OTLP_ENDPOINT={address}\nexport OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
+    exporter = f"export OTEL_EXPORTER_OTLP_ENDPOINT={address}"
+    exporter += "\nexport OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
     if not visit.visitor.is_owner:
         exporter += '\nexport OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN"'
     ways = (
