@@ -22,7 +22,7 @@ from lusser_collector.address import read_address
 from lusser_collector.client import Client
 from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.protocol import Params, is_loopback
-from lusser_collector.records import Receipt, Verdict
+from lusser_collector.records import Json, Receipt, Verdict
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,6 +47,11 @@ class Connection(Protocol):
     def judge(self, verdicts: Sequence[Verdict]) -> None: ...
 
     def rebuild(self) -> None: ...
+
+    def status(self) -> Json: ...
+
+    def upkeep(self, task: str, **arguments: object) -> Json:
+        """One of upkeep/tasks.py, for the owner."""
 
 
 @contextmanager
@@ -151,6 +156,16 @@ class Direct:
 
     def rebuild(self) -> None:
         self.store.rebuild()
+
+    def status(self) -> Json:
+        from lusser_collector.upkeep.status import describe
+
+        return describe(self.store)
+
+    def upkeep(self, task: str, **arguments: object) -> Json:
+        from lusser_collector.upkeep.tasks import perform
+
+        return perform(self.store, task, arguments)
 
 
 @dataclass

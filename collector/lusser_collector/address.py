@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-_FILE = "collector.json"
+FILE_NAME = "collector.json"
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,18 @@ class Address:
 def read_address(home: Path) -> Address | None:
     """What the file says. A killed collector leaves it behind, so ask for the proof."""
     try:
-        found = json.loads((home / _FILE).read_bytes())
+        found = json.loads((home / FILE_NAME).read_bytes())
         return Address(str(found["url"]), str(found["secret"]), int(found["pid"]))
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
 def write_address(home: Path, address: Address) -> None:
-    write_private(home / _FILE, json.dumps(asdict(address)))
+    write_private(home / FILE_NAME, json.dumps(asdict(address)))
 
 
 def remove_address(home: Path) -> None:
-    (home / _FILE).unlink(missing_ok=True)
+    (home / FILE_NAME).unlink(missing_ok=True)
 
 
 def write_private(path: Path, text: str) -> None:

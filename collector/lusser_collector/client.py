@@ -17,7 +17,7 @@ from lusser_collector import protocol
 from lusser_collector.address import read_address
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.formats import to_json
-from lusser_collector.records import Receipt, Verdict
+from lusser_collector.records import Json, Receipt, Verdict
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -91,6 +91,13 @@ class Client:
 
     def rebuild(self) -> None:
         self._send("/api/rebuild", b"{}", timeout=None)
+
+    def status(self) -> Json:
+        status = dict(self.ask("/api/status"))
+        return status | {"collector": {"url": self.collector_url} | status["collector"]}
+
+    def upkeep(self, task: str, **arguments: object) -> Json:
+        return dict(self._json(f"/api/upkeep/{task}", to_json(arguments).encode(), timeout=None))
 
     def whoami(self) -> Mapping[str, Any]:
         """The token's `name` (None for a caller without one), `rights` and `roles`."""

@@ -95,7 +95,7 @@ def read_timeline(connection: "Connection", run_id: str) -> pa.Table:
 
 def _load(connection: "Connection", run_id: str) -> list[Span]:
     found = connection.query(
-        "select trace_ids, first_batch, batch from store.runs where run_id = ?", [run_id]
+        "select trace_ids, first_batch, batch from whole.runs where run_id = ?", [run_id]
     ).to_pylist()
     if not found:
         raise BadInput(f"There is no run {run_id!r}. `lusser runs` lists them.")
@@ -104,7 +104,7 @@ def _load(connection: "Connection", run_id: str) -> list[Span]:
     table = connection.query(
         f"""
         with ours as materialized (
-            select * from store.spans
+            select * from whole.spans
             where batch between {first} and {last} and trace_id in ({", ".join("?" * len(traces))})
             order by start_ns limit {MAX_SPANS}
         ), sized as (

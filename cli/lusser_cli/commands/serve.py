@@ -5,6 +5,7 @@ import typer
 
 from lusser_cli.serving import serve_and_say
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
+from lusser_collector.upkeep.limits import Limits, read_age, read_size
 
 
 def _option(flag: str, help: str, variable: str | None = None, **more: Any) -> Any:
@@ -65,6 +66,21 @@ def command(
             metavar="URL",
         ),
     ] = None,
+    retention: Annotated[
+        str | None, _option("--retention", "Remove runs older than this, as 90d.", metavar="AGE")
+    ] = None,
+    max_size: Annotated[
+        str | None,
+        _option("--max-size", "Keep the history within this, as 20GB.", metavar="SIZE"),
+    ] = None,
+    archive_after: Annotated[
+        str | None,
+        _option("--archive-after", "Move runs to Parquet at this age, as 7d.", metavar="AGE"),
+    ] = None,
+    archive: Annotated[
+        Path | None,
+        _option("--archive", "The archive's place. Default: in the home.", metavar="FOLDER"),
+    ] = None,
 ) -> None:
     """Collect spans and serve the dashboard, until Ctrl-C."""
     serve_and_say(
@@ -81,6 +97,12 @@ def command(
             allowed_hosts=_split(allowed_hosts),
             verdicts_from=_split(verdicts_from),
             max_request_mib=max_request_mib,
+            limits=Limits(
+                retention=read_age(retention),
+                max_size=read_size(max_size),
+                archive_after=read_age(archive_after),
+            ),
+            archive=archive,
             forward=forward or (),
         )
     )

@@ -23,17 +23,17 @@ _CONVERSATION = (
         for name in ("sessionId", "session_id", "conversationId", "thread_id")
     ),
 )
-_PRINCIPAL = (conventions.PRINCIPAL, "user.id", "enduser.id", "ai.telemetry.metadata.userId")
+PRINCIPAL = (conventions.PRINCIPAL, "user.id", "enduser.id", "ai.telemetry.metadata.userId")
 _FRAMEWORK_NAMES = (
     *("lusser.", "gen_ai.", "llm.", "ai.", "traceloop.", "openinference.", "pydantic_ai."),
     *("logfire.", "smolagents.", "gcp.vertex.", "graph.", "agent.", "tool.", "otel.", "error."),
     *("input.", "output.", "metadata", "model_name", "agent_name", "final_result", "all_messages"),
-    *("operation.name", "resource.name", "system_prompt", *_CONVERSATION, *_PRINCIPAL),
+    *("operation.name", "resource.name", "system_prompt", *_CONVERSATION, *PRINCIPAL),
 )
 _MAX_LABEL = 256
 
 # Redaction must keep these distinct, or it would merge runs, tasks or users.
-IDENTIFIERS = frozenset((conventions.RUN_ID, conventions.TASK, *_CONVERSATION, *_PRINCIPAL))
+IDENTIFIERS = frozenset((conventions.RUN_ID, conventions.TASK, *_CONVERSATION, *PRINCIPAL))
 
 
 @dataclass(slots=True)
@@ -61,7 +61,7 @@ def read_labels(own: Sequence[Span], others: Sequence[Span]) -> Labels:
         version=text(first(given, conventions.VERSION, "gen_ai.agent.version", "service.version")),
         task=text(given.get(conventions.TASK)),
         conversation=text(first(given, *_CONVERSATION)),
-        principal=text(first(given, *_PRINCIPAL)),
+        principal=text(first(given, *PRINCIPAL)),
         attributes=_own_attributes(own, resource),
     )
 

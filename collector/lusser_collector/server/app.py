@@ -30,6 +30,8 @@ from lusser_collector.server.web import (
     route,
 )
 from lusser_collector.tokens import READ, REVIEW, SEND
+from lusser_collector.upkeep.status import describe
+from lusser_collector.upkeep.tasks import perform
 
 
 def make_app(collector: Collector) -> Starlette:
@@ -49,6 +51,8 @@ def make_app(collector: Collector) -> Starlette:
         route("POST", "/api/approvals/{id}/reject", REVIEW, approvals.reject),
         route("POST", "/api/approvals/{id}/settle", REVIEW, approvals.settle),
         route("POST", "/api/rebuild", OWN, _rebuild),
+        route("GET", "/api/status", READ, _status),
+        route("POST", "/api/upkeep/{task}", OWN, _upkeep),
     ]
     app = Starlette(routes=routes, exception_handlers={HTTPException: no_route})
     app.router.redirect_slashes = False  # the stock exporter takes a redirect for success
@@ -166,3 +170,23 @@ def _verdict(given: Any, caller: Caller) -> Verdict:
 async def _rebuild(call: Call) -> Response:
     await call.collector.writers.run(call.collector.store.rebuild)
     return json_response({})
+
+
+async def _status(call: Call) -> Response:
+    collector = call.collector
+    own = {
+        "pid": collector.address.pid,
+        "addresses": collector.addresses,
+        "limits": asdict(collector.limits),
+        "counters": collector.counters.read(),
+    }
+    told = await collector.readers.run(describe, collector.store)
+    return json_response(told | {"collector": own})
+
+
+async def _upkeep(call: Call) -> Response:
+    def work(body: bytes) -> Response:
+        task = call.request.path_params["task"]
+        return json_response(perform(call.collector.store, task, parse_json(body)))
+
+    return await call.read(work, call.collector.keepers)

@@ -69,6 +69,9 @@ class Collector:
         # Many writers, because those that wait together commit together.
         self.writers = Lane("write", threads=256, queue=1024)
         self.readers = Lane("read", threads=4, queue=64)
+        self.keepers = Lane("upkeep", threads=1, queue=8)
+        self.limits = settings.limits
+        self.addresses: dict[str, str | None] = {}  # what it serves, for `lusser status`
         self.metrics = Metrics(home, Direct(store), self.counters.read)
         self.listening = asyncio.Event()  # set once every port is open
         self._jobs: list[asyncio.Task[None]] = []
@@ -103,3 +106,4 @@ class Collector:
             job.cancel()
         self.writers.close()
         self.readers.close()
+        self.keepers.close()

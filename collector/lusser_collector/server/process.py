@@ -33,12 +33,14 @@ from lusser_collector.server.ports import authority, listen, port_of
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
 from lusser_collector.store import Store
 from lusser_collector.tokens import Tokens
+from lusser_collector.upkeep.retention import Keeper
 
 _log = logging.getLogger(__name__)
 
 _LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 10
 _SPOOL_SECONDS = 0.5
+_UPKEEP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def serve(
     with ExitStack() as stack:
         stack.enter_context(runtime.each_warning_once())
         _check(settings, home)
-        store = stack.enter_context(_take_store(home))
+        store = stack.enter_context(_take_store(home, settings.archive))
         stop = stop or stack.enter_context(runtime.stop_on_signals())
         asyncio.run(_run(settings, home, store, on_ready, stop))
 
@@ -101,8 +103,13 @@ async def _run(
 
         address = Address(local_url, f"lusser_{secrets.token_urlsafe(32)}", os.getpid())
         collector = Collector(settings, home, store, address)
+        collector.addresses = {
+            "http": serving.http_url,
+            "grpc": serving.grpc_url,
+            "dashboard": serving.dashboard_url,
+        }
         stack.callback(collector.close)
-        stack.enter_context(forwarding(home, store.query, targets, collector.writers.is_busy))
+        stack.enter_context(forwarding(store, targets, collector.writers.is_busy))
         app = make_app(collector)
         await stack.enter_async_context(_http(app, http, stop, settings.tls_cert, settings.tls_key))
         if local:
@@ -110,6 +117,8 @@ async def _run(
         write_address(home, address)
         stack.callback(remove_address, home)
         collector.every(_SPOOL_SECONDS, store.drain_spool)
+        collector.every(_UPKEEP_SECONDS, Keeper(store.workshop, settings.limits))
+        stack.callback(store.workshop.stop)
 
         await stack.enter_async_context(_grpc(collector, settings, rpc))
         collector.listening.set()
@@ -145,11 +154,11 @@ def _check(settings: Settings, home: Path) -> None:
         _log.warning("Without TLS, tokens and spans cross the network unencrypted.")
 
 
-def _take_store(home: Path) -> Store:
+def _take_store(home: Path, archive: Path | None) -> Store:
     patience = Patience(home)
     while not (other := Client.of_home(home)):
         try:
-            store = Store(home, "lusser serve")
+            store = Store(home, "lusser serve", archive)
         except HomeBusy as busy:
             patience.wait(busy)
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from lusser_collector.protocol import is_loopback
+from lusser_collector.upkeep.limits import Limits
 
 HTTP_PORT = 4318
 GRPC_PORT = 4317
@@ -29,6 +30,8 @@ class Settings:
     verdicts_from: Sequence[str] = ()
     max_request_mib: int = 64
     forward: Sequence[str] = field(default=(), repr=False)  # URLs, which may hold credentials
+    limits: Limits = field(default_factory=Limits)
+    archive: Path | None = None
 
     @property
     def needs_token(self) -> bool:

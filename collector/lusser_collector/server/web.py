@@ -17,7 +17,7 @@ from lusser_collector import protocol
 from lusser_collector.errors import Unavailable
 from lusser_collector.formats import to_json
 from lusser_collector.receive.limits import ARRIVAL_SECONDS, MIB, Charge, TooLarge, Unsupported
-from lusser_collector.server.collector import Collector
+from lusser_collector.server.collector import Collector, Lane
 from lusser_collector.server.gate import Caller
 from lusser_collector.server.refusals import RETRY_SECONDS, refuse
 
@@ -46,10 +46,10 @@ class Call:
             body = await self._body(types, self.collector.budget.max_request_bytes, charge)
             return await self.collector.write(work, body, encoding, charge)
 
-    async def read(self, work: Callable[[bytes], Response]) -> Response:
+    async def read(self, work: Callable[[bytes], Response], lane: Lane | None = None) -> Response:
         """Hand a small JSON body to `work`, outside the threads and the budget that ingest uses."""
         body = await self._body((protocol.JSON,), _MAX_QUERY_BYTES, lambda size: None)
-        return await self.collector.readers.run(work, body)
+        return await (lane or self.collector.readers).run(work, body)
 
     async def _body(self, types: tuple[str, ...], limit: int, charge: Charge) -> bytes:
         if _media_type(self.request) not in types:

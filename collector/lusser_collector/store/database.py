@@ -3,16 +3,21 @@
 import hashlib
 import os
 import re
+import shutil
 import threading
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 
 import duckdb
 
+from lusser_collector.archive.folder import literal
+from lusser_collector.durable import put_in_place
 from lusser_collector.errors import BadInput, Unavailable
 
 FILE_NAME = "history.duckdb"
 FORMAT_VERSION = 1
+STORED = ("spans", "steps", "model_calls", "verdicts", "runs")
 
 Cursor = duckdb.DuckDBPyConnection
 
@@ -21,8 +26,15 @@ _COLUMN = re.compile(r"(\w+),?  -- (.*)")
 
 
 class Database:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, archive: Path) -> None:
+        """Its SQL can reach no file but those in `archive` and in the scratch folder."""
         self.path = home / FILE_NAME
+        self.scratch = home / "scratch"
+        self.generation = 0  # grows when the file is replaced
+        self.shows_archive = False
+        self._folders = (archive, self.scratch)
+        self._log = home / f"{FILE_NAME}.wal"
+        shutil.rmtree(self.scratch, ignore_errors=True)  # what a killed process left
         self.memory_limit = _memory_limit()
         self._guard = threading.Lock()
         self._closed = False
@@ -39,13 +51,30 @@ class Database:
     def reset(self) -> None:
         """After a failed write DuckDB works only once reopened, which the next cursor does."""
         with self._guard:
-            connection, self._connection = self._connection, None
-            if connection:
-                connection.close()
+            self._disconnect()
 
     def close(self) -> None:
         self._closed = True
         self.reset()
+
+    def size(self) -> int:
+        with suppress(FileNotFoundError):
+            return self.path.stat().st_size + self._log.stat().st_size
+        return self.path.stat().st_size
+
+    def replace_with(self, copy: Path) -> None:
+        """A crash leaves the old file or the new. The old one's log must never meet the new."""
+        with self._guard:
+            self.generation += 1
+            self._disconnect()
+            if self._log.exists():
+                raise Unavailable(f"{self.path} could not be closed. Check the free space.")
+            put_in_place(copy, self.path)
+
+    def _disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.close()
 
     def _open(self) -> Cursor:
         is_new = not self.path.exists()
@@ -57,9 +86,10 @@ class Database:
             if is_new:
                 self.path.chmod(0o600)
             self._prepare(connection)
+            folders = ", ".join(literal(f"{folder}{os.sep}") for folder in self._folders)
             connection.execute(
-                "set global TimeZone = 'UTC'; set enable_external_access = false;"
-                "set lock_configuration = true"
+                f"set global TimeZone = 'UTC'; set allowed_directories = [{folders}];"
+                "set enable_external_access = false; set lock_configuration = true"
             )
         except BaseException as error:
             connection.close()
@@ -74,12 +104,10 @@ class Database:
         )
         if tables:
             self._check_format(connection, is_ours="store.format" in tables)
-        views = read_sql("views")
-        stamp = hashlib.sha256(views.encode()).hexdigest()
-        if tables.get("store.format") != stamp:
-            schema = "" if tables else read_sql("schema")
-            stamping = f"comment on table store.format is '{stamp}'"
-            connection.execute(f"begin; {schema} {views} {_comments(views)} {stamping}; commit")
+        # Views over the archive are checked against its files before the first query.
+        self.shows_archive = any(name.startswith("archive.") for name in tables)
+        if not self.shows_archive and tables.get("store.format") != _stamp(None):
+            define_views(connection, None, first="" if tables else read_sql("schema"))
 
     def _check_format(self, connection: Cursor, *, is_ours: bool) -> None:
         version = is_ours and connection.execute("from store.format").fetchall()[0][0]
@@ -107,6 +135,28 @@ class Database:
 
 def read_sql(name: str) -> str:
     return resources.files(__package__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
+
+
+def define_views(cursor: Cursor, archived: str | None, first: str = "") -> None:
+    """`whole` has each table of `store`, with the archive's rows if `archived` defines it so."""
+    stamp = _stamp(archived)
+    stamps = cursor.execute("select comment from duckdb_tables() where table_name = 'format'")
+    if (stamp,) in stamps.fetchall():
+        return
+    views = read_sql("views")
+    if archived:
+        views = views.replace("from store.", "from whole.")
+    plain = "".join(f"create or replace view whole.{name} as from store.{name};" for name in STORED)
+    cursor.execute(f"""
+        begin; {first}
+        drop schema if exists archive cascade; create schema if not exists whole;
+        {archived or plain} {views} {_comments(views)}
+        comment on table store.format is '{stamp}'; commit
+    """)
+
+
+def _stamp(archived: str | None) -> str:
+    return hashlib.sha256(f"{read_sql('views')} {STORED} {archived}".encode()).hexdigest()
 
 
 def _memory_limit() -> int:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.store.database import Cursor, Database
-from lusser_collector.store.statements import ONE_SELECT, check
+from lusser_collector.store.statements import NO_FILES, ONE_SELECT, check
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 
@@ -115,6 +115,6 @@ def _explain(error: Exception) -> Exception:
     if "read-only" in said:
         return BadInput(ONE_SELECT)
     if said.startswith("Permission Error"):
-        return BadInput("A query can read only Lusser's tables, not files or the network.")
+        return BadInput(NO_FILES)
     stop = "" if said.endswith(("?", "!")) else "."
     return BadInput(f"{said}{stop} Correct the query; `describe runs` lists a table's columns.")

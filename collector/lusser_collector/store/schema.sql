@@ -12,6 +12,9 @@ insert into store.format values (1);
 create table store.progress (derived_through bigint not null);
 insert into store.progress values (0);
 
+-- Upkeep's notes of when a batch had been written by: the age of spans that give no time.
+create table store.arrivals (batch bigint, noted_at timestamptz);
+
 -- The record.
 
 create table store.spans (
@@ -135,6 +138,7 @@ create table store.runs (
     input_tokens bigint,
     output_tokens bigint,
     cost_usd double,
+    lowest_confidence double,
     expected_tools varchar[],
     flags varchar[]
 );

@@ -10,8 +10,10 @@ import orjson
 from lusser_collector.errors import BadInput
 
 ONE_SELECT = "History is read-only: give exactly one SELECT statement."
+NO_FILES = "A query can read only Lusser's tables, not files or the network."
 MAX_GROWTH = 100_000
 
+_PATH = re.compile(r"[./\\]")
 # With external access off, DuckDB still lets a query read its own file or force a checkpoint.
 _TABLE_FUNCTIONS = re.compile(
     r"range|generate_series|unnest|json_each|json_tree|histogram(_values)?|pragma_table_info"
@@ -32,7 +34,10 @@ def check(sql: str) -> None:
     pending = [(_parse(sql), 1)]
     while pending:
         node, growth = pending.pop()
-        if isinstance(node, dict) and node.get("type") == "TABLE_FUNCTION":
+        if isinstance(node, dict) and node.get("type") == "BASE_TABLE":
+            if any(_PATH.search(node[f"{part}_name"]) for part in ("catalog", "schema", "table")):
+                raise BadInput(NO_FILES)  # the archive's are open to the views
+        elif isinstance(node, dict) and node.get("type") == "TABLE_FUNCTION":
             name = node["function"].get("function_name", "")
             if not _TABLE_FUNCTIONS.fullmatch(name.lower()):
                 raise BadInput(f"{name}() is not allowed: a query can read only Lusser's tables.")

@@ -79,7 +79,7 @@ create or replace view runs as select
     started_at,  -- When it began.
     duration_ms,  -- From its first span's start to its last span's end.
     case
-        when outcome = 'running' and epoch_ms(now()) - epoch_ms(last_span_at) > 3600000 then 'abandoned'
+        when outcome = 'running' and last_span_at < now() - interval 1 hour then 'abandoned'
         when outcome = 'waiting' and expires_at < now() then 'abandoned'
         else outcome
     end as outcome,  -- completed, failed, stopped, cancelled, waiting, running or abandoned.
@@ -97,6 +97,7 @@ create or replace view runs as select
     flags,  -- Its steps' flags, each once.
     flagged_steps > 0 as flagged,  -- Whether it has a flag.
     model,  -- The model that it called most.
+    lowest_confidence,  -- The confidence of its least sure step.
     total_model_calls,  -- How many model requests it made.
     expected_tools,  -- The tools that the task calls for; empty when nothing should change, null when unknown.
     verdict_source,  -- Whose verdict stands: person or program.

@@ -164,7 +164,8 @@ def test_a_second_store_is_told_who_has_the_home(store, home):
 
 
 def test_every_table_and_column_has_a_comment(store):
-    views = dict(rows(store, "select view_name, comment from duckdb_views() where not internal"))
+    ours = "not internal and schema_name = 'main'"
+    views = dict(rows(store, f"select view_name, comment from duckdb_views() where {ours}"))
     assert views.keys() == set(TABLES) and all(views.values())
     bare = "from duckdb_columns() where not internal and schema_name = 'main' and comment is null"
     assert rows(store, bare) == []

@@ -1,0 +1,20 @@
+from typing import Annotated
+
+import typer
+
+from lusser_cli.pages.upkeep import DryRun, print_tally
+from lusser_collector.access import connect
+from lusser_collector.upkeep.limits import read_age
+
+
+def command(
+    older_than: Annotated[
+        str, typer.Option(metavar="AGE", help="Runs that ended longer ago, as 7d.")
+    ],
+    dry_run: DryRun = False,
+) -> None:
+    """Move old runs to Parquet files, where SQL and the dashboard still see them."""
+    seconds = read_age(older_than)
+    with connect() as connection:
+        tally = connection.upkeep("archive", older_than=seconds, dry_run=dry_run)
+    print_tally(tally, dry_run, archiving=True)

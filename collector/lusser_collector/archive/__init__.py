@@ -1,0 +1,1 @@
+"""Old runs as Parquet files, which several collectors write and any engine reads."""

@@ -1,0 +1,38 @@
+"""Which copy of a run stands, where the archive holds several. Spark runs this SQL too.
+
+A collector merges what the archive has of a trace before it writes that trace again, under the
+next revision. Copies with one revision were written at the same moment, and the fuller stands.
+"""
+
+_PRECEDENCE = "revision desc, spans desc, part desc"
+
+# Over the files as they are, `archived_traces` and `archived_runs`.
+SUPERSEDED = {
+    "superseded_traces": f"""
+        select part, trace_id from (
+            select part, trace_id,
+                row_number() over (partition by trace_id order by {_PRECEDENCE}) as place
+            from archived_traces
+        ) where place > 1""",
+    # A late span can give a trace's run another id, so a run falls with its first trace.
+    "superseded_runs": f"""
+        select part, run_id from (
+            select part, run_id, fallen,
+                row_number() over (partition by run_id order by fallen, {_PRECEDENCE}) as place
+            from (
+                select runs.part, runs.run_id, traces.revision, traces.spans,
+                    old.part is not null as fallen
+                from archived_runs as runs
+                left join archived_traces as traces
+                    on traces.part = runs.part and traces.trace_id = runs.trace_id
+                left join superseded_traces as old
+                    on old.part = runs.part and old.trace_id = runs.trace_id
+            )
+        ) where fallen or place > 1""",
+}
+
+
+def standing_sql(table: str) -> str:
+    """The rows of `archived_<table>` with each run once."""
+    old, key = ("traces", "trace_id") if table in ("spans", "traces") else ("runs", "run_id")
+    return f"select * from archived_{table} anti join superseded_{old} using (part, {key})"

@@ -1,0 +1,85 @@
+"""The completion and failure tables, computed from an archive by Apache Spark."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from importlib import resources
+from typing import TYPE_CHECKING
+
+from lusser_collector.analysis.portable import FAILURES_SQL, completion_sql
+from lusser_collector.analysis.selection import LABELS
+from lusser_collector.archive.copies import SUPERSEDED, standing_sql
+from lusser_collector.archive.folder import FORMAT_VERSION, TABLES
+from lusser_collector.errors import BadInput, Unavailable
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+_VIEWS = ("runs", "steps", "model_calls", "verdicts")
+
+
+def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
+    """Makes the temporary views `runs`, `steps`, `model_calls` and `verdicts`, each run once.
+
+    A folder is a path or any URL that Spark can read. Several are read as one archive.
+    """
+    roots = [os.fspath(folder).rstrip("/") for folder in folders]
+    if not roots:
+        raise BadInput("No archive is named. Give its folder.")
+    # `runs` is listed first: its file is the last of a part to be written.
+    for table in reversed(TABLES):
+        found = [_read(spark, root, table) for root in roots]
+        rows = found[0]
+        for more in found[1:]:
+            rows = rows.unionByName(more)
+        if table != "runs":
+            rows = rows.join(spark.table("archived_runs"), "part", "left_semi")
+        rows.createOrReplaceTempView(f"archived_{table}")
+    for name, select in SUPERSEDED.items():
+        spark.sql(_translate(select)).createOrReplaceTempView(name)
+    for table in _VIEWS:
+        spark.sql(_translate(standing_sql(table))).createOrReplaceTempView(f"standing_{table}")
+    views = resources.files("lusser_collector").joinpath("store/views.sql").read_text("utf-8")
+    for name, select in re.findall(r"^create or replace view (\w+) as (.*?);$", views, re.M | re.S):
+        if name in _VIEWS:
+            select = select.replace("from store.", "from standing_")
+            spark.sql(_translate(select)).createOrReplaceTempView(name)
+
+
+def completion(spark: SparkSession, by: Sequence[str] = ()) -> DataFrame:
+    """The counts behind `History.completion`, with the rate, for each group of labels."""
+    names = [by] if isinstance(by, str) else by
+    if unknown := [name for name in names if name not in LABELS]:
+        raise BadInput(f"Runs have no label {unknown[0]!r}. Choose from {', '.join(LABELS)}.")
+    keys = {f"by_{name}": name for name in names}  # the query has a `task` column of its own
+    counts = spark.sql(_translate(completion_sql(keys))).withColumnsRenamed(keys)
+    return counts.selectExpr("*", "try_divide(completed, finished) as completion_rate")
+
+
+def failures(spark: SparkSession) -> DataFrame:
+    """The counts behind `History.calls`: tool calls by what became of them."""
+    return spark.sql(_translate(FAILURES_SQL))
+
+
+def _read(spark: SparkSession, root: str, table: str) -> DataFrame:
+    from pyspark.errors import AnalysisException
+
+    try:
+        return spark.read.parquet(f"{root}/v{FORMAT_VERSION}/{table}")
+    except AnalysisException:
+        raise BadInput(
+            f"{root} has no archived runs in format {FORMAT_VERSION}. "
+            "Give the folder that `lusser status` names."
+        ) from None
+
+
+def _translate(sql: str) -> str:
+    try:
+        import sqlglot
+    except ImportError:
+        raise Unavailable(
+            'Spark needs its extra. In Lusser\'s folder, run `pip install ".[spark]"`.'
+        ) from None
+    return sqlglot.transpile(sql, read="duckdb", write="spark", comments=False)[0]

@@ -1,0 +1,1 @@
+"""Looking after a home: retention, pruning, archiving, backups and its status."""

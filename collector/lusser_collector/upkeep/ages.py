@@ -1,0 +1,174 @@
+"""How old each stored trace is, and taking the old ones out.
+
+A run can span traces and a trace can hold runs. Those that are joined so form a unit, which has
+the age of its latest span and stays or goes whole.
+"""
+
+from collections.abc import Iterator
+from datetime import date
+
+from lusser_collector.export.positions import forwarded_through
+from lusser_collector.store.database import STORED, Cursor
+from lusser_collector.store.workshop import Workshop
+
+SPANS_A_SLICE = 500_000  # bounds a part of the archive, and how long ingest waits for a deletion
+
+# A span without a time, or from the future, is as old as upkeep's first sight of it.
+_SURVEY = """
+    create or replace temp table links as
+    select run_id, unnest(trace_ids) as trace_id from store.runs
+    union select run_id, trace_id from store.spans where run_id is not null;
+
+    create or replace temp table ages as
+    select trace_id, trace_id as unit, spans, weight, traces.batch,
+        least(make_timestamptz(end_ns // 1000), noted_at) as ended_at,
+        traces.batch > {forwarded} or trace_id in (
+            select trace_id from links where run_id in (
+                select run_id from store.verdicts where batch > {forwarded}
+                union all
+                select run_id from store.runs
+                where outcome = 'waiting' and expires_at > now()
+            )
+        ) as held
+    from (
+        select trace_id, count(*) as spans, sum({weight}) as weight, max(batch) as batch,
+            max(greatest(start_ns, end_ns)) filter (start_known) as end_ns
+        from store.spans where batch <= {through} group by trace_id
+    ) as traces
+    asof join store.arrivals on arrivals.batch >= traces.batch;
+
+    create or replace temp table joins as
+    from links where run_id in (select run_id from links group by run_id having count(*) > 1)
+"""
+_LATEST = "max(unit) as unit, max(batch) as batch, max(ended_at) as ended_at, max(held) as held"
+_SPREAD = f"""
+    update ages set unit = new.unit, batch = new.batch, ended_at = new.ended_at, held = new.held
+    from (
+        select trace_id, {_LATEST} from joins join (
+            select run_id, {_LATEST} from joins join ages using (trace_id) group by run_id
+        ) using (run_id) group by trace_id
+    ) as new
+    where ages.trace_id = new.trace_id and (ages.unit, ages.batch, ages.ended_at, ages.held)
+        <> (new.unit, new.batch, new.ended_at, new.held)
+"""
+_BYTES = "200 + strlen(attributes) + coalesce(strlen(events), 0)"
+_OLDEST_FIRST = "order by ended_at, batch, unit"
+_RUNS = """
+    create or replace temp table slice_runs as
+    select run_id, max(ended_at) as ended_at from (
+        select run_id, ended_at from links join slice using (trace_id)
+        union all select trace_id, ended_at from slice
+    ) group by run_id
+"""
+# Whatever has had a span or a verdict since the survey stays.
+_SPARE = """
+    delete from slice where unit in (
+        with news as (
+            select unnest([trace_id, run_id]) as key from store.spans where batch > {through}
+            union select subject from store.verdicts where batch > {through}
+        )
+        select unit from slice where trace_id in (
+            from news union all select trace_id from links where run_id in (from news)
+        )
+    )
+"""
+
+
+def rows_of_slice(table: str) -> str:
+    chosen, key = ("slice", "trace_id") if table == "spans" else ("slice_runs", "run_id")
+    return f"select stored.*, ended_at from store.{table} as stored join {chosen} using ({key})"
+
+
+class Ages:
+    def __init__(self, workshop: Workshop, cursor: Cursor, *, weighed: bool = False) -> None:
+        self._workshop = workshop
+        self._cursor = cursor
+        with workshop.exclusively() as tables:
+            self._through = tables.batch
+            tables.cursor.execute(f"""
+                insert into store.arrivals select {tables.batch}, now()
+                where {tables.batch} > (select coalesce(max(batch), 0) from store.arrivals)
+            """)
+        forwarded = forwarded_through(workshop.home)
+        self._forwarded = self._through if forwarded is None else forwarded
+        weight = _BYTES if weighed else "1"
+        cursor.execute(
+            _SURVEY.format(through=self._through, forwarded=self._forwarded, weight=weight)
+        )
+        while self._number(_SPREAD):
+            pass
+
+    def choose_before(self, time: float) -> None:
+        self._choose(f"from ages where ended_at < to_timestamp({max(0, time)})")
+
+    def choose_oldest(self, share: float) -> None:
+        """At least this share of what is stored, by weight."""
+        self._choose(f"""
+            from ages qualify {share} * sum(weight) over () > coalesce(sum(weight) over (
+                {_OLDEST_FIRST} groups between unbounded preceding and 1 preceding
+            ), 0)
+        """)
+
+    def count_runs(self, *, held: bool) -> int:
+        return self._number(f"""
+            select count(*) from store.runs
+            where trace_id in (select trace_id from chosen where held = {held})
+        """)
+
+    def latest_end(self) -> float:
+        sql = "select coalesce(max(epoch(ended_at)), 0) from chosen where not held"
+        return float(self._cursor.execute(sql).fetchall()[0][0])
+
+    def slices(self) -> Iterator[date]:
+        """Puts the chosen traces in `slice` and their runs in `slice_runs`, some at a time."""
+        run = self._cursor.execute
+        days = run("select distinct day, number from chosen where not held order by all")
+        for day, number in days.fetchall():
+            run(f"""
+                create or replace temp table slice as
+                from chosen where not held and day = '{day}' and number = {number}; {_RUNS}
+            """)
+            yield day
+
+    def delete_slice(self) -> int:
+        """Returns how many runs went."""
+        run = self._cursor.execute
+        with self._workshop.archived.lock, self._workshop.exclusively():
+            if self._number(_SPARE.format(through=self._through)):
+                run(_RUNS)
+            run("begin")
+            gone = {
+                table: self._number(f"delete from store.{table} where {_in_slice(table)}")
+                for table in STORED
+            }
+            run("commit")
+        return gone["runs"]
+
+    def delete_stray_verdicts(self, before: float) -> int:
+        """Those whose run never came."""
+        with self._workshop.exclusively():
+            return self._number(f"""
+                delete from store.verdicts
+                where run_id not in (select run_id from store.runs) and batch <= {self._forwarded}
+                    and batch <= (
+                        select max(batch) from store.arrivals
+                        where noted_at < to_timestamp({max(0, before)})
+                    )
+            """)
+
+    def _choose(self, select: str) -> None:
+        self._cursor.execute(f"""
+            create or replace temp table chosen as
+            select *,
+                sum(spans) over (partition by day {_OLDEST_FIRST}) // {SPANS_A_SLICE} as number
+            from (select *, make_timestamp(epoch_us(ended_at))::date as day from ({select}))
+        """)
+
+    def _number(self, sql: str) -> int:
+        return int(self._cursor.execute(sql).fetchall()[0][0])
+
+
+def _in_slice(table: str) -> str:
+    if table == "spans":
+        return "trace_id in (select trace_id from slice)"
+    return "run_id in (select run_id from slice_runs)"

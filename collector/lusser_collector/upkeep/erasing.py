@@ -1,0 +1,138 @@
+"""Removing named runs, or a user's, from the database, the archive and the ledger."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from lusser import redaction
+from lusser.ledger import open_ledger
+from lusser.ledger.upkeep import forget
+from lusser_collector.derive import derive
+from lusser_collector.derive.merge_models import SLACK_NS
+from lusser_collector.derive.tree import group_into_runs
+from lusser_collector.dialects.labels import PRINCIPAL
+from lusser_collector.records import Span
+from lusser_collector.store.database import STORED, Cursor
+from lusser_collector.store.deriving import catch_up
+from lusser_collector.store.rows import SPAN_COLUMNS, spans_from
+from lusser_collector.store.workshop import Workshop
+from lusser_collector.upkeep.tally import Debt, Tally
+
+_OF_RUN = "run_id in (select run_id from doomed_runs)"
+_OF_TRACE = "trace_id in (from doomed_traces)"
+_DOOMED = {
+    "spans": f"({_OF_TRACE} or {_OF_RUN} or trace_id || span_id in (from doomed_spans))",
+    "traces": _OF_TRACE,
+    "verdicts": f"({_OF_RUN} or run_id in (from doomed_traces) or run_id in (from named_runs))",
+    **dict.fromkeys(("steps", "model_calls", "runs"), _OF_RUN),
+}
+_CHOOSE = f"""
+    create or replace temp table doomed_runs as
+    select run_id, principal, trace_ids, started_at, last_span_at from whole.runs
+    where run_id in (from named_runs) or principal in (from named_users);
+
+    create or replace temp table shared_traces as
+    select unnest(trace_ids) as trace_id from doomed_runs
+    intersect select unnest(trace_ids) from whole.runs where not {_OF_RUN};
+
+    create or replace temp table doomed_traces as
+    select unnest(trace_ids) as trace_id from doomed_runs except from shared_traces
+"""
+_RUNLESS = "trace_id not in (select unnest(trace_ids) from whole.runs)"
+_PATHS = [f'$."{name}"' for name in PRINCIPAL]
+_NAMES_USER = " or ".join(
+    f"list_has_any({column} ->> {_PATHS}, $users)" for column in ("attributes", "resource")
+)
+_DURING = f"""
+    {_RUNLESS} and trace_id in (
+        select trace_id from (from whole.spans where {_RUNLESS}) as spans join doomed_runs
+        on start_ns between epoch_ns(doomed_runs.started_at) - {SLACK_NS}
+            and epoch_ns(last_span_at) + {SLACK_NS}
+        where contains(attributes, 'model')
+    )
+"""
+
+
+def erase(
+    workshop: Workshop, runs: Sequence[str], users: Sequence[str], *, dry_run: bool = False
+) -> Tally:
+    """In an order that lets a second try find whatever an interrupted one left."""
+    tally, stored_as = Tally(), redaction.current().identifier
+    named_runs, named_users = ({*names, *map(stored_as, names)} for names in (runs, users))
+    with workshop.cursor() as cursor:
+        workshop.archive.check()
+        workshop.archived.refresh()
+        _put(cursor, "named_runs", named_runs)
+        _put(cursor, "named_users", named_users)
+        doomed = _choose(cursor, sorted(named_users))
+        tally.removed_runs = len(doomed)
+        in_ledger: dict[str, str | None] = {}
+
+        def matching(run_id: str, principal: str | None) -> bool:
+            names = {run_id, stored_as(run_id)}
+            if principal in named_users or any(n in doomed or n in named_runs for n in names):
+                in_ledger[run_id] = principal
+            return run_id in in_ledger and not dry_run
+
+        tally.ledger_forgotten = forget(open_ledger(home=workshop.home), matching=matching)
+        if not dry_run:
+            tally.ledger_kept = len(in_ledger) - tally.ledger_forgotten
+            workshop.archive.remove(cursor, _DOOMED)
+            workshop.archive.remove_drafts(older_than=0)
+            _delete(workshop, cursor)
+    found = {*doomed, *doomed.values(), *in_ledger, *in_ledger.values()}
+    tally.unmatched = [name for name in (*runs, *users) if not found & {name, stored_as(name)}]
+    return tally
+
+
+def _choose(cursor: Cursor, users: list[str]) -> dict[str, str | None]:
+    """Fills the tables that say what goes. Returns the runs, with their principals."""
+    cursor.execute(_CHOOSE)
+    doomed = dict(cursor.execute("select run_id, principal from doomed_runs").fetchall())
+    # Where a trace also holds someone else's run, only the doomed run's spans go.
+    groups, _ = group_into_runs(_spans(cursor, "trace_id in (from shared_traces)"))
+    theirs = [node.span for run in doomed for node in groups.get(run, ())]
+    _put(cursor, "doomed_spans", {span.trace_id + span.span_id for span in theirs})
+    _put(cursor, "echoes", _echoes(cursor))
+    cursor.execute("insert into doomed_traces from echoes")
+    if users:
+        cursor.execute(
+            "insert into doomed_traces select distinct trace_id from whole.spans "
+            f"where {_RUNLESS} and ({_NAMES_USER})",
+            {"users": users},
+        )
+    return doomed
+
+
+def _echoes(cursor: Cursor) -> set[str]:
+    """Traces that repeat a doomed run's model call. Left alone, each would become a run."""
+    others = _spans(cursor, _DURING)
+    if not (lone := {run["run_id"]: run["trace_id"] for run in derive(others).runs}):
+        return set()
+    ours = _spans(cursor, "trace_id in (select unnest(trace_ids) from doomed_runs)")
+    left = {run["run_id"] for run in derive([*ours, *others]).runs}
+    return {trace for run, trace in lone.items() if run not in left}
+
+
+def _delete(workshop: Workshop, cursor: Cursor) -> None:
+    found = (f"from store.{table} where {_DOOMED[table]} limit 1" for table in STORED)
+    if not any(cursor.execute(sql).fetchall() for sql in found):
+        return
+    Debt(workshop).incur()
+    with workshop.archived.lock, workshop.exclusively() as tables:
+        cursor.execute("begin")
+        for table in STORED:
+            cursor.execute(f"delete from store.{table} where {_DOOMED[table]}")
+        cursor.execute("commit")
+        shared = cursor.execute("from shared_traces").fetchall()
+        catch_up(tables, also=[trace for (trace,) in shared])
+
+
+def _spans(cursor: Cursor, condition: str) -> list[Span]:
+    found = cursor.sql(f"select {SPAN_COLUMNS} from whole.spans where {condition}")
+    return spans_from(found.to_arrow_table())
+
+
+def _put(cursor: Cursor, table: str, names: set[str]) -> None:
+    cursor.register("given", pa.table({"name": pa.array(sorted(names), pa.string())}))
+    cursor.execute(f"create or replace temp table {table} as from given")

@@ -1,0 +1,186 @@
+"""Holding a home to its limits of age and size."""
+
+import logging
+import time
+from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+
+from lusser.ledger import open_ledger
+from lusser.ledger.upkeep import forget
+from lusser_collector.archive.folder import TABLES
+from lusser_collector.store.database import STORED, Cursor
+from lusser_collector.store.workshop import Workshop
+from lusser_collector.upkeep.ages import Ages, rows_of_slice
+from lusser_collector.upkeep.limits import DAY, HOUR, Limits, size
+from lusser_collector.upkeep.tally import Debt, Tally
+
+_REFILL = 0.8  # a home over its size is cut to this share, so that it is not over again at once
+_TRIES = 4
+_AGE_SECONDS = 600
+
+_TRACES = """
+    select trace_id, ended_at, spans, (1 + coalesce(earlier, 0))::integer as revision
+    from slice left join ({earlier}) using (trace_id)
+"""
+_EARLIER = """
+    select trace_id, max(revision) as earlier from archive.archived_traces
+    semi join slice using (trace_id) group by trace_id
+"""
+_NONE_EARLIER = "select '' as trace_id, 0 as earlier"
+
+log = logging.getLogger("lusser.collector")
+
+
+class Retention:
+    def __init__(self, workshop: Workshop, *, dry_run: bool = False) -> None:
+        self.tally = Tally()
+        self._workshop = workshop
+        self._archive = workshop.archive
+        self._debt = Debt(workshop)
+        self._dry_run = dry_run
+
+    def remove_before(self, time: float) -> None:
+        with self._workshop.cursor() as cursor:
+            self._archive.check()
+            ages = self._survey(cursor)
+            ages.choose_before(time)
+            self._remove_archived(cursor, time)
+            self._take_out(ages, cursor, to_archive=False)
+            if not self._dry_run:
+                if ages.delete_stray_verdicts(time):
+                    self._debt.incur()
+                self._forget(time)
+
+    def archive_before(self, time: float) -> None:
+        with self._workshop.cursor() as cursor:
+            self._archive.check()
+            ages = self._survey(cursor)
+            ages.choose_before(time)
+            self._take_out(ages, cursor, to_archive=True)
+
+    def fit(self, max_size: int) -> bool:
+        """Takes the oldest runs out until the home is within the size. False if it cannot be."""
+        if self._on_disk() > max_size and not self._dry_run:
+            self._debt.pay()
+        for _ in range(_TRIES):
+            if (before := self._on_disk()) <= max_size:
+                break
+            with self._workshop.cursor() as cursor:
+                self._shed(cursor, _REFILL * max_size)
+            if self._dry_run:
+                return True
+            self._debt.pay()
+            if self._on_disk() >= before:
+                break
+        return self._on_disk() <= max_size
+
+    def _survey(self, cursor: Cursor, *, weighed: bool = False) -> Ages:
+        self._workshop.archived.refresh()  # so that each run here is whole
+        return Ages(self._workshop, cursor, weighed=weighed)
+
+    def _take_out(self, ages: Ages, cursor: Cursor, *, to_archive: bool) -> None:
+        self.tally.held_runs = max(self.tally.held_runs, ages.count_runs(held=True))
+        runs = ages.count_runs(held=False) if self._dry_run else 0
+        for day in () if self._dry_run else ages.slices():
+            if to_archive:
+                earlier = _EARLIER if self._workshop.database.shows_archive else _NONE_EARLIER
+                selects = {table: rows_of_slice(table) for table in STORED}
+                selects["traces"] = _TRACES.format(earlier=earlier)
+                cursor.execute("begin")  # the six files are of one moment
+                self._archive.write(cursor, day, selects)
+                cursor.execute("commit")
+                self._workshop.archived.show()  # before the runs go from here
+            self._debt.incur()
+            runs += ages.delete_slice()
+        if to_archive:
+            self.tally.archived_runs += runs
+        else:
+            self.tally.removed_runs += runs
+
+    def _remove_archived(self, cursor: Cursor, time: float) -> None:
+        old = f"ended_at < to_timestamp({max(0, time)})"
+        if self._workshop.database.shows_archive:
+            self.tally.removed_runs += cursor.execute(f"""
+                select count(*) from archive.standing_runs anti join store.runs using (run_id)
+                where {old}
+            """).fetchall()[0][0]
+        if not self._dry_run:
+            self._archive.remove(cursor, dict.fromkeys(TABLES, old))
+            self._archive.remove_drafts(older_than=HOUR)
+            self._workshop.archived.show()
+
+    def _forget(self, time: float) -> None:
+        self.tally.ledger_forgotten += forget(open_ledger(home=self._workshop.home), before=time)
+
+    def _on_disk(self) -> int:
+        """An archive elsewhere may be other collectors' too, so no one home's size bounds it."""
+        archived = self._archive.size() if self._archive.is_in_home else 0
+        return self._workshop.database.size() + archived
+
+    def _shed(self, cursor: Cursor, target: float) -> None:
+        self._archive.check()
+        ages = self._survey(cursor, weighed=True)
+        with self._workshop.exclusively(), suppress(duckdb.TransactionException):
+            cursor.execute("checkpoint")  # the log is not compressed
+        [(used,)] = cursor.execute(
+            "select used_blocks * block_size from pragma_database_size()"
+        ).fetchall()
+        days = self._archived_days()
+        excess, until = used + days.total() - target, 0.0
+        for day in sorted(days):
+            if excess > 0:
+                excess, until = excess - days[day], day + DAY
+        if until:
+            self._remove_archived(cursor, until)
+        if excess > 0 and used:
+            ages.choose_oldest(excess / used)
+            self._take_out(ages, cursor, to_archive=not self._archive.is_in_home)
+            until = ages.latest_end() if self._archive.is_in_home else 0
+        if not self._dry_run:
+            if until:
+                self._forget(min(until, time.time() - HOUR))
+            if self._workshop.database.size() > used / _REFILL:
+                self._debt.incur()  # much of the file is free blocks
+
+    def _archived_days(self) -> Counter[float]:
+        days: Counter[float] = Counter()
+        for table in TABLES if self._archive.is_in_home else ():
+            for file in map(Path, self._archive.files(table, self._archive.parts(table))):
+                day = datetime.fromisoformat(file.parent.name.removeprefix("day="))
+                days[day.replace(tzinfo=UTC).timestamp()] += file.stat().st_size
+        return days
+
+
+class Keeper:
+    """A running collector's upkeep. Call it often: it looks at ages only now and then."""
+
+    def __init__(self, workshop: Workshop, limits: Limits) -> None:
+        self._workshop = workshop
+        self._limits = limits
+        self._next_look = 0.0
+
+    def __call__(self) -> None:
+        limits, now = self._limits, time.time()
+        with self._workshop.lock:
+            retention = Retention(self._workshop)
+            try:
+                if time.monotonic() >= self._next_look:
+                    self._next_look = time.monotonic() + _AGE_SECONDS
+                    if limits.retention is not None:
+                        retention.remove_before(now - limits.retention)
+                    if (wait := limits.archive_after) is not None:
+                        # Whole days or hours at a time make few, large files.
+                        step = DAY if wait >= DAY else HOUR if wait >= HOUR else 1
+                        retention.archive_before((now - wait) // step * step)
+                    Debt(self._workshop).pay_if_pressing()
+            finally:
+                if limits.max_size and not retention.fit(limits.max_size):
+                    log.warning(
+                        "The history is over its limit of %s. Runs stay until every forward "
+                        "target has them: see `lusser status`.",
+                        size(limits.max_size),
+                    )

@@ -1,0 +1,89 @@
+"""Where the home is, what is running, and what is queued or dropped."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from lusser import Approvals
+from lusser.errors import LusserError
+from lusser.home import find_home
+from lusser.ledger import open_ledger
+from lusser.telemetry.spool import Spool
+from lusser_collector.access import Direct, connect
+from lusser_collector.export.positions import lags
+
+if TYPE_CHECKING:
+    from lusser_collector.store import Store
+
+_STORED = """
+    select count(*) as runs, (select count(*) from store.spans) as spans,
+        min(started_at) as first_run_at, max(started_at) as last_run_at
+    from store.runs
+"""
+_ARCHIVED = """
+    select count(*) as runs from archive.standing_runs anti join store.runs using (run_id)
+"""
+
+
+def read_status() -> dict[str, Any]:
+    """Creates no home. What cannot be read is None, with its cause in `problems`."""
+    home = find_home()
+    status: dict[str, Any] = {
+        "home": str(home),
+        "home_exists": home.is_dir(),
+        **asdict(Spool(home).status()),  # first, because opening the history empties the spool
+        **dict.fromkeys(("collector", "history", "archive", "ledger", "free_bytes")),
+        "forwarding": [],
+        "problems": [],
+    }
+    if home.is_dir() or os.environ.get("LUSSER_URL"):
+        try:
+            with connect() as connection:
+                status |= connection.status()
+        except LusserError as error:
+            status["problems"].append(str(error))
+    return status
+
+
+def describe(store: Store) -> dict[str, Any]:
+    """The part that only the process with the store can tell."""
+    archive, problems = store.archive, []
+    store.workshop.catch_up()  # and peek, because a query would fail with a faulty archive
+    [history] = store.peek(_STORED).to_pylist()
+    for name in ("first_run_at", "last_run_at"):
+        history[name] = history[name] and history[name].isoformat(timespec="seconds")
+
+    def archived() -> dict[str, Any] | None:
+        days = [part.removeprefix("day=").partition("/")[0] for part in archive.parts()]
+        if not days and archive.is_in_home:
+            return None
+        return {
+            "folder": str(archive.root),
+            "runs": store.query(_ARCHIVED)[0][0].as_py() if days else 0,
+            "bytes": archive.size(),
+            "first_day": min(days, default=None),
+            "last_day": max(days, default=None),
+        }
+
+    def ledger() -> dict[str, Any] | None:
+        if not (found := open_ledger(home=store.home)).exists():
+            return None
+        return {"place": found.name, "waiting": len(Approvals(home=store.home).list())}
+
+    def forwarding() -> list[dict[str, Any]]:
+        return [asdict(lag) for lag in lags(store.home, Direct(store))]
+
+    told: dict[str, Any] = {}
+    for name, read in (("archive", archived), ("ledger", ledger), ("forwarding", forwarding)):
+        try:
+            told[name] = read()
+        except LusserError as error:
+            problems.append(str(error))
+    return told | {
+        "history": history | {"home": str(store.home), "bytes": store.workshop.database.size()},
+        "free_bytes": shutil.disk_usage(store.home).free,
+        "problems": list(dict.fromkeys(problems)),
+    }
