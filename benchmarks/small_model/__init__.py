@@ -1,0 +1,1 @@
+"""A real small model on generated order-support tasks. See docs/agents.md."""

@@ -1,0 +1,135 @@
+"""Where an agent has got to, and how that is kept for another process."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from lusser.agent.plans import Plan
+from lusser.agent.replies import Message
+from lusser.drivers import Driver
+from lusser.ledger import LedgerError
+from lusser.state import RunState
+from lusser.steps import Step
+from lusser.trouble import report
+from lusser.values import to_json
+
+Status = Literal["completed", "waiting", "stopped"]
+_NOT_RUN = '{"status": "stopped", "message": "The run was stopped before this call was answered."}'
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """How far an agent got. `success` is the verifier's verdict, and None without one.
+
+    `reason` names the limit that stopped it. `steps` are those made since it began or resumed.
+    """
+
+    run_id: str
+    status: Status
+    output: str | None = None
+    success: bool | None = None
+    reason: str | None = None
+    approval_ids: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list, repr=False)
+    messages: list[Message] = field(default_factory=list, repr=False)
+
+
+@dataclass
+class Proposal:
+    """A call of the turn in hand."""
+
+    id: str
+    tool: str
+    arguments: str
+    confidence: float | None = None
+    cut_off: bool = False
+    repairs: int | None = None  # the failed step that it corrects
+    tries: int = 0  # the failures that led to it
+    step: int = 0
+    status: str | None = None
+    failure: str | None = None
+    observation: str = _NOT_RUN
+    inner: Conversation | None = None  # of the sub-agent that it calls
+
+
+@dataclass
+class Conversation:
+    messages: list[Message]
+    turn: list[Proposal] = field(default_factory=list)
+    unrepaired: list[Proposal] = field(default_factory=list)
+    plan: Plan = field(default_factory=Plan)
+    recorded: int = 0  # how many of its messages a span has told
+
+    def with_results(self) -> list[Message]:
+        """The messages, with an answer to each call of the turn in hand."""
+        return self.messages + [
+            {"role": "tool", "tool_call_id": proposal.id, "content": proposal.observation}
+            for proposal in self.turn
+        ]
+
+
+def _revived(kept: dict[str, Any]) -> Conversation:
+    turn, unrepaired = (
+        [Proposal(**p | {"inner": p["inner"] and _revived(p["inner"])}) for p in kept[part]]
+        for part in ("turn", "unrepaired")
+    )
+    return Conversation(kept["messages"], turn, unrepaired, Plan(**kept["plan"]), kept["recorded"])
+
+
+class Overtaken(Exception):
+    """Another caller has taken the conversation further."""
+
+
+class Journal:
+    """Keeps a run's conversation in the ledger, once the run has a place there.
+
+    A turn is saved before its calls run, and only over the turn that it followed. So of two
+    processes that resume one run, only one gets to act on a new decision of the model.
+    """
+
+    def __init__(self, state: RunState | None, driver: Driver) -> None:
+        """Without a run's state, it keeps nothing."""
+        self.conversation: Conversation | None = None
+        self.ending: dict[str, Any] | None = None  # all that is kept of a run that is over
+        self.steps: list[Step] = []
+        self._state, self._driver = state, driver
+        self._revision = 0
+
+    async def load(self) -> None:
+        if rows := await self._sql("select * from lusser_conversations where run_id = ?"):
+            kept, self._revision = json.loads(rows[0]["state"]), rows[0]["revision"]
+            self.ending = kept["ending"]
+            self.conversation = kept["conversation"] and _revived(kept["conversation"])
+
+    async def save(self, *, join: bool = False) -> None:
+        """Where the ledger is out of reach the loop goes on, as the calls that need it fail."""
+        if self._state and (join or self._state.joined):
+            try:
+                await self.save_or_raise()
+            except LedgerError as error:
+                report("The conversation was not saved", error)
+
+    async def save_or_raise(self) -> None:
+        assert self.conversation
+        going = None if self.ending else asdict(self.conversation)
+        state = to_json({"ending": self.ending, "conversation": going})
+        if not await self._sql(
+            "insert into lusser_conversations (run_id, revision, state) values (?, ?, ?) "
+            "on conflict (run_id) do update set revision = excluded.revision, "
+            "state = excluded.state where lusser_conversations.revision = excluded.revision - 1 "
+            "returning revision",
+            *(self._revision + 1, state),
+        ):
+            raise Overtaken
+        self._revision += 1
+
+    async def _sql(self, statement: str, *parameters: Any) -> list[dict[str, Any]]:
+        def execute() -> list[dict[str, Any]]:
+            assert self._state
+            ledger = self._state.ledger()
+            with ledger.transaction(self._state.run_id):
+                return ledger.rows(statement, self._state.run_id, *parameters)
+
+        return await self._driver.block(execute)

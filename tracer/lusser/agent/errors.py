@@ -1,0 +1,70 @@
+"""Why a model gave no usable answer, and whether asking again may help."""
+
+from contextlib import suppress
+
+from lusser.errors import LusserError
+
+# For each kind: whether it may pass, and what to do when it does not.
+_KINDS = {
+    "rate_limit": (True, "Send fewer requests, or try later."),
+    "unavailable": (True, "Try later."),
+    "timeout": (True, "Try later, or give the client more time."),
+    "connection": (True, "Check the client's address, and the network."),
+    "empty": (True, "Check the model's name and options."),
+    "cut_off": (True, "Allow the model more output tokens."),
+    "quota": (False, "Check the account's credit."),
+    "authentication": (False, "Check the client's key."),
+    "context_length": (False, "Give it less history, or have tools return less."),
+    "refused": (False, "Change the request."),
+    "bad_request": (False, "Check the model's name and options."),
+    "unexpected": (False, "Check the client, or the model's function."),
+}
+_NO_CREDIT = ("insufficient_quota", "credit balance")
+_TOO_LONG = ("context_length", "context length", "context size", "context window", "is too long")
+
+
+class ModelError(LusserError):
+    """A model gave no usable answer. `kind` says why."""
+
+    def __init__(self, kind: str, detail: str = "") -> None:
+        super().__init__(kind, detail)
+        self.kind = kind
+        self.run_id: str | None = None
+
+    def __str__(self) -> str:
+        detail = self.args[1] and f": {' '.join(self.args[1].split())}"
+        return f"The model gave no usable answer ({self.kind}{detail}). {_KINDS[self.kind][1]}"
+
+
+def may_pass(error: ModelError) -> bool:
+    return _KINDS[error.kind][0]
+
+
+def classify(error: Exception, said: str) -> str:
+    """By HTTP status and class name, which serve every client without importing any."""
+    response = getattr(error, "response", None)
+    status = getattr(error, "status_code", None) or getattr(response, "status_code", None)
+    if not isinstance(status, int):
+        family = " ".join(kind.__name__ for kind in type(error).__mro__)
+        if "Timeout" in family:
+            return "timeout"
+        return "connection" if "Connect" in family or "NetworkError" in family else "unexpected"
+    said = f"{getattr(error, 'code', '')} {said}".lower()
+    rules = {
+        "timeout": status in (408, 504),
+        "unavailable": status >= 500 or status == 409,
+        "quota": status == 402 or any(sign in said for sign in _NO_CREDIT),
+        "rate_limit": status == 429,
+        "authentication": status in (401, 403),
+        "context_length": status == 413 or any(sign in said for sign in _TOO_LONG),
+    }
+    return next((kind for kind, applies in rules.items() if applies), "bad_request")
+
+
+def retry_after(error: BaseException | None) -> float:
+    """The seconds for which the server asked to be left alone."""
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, TypeError, ValueError):
+            return float(headers[name]) * unit
+    return 0

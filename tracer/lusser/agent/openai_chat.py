@@ -1,0 +1,61 @@
+"""Requests and replies of OpenAI's chat completions, and of the servers that copy them."""
+
+import codecs
+from collections.abc import Iterator
+from typing import Any
+
+from lusser.agent.replies import Message, Reply, ToolCall, as_object
+
+_REASONING = ("reasoning_content", "reasoning_details")  # which some servers want back
+
+
+def write(messages: list[Message], tools: list[Message], logprobs: bool) -> dict[str, Any]:
+    wanted = {"messages": [*map(_readable, messages)], "tools": tools, "logprobs": logprobs}
+    return {name: value for name, value in wanted.items() if value}
+
+
+def _readable(message: Message) -> Message:
+    """Many servers parse the calls in the history, and refuse a request with a broken one."""
+    message = {name: value for name, value in message.items() if name != "thinking_blocks"}
+    if calls := message.get("tool_calls"):
+        message["tool_calls"] = [
+            call
+            if as_object(call["function"]["arguments"])
+            else call | {"function": call["function"] | {"arguments": "{}"}}
+            for call in calls
+        ]
+    return message
+
+
+def read(response: dict[str, Any]) -> Reply:
+    choice = (response.get("choices") or [{}])[0]
+    message, usage = choice.get("message") or {}, response.get("usage") or {}
+    ending = "refusal" if message.get("refusal") else choice.get("finish_reason")
+    tokens = (choice.get("logprobs") or {}).get("content")
+    return Reply(
+        message.get("content"),
+        [*map(_call, message.get("tool_calls") or ())],
+        cut_off=ending in ("length", "content_filter", "refusal"),
+        logprobs=[*_decoded(tokens)] if tokens else None,
+        input_tokens=usage.get("prompt_tokens"),
+        output_tokens=usage.get("completion_tokens"),
+        cache_read_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+        _id=response.get("id"),
+        _finish_reason=ending,
+        _extra={name: message[name] for name in _REASONING if message.get(name)},
+    )
+
+
+def _call(call: dict[str, Any]) -> ToolCall:
+    function = call.get("function") or {}
+    signed = {"extra_content": call["extra_content"]} if call.get("extra_content") else {}
+    arguments = function.get("arguments") or "{}"
+    return ToolCall(function.get("name") or "", arguments, call.get("id"), _extra=signed)
+
+
+def _decoded(tokens: list[dict[str, Any]]) -> Iterator[tuple[str, float]]:
+    """From their bytes, as a token may hold only part of a character."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    for token in tokens:
+        raw = token.get("bytes")
+        yield decoder.decode(bytes(raw)) if raw else token["token"], token["logprob"]

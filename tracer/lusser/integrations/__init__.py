@@ -1,0 +1,1 @@
+"""Lusser in other frameworks. Each module needs its framework, and has an extra of its name."""

@@ -1,0 +1,127 @@
+"""What every framework's `Guard` has in common: its settings, and its runs."""
+
+import difflib
+import time
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypedDict, Unpack
+
+from opentelemetry.trace import TracerProvider
+
+from lusser.approvals import Approval
+from lusser.design import ToolDesignWarning
+from lusser.drivers import Driver
+from lusser.executor import Executor
+from lusser.failures import ToolFailure, UsageError
+from lusser.guards import budget
+from lusser.ledger import Location
+from lusser.policy import Policy
+from lusser.runs import Run, RunOptions
+from lusser.scope import current_scope
+from lusser.steps import Step
+from lusser.tools import Options, Tool
+
+Rules = Mapping[str, Options]
+_MISSPELLING = 0.85  # how alike two names must be
+
+
+class Settings(TypedDict, total=False):
+    approver: Callable[[Approval], Any] | None
+    ledger: Location
+    tracer_provider: TracerProvider | None
+    on_step: Callable[[Step], Any] | None
+    on_run_end: Callable[[dict[str, Any]], Any] | None
+    on_request: Callable[[Approval], Any] | None
+    on_decision: Callable[[Approval], Any] | None
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A framework's tool, and the rules that the framework has for it."""
+
+    schema: Mapping[str, Any]
+    options: Options = field(default_factory=Options)
+
+
+class BaseGuard:
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        *,
+        policy: Policy | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        """`rules` gives tools, by name, the options of `lusser.tool`. The rest is as `Executor`."""
+        if not isinstance(policy, Policy | None):
+            raise UsageError("policy is not a Policy. Wrap the grants in lusser.Policy(...).")
+        self._rules = checked_rules(rules)
+        self._unseen = set(self._rules)
+        # A framework says which tools there are only as it runs, so each call brings its own.
+        self._executor = Executor(**settings)
+        self._executor.policy = policy
+        self.approvals = self._executor.approvals
+
+    def run(self, agent: str, **options: Unpack[RunOptions]) -> Run:
+        """The `with` block to run the framework in. Give a paused run's `run_id` to resume it."""
+        return self._executor.run(agent, **options)
+
+    def _tool(self, name: str, offer: Offer) -> Tool:
+        options = offer.options | self._rules.get(name, Options())
+        return Tool.from_schema(name, "", offer.schema, not_run, **options)
+
+    def _current_run(self) -> Run:
+        scope = current_scope()
+        while scope and scope.run._executor.approvals is not self.approvals:
+            scope = scope.outer
+        if scope is None:
+            raise UsageError("This agent is guarded. Run it inside `with guard.run(name):`.")
+        return scope.run
+
+    async def _before_model(self, driver: Driver, tools: Collection[str]) -> float:
+        """The budget may end the run here. If not, gives the time that `_after_model` needs."""
+        self._warn_of_misspelling(tools)
+        state = self._current_run()._state
+        if reason := budget.limit_reached(state, state.spent):
+            await state.update(driver, state.end, reason)
+        budget.require_open(state)
+        return time.perf_counter()
+
+    async def _after_model(self, driver: Driver, began: float, model: str, **facts: Any) -> None:
+        run, latency_ms = self._current_run(), (time.perf_counter() - began) * 1000
+        await run._state.update(
+            driver, lambda: run.record_model(model, latency_ms=latency_ms, **facts)
+        )
+
+    def _warn_of_misspelling(self, tools: Collection[str]) -> None:
+        """A rule for an absent tool may be for another agent's, so only a near miss is told of."""
+        self._unseen = self._unseen - set(tools)
+        unruled = [name for name in tools if name not in self._rules]
+        for name in self._unseen:
+            for near in difflib.get_close_matches(name, unruled, 1, _MISSPELLING):
+                told = f"There are rules for {name!r} and none for {near!r}. Check the spelling."
+                warnings.warn(told, ToolDesignWarning, stacklevel=1)
+
+
+def checked_rules(rules: Rules | None) -> dict[str, Options]:
+    if not isinstance(rules, Mapping | None) or not all(
+        isinstance(options, Mapping) for options in (rules or {}).values()
+    ):
+        raise UsageError('Give the rules by tool name, as in {"refund": {"irreversible": True}}.')
+    for name, options in (rules or {}).items():
+        if unknown := sorted(options.keys() - Options.__annotations__.keys()):
+            raise UsageError(
+                f"Tool {name!r} has no option {unknown[0]!r}. Use those of `lusser.tool`."
+            )
+        Tool(not_run, name=name, **options)  # to refuse bad values now
+    return dict(rules or {})
+
+
+def not_run(**arguments: Any) -> None:
+    """The handler of a call that the framework has already turned down."""
+    raise ToolFailure("The framework did not run this call.")
+
+
+def reported_failure(tool: Tool, message: str) -> Exception:
+    """For a failure that other software reports. Unlike `ToolFailure`, it may follow an effect."""
+    return RuntimeError(message) if tool._once else ToolFailure(message)

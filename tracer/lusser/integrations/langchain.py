@@ -1,0 +1,191 @@
+"""LangChain and LangGraph: `create_agent(..., middleware=[Guard(rules)])`."""
+
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import BaseTool, ToolException
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import interrupt
+from opentelemetry.context import Context
+from opentelemetry.trace import set_span_in_context
+from pydantic import BaseModel, ValidationError
+
+from lusser.approvals import Decision
+from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.failures import Paused
+from lusser.integrations._guard import BaseGuard, Offer, reported_failure
+from lusser.integrations._proposal import Proposal, faults_of, is_fresh
+
+__all__ = ["Guard"]
+
+
+class Guard(BaseGuard, AgentMiddleware[Any, Any]):
+    """Puts all of an agent's tools under Lusser's guards.
+
+    In a graph of your own, give `wrap_tool_call` and `awrap_tool_call` to the `ToolNode`.
+    """
+
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        return run_blocking(self._ask(BLOCKING, request, handler))
+
+    async def awrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:
+        return await self._ask(AWAITING, request, handler)
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        return run_blocking(self._call(BLOCKING, request, handler))
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Any) -> Any:
+        return await self._call(AWAITING, request, handler)
+
+    async def _ask(self, driver: Driver, request: ModelRequest[Any], handler: Any) -> Any:
+        tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
+        model = request.model
+        name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
+        began = await self._before_model(driver, tools)
+        try:
+            response: ModelResponse[Any] = await driver.resolve(handler(request))
+        except GraphBubbleUp:
+            raise
+        except Exception as error:
+            await self._after_model(driver, began, str(name), error=error)
+            raise
+        for reply in response.result:
+            if isinstance(reply, AIMessage):
+                name = reply.response_metadata.get("model_name") or name
+                await self._after_model(driver, began, str(name), **_facts(reply))
+                for call in reply.invalid_tool_calls:  # Broken JSON never reaches a tool node.
+                    asked = (str(call["name"]), call["args"], call["id"])
+                    offer = _offer(tools.get(asked[0]))
+                    await Proposal(self, driver, *asked, offer, known=tools).perform()
+        return response
+
+    async def _call(self, driver: Driver, request: ToolCallRequest, handler: Any) -> Any:
+        call = request.tool_call
+
+        def propose() -> Proposal:
+            known = [tool.name for tool in getattr(request.runtime, "tools", None) or ()]
+            asked = (call["name"], call["args"], call["id"], _offer(request.tool))
+            proposal = Proposal(self, driver, *asked, known=known, parent=_traced_node())
+            proposal.faults = _faults(request)
+            return proposal
+
+        proposal = propose()
+        resumes = await driver.block(proposal.was_put_to_a_person)
+        if resumes:  # Answers are matched to interrupts by order, so this one is always taken.
+            proposal.answer = _decision(request, interrupt(resumes))
+        while True:
+            attempt = _Attempt(proposal, lambda: handler(request))
+            step = await proposal.perform(attempt.run if driver is BLOCKING else attempt.arun)
+            if not proposal.needs_person(step):
+                break
+            answer = interrupt(await driver.block(proposal.request, step.approval_id))
+            if not resumes:
+                await proposal.refuse_stray_answer()
+            proposal = propose()
+            proposal.answer = _decision(request, answer)
+        if isinstance(attempt.result, GraphBubbleUp):
+            raise attempt.result
+        if is_fresh(step):
+            return attempt.result
+        status = "success" if step.ok else "error"
+        return ToolMessage(
+            step.observation, name=call["name"], tool_call_id=call["id"], status=status
+        )
+
+
+class _Attempt:
+    """Runs the tool, keeps what the graph should get, and gives the guards its content."""
+
+    def __init__(self, proposal: Proposal, execute: Callable[[], Any | Awaitable[Any]]) -> None:
+        self.result: Any = None
+        self._proposal = proposal
+        self._execute = execute
+
+    def run(self) -> Any:
+        with self._translated():
+            self.result = self._execute()
+        return self._content()
+
+    async def arun(self) -> Any:
+        with self._translated():
+            self.result = await self._execute()
+        return self._content()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except GraphBubbleUp as signal:  # a pause, or a hand-off to the parent graph
+            self.result = signal
+            if isinstance(signal, GraphInterrupt):
+                raise Paused from None
+        except ToolException as error:
+            raise reported_failure(self._proposal.tool, str(error)) from error
+
+    def _content(self) -> Any:
+        update = getattr(self.result, "update", None)  # of a Command
+        messages = update.get("messages") if isinstance(update, dict) else None
+        message = messages[-1] if isinstance(messages, list) and messages else self.result
+        if not isinstance(message, ToolMessage):
+            return None
+        if message.status == "error":
+            raise reported_failure(self._proposal.tool, message.text)
+        return message.content
+
+
+def _offer(tool: BaseTool | None) -> Offer | None:
+    return Offer(convert_to_openai_tool(tool)["function"].get("parameters", {})) if tool else None
+
+
+def _faults(request: ToolCallRequest) -> list[str]:
+    """The tool's own validators, which LangChain runs too late to say that nothing happened."""
+    model = request.tool.args_schema if request.tool else None
+    if isinstance(model, type) and issubclass(model, BaseModel):
+        try:
+            model.model_validate(request.tool_call["args"])
+        except ValidationError as error:
+            return faults_of(error, ignoring="missing")  # Some arguments are injected later.
+    return []
+
+
+def _decision(request: ToolCallRequest, answer: Any) -> Decision | None:
+    """None leaves it to the ledger."""
+    # Calls that share a node race for its answers, so a yes might have been meant for another.
+    has_own_task = request.runtime.config["metadata"]["langgraph_path"][0] == "__pregel_push"
+    state = request.state
+    messages = (
+        state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+    )
+    last = messages[-1] if isinstance(messages, list) and messages else None
+    if not (has_own_task or len(getattr(last, "tool_calls", ())) == 1):
+        return None
+    if isinstance(answer, bool):
+        return Decision(answer)
+    return answer if isinstance(answer, Decision) else None
+
+
+def _facts(reply: AIMessage) -> dict[str, Any]:
+    usage: Any = reply.usage_metadata or {}
+    cache, said = usage.get("input_token_details", {}), reply.response_metadata
+    return {
+        "provider": said.get("model_provider"),
+        "input_tokens": usage.get("input_tokens"),
+        "output_tokens": usage.get("output_tokens"),
+        "cache_read_tokens": cache.get("cache_read"),
+        "cache_write_tokens": cache.get("cache_creation"),
+        "finish_reason": said.get("finish_reason") or said.get("stop_reason"),
+    }
+
+
+def _traced_node() -> Context | None:
+    """OpenInference never makes its spans current, so it has to be asked."""
+    instrumentor = sys.modules.get("openinference.instrumentation.langchain")
+    if instrumentor and instrumentor.LangChainInstrumentor().is_instrumented_by_opentelemetry:
+        return set_span_in_context(span) if (span := instrumentor.get_current_span()) else None
+    return None

@@ -1,0 +1,205 @@
+"""The OpenAI Agents SDK: `Guard(rules).protect(agent)`."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from agents import Agent, AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper
+from agents.exceptions import AgentsException, ModelBehaviorError
+from agents.models import get_default_model
+from agents.tool import set_function_tool_failure_error_function
+
+from lusser.approvals import Decision
+from lusser.drivers import AWAITING
+from lusser.failures import Paused, RunStopped, ToolFailure, UsageError
+from lusser.integrations._guard import BaseGuard, Offer
+from lusser.integrations._pauses import Pauses
+from lusser.integrations._proposal import Proposal, is_fresh, record_declined
+from lusser.steps import Step
+from lusser.tools import Options
+
+__all__ = ["Guard"]
+
+A = TypeVar("A", bound=Agent[Any])
+Context = RunContextWrapper[Any]
+
+
+class Guard(BaseGuard):
+    """Puts agents' function tools, those from MCP servers included, under Lusser's guards."""
+
+    def protect(self, agent: A) -> A:
+        """Guard this agent in place, with its clones and each that it hands off to or calls."""
+        for member in _team(agent, []):
+            guard = getattr(member, "_lusser_guard", None)
+            if guard is None:  # The SDK has no hook around a tool, and a clone keeps its class.
+                kind = type(member)
+                member.__class__ = type(kind.__name__, (_Guarded, kind), {"_lusser_guard": self})
+            elif guard is not self:
+                raise UsageError(f"Agent {member.name!r} has another guard. Share one among them.")
+            if not isinstance(member.hooks, _Hooks):
+                member.hooks = _Hooks(self, member.hooks or AgentHooks())
+        return agent
+
+
+@dataclass
+class _Turn:
+    """What one hook leaves for the next."""
+
+    tools: dict[str, FunctionTool] = field(default_factory=dict)
+    began: float = 0
+    screened: dict[str, Proposal | Step] = field(default_factory=dict)
+
+    @staticmethod
+    def of(context: Context) -> "_Turn":
+        turn: _Turn = vars(context).setdefault("_lusser_turn", _Turn())
+        return turn
+
+
+class _Guarded(Agent[Any]):
+    _lusser_guard: Guard
+
+    async def get_all_tools(self, run_context: Context) -> list[Any]:
+        guard, turn = self._lusser_guard, _Turn.of(run_context)
+        guard.protect(self)  # Hand-offs that form a circle are added late.
+        tools = await super().get_all_tools(run_context)
+        turn.tools = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+        return [_guarded(guard, turn, t) if isinstance(t, FunctionTool) else t for t in tools]
+
+
+def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
+    # Left as it is, the tool would turn its exception into text before any guard saw it.
+    raising = set_function_tool_failure_error_function(copy.copy(original), None)
+
+    def propose(context: Context, arguments: Any, call_id: str) -> Proposal:
+        offer = _offer(original, context, call_id)
+        return Proposal(guard, AWAITING, original.name, arguments, call_id, offer)
+
+    async def needs_approval(context: Context, arguments: dict[str, Any], call_id: str) -> bool:
+        proposal = propose(context, arguments, call_id)
+        with _passing_stops():
+            step = await proposal.screen()
+        if step and proposal.needs_person(step):
+            return True
+        turn.screened[call_id] = step or proposal
+        return False
+
+    async def invoke(context: Any, arguments: str) -> Any:
+        call_id = context.tool_call_id
+        proposal = turn.screened.pop(call_id, None) or propose(context, arguments, call_id)
+        if isinstance(proposal, Step):
+            return proposal.observation
+        if context.get_approval_status(
+            original.name, call_id, tool_namespace=context.tool_namespace
+        ):
+            proposal.answer = Decision(True)
+            always = context.get_approval_status(original.name, "any other call")
+            if proposal.tool._may_wait and not (proposal.resumes or always):
+                await proposal.refuse_stray_answer()
+        pauses, result = Pauses(proposal.call.run), None
+
+        async def execute() -> Any:
+            nonlocal result
+            paused_before = pauses.ids() if not proposal.resumes else {call_id}
+            try:
+                result = await raising.on_invoke_tool(context, arguments)
+            except ModelBehaviorError as error:
+                if str(error).startswith(f"Invalid JSON input for tool {context.tool_name}"):
+                    raise ToolFailure("The tool refused these arguments. Nothing ran.") from error
+                raise
+            if original._is_agent_tool and not result and pauses.ids() - paused_before:
+                raise Paused
+            return result
+
+        with _passing_stops():
+            step = await proposal.perform(execute)
+        paused_inside = step.status == "waiting" and step.attempts
+        return result if is_fresh(step) or paused_inside else step.observation
+
+    guarded = set_function_tool_failure_error_function(copy.copy(original), None)
+    guarded.on_invoke_tool = invoke
+    guarded.timeout_seconds = None
+    may_wait = guard._tool(original.name, _offer(original))._may_wait
+    guarded.needs_approval = needs_approval if may_wait else False
+    return guarded
+
+
+def _offer(tool: FunctionTool, context: Context | None = None, call_id: str = "") -> Offer:
+    options, rule = Options(timeout=tool.timeout_seconds), tool.needs_approval
+    if callable(rule):
+        options["needs_approval"] = lambda arguments: rule(context, arguments, call_id)  # type: ignore[arg-type]
+    elif rule:
+        options["needs_approval"] = True
+    return Offer(tool.params_json_schema, options)
+
+
+class _Hooks(AgentHooks[Any]):
+    """Lusser's, around the agent's own."""
+
+    def __init__(self, guard: Guard, own: AgentHooks[Any]) -> None:
+        self._guard, self._own = guard, own
+        for name in ("on_start", "on_end", "on_handoff", "on_tool_start", "on_tool_end"):
+            setattr(self, name, getattr(own, name))
+
+    async def on_llm_start(
+        self, context: Context, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        turn = _Turn.of(context)
+        results = {
+            item["call_id"]: str(item["output"])
+            for item in input_items
+            if isinstance(item, dict) and item.get("type") == "function_call_output"
+        }
+        offers = {name: _offer(tool, context) for name, tool in turn.tools.items()}
+        await record_declined(self._guard, results, offers)
+        await self._own.on_llm_start(context, agent, system_prompt, input_items)
+        turn.began = await self._guard._before_model(AWAITING, turn.tools)
+
+    async def on_llm_end(
+        self, context: Context, agent: Agent[Any], response: ModelResponse
+    ) -> None:
+        turn, usage = _Turn.of(context), response.usage
+        model = agent.model or get_default_model()
+        if not isinstance(model, str):
+            model = str(getattr(model, "model", type(model).__name__))
+        await self._guard._after_model(
+            AWAITING,
+            turn.began,
+            model,
+            input_tokens=usage.input_tokens or None,  # It says 0 where the API said nothing.
+            output_tokens=usage.output_tokens if usage.input_tokens else None,
+            cache_read_tokens=usage.input_tokens_details.cached_tokens or None,
+        )
+        known = [*turn.tools, *map(_handoff_name, agent.handoffs)]
+        for call in response.output:  # No hook sees a call to a tool that does not exist.
+            if call.type == "function_call" and call.name not in known:
+                asked = (call.name, call.arguments, call.call_id)
+                await Proposal(self._guard, AWAITING, *asked, None, known=known).perform()
+        await self._own.on_llm_end(context, agent, response)
+
+
+def _team(agent: Any, found: list[Agent[Any]]) -> list[Agent[Any]]:
+    if isinstance(agent, Handoff):
+        agent = agent._agent_ref and agent._agent_ref()
+    if isinstance(agent, Agent) and not any(agent is member for member in found):
+        found.append(agent)
+        for other in (*agent.handoffs, *(getattr(t, "_agent_instance", None) for t in agent.tools)):
+            _team(other, found)
+    return found
+
+
+def _handoff_name(target: Any) -> str:
+    return target.tool_name if isinstance(target, Handoff) else Handoff.default_tool_name(target)
+
+
+class _Stopped(RunStopped, AgentsException):
+    """The SDK wraps any exception but its own in a UserError."""
+
+
+@contextmanager
+def _passing_stops() -> Iterator[None]:
+    try:
+        yield
+    except RunStopped as stop:
+        raise _Stopped(stop.reason) from None
