@@ -25,6 +25,12 @@ LONGEST_BACKOFF_SECONDS = 5.0
 _jitter = random.SystemRandom()  # not the global one, which a seeded program relies on
 
 
+def backoff(attempts: int, first: float) -> float:
+    """Seconds to wait after so many failed attempts."""
+    longest = min(first * 2 ** min(attempts - 1, 10), LONGEST_BACKOFF_SECONDS)
+    return _jitter.uniform(longest / 2, longest)
+
+
 class Execution:
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -71,16 +77,13 @@ class Execution:
             if outcome.status != "failed":
                 return outcome
             call.run._recorder.note_attempt(call, outcome)
-            longest = min(
-                FIRST_BACKOFF_SECONDS * 2 ** min(call.attempts - 1, 10), LONGEST_BACKOFF_SECONDS
-            )
-            backoff = _jitter.uniform(longest / 2, longest)
-            if not (outcome.retryable and self._may_retry(within=backoff)):
+            wait = backoff(call.attempts, FIRST_BACKOFF_SECONDS)
+            if not (outcome.retryable and self._may_retry(within=wait)):
                 return outcome
             if stopped := await budget.charge(call, "retries", "max_retries"):
                 stopped.error = outcome.error
                 return stopped
-            await pause(call.driver, backoff)
+            await pause(call.driver, wait)
             if not self._may_retry(within=0):
                 return outcome
             validation.convert(call, json.loads(call.text))  # The tool may have changed its own.

@@ -10,7 +10,7 @@ from lusser.calls import Call
 from lusser.drivers import BLOCKING
 from lusser.failures import RunStopped
 from lusser.fingerprints import fingerprint
-from lusser.guards import GUARDS, SCREENING, Guard, budget, loop
+from lusser.guards import GUARDS, SCREENING, Guard, budget, lookup, loop, validation
 from lusser.steps import Outcome, Step, explain, failed, show
 from lusser.trouble import notify, report
 from lusser.values import describe_error, to_text
@@ -30,6 +30,19 @@ async def screen(call: Call) -> Step | None:
     """Only the guards up to approval. None if they pass, and the call may then be performed."""
     step = await _see_through(call, SCREENING, execute=False)
     call.decisions.clear()
+    return step
+
+
+async def refuse(call: Call, outcome: Outcome) -> Step:
+    """A call that the model loop will not put forward. It is a step, and is charged as one."""
+
+    async def check(call: Call) -> Outcome:
+        await lookup.check(call)  # These two find what is sensitive in it.
+        validation.read(call)
+        return outcome
+
+    step = await _see_through(call, [Guard("runtime", check)], execute=False)
+    assert step
     return step
 
 

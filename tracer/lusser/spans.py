@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import json
+import os
 import traceback
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -16,6 +16,7 @@ from lusser import clock, redaction, telemetry
 from lusser import conventions as names
 from lusser.calls import SHORT, Call
 from lusser.fingerprints import fingerprint
+from lusser.redaction.values import to_plain
 from lusser.scope import current_scope
 from lusser.steps import Outcome, Step, describe_faults
 from lusser.telemetry.drafts import Draft
@@ -62,11 +63,17 @@ class Recorder:
         self.redactor = redaction.current()
         self.span: Span = INVALID_SPAN
         self._state = state
+        self._process = os.getpid()
         self._provider = provider
         self._content = telemetry.records_content()
         self._tracer: trace.Tracer = trace.NoOpTracer()
         self._defer: Callable[[Callable[[], object]], None] | None = None  # only Lusser's own can
         self._common: Attributes = {}
+
+    @property
+    def inherited(self) -> bool:
+        """Whether this is the child of a fork, which may exit without ever leaving the run."""
+        return os.getpid() != self._process
 
     @_never_raises
     def start_run(self, agent: str, input: Any, attributes: Mapping[str, Any]) -> None:
@@ -170,18 +177,15 @@ class Recorder:
         span = self.start_step(call)
         plain = step.ok and not (step.replayed or step.fallback)
         if self._defer and isinstance(span, Draft) and plain and len(step.observation) <= SHORT:
-            self._defer(functools.partial(self._end_later, call, outcome, step, result, ended_ns))
+            value = to_plain(step.value, max_items=LONGEST_RESULT)  # The application may change it.
+            end = functools.partial(self._end_step, call, outcome, step, value, result, ended_ns)
+            self._defer(end)
         else:
             self._end_step(call, outcome, step, step.value, result, ended_ns)
+        if self.inherited:
+            self.flush()
 
     @_never_raises
-    def _end_later(
-        self, call: Call, outcome: Outcome, step: Step, result: str | None, ended_ns: int
-    ) -> None:
-        # The application may have changed the value by now, but not its text.
-        value = step.value if isinstance(step.value, str) else json.loads(step.observation)
-        self._end_step(call, outcome, step, value, result, ended_ns)
-
     def _end_step(
         self,
         call: Call,
@@ -246,6 +250,8 @@ class Recorder:
                 span.add_event("exception", self._exception(error, self.redactor), ended_ns)
         span.set_attributes(_known(content))
         span.end(ended_ns)
+        if self.inherited:
+            self.flush()
 
     def log_fields(self, call: Call, step: Step) -> Attributes:
         fields = ("step", "tool", "status", "failure", "confidence", "flags", "latency_ms")

@@ -87,7 +87,7 @@ class _Step:
         if scope and getattr(scope.handler, "__func__", scope.handler) is traced.wrapper:
             return  # The executor is calling it, and records the step itself.
         try:
-            if scope and not scope.run._left:
+            if scope and not (scope.run._left or scope.run._recorder.inherited):
                 run = scope.run
             else:
                 run = self._own_run = executor.run(traced.name)

@@ -1,13 +1,20 @@
 """On Lusser's own provider the writer makes a step's span later. It must come out the same."""
 
 import json
+import multiprocessing
+import os
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+import pytest
 from opentelemetry import trace
 
 import lusser
+from lusser.telemetry import pipeline
 from lusser.testing import capture, fake_clock, inject
 from tests.tracer.executor.helpers import KEY
 from tests.tracer.executor.test_runs import sql
+from tests.tracer.otlp_servers import spans_of, spooled
 
 NAME = "Ada " + "Lovelace"
 
@@ -65,3 +72,89 @@ def test_spans_made_later_equal_those_made_at_once(style):
     assert comparable(later) == comparable(at_once)
     assert "from.the.tool" in str(later)
     assert not any(secret in str(later) for secret in (KEY, NAME, "hunter2"))
+
+
+class Login(NamedTuple):
+    user: str
+    password: str
+
+
+@dataclass
+class Account:
+    user: str
+    digest: str = field(repr=False)
+
+
+@pytest.mark.parametrize("kind", [Login, Account])
+def test_a_result_keeps_what_marks_its_secrets(style, home, kind):
+    def find():
+        return kind("ada", "hunter2")
+
+    with lusser.Executor([style.tool(find)]).run("agent") as run:
+        assert "hunter2" in style.call(run, "find").observation
+
+    written = spooled(home).SerializeToString()
+    assert b"ada" in written
+    assert b"hunter2" not in written
+
+
+def echo(n: int) -> int:
+    """Give the same number back."""
+    return n
+
+
+def test_a_backlog_of_both_kinds_is_bounded_and_all_written(home, monkeypatch, caplog):
+    monkeypatch.setattr(pipeline, "_MAX_PENDING", 300)
+    monkeypatch.setattr(pipeline.Pipeline, "_keep_writing", lambda _: None)
+    with lusser.Executor([echo]).run("agent", budget=lusser.Budget(max_calls=None)) as run:
+        for n in range(590):
+            run.record_model("model")
+            run.call("echo", {"n": n})
+        early = len(spans_of(spooled(home)))
+
+    assert early >= 1180 - 2 * 300
+    assert early + len(spans_of(spooled(home))) == 1181
+    assert not caplog.records
+
+
+def test_settings_and_clocks_that_change_after_a_step_do_not_reach_its_span(home):
+    def find(badge: str) -> str:
+        """Look an employee's badge up."""
+        clock.advance(2)
+        return badge
+
+    lusser.configure(extra_patterns=[r"EMP-\d+"])
+    try:
+        with lusser.Executor([find]).run("agent") as run:
+            with fake_clock() as clock:
+                run.call("find", {"badge": "EMP-1"})
+            lusser.configure(extra_patterns=None)
+    finally:
+        lusser.configure(extra_patterns=None)
+
+    step, _ = sorted(spans_of(spooled(home)), key=lambda span: span.name)
+    assert step.end_time_unix_nano - step.start_time_unix_nano == 2 * 10**9
+    assert "EMP-1" not in str(step)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_worker_forked_inside_a_run_loses_and_repeats_nothing(home):
+    with lusser.Executor([echo]).run("agent") as run:
+        run.call("echo", {"n": 1})
+        for work in (
+            lambda: lusser.trace(name="traced")(echo)(2),
+            lambda: run.call("echo", {"n": 3}),
+            lambda: run.record_model("model"),
+        ):
+            worker = multiprocessing.get_context("fork").Process(target=work)
+            worker.start()
+            worker.join()
+
+    assert sorted(span.name for span in spans_of(spooled(home))) == [
+        "chat model",
+        *["execute_tool echo"] * 2,
+        "execute_tool traced",
+        "invoke_agent agent",
+        "invoke_agent traced",
+    ]

@@ -47,22 +47,23 @@ class Pipeline(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         self._pending.append(span)
-        self._write_soon(len(self._pending))
+        # Making a deferred span leads here, so making more from here would recurse.
+        self._write_soon(len(self._pending), deferred=False)
 
     def defer(self, make_span: Callable[[], object]) -> None:
         """Have the writer make and end a span, while the agent waits for its model."""
         self._deferred.append(make_span)
-        self._write_soon(len(self._deferred))
+        self._write_soon(len(self._deferred), deferred=True)
 
-    def _write_soon(self, waiting: int) -> None:
+    def _write_soon(self, waiting: int, deferred: bool) -> None:
         if waiting > _MAX_PENDING:
-            self._write()
+            self._write(deferred)
         elif self._writer_alive.acquire(blocking=False):
             try:
                 threading.Thread(target=self._keep_writing, name="lusser", daemon=True).start()
             except RuntimeError:  # the interpreter is exiting, or out of threads
                 self._writer_alive.release()
-                self._write()
+                self._write(deferred)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Put every finished span on disk, and give healthy endpoints a moment to take them."""
@@ -100,9 +101,10 @@ class Pipeline(SpanProcessor):
             ):
                 return
 
-    def _write(self) -> bool:
+    def _write(self, deferred: bool = True) -> bool:
         with self._writing:
-            self._make_deferred()
+            if deferred:
+                self._make_deferred()
             spans: list[ReadableSpan] = []
             with suppress(IndexError):
                 for _ in range(len(self._pending)):

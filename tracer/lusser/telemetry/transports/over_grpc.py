@@ -21,11 +21,11 @@ if hasattr(os, "register_at_fork"):
 
 def connect(endpoint: Endpoint) -> Transport:
     with _in_use:
-        exporter = OTLPSpanExporter(endpoint.url)
+        exporter: Any = OTLPSpanExporter(endpoint.url)
 
     def send(payload: bytes) -> int:
         with _in_use:
-            return _export(exporter, ExportTraceServiceRequest.FromString(payload))
+            return export(exporter._client, payload, exporter._headers, exporter._timeout)
 
     def close() -> None:
         with _in_use:
@@ -34,11 +34,11 @@ def connect(endpoint: Endpoint) -> Transport:
     return Transport(send, close)
 
 
-def _export(exporter: Any, request: ExportTraceServiceRequest) -> int:
+def export(stub: Any, payload: bytes, metadata: Any, timeout: float) -> int:
+    """One call, as `Transport.send` answers it."""
+    request = ExportTraceServiceRequest.FromString(payload)
     try:
-        reply = exporter._client.Export(
-            request, metadata=exporter._headers, timeout=exporter._timeout
-        )
+        reply = stub.Export(request, metadata=metadata, timeout=timeout)
     except grpc.RpcError as error:
         code = error.code()
         if code is grpc.StatusCode.INVALID_ARGUMENT:

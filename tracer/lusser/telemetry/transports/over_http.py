@@ -43,13 +43,18 @@ def connect(endpoint: Endpoint) -> Transport:
         headers = {name: headers[name] for name in ("content-type", "user-agent")}
     if endpoint.token:
         headers["authorization"] = f"Bearer {endpoint.token}"
+    return posting_to(endpoint.url, headers, **options)
+
+
+def posting_to(url: str, headers: dict[str, str], **options: Any) -> Transport:
+    """Header names are in lower case, and the options are those of `requests.post`."""
     compress = _COMPRESS.get(headers.get("content-encoding", ""), bytes)
     session = requests.Session()
 
     def send(payload: bytes) -> int:
         try:
             answer = session.post(
-                endpoint.url, compress(payload), headers=headers, allow_redirects=False, **options
+                url, compress(payload), headers=headers, allow_redirects=False, **options
             )
         except requests.RequestException as error:
             raise NotTaken(type(error).__name__) from None  # its message may quote a credential
