@@ -92,6 +92,11 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def task_name(task: str | None) -> str | None:
+    """Benchmarks number their tasks, and a bare number reads as a count."""
+    return f"Task {task}" if task and task.isdecimal() else task
+
+
 def meter(share: float | None, tone: str = "info", mark: float | None = None) -> Html:
     return el(
         f"span.meter.{tone}",

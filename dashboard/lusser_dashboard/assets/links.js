@@ -22,7 +22,7 @@ if (!window.lusser) {
   });
 
   // Mark the entry whose details are shown, and bring it into its pane's view.
-  new MutationObserver(() => {
+  const markChosen = () => {
     const chosen = document.querySelector("[data-chosen]")?.dataset.chosen;
     const entry = chosen && document.querySelector(`[data-entry="${chosen}"]`);
     if (!entry || entry.ariaCurrent) return;
@@ -30,8 +30,10 @@ if (!window.lusser) {
     pane.querySelector("[aria-current]")?.removeAttribute("aria-current");
     entry.ariaCurrent = "true";
     const top = entry.offsetTop - pane.scrollTop;
-    if (top < 0 || top + entry.offsetHeight > pane.clientHeight) {
-      pane.scrollTop = entry.offsetTop - pane.clientHeight / 3;
-    }
-  }).observe(document.body, { childList: true, subtree: true });
+    const onScreen = Math.min(pane.clientHeight, innerHeight - pane.getBoundingClientRect().top);
+    if (top < 0 || top + entry.offsetHeight > onScreen) {
+      pane.scrollTop = entry.offsetTop - Math.max(0, onScreen / 3);
+    }};
+  markChosen();
+  new MutationObserver(markChosen).observe(document.body, { childList: true, subtree: true });
 }

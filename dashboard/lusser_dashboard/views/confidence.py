@@ -81,7 +81,7 @@ def _flags(flags: list[Row]) -> Html:
         return panel(title, None, blank("No run is verified yet. Judge some, and this fills in."))
     return panel(
         title,
-        f"On verified runs, of which {percent(base_rate)} failed (the tick). A flag must beat that.",
+        f"On verified runs, of which {percent(base_rate)} failed. A flag must beat that tick.",
         table(
             flags,
             Column("Flag", name),

@@ -47,9 +47,13 @@ def show(visit: Visit) -> None:
     buckets = visit.rows(History.completion, scope, by=("time", "version"))
     buckets = [row for row in buckets if row["time"] and row["finished"]]
     drop = _find_drop(visit, scope, buckets)
+    has_trend = len({row["time"] for row in buckets}) > 1
     left, right = st.columns([3, 2])
     with left:
-        _trend(visit, scope, buckets, drop)
+        if has_trend:
+            _trend(buckets, drop)
+        else:
+            _lengths(visit, scope)
     with right:
         more = anchor("All flagged runs →", url.link("runs", flagged=True))
         with card("Flagged runs to review", "The newest that no person has judged.", more):
@@ -59,7 +63,12 @@ def show(visit: Visit) -> None:
         draw(_drop(drop))
     left, right = st.columns([3, 2])
     with left:
-        _lengths(visit, scope)
+        if has_trend:
+            _lengths(visit, scope)
+        else:
+            why = "These runs are too close in time" if buckets else "No finished run has a time"
+            with card("Completion by version", f"{why}, so there is no trend."):
+                draw(_versions(visit.rows(History.completion, scope, by=("agent", "version"))))
     with right, card("Why runs fail", "Failed runs, by the first step that failed."):
         draw(_causes(visit.rows(History.first_failures, scope, limit=_CAUSES)))
 
@@ -121,16 +130,7 @@ def _find_drop(visit: Visit, scope: Filter, buckets: list[Row]) -> Row | None:
     return next(drops, None)
 
 
-def _trend(visit: Visit, scope: Filter, buckets: list[Row], drop: Row | None) -> None:
-    if len({row["time"] for row in buckets}) < 2:
-        why = (
-            "These runs are too close in time for a trend."
-            if buckets
-            else "No finished run has a start time, so there is no trend."
-        )
-        with card("Completion by version", why):
-            draw(_versions(visit.rows(History.completion, scope, by=("agent", "version"))))
-        return
+def _trend(buckets: list[Row], drop: Row | None) -> None:
     with card("Completion by version", "With its 95% interval. Click a point for its runs."):
         event = charts.plot(
             charts.trend(buckets, drop), "Completion rate over time", 330, on_select="rerun"

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import streamlit as st
 
 from lusser_collector import History
-from lusser_collector.analysis.words import dollars, duration
+from lusser_collector.analysis.words import dollars, duration, listed
 from lusser_collector.errors import BadInput
 from lusser_collector.formats import to_json
 from lusser_dashboard import url
@@ -22,6 +22,7 @@ from lusser_dashboard.parts import (
     parsed,
     pill,
     sentence,
+    task_name,
 )
 from lusser_dashboard.views import beside, raw, timeline
 from lusser_dashboard.views.runs import PAGE, outcome
@@ -96,7 +97,7 @@ def _title(run: Row, before: url.Params | None, after: url.Params | None) -> Htm
             ),
             el(
                 "div.row",
-                el("h1", clip(run["task"] or run["agent"] or "Run", 120)),
+                el("h1", clip(task_name(run["task"]) or run["agent"] or "Run", 120)),
                 outcome(run),
                 map(pill, run["flags"] or ()),
             ),
@@ -111,6 +112,7 @@ def _summary(visit: Visit, run: Row) -> Html:
         others = dict.fromkeys(url.SCOPE) | {name: run[name]}
         return run[name] and anchor(clip(run[name], 60), url.link("runs", **others))
 
+    expected = run["expected_tools"]
     facts: dict[str, Content] = {
         "Steps": count(run["total_steps"]),
         "Flagged steps": count(run["flagged_steps"]),
@@ -123,6 +125,7 @@ def _summary(visit: Visit, run: Row) -> Html:
         "Started": _known(run["started_at"], moment(run["started_at"])),
         **{name.title(): runs_of(name) for name in ("agent", "version", "task", "conversation")},
         "For": run["principal"] and clip(run["principal"], 60),
+        "Expected tools": None if expected is None else listed(expected) or "None",
         "Trace": _trace_links(visit.settings.trace_url, run),
         "Attributes": _attributes(run) or None,
     }
@@ -222,7 +225,7 @@ def _verdict(verdict: Row) -> Html:
 
 def _judge(visit: Visit, run: Row, success: bool, note_key: str, after: url.Params | None) -> str:
     visit.judge(run["run_id"], success, st.session_state[note_key].strip() or None)
-    name = clip(run["task"] or run["run_id"], 60)
+    name = clip(task_name(run["task"]) or run["run_id"], 60)
     told = f"Marked {name} as a {'success' if success else 'failure'}."
     # A judged run leaves its place in the list, so the next is the one that followed it before.
     following = after and visit.history.run(after["run"])["verdict_source"][0].as_py()

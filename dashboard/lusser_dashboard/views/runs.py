@@ -22,6 +22,7 @@ from lusser_dashboard.parts import (
     sentence,
     spaced,
     table,
+    task_name,
 )
 from lusser_dashboard.visit import Row, Visit
 
@@ -149,7 +150,7 @@ def _table(rows: Sequence[Row], firsts: dict[str, Content], page: int) -> Html:
         Column("What happened", what, "fill"),
         Column(
             "Task",
-            lambda row: pair(row["task"] or el("code", row["run_id"]), row["input"]),
+            lambda row: pair(task_name(row["task"]) or el("code", row["run_id"]), row["input"]),
             "bounded.task",
         ),
         Column("Agent", lambda row: pair(row["agent"], row["version"]), "bounded", "agent"),
@@ -168,11 +169,12 @@ def _table(rows: Sequence[Row], firsts: dict[str, Content], page: int) -> Html:
 
 def _about(row: Row) -> str:
     parts = (
-        row["task"] or row["run_id"],
+        task_name(row["task"]) or row["run_id"],
         row["version"],
         row["started_at"] and moment(row["started_at"], seconds=False),
+        row["input"],
     )
-    return " · ".join(clip(part, 40) for part in parts if part)
+    return " · ".join(clip(part, 80) for part in parts if part)
 
 
 def _pager(page: int, last: int, total: int) -> Html:

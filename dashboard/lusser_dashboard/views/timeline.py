@@ -22,6 +22,7 @@ def show(visit: Visit, run: Row) -> None:
     steps = {row["step"]: row for row in visit.rows(History.steps, run["run_id"])}
     # A step may have arrived between the two answers.
     entries = [entry for entry in entries if entry["kind"] != "step" or entry["step"] in steps]
+    entries = [entry for entry in entries if not _is_bare(entry)] or entries
     if not entries:
         draw(blank("This run has nothing to show yet."))
         return
@@ -85,6 +86,12 @@ def call(step: Row) -> Content:
     else:
         text = "" if arguments is None else as_text(arguments)
     return [el("code.tool", clip(step["tool"], 100)), " ", el("code.muted", clip(text, 200))]
+
+
+def _is_bare(entry: Row) -> bool:
+    """A transcript knows nothing of a model call but what was said, which has its own entry."""
+    facts = ("name", "duration_ms", "input_tokens", "error")
+    return entry["kind"] == "model" and all(entry[name] is None for name in facts)
 
 
 def _chosen(entries: Sequence[Row], first: int | None) -> int:
