@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 install = { $(BIN)/uv pip install -q -p $(BIN)/python -c constraints.txt $(1) \
 	|| { $(BIN)/python -m pip install -q -U pip && $(BIN)/python -m pip install -q -c constraints.txt $(1); }; }
 
-.PHONY: demo test test-full lint bench
+.PHONY: demo test test-rest lint bench
 
 demo: $(READY)
 	$(BIN)/lusser demo
@@ -17,9 +17,10 @@ demo: $(READY)
 test: $(READY)-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
 
-# Needs ../shared, Chromium, PostgreSQL, Prometheus, Jaeger and Java; .ci/run installs the programs.
-test-full: $(READY)-full
-	LUSSER_TEST_NO_SKIPS=1 $(BIN)/pytest -q -n 2 --dist loadfile $(ONLY)
+# Every test that the last `make test` did not pass. It needs ../shared and the programs that
+# .ci/run installs, and a skip fails.
+test-rest: $(READY)-full
+	$(BIN)/pytest -q -n 2 --dist loadfile --rest --durations 15
 
 lint: $(READY)-full
 	$(BIN)/ruff check
@@ -40,7 +41,7 @@ $(READY)-test: $(READY)
 	@touch $@
 
 $(READY)-full: $(READY)-test
-	@$(call install,-e ".[postgres]" --group lint --group full)
+	@$(call install,-e ".[postgres,spark]" --group lint --group full)
 	@touch $@
 
 # About half an hour on an idle Linux machine with Chromium. For a part: make bench ONLY="mlflow step"

@@ -9,6 +9,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_PASSED = "lusser/passed"
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
@@ -29,19 +31,37 @@ def shared_data():
     return folder
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return _refuse_skip((yield))
+def pytest_addoption(parser):
+    parser.addoption(
+        "--rest", action="store_true", help="run what the last run did not pass, and fail on a skip"
+    )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not config.option.rest and hasattr(config, "cache"):
+        passed = terminalreporter.stats.get("passed", [])
+        config.cache.set(_PASSED, [report.nodeid for report in passed])
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.rest:
+        passed = set(config.cache.get(_PASSED, []))
+        items[:] = [item for item in items if item.nodeid not in passed]
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return _refuse_skip((yield))
+def pytest_runtest_makereport(item):
+    return _refuse_skip((yield), item.config)
 
 
-def _refuse_skip(report):
-    """The full run installs everything, so a skip there is a test that silently went missing."""
-    if report.skipped and os.environ.get("LUSSER_TEST_NO_SKIPS"):
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _refuse_skip((yield), collector.config)
+
+
+def _refuse_skip(report, config):
+    """With everything installed, a skip is a test that silently went missing."""
+    if report.skipped and config.option.rest:
         report.outcome = "failed"
-        report.longrepr = f"Skipped in the full run: {report.longrepr}"
+        report.longrepr = f"Skipped under --rest: {report.longrepr}"
     return report
