@@ -41,9 +41,9 @@ def command(
     """Add traces, transcripts and step logs to the history.
 
     The format is told from the content: OTLP (JSON, JSON lines, protobuf), Jaeger, Tempo, Zipkin,
-    tau-bench, tau2-bench, OpenAI and Anthropic messages, or a step log (JSON, JSON lines, CSV).
-    Importing a file again changes nothing. A bad record is named, the rest are kept, and the exit
-    status is 2.
+    tau-bench, tau2-bench, OpenAI and Anthropic messages, a step log (JSON, JSON lines, CSV,
+    Parquet), or what `lusser export` wrote. Importing a file again changes nothing. A bad record
+    is named, the rest are kept, and the exit status is 2.
     """
     if not files and sys.stdin.isatty():
         raise BadInput("Nothing to import. Name a file or a folder, or pipe one in.")

@@ -21,37 +21,49 @@ COLUMNS: dict[str, Any] = {
 _KINDS = ("tool", "error", "stop reason", "model", "version", "task")  # ties go to the earlier
 _SHOWN = 10
 _MOST_OF_A_KIND = 2000
+_COUNTED = "count(*) as runs, min(run_id) as low, max(run_id) as high"
 
 # Each trait is something that a run has or lacks, so that all are ranked on one scale.
+# Runs are counted before their texts are worked on, and `main.steps` is not narrowed twice.
 _TRAITS = f"""
     with ended as not materialized (from runs where {FINISHED}),
     failures as (
-        select run_id, tool, failure, error from steps semi join ended using (run_id)
-        where status = 'failed'
+        select run_id, tool, failure, error from main.steps
+        semi join (from ended where failed_steps > 0) using (run_id) where status = 'failed'
     ),
     shapes as (
         select error, {shape_sql("error")} as shape from (select distinct error from failures)
     ),
-    traits as (
-        select distinct 'tool' as kind, tool as name, tool, run_id from failures
-        union all
-        select distinct 'error', concat(tool, ': ', coalesce(shape, failure)), tool, run_id
-        from failures left join shapes using (error)
-        union all
-        select 'stop reason', coalesce({shape_sql("reason")}, outcome), null, run_id
-        from runs where {FAILED} and (reason is not null or outcome <> 'failed')
+    labels as (select model, version, task, {_COUNTED} from ended group by all),
+    stops as (
+        select reason, outcome, {_COUNTED} from runs
+        where {FAILED} and (reason is not null or outcome <> 'failed')
             and false_success is not true  -- which did not stop: its reason is a verdict's note
+        group by all
+    ),
+    traits as (
+        select 'tool' as kind, tool as name, tool, {_COUNTED}
+        from (select distinct tool, run_id from failures) group by all
         union all
-        select 'model', model, null, run_id from ended
+        select 'error', concat(tool, ': ', said), tool, {_COUNTED} from (
+            select distinct tool, coalesce(shape, failure) as said, run_id
+            from failures left join shapes using (error)
+        ) group by tool, said
         union all
-        select 'version', version, null, run_id from ended
+        select 'stop reason', coalesce({shape_sql("reason")}, outcome), null, runs, low, high
+        from stops
         union all
-        select 'task', task, null, run_id from ended
+        select 'model', model, null, runs, low, high from labels
+        union all
+        select 'version', version, null, runs, low, high from labels
+        union all
+        select 'task', task, null, runs, low, high from labels
     )
-    select kind, name, tool, count(*) as runs,
-        list_sort(list_distinct([min(run_id), max(run_id)])) as example_runs
+    select kind, name, tool, sum(traits.runs) as runs,
+        list_sort(list_distinct([min(low), max(high)])) as example_runs
     from traits where name is not null group by kind, name, tool
-    qualify row_number() over (partition by kind order by runs desc, name) <= {_MOST_OF_A_KIND}"""
+    qualify row_number() over (partition by kind order by sum(runs) desc, name)
+        <= {_MOST_OF_A_KIND}"""
 
 
 def changes(base: Selection, candidate: Selection) -> list[Row]:

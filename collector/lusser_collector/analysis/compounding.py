@@ -19,9 +19,14 @@ def compounding(selection: Selection, target: float, steps: int) -> pa.Table:
     by_length = _by_length(selection)
     finished = sum(row["finished"] for row in by_length)
     success = _step_success(selection)
+    # Only the wrong calls are joined to their runs: they are few.
     chosen = selection.row("""
-        select count(*) as steps, count(*) filter (not list_contains(flags, 'wrong_tool')) as apt
-        from steps semi join (from runs where expected_tools is not null) using (run_id)""")
+        with expecting as not materialized (from runs where expected_tools is not null)
+        select sum(total_steps) as steps, sum(total_steps) - (
+            select count(*) from main.steps
+            semi join (from expecting where list_contains(flags, 'wrong_tool')) using (run_id)
+            where list_contains(flags, 'wrong_tool')
+        ) as apt from expecting""")
     predicted = sum(row["finished"] * (row["predicted"] or 0) for row in by_length)
     row = {
         "step_success": success,

@@ -184,10 +184,6 @@ def _step_counts(selection: Selection) -> list[Row]:
 def _run_counts(selection: Selection) -> list[Row]:
     """A run is as sure as its least sure step, which is also what flags it."""
     return selection.rows(f"""
-        with least_sure as (
-            select run_id, min(confidence) as confidence from steps
-            where confidence is not null group by run_id
-        )
-        select {_level_sql("confidence")} as level,
+        select {_level_sql("lowest_confidence")} as level,
             count(*) as cases, count(*) filter (outcome <> 'completed') as bad
-        from runs left join least_sure using (run_id) where {JUDGED} group by all""")
+        from runs where {JUDGED} group by all""")

@@ -1,13 +1,10 @@
 """Getting spans to a target: in requests that it can take, and without losing one to a hiccup."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, cast
 
 import orjson
-import requests
-from google.protobuf.message import DecodeError
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
 from lusser_collector import protocol
@@ -23,7 +20,6 @@ TIMEOUT = 30.0
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 15.0
 _LONGEST_ASKED = 300.0
-_EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
 Pause = Callable[[str, float], None]  # given the reason and the seconds, it waits or it raises
 
@@ -92,45 +88,26 @@ def _connect(target: Target) -> Transport:
 
 
 def _over_http(target: Target) -> Transport:
-    session, files = requests.Session(), {name: str(path) for name, path in target.files.items()}
-    session.trust_env = not protocol.is_loopback(target.host)  # a proxy cannot reach loopback
+    from lusser.telemetry.transports.over_http import posting_to
+
+    files = {name: str(path) for name, path in target.files.items()}
     media_type = protocol.JSON if target.is_zipkin else protocol.PROTOBUF
-
-    def send(payload: bytes) -> int:
-        try:
-            answer = session.post(
-                target.label,
-                payload,
-                params=target.query,
-                headers=target.headers | {"content-type": media_type},
-                verify=files.get("tls.ca", True),
-                cert=(files["tls.cert"], files["tls.key"]) if "tls.cert" in files else None,
-                timeout=TIMEOUT,
-                allow_redirects=False,  # or the headers would go elsewhere
-            )
-        except requests.RequestException as error:
-            raise NotTaken(type(error).__name__) from None  # its message may quote a credential
-        return _rejected_in(answer)
-
-    return Transport(send, session.close)
-
-
-def _rejected_in(answer: requests.Response) -> int:
-    status = answer.status_code
-    if status in (400, 413, 422):
-        raise (TooLarge if status == 413 else Refused)(f"HTTP {status}")
-    if not 200 <= status < 300:
-        wait = answer.headers.get("retry-after", "")
-        raise NotTaken(f"HTTP {status}", float(wait) if wait.isdecimal() else 0)
-    if answer.headers.get("content-type", "").startswith("text/html") and answer.content:
-        raise NotTaken("it answered with a web page")
-    with suppress(DecodeError):
-        return ExportTraceServiceResponse.FromString(answer.content).partial_success.rejected_spans
-    return 0
+    return posting_to(
+        target.label,
+        target.headers | {"content-type": media_type},
+        params=target.query,
+        verify=files.get("tls.ca", True),
+        cert=(files["tls.cert"], files["tls.key"]) if "tls.cert" in files else None,
+        proxies={"no_proxy": target.host} if protocol.is_loopback(target.host) else None,
+        timeout=TIMEOUT,
+    )
 
 
 def _over_grpc(target: Target) -> Transport:
     import grpc
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2_grpc import TraceServiceStub
+
+    from lusser.telemetry.transports.over_grpc import export
 
     address = f"[{target.host}]" if ":" in target.host else target.host
     address += f":{target.port}"
@@ -144,20 +121,5 @@ def _over_grpc(target: Target) -> Transport:
         channel = grpc.secure_channel(address, trust, options)
     else:
         channel = grpc.insecure_channel(address, options)
-    export: grpc.UnaryUnaryMultiCallable[bytes, ExportTraceServiceResponse] = channel.unary_unary(
-        _EXPORT, response_deserializer=ExportTraceServiceResponse.FromString
-    )
-
-    def send(payload: bytes) -> int:
-        try:
-            answer = export(payload, timeout=TIMEOUT, metadata=tuple(target.headers.items()))
-        except grpc.RpcError as error:
-            code = error.code()
-            if code is grpc.StatusCode.INVALID_ARGUMENT:
-                raise Refused(f"gRPC {code.name}") from None
-            if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger" in (error.details() or ""):
-                raise TooLarge(f"gRPC {code.name}") from None
-            raise NotTaken(f"gRPC {code.name}") from None
-        return answer.partial_success.rejected_spans
-
-    return Transport(send, channel.close)
+    stub, metadata = cast(Any, TraceServiceStub)(channel), tuple(target.headers.items())
+    return Transport(lambda payload: export(stub, payload, metadata, TIMEOUT), channel.close)

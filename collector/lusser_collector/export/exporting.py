@@ -19,6 +19,7 @@ from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.export.delivery import Delivery
 from lusser_collector.export.files import WRITERS
 from lusser_collector.export.reading import Page, pages_of_runs
 from lusser_collector.export.snapshot import write_snapshot
@@ -73,8 +74,6 @@ def export_to_file(
 def export_to_endpoint(
     names: Sequence[str], filter: Filter, format: str | None, url: str
 ) -> Exported:
-    from lusser_collector.export.delivery import Delivery  # a file needs no HTTP library
-
     target = read_target(url)
     spoken = "zipkin-json" if target.is_zipkin else "otlp-protobuf"
     if format not in (None, spoken):

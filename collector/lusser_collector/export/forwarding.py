@@ -9,15 +9,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from lusser.errors import LusserError
 from lusser_collector.analysis.words import counted
 from lusser_collector.errors import BadInput
+from lusser_collector.export.delivery import Delivery
 from lusser_collector.export.positions import Positions
-from lusser_collector.export.reading import Query, newest_batch, next_stop, pages_of_batches
+from lusser_collector.export.reading import newest_batch, next_stop, pages_of_batches
 from lusser_collector.export.targets import Target
+from lusser_collector.store import Store
 
 _POLL_SECONDS = 1.0
 _STOP_SECONDS = 5.0
@@ -54,11 +55,11 @@ def _reaches(target: Target, listening_on: str) -> bool:
 
 @contextmanager
 def forwarding(
-    home: Path, query: Query, targets: Sequence[Target], is_busy: Callable[[], bool]
+    store: Store, targets: Sequence[Target], is_busy: Callable[[], bool]
 ) -> Iterator[None]:
     """A thread for each target, so that one that is down holds up no other."""
-    positions, stop = Positions(home, [target.label for target in targets]), threading.Event()
-    forwarders = [_Forwarder(target, positions, query, is_busy, stop) for target in targets]
+    positions, stop = Positions(store.home, [target.label for target in targets]), threading.Event()
+    forwarders = [_Forwarder(target, positions, store, is_busy, stop) for target in targets]
     threads = [threading.Thread(target=one.run, daemon=True) for one in forwarders]
     for thread in threads:
         thread.start()
@@ -80,16 +81,14 @@ class _Forwarder:
         self,
         target: Target,
         positions: Positions,
-        query: Query,
+        store: Store,
         is_busy: Callable[[], bool],
         stop: threading.Event,
     ) -> None:
-        from lusser_collector.export.delivery import Delivery  # slow to load, and seldom needed
-
         self._label = target.label
         self._delivery = Delivery(target, self._pause)
         self._positions = positions
-        self._query = query
+        self._store = store
         self._is_busy = is_busy
         self._stop = stop
 
@@ -108,7 +107,8 @@ class _Forwarder:
                 self._stop.wait(_POLL_SECONDS)
 
     def _catch_up(self) -> None:
-        asked_at, newest = time.time(), newest_batch(self._query)
+        # The one query that has runs derived first. More of them would slow ingest.
+        asked_at, newest = time.time(), newest_batch(self._store.query)
         at = self._positions[self._label]
         if at.batch > newest:  # the history was replaced by an older one, or by none
             self._note(batch=0)
@@ -116,7 +116,7 @@ class _Forwarder:
             self._note(behind_since=at.behind_since or asked_at)
         while (batch := self._positions[self._label].batch) < newest and not self._stop.is_set():
             began = time.thread_time()
-            self._forward(batch, next_stop(self._query, batch, newest))
+            self._forward(batch, next_stop(self._store.peek, batch, newest))
             self._give_way(_INGESTS_SHARE * (time.thread_time() - began))
         if self._positions[self._label].batch == newest:
             self._note(behind_since=None, error=None)
@@ -124,7 +124,7 @@ class _Forwarder:
     def _forward(self, after: int, until: int) -> None:
         delivery = self._delivery
         delivery.sent = delivery.rejected = 0
-        for page in pages_of_batches(self._query, after, until):
+        for page in pages_of_batches(self._store.peek, after, until):
             delivery.send(page.for_viewers())
         if delivery.rejected:
             _log.warning(

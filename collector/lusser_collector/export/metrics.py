@@ -21,7 +21,7 @@ from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import FLAGS, Selection
 from lusser_collector.export.positions import lags
 from lusser_collector.export.totals import AGENT, Totals
-from lusser_collector.store.database import FILE_NAME
+from lusser_collector.store.database import FILE_NAME, read_sql
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 WINDOWS = ("1h", "24h")
@@ -100,7 +100,7 @@ class Metrics:
         rows = self._connection.query(f"""
             select {AGENT} as label, {", ".join(counts)},
                 count(*) filter (false_success) as false_successes
-            from runs group by label order by label""").to_pylist()
+            from ({_own_runs()}) group by label order by label""").to_pylist()
 
         def by(label: str, names: Iterable[str]) -> Samples:
             return (({"agent": r["label"], label: name}, r[name]) for r in rows for name in names)
@@ -179,6 +179,11 @@ class Metrics:
             ("spool_dropped_spans_total", "Spans that the spool had to drop.", dropped),
         ):
             yield _family(f"lusser_collector_{name}", about, [({}, value)])
+
+
+def _own_runs() -> str:
+    """The view `runs` without the archive, which is large and may be other collectors' too."""
+    return read_sql("views").partition("view runs as ")[2].partition(";\n")[0]
 
 
 def _family(name: str, about: str, samples: Samples) -> Metric:

@@ -6,7 +6,13 @@ from typing import Any
 
 import orjson
 from google.protobuf.json_format import MessageToDict
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
+from opentelemetry.proto.common.v1.common_pb2 import (
+    AnyValue,
+    ArrayValue,
+    InstrumentationScope,
+    KeyValue,
+    KeyValueList,
+)
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
@@ -44,7 +50,11 @@ def to_json_resources(spans: Iterable[Span]) -> list[Json]:
     return resources
 
 
-def any_value(value: Any) -> AnyValue:
+def to_json_attributes(attributes: Json) -> list[Json]:
+    return [*map(MessageToDict, _key_values(attributes))]
+
+
+def _any_value(value: Any) -> AnyValue:
     match value:
         case str():
             return AnyValue(string_value=value)
@@ -55,14 +65,14 @@ def any_value(value: Any) -> AnyValue:
         case float():
             return AnyValue(double_value=value)
         case list():
-            return AnyValue(array_value={"values": [*map(any_value, value)]})
+            return AnyValue(array_value=ArrayValue(values=map(_any_value, value)))
         case dict():
-            return AnyValue(kvlist_value={"values": _key_values(value)})
+            return AnyValue(kvlist_value=KeyValueList(values=_key_values(value)))
     return AnyValue()
 
 
 def _key_values(attributes: Json) -> list[KeyValue]:
-    return [KeyValue(key=key, value=any_value(value)) for key, value in attributes.items()]
+    return [KeyValue(key=key, value=_any_value(value)) for key, value in attributes.items()]
 
 
 class _Pairs(dict[tuple[str, type, Any], bytes]):
@@ -80,13 +90,13 @@ class _Pairs(dict[tuple[str, type, Any], bytes]):
 
 
 def _encode(key: str, value: Any) -> bytes:
-    return KeyValue(key=key, value=any_value(value)).SerializeToString()
+    return KeyValue(key=key, value=_any_value(value)).SerializeToString()
 
 
 def _scope(scope: Json) -> bytes:
     return InstrumentationScope(
-        name=scope.get("name"),
-        version=scope.get("version"),
+        name=scope.get("name") or "",
+        version=scope.get("version") or "",
         attributes=_key_values(scope.get("attributes", {})),
     ).SerializeToString()
 

@@ -1,6 +1,5 @@
 """The stored record, a page at a time, so that no answer and no export has to fit in memory."""
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +10,8 @@ from lusser_collector.client import Denied
 from lusser_collector.derive.tree import group_into_runs
 from lusser_collector.errors import BadInput
 from lusser_collector.export.outgoing import for_viewers, verdict_span
-from lusser_collector.records import Span, Verdict
+from lusser_collector.records import Json, Span, Verdict
+from lusser_collector.store.backlog import SpanKey, key_of, keys_in
 from lusser_collector.store.rows import SPAN_COLUMNS, spans_from
 
 Query = Callable[[str, Any], pa.Table]
@@ -20,7 +20,7 @@ PAGE_SPANS = 4000
 
 _MAX_PARTS = 4096
 _BATCHES_AHEAD = 1000
-_VERDICTS = "select subject, success, source, judged_by, judged_at, note, run_id"
+_IDS_A_QUERY = 10_000  # its parameters are limited too
 _LISTED = "(select unnest($ids::varchar[]))"
 
 
@@ -29,7 +29,7 @@ class Page:
     spans: list[Span] = field(default_factory=list)
     verdicts: list[Span] = field(default_factory=list)
     agents: dict[str, str | None] = field(default_factory=dict)  # by run id and by trace id
-    runs: dict[tuple[str, str], str] = field(default_factory=dict)  # by trace id and span id
+    runs: dict[SpanKey, str] = field(default_factory=dict)
 
     def for_viewers(self) -> list[Span]:
         return [for_viewers(span, self.agents) for span in self.spans] + self.verdicts
@@ -72,118 +72,86 @@ def next_stop(query: Query, after: int, until: int, spans: int = PAGE_SPANS) -> 
 def pages_of_batches(query: Query, after: int, until: int) -> Iterator[Page]:
     """What these commits stored, whichever runs it belongs to."""
     batches = f"batch > {after} and batch <= {until}"
+    runs = f"(from store.runs where batch > {after})"  # a run is derived after its spans came
     sql = f"select {SPAN_COLUMNS} from store.spans where {batches}"
     for table in in_parts(query, sql, "span_id"):
-        if table:
-            # A run is derived after its spans are stored, and at most these few hold them.
-            runs = query(
-                f"""
-                select run_id, trace_ids, agent from store.runs
-                where batch > {after} and first_batch <= {until} and list_has_any(trace_ids, $ids)
-                order by started_at desc""",
-                {"ids": table["trace_id"].unique().to_pylist()},
-            )
-            agents = _agents(runs.to_pylist())
-            for start in range(0, len(table), PAGE_SPANS):
-                yield Page(spans_from(table.slice(start, PAGE_SPANS)), agents=agents)
-    yield from _verdict_pages(query, batches, None)
+        for start in range(0, len(table), PAGE_SPANS):
+            spans = spans_from(table.slice(start, PAGE_SPANS))
+            yield Page(spans, agents=_agents(query, runs, keys_in(spans)))
+    yield from _verdict_pages(query, f"store.verdicts where {batches}", runs, None)
 
 
 def pages_of_runs(query: Query, run_ids: pa.ChunkedArray | None) -> Iterator[Page]:
-    """Whole traces, oldest first. With None, everything: traces that are no run as well."""
-    if run_ids is None:
-        yield from _trace_pages(query, _all_traces(query), None)
-        yield from _verdict_pages(query, "true", None)
-        return
-    chosen = set(run_ids.to_pylist())
-    yield from _trace_pages(query, _traces_of(query, run_ids), chosen)
-    for ids in _chunks(run_ids):
-        yield from _verdict_pages(query, f"run_id in {_LISTED}", {"ids": ids})
+    """Oldest first, archived ones too. With None, everything: traces that are no run as well."""
+    conditions: list[tuple[str, Any]] = [("true", None)]
+    if run_ids is not None:
+        starts = range(0, len(run_ids), _IDS_A_QUERY)
+        chunks = (run_ids.slice(start, _IDS_A_QUERY).to_pylist() for start in starts)
+        conditions = [(f"run_id in {_LISTED}", {"ids": ids}) for ids in chunks]
+    chosen = None if run_ids is None else set(run_ids.to_pylist())
+    listings = [table for each in conditions for table in _traces(query, *each)]
+    for traces in _grouped(pa.concat_tables(listings)):
+        yield _trace_page(query, traces, chosen)
+    for condition, params in conditions:
+        yield from _verdict_pages(query, f"whole.verdicts where {condition}", "whole.runs", params)
 
 
-def _chunks(run_ids: pa.ChunkedArray) -> Iterator[list[str]]:
-    size = 10_000  # a query's parameters are limited too
-    return (run_ids.slice(start, size).to_pylist() for start in range(0, len(run_ids), size))
-
-
-def _all_traces(query: Query) -> list[pa.Table]:
-    sql = """
-        select trace_id, min(batch) as first, max(batch) as last, count(*) as spans
-        from store.spans group by trace_id"""
-    return [*in_parts(query, sql, "trace_id")]
-
-
-def _traces_of(query: Query, run_ids: pa.ChunkedArray) -> list[pa.Table]:
+def _traces(query: Query, of_runs: str, params: Any) -> Iterator[pa.Table]:
+    wanted = f"trace_id in (select unnest(trace_ids) from whole.runs where {of_runs})"
     sql = f"""
-        select unnest(trace_ids) as trace_id, first_batch as first, batch as last,
-            (1 + total_steps + total_model_calls)::bigint as spans
-        from store.runs where run_id in {_LISTED}"""
-    return [query(sql, {"ids": ids}) for ids in _chunks(run_ids)]
+        select trace_id, min(start_ns) as first, max(start_ns) as last, count(*) as spans
+        from whole.spans where {wanted if params else "true"} group by trace_id"""
+    return in_parts(query, sql, "trace_id", params)
 
 
-def _trace_pages(
-    query: Query, listings: list[pa.Table], chosen: Collection[str] | None
-) -> Iterator[Page]:
-    totals = [("first", "min"), ("last", "max"), ("spans", "sum")]
-    traces = pa.concat_tables(listings).group_by("trace_id").aggregate(totals)
-    group: list[dict[str, Any]] = []
-    size = 0
-    for part in traces.sort_by([("first_min", "ascending"), ("trace_id", "ascending")]).to_batches(
-        PAGE_SPANS
-    ):
-        for trace in part.to_pylist():
-            group.append(trace)
-            if (size := size + trace["spans_sum"]) >= PAGE_SPANS:
-                yield _trace_page(query, group, chosen)
-                group, size = [], 0
+def _grouped(listed: pa.Table) -> Iterator[list[Json]]:
+    """Traces that are near in time, so that DuckDB can skip most of the table for each page."""
+    traces = listed.group_by(listed.column_names).aggregate([])  # two runs may share one
+    ordered = traces.sort_by([("first", "ascending"), ("trace_id", "ascending")])
+    group, size = [], 0
+    for trace in (row for part in ordered.to_batches(PAGE_SPANS) for row in part.to_pylist()):
+        group.append(trace)
+        if (size := size + trace["spans"]) >= PAGE_SPANS:
+            yield group
+            group, size = [], 0
     if group:
-        yield _trace_page(query, group, chosen)
+        yield group
 
 
-def _trace_page(query: Query, traces: list[dict[str, Any]], chosen: Collection[str] | None) -> Page:
-    first, last = min(one["first_min"] for one in traces), max(one["last_max"] for one in traces)
-    ids = {"ids": [trace["trace_id"] for trace in traces]}
+def _trace_page(query: Query, traces: list[Json], chosen: Collection[str] | None) -> Page:
     sql = f"""
-        select {SPAN_COLUMNS} from store.spans
-        where batch between {first} and {last} and trace_id in {_LISTED}"""
-    spans = [span for table in in_parts(query, sql, "span_id", ids) for span in spans_from(table)]
-    runs = query(
-        f"""
-        select run_id, trace_ids, agent from store.runs
-        where batch >= {first} and first_batch <= {last} and list_has_any(trace_ids, $ids)
-        order by started_at desc""",
-        ids,
-    ).to_pylist()
-    page, known = Page(agents=_agents(runs)), {run["run_id"] for run in runs}
-    by_trace = defaultdict(list)
-    for run_id, nodes in group_into_runs(spans)[0].items():
+        select {SPAN_COLUMNS} from whole.spans where trace_id in {_LISTED}
+            and start_ns between {traces[0]["first"]} and {max(one["last"] for one in traces)}"""
+    tables = in_parts(query, sql, "span_id", {"ids": [trace["trace_id"] for trace in traces]})
+    groups, _ = group_into_runs(span for table in tables for span in spans_from(table))
+    page = Page(agents=_agents(query, "whole.runs", groups))
+    for run_id, nodes in groups.items():
         if chosen is None or run_id in chosen:  # a trace may hold other runs too
-            for node in nodes:
-                by_trace[node.span.trace_id].append(node.span)
-                if run_id in known:
-                    page.runs[node.span.trace_id, node.span.span_id] = run_id
-    page.spans = [span for members in by_trace.values() for span in members]
+            page.spans += [node.span for node in nodes]
+            if run_id in page.agents:
+                page.runs |= {key_of(node.span): run_id for node in nodes}
     return page
 
 
-def _agents(runs: list[dict[str, Any]]) -> dict[str, str | None]:
-    """Given the latest run first, a trace gets the agent of its earliest."""
-    by_trace = {trace_id: run["agent"] for run in runs for trace_id in run["trace_ids"]}
-    return by_trace | {run["run_id"]: run["agent"] for run in runs}
+def _agents(query: Query, runs: str, keys: Collection[str]) -> dict[str, str | None]:
+    """Of the runs with these ids or first traces. A trace gets the agent of its earliest run."""
+    sql = f"""
+        select run_id, trace_ids, agent from {runs}
+        where run_id in {_LISTED} or trace_id in {_LISTED} order by started_at desc, run_id"""
+    rows = query(sql, {"ids": [*keys]}).to_pylist()
+    by_trace = {trace_id: run["agent"] for run in rows for trace_id in run["trace_ids"]}
+    return by_trace | {run["run_id"]: run["agent"] for run in rows}
 
 
-def _verdict_pages(query: Query, condition: str, params: Any) -> Iterator[Page]:
-    sql = f"{_VERDICTS} from store.verdicts where {condition}"
+def _verdict_pages(query: Query, source: str, runs: str, params: Any) -> Iterator[Page]:
+    sql = f"select subject, success, source, judged_by, judged_at, note, run_id from {source}"
     for table in in_parts(query, sql, "subject", params):
-        for part in table.to_batches(PAGE_SPANS):
-            runs = query(
-                f"select run_id, trace_ids, agent from store.runs where run_id in {_LISTED}",
-                {"ids": part["run_id"].unique().to_pylist()},
-            )
-            page = Page(agents=_agents(runs.to_pylist()))
-            for row in part.to_pylist():
+        for start in range(0, len(table), PAGE_SPANS):
+            rows = table.slice(start, PAGE_SPANS).to_pylist()
+            page = Page(agents=_agents(query, runs, {row["run_id"] for row in rows}))
+            for row in rows:
                 run_id = row.pop("run_id")
                 span = verdict_span(Verdict(row.pop("subject"), **row), page.agents.get(run_id))
                 page.verdicts.append(span)
-                page.runs[span.trace_id, span.span_id] = run_id
+                page.runs[key_of(span)] = run_id
             yield page

@@ -30,7 +30,7 @@ def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) ->
     """Returns how many runs, spans and verdicts it holds."""
     with (
         tempfile.TemporaryDirectory(dir=path.parent, prefix=".lusser-") as folder,
-        closing(Database(Path(folder))) as database,
+        closing(Database(Path(folder), archive=Path(folder))) as database,
         database.cursor() as copy,
     ):
         try:
@@ -71,9 +71,8 @@ def _selects(batches: str) -> dict[str, str]:
 def _remainder(copied: int) -> str:
     selects = _selects(f"batch > {copied} and batch <= {_THROUGH}")
     # The one thing that changes in place is the run that a verdict is filed under.
-    selects["filed"] = f"""
-        select distinct subject, run_id from store.verdicts
-        where subject <> run_id or run_id in (select run_id from store.runs where batch > {copied})"""
+    selects["filed"] = """
+        select distinct subject, run_id from store.verdicts where subject <> run_id"""
     selects["standing"] = f"select {_EDITION} as edition from store.runs"
     lists = (f'(select list(it) from ({sql}) it) as "{name}"' for name, sql in selects.items())
     return f"select {', '.join(lists)}"

@@ -5,7 +5,7 @@ which only Lusser's importer reads.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import orjson
@@ -15,12 +15,13 @@ from lusser_collector.export.outgoing import SERVICE
 from lusser_collector.records import STATUS_ERROR, Json, Span
 
 EXACT = "lusser.otlp"
+ESCAPE = "lusser.otlp."  # before an attribute whose name has a meaning of its own as a tag
 
 _KINDS = (None, "internal", "server", "client", "producer", "consumer")
 _STATUSES = (None, "OK", "ERROR")
 _JAEGER_TYPES = {str: "string", bool: "bool", int: "int64", float: "float64"}
 _RESERVED = ("error", "span.kind", "otel.status_code", "otel.status_description", EXACT)
-_RESERVED_PREFIXES = ("otel.scope.", "otel.library.")
+_RESERVED_PREFIXES = ("otel.scope.", "otel.library.", ESCAPE)
 
 
 def to_jaeger(spans: Iterable[Span]) -> list[Json]:
@@ -99,21 +100,27 @@ def _zipkin_span(span: Span) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _tags(span: Span, native: Iterable[type], *, with_resource: bool) -> Json:
-    tags, aside = {}, {}
-    for key, value in span.attributes.items():
-        unfit = value is None or key in _RESERVED or key.startswith(_RESERVED_PREFIXES)
-        (aside if unfit else tags)[key] = value
+def _tags(span: Span, native: Container[type], *, with_resource: bool) -> Json:
+    given = {
+        ESCAPE + key if key in _RESERVED or key.startswith(_RESERVED_PREFIXES) else key: value
+        for key, value in span.attributes.items()
+    }
+    as_json = {
+        key: orjson.dumps(value).decode()
+        for key, value in given.items()
+        if type(value) not in native
+    }
     exact = {
-        "start_ns": span.start_ns,
-        "end_ns": span.end_ns,
-        "kind": span.kind,
-        "root": bool(span.links and not span.parent_span_id) or None,
-        "json": [key for key, value in tags.items() if type(value) not in native] or None,
-        "attributes": aside or None,
+        "startTimeUnixNano": str(span.start_ns),
+        "endTimeUnixNano": str(span.end_ns),
+        "kind": None if span.kind else 0,
+        "parentSpanId": "" if span.links and not span.parent_span_id else None,  # a link is none
+        "json": [*as_json] or None,
         "resource": span.resource if with_resource else None,
     }
-    return tags | {
+    return {
+        **given,
+        **as_json,
         "otel.scope.name": span.scope.get("name"),
         "otel.scope.version": span.scope.get("version"),
         "otel.status_code": _STATUSES[span.status_code],

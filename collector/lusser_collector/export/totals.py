@@ -69,8 +69,8 @@ _NEW = """
             and (is_new or (run_id, step) in (select (run_id, step) from older_steps))
     ),
     new_calls as not materialized (
-        select agent, error is not null as failed, latency_ms, input_tokens, output_tokens, cost_usd,
-            coalesce(left(model, 100), '(unknown)') as name
+        select agent, error is not null as failed, latency_ms, input_tokens, output_tokens,
+            cost_usd, coalesce(left(model, 100), '(unknown)') as name
         from store.model_calls join touched using (run_id)
         where batch > {after}
             and (is_new or (trace_id, span_id) in (select (trace_id, span_id) from arrived))

@@ -2,22 +2,19 @@
 
 import io
 import sys
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from lusser_collector.access import Connection, connect
+from lusser_collector.access import Turns
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.batches import Options, read_batches
 from lusser_collector.importers.reading import NotTraces
 from lusser_collector.importers.records import Problem
 
 STANDARD_INPUT = Path("-")
-
-_TURN_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -71,30 +68,16 @@ def import_sources(
     progress: Callable[[Tally], None] = lambda tally: None,
 ) -> Tally:
     """`report` gets a line for each thing wrong with a file. Trouble with the store is raised."""
-    with _Turns() as store:
+    with Turns() as store:
         importer = _Importer(store, options, report, progress)
         for source in sources:
             importer.add(source)
     return importer.tally
 
 
-class _Turns(ExitStack):
-    """A connection that is let go now and then, so that a long import does not lock others out."""
-
-    _connection: Connection | None = None
-    _until = 0.0
-
-    def take(self) -> Connection:
-        if self._connection is None or time.monotonic() > self._until:
-            self.close()
-            self._connection = self.enter_context(connect())
-            self._until = time.monotonic() + _TURN_SECONDS
-        return self._connection
-
-
 @dataclass
 class _Importer:
-    store: _Turns
+    store: Turns
     options: Options
     report: Callable[[str], None]
     progress: Callable[[Tally], None]

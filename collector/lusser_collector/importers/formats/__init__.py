@@ -5,6 +5,8 @@ from lusser_collector.importers.formats import (
     messages,
     otlp,
     otlp_protobuf,
+    parquet,
+    span_table,
     step_log,
     tau2_bench,
     tau_bench,
@@ -17,9 +19,10 @@ FORMATS = (
     otlp.FORMAT,
     jaeger.FORMAT,
     zipkin.FORMAT,
+    span_table.FORMAT,
     tau_bench.FORMAT,
     tau2_bench.FORMAT,
     messages.FORMAT,
     step_log.FORMAT,
 )
-BINARY_FORMATS: tuple[BinaryFormat, ...] = (otlp_protobuf.read,)
+BINARY_FORMATS: tuple[BinaryFormat, ...] = (parquet.read, otlp_protobuf.read)

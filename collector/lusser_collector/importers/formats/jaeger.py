@@ -21,16 +21,18 @@ def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
         (number, *_span(span if isinstance(span, dict) else {}, trace))
         for number, span in enumerate(listed(trace["spans"]), 1)
     )
-    for (process, scope), group in groupby(spans, key=lambda entry: entry[1:3]):
+    for (process, resource, scope), group in groupby(spans, key=lambda entry: entry[1:4]):
         number, *_, leader = next(group)
         service = {"service.name": dig(process, "serviceName")}
-        resource = {"attributes": attributes({**_tags(dig(process, "tags")), **service})}
-        rest = (entry[3] for entry in group)  # noqa: B031
+        resource = resource or {
+            "attributes": attributes({**_tags(dig(process, "tags")), **service})
+        }
+        rest = (entry[4] for entry in group)  # noqa: B031
         yield Spans(record.place, resource, scope, chain([leader], rest), number)
 
 
-def _span(span: Span, trace: Span) -> tuple[Any, Span, Span]:
-    """Its process, its scope, and itself."""
+def _span(span: Span, trace: Span) -> tuple[Any, Span | None, Span, Span]:
+    """Its process, its resource if a tag has it, its scope, and itself."""
     trace_id = padded(span.get("traceID") or trace.get("traceID"), 32)
     references = [
         {
@@ -45,10 +47,10 @@ def _span(span: Span, trace: Span) -> tuple[Any, Span, Span]:
     parent_id = parent["spanId"] if parent else padded(span.get("parentSpanID"), 16)
     tags = _tags(span.get("tags"))
     kind = tags.pop("span.kind", None)
-    scope, fields = split_tags(tags)
+    resource, scope, tagged = split_tags(tags)
     start = nanoseconds(span.get("startTime"))
     process = span.get("process") or dig(trace, "processes", str(span.get("processID")))
-    fields |= {
+    fields = {
         "traceId": trace_id,
         "spanId": padded(span.get("spanID"), 16),
         "parentSpanId": None if parent_id == "0" * 16 else parent_id,
@@ -59,7 +61,7 @@ def _span(span: Span, trace: Span) -> tuple[Any, Span, Span]:
         "events": [_event(log) for log in listed(span.get("logs"))],
         "links": [reference for reference in references if reference is not parent],
     }
-    return process, scope, fields
+    return process, resource, scope, fields | tagged
 
 
 def _event(log: Any) -> Span:

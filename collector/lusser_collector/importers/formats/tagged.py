@@ -3,8 +3,11 @@
 import re
 from typing import Any
 
+from lusser_collector.errors import BadInput
+from lusser_collector.export.otlp import to_json_attributes
+from lusser_collector.export.tagged import ESCAPE, EXACT
 from lusser_collector.importers.runs import Span, attributes
-from lusser_collector.importers.values import finite
+from lusser_collector.importers.values import finite, listed, parse_json
 
 _SHORT_HEX = re.compile(r"[0-9a-fA-F]+")
 
@@ -21,8 +24,8 @@ def nanoseconds(microseconds: Any) -> int:
     return int((finite(microseconds) or 0) * 1000)
 
 
-def split_tags(tags: dict[str, Any]) -> tuple[Span, Span]:
-    """A span's scope, and its status and attributes."""
+def split_tags(tags: dict[str, Any]) -> tuple[Span | None, Span, Span]:
+    """A span's resource if Lusser wrote it there, its scope, and the fields that its tags give."""
     scope = {
         part: tags.pop(f"otel.scope.{part}", None) or tags.get(f"otel.library.{part}")
         for part in ("name", "version")
@@ -34,4 +37,19 @@ def split_tags(tags: dict[str, Any]) -> tuple[Span, Span]:
     if error not in (False, "false"):
         code = "error"
         message = message or (None if error in (True, "true") else error)
-    return scope, {"status": {"code": code, "message": message}, "attributes": attributes(tags)}
+    status = {"status": {"code": code, "message": message}}
+    exact = parse_json(given) if isinstance(given := tags.pop(EXACT, None), str) else None
+    if not isinstance(exact, dict):
+        return None, scope, status | {"attributes": attributes(tags)}
+    resource, as_json = exact.pop("resource", None), listed(exact.pop("json", None))
+    values = {
+        key.removeprefix(ESCAPE): parse_json(tag)
+        if isinstance(tag, str) and key in as_json
+        else tag
+        for key, tag in tags.items()
+    }
+    try:
+        resource = None if resource is None else {"attributes": to_json_attributes(resource)}
+        return resource, scope, exact | status | {"attributes": to_json_attributes(values)}
+    except (ValueError, AttributeError):
+        raise BadInput(f"A span with the tag {EXACT} is damaged. Export it again.") from None

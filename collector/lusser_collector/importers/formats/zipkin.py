@@ -26,12 +26,12 @@ def _recognises(value: Mapping[str, Any]) -> bool:
 def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
     span = record.value
     tags = span.get("tags") if isinstance(span.get("tags"), dict) else {}
-    scope, fields = split_tags({key: _typed(key, value) for key, value in tags.items()})
+    resource, scope, tagged = split_tags({key: _typed(key, value) for key, value in tags.items()})
     own, parent = padded(span.get("id"), 16), padded(span.get("parentId"), 16)
     if span.get("shared") and isinstance(own, str):  # a server's half, under its client's id
         own, parent = digest(own)[:16], own
     start = nanoseconds(span.get("timestamp"))
-    fields |= {
+    fields = {
         "traceId": padded(span["traceId"], 32),
         "spanId": own,
         "parentSpanId": parent,
@@ -42,7 +42,8 @@ def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
         "events": [_event(annotation) for annotation in listed(span.get("annotations"))],
     }
     service = attributes({"service.name": dig(span, "localEndpoint", "serviceName")})
-    yield Spans(record.place, {"attributes": service}, scope, [fields], first=None)
+    resource = resource or {"attributes": service}
+    yield Spans(record.place, resource, scope, [fields | tagged], first=None)
 
 
 def _typed(key: str, value: Any) -> Any:

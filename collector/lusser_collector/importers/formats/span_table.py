@@ -1,0 +1,29 @@
+"""A row for each span, as `lusser export` writes in CSV and Parquet."""
+
+from collections.abc import Collection, Iterator
+
+from lusser_collector.errors import BadInput
+from lusser_collector.export.otlp import to_protobuf
+from lusser_collector.export.tables import from_row
+from lusser_collector.importers.records import Encoded, Format, Item, Record
+from lusser_collector.importers.values import Spelling
+
+_NEEDED = ("trace_id", "span_id", "start_ns", "end_ns", "attributes")
+
+
+def _fits(columns: Collection[str]) -> bool:
+    return all(name in columns for name in _NEEDED)
+
+
+def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+    try:
+        request = to_protobuf([from_row(record.value)])
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise BadInput(
+            "An id, a time or a JSON cell of this span is damaged; a spreadsheet rounds long "
+            "numbers. Export the file again."
+        ) from None
+    yield Encoded(record.place, request)
+
+
+FORMAT = Format(_fits, _read, fits_header=_fits)

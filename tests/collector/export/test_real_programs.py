@@ -1,0 +1,196 @@
+"""Against Jaeger, Prometheus and Compose themselves, on loopback."""
+
+import json
+import math
+import os
+import re
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import pytest
+import requests
+
+from lusser_cli.demo.day import Day
+from lusser_collector import History
+from lusser_collector.export import forwarding
+from lusser_collector.tokens import Tokens
+from tests.collector.export.histories import tables
+from tests.collector.export.test_forwarding import wait_for_forwarding
+from tests.collector.server.harness import in_thread, wait_until
+from tests.collector.store.traces import agent, chat, encode, tool
+from tests.tracer.otlp_servers import http_receiver
+
+pytestmark = pytest.mark.slow
+
+DEPLOY = Path(__file__).parents[3] / "deploy"
+JAEGER_PORTS = (
+    *("admin.http", "collector.grpc-server", "collector.http-server", "collector.zipkin"),
+    *("http-server", "query.grpc-server", "query.http-server"),
+)
+JAEGER_UDP_PORTS = ("jaeger-binary", "jaeger-compact", "zipkin-compact")
+
+
+def program(name):
+    return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
+
+
+def addresses(names, kind=socket.SOCK_STREAM):
+    with ExitStack() as stack:
+        sockets = {name: stack.enter_context(socket.socket(type=kind)) for name in names}
+        for each in sockets.values():
+            each.bind(("127.0.0.1", 0))
+        return {name: f"127.0.0.1:{each.getsockname()[1]}" for name, each in sockets.items()}
+
+
+@contextmanager
+def running(command, ready_url, **environment):
+    with subprocess.Popen(command, env=os.environ | environment) as process:
+
+        def is_ready():
+            assert process.poll() is None
+            with suppress(requests.ConnectionError):
+                return requests.get(ready_url, timeout=30).ok
+
+        try:
+            wait_until(is_ready)
+            yield
+        finally:
+            process.kill()
+
+
+def data(url, **params):
+    answer = requests.get(url, params, timeout=30)
+    assert answer.ok, answer.text
+    return answer.json()["data"]
+
+
+@pytest.fixture
+def jaeger():
+    at = addresses(JAEGER_PORTS)
+    command = [
+        program("jaeger-all-in-one"),
+        f"--reporter.grpc.host-port={at['collector.grpc-server']}",
+        "--collector.queue-size=100000",
+        *(f"--{name}.host-port={address}" for name, address in at.items()),
+        *(
+            f"--processor.{name}.server-host-port={address}"
+            for name, address in addresses(JAEGER_UDP_PORTS, socket.SOCK_DGRAM).items()
+        ),
+    ]
+    query = f"http://{at['query.http-server']}"
+    with running(command, f"{query}/api/services", JAEGER_DISABLED="true"):
+        yield f"http://{at['collector.zipkin']}/api/v2/spans", query
+
+
+def test_jaeger_finds_demo_runs_by_low_confidence_and_by_error(jaeger, lusser, home, monkeypatch):
+    zipkin, query = jaeger
+    monkeypatch.setattr("lusser_cli.demo.day.TRIALS", 1)
+    Day().play()
+    history = History(home)
+    [name] = history.sql("select distinct agent from runs")["agent"].to_pylist()
+
+    assert lusser("export", "--to", zipkin)[0] == 0
+
+    def traces(**tags):
+        tags = {key.replace("__", "."): value for key, value in tags.items()}
+        return data(f"{query}/api/traces", service=name, limit=9999, tags=json.dumps(tags))
+
+    stored = history.sql("from spans").num_rows
+    wait_until(lambda: sum(len(trace["spans"]) for trace in traces()) == stored)
+    failed_steps = traces(error="true", gen_ai__operation__name="execute_tool")
+    for found, condition in (
+        (traces(lusser__low_confidence="true"), "low_confidence"),
+        (failed_steps, "status = 'failed'"),
+    ):
+        expected = history.sql(f"select trace_id from steps where {condition}")[0].to_pylist()
+        assert {trace["traceID"].zfill(32) for trace in found} == set(expected) != set()
+
+
+def test_runs_forwarded_to_jaeger_come_back_from_it(jaeger, lusser, filled, tmp_path):
+    zipkin, query = jaeger
+    with in_thread(filled, forward=[zipkin]) as collector:
+        wait_for_forwarding(collector)
+
+    def everything():
+        traces = data(f"{query}/api/traces", service="support")
+        return sum(len(trace["spans"]) for trace in traces) == 15 + 3 and traces
+
+    (tmp_path / "download.json").write_text(json.dumps({"data": wait_until(everything)}))
+    assert lusser("import", tmp_path / "download.json", home=tmp_path / "other")[0] == 0
+    sql = "select * exclude attributes from runs order by all"  # Jaeger adds tags of its own
+    assert History(tmp_path / "other").sql(sql) == History(filled).sql(sql)
+    names = ["steps", "model_calls", "verdicts"]
+    assert tables(tmp_path / "other", names) == tables(filled, names)
+
+
+def test_promtool_passes_the_alert_rules_and_each_has_a_test():
+    folder = DEPLOY / "prometheus"
+    subprocess.run([program("promtool"), "test", "rules", folder / "alerts.test.yml"], check=True)
+
+    alerts = [part.split()[0] for part in (folder / "alerts.yml").read_text().split("- alert:")[1:]]
+    assert all(
+        f"alertname: {name}\n" in (folder / "alerts.test.yml").read_text() for name in alerts
+    )
+
+
+def test_prometheus_scrapes_it_and_every_panel_has_data(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(forwarding, "_POLL_SECONDS", 0.1)
+    address = addresses(["web"])["web"]
+    token = Tokens(home).add("prometheus", ["read"])
+    (tmp_path / "token").write_text(token + "\n")
+    shutil.copy(DEPLOY / "prometheus" / "alerts.yml", tmp_path)
+    dashboard = json.loads((DEPLOY / "grafana" / "dashboards" / "lusser.json").read_text())
+    empty = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    variables = {"$agent": ".*", "$window": "1h", "$__rate_interval": "5m"}
+    traces = iter(range(1, 10_000))
+
+    def has_data(expression):
+        for name, value in variables.items():
+            expression = expression.replace(name, value)
+        found = data(f"http://{address}/api/v1/query", query=expression)["result"]
+        return any(math.isfinite(float(series["value"][1])) for series in found)
+
+    def all_have_data():
+        n = next(traces)
+        steps = tool(2, 1, 1, trace=n), tool(3, 1, 2, error="down", trace=n)
+        collector.owner().ingest(
+            [encode(agent(1, None, 0, trace=n), chat(4, 1, 3, trace=n), *steps)]
+        )
+        empty[:] = [expression for expression in empty if not has_data(expression)]
+        return not empty
+
+    with (
+        http_receiver() as web,
+        in_thread(home, require_token=True, forward=[web.url]) as collector,
+    ):
+        config = (DEPLOY / "prometheus" / "prometheus.yml").read_text().replace("15s", "2s")
+        config = config.replace("lusser:4318", collector.http_url.removeprefix("http://"))
+        (tmp_path / "config.yml").write_text(config.replace("/run/tokens/prometheus", "token"))
+        command = [
+            program("prometheus"),
+            f"--config.file={tmp_path / 'config.yml'}",
+            f"--storage.tsdb.path={tmp_path / 'data'}",
+            f"--web.listen-address={address}",
+        ]
+        with running(command, f"http://{address}/-/ready"):
+            wait_until(all_have_data, 120)
+            scraped = data(f"http://{address}/api/v1/label/__name__/values")
+            groups = data(f"http://{address}/api/v1/rules")["groups"]
+        page = collector.http("/metrics", token=token)[1]
+
+    subprocess.run([program("promtool"), "check", "metrics"], input=page, check=True)
+    rules = " ".join(rule["query"] for group in groups for rule in group["rules"])
+    assert set() < set(re.findall(r"lusser_\w+", rules)) <= set(scraped)
+
+
+def test_compose_accepts_the_file_and_its_mounts_exist():
+    command = [program("docker-compose"), "-f", DEPLOY / "compose.yaml", "config", "--format=json"]
+    services = json.loads(subprocess.check_output(command))["services"].values()
+
+    mounts = [mount for service in services for mount in service.get("volumes", ())]
+    assert {Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind"} == {True}
+    ports = [port for service in services for port in service.get("ports", ())]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}

@@ -1,0 +1,1 @@
+from tests.collector.store.conftest import store  # noqa: F401
