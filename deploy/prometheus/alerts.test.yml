@@ -4,6 +4,7 @@ rule_files:
 
 tests:
   - name: a rate that is surely low, and one that is only unsure
+    interval: 1m
     input_series:
       - series: lusser_completion_high_ratio{agent="bad", window="1h"}
         values: 0.7x30
@@ -34,6 +35,7 @@ tests:
               summary: fallen did clearly worse in the last hour than over the day.
 
   - name: a broken tool, but not a rare one or one that a guard refuses
+    interval: 1m
     input_series:
       - series: lusser_steps_total{agent="a", tool="stock", failure="none"}
         values: 0+2x30
@@ -52,6 +54,7 @@ tests:
               summary: Over a quarter of the calls of a to stock fail.
 
   - name: calls that wait for a person
+    interval: 1m
     input_series:
       - series: lusser_oldest_approval_age_seconds{state="pending"}
         values: 0+60x40
@@ -78,6 +81,7 @@ tests:
               summary: An irreversible call may or may not have happened. Check, then `lusser settle`.
 
   - name: the collector's own trouble
+    interval: 1m
     input_series:
       - series: up{job="lusser", instance="a"}
         values: 1x10 0x20
