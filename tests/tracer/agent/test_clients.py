@@ -107,6 +107,16 @@ def test_anthropics_cached_tokens_are_input_and_its_thoughts_go_back():
     assert "thinking" not in repr(openai_chat.write([as_message(reply)], [], False))
 
 
+@pytest.mark.parametrize("ending", ["length", "model_length", "abort", "error"])
+def test_a_reply_that_a_compatible_server_broke_off_is_cut_off(ending):
+    assert openai_chat.read({"choices": [{"finish_reason": ending}]}).cut_off
+
+
+def test_an_answer_in_parts_is_its_text():
+    parts = [{"type": "thinking", "thinking": []}, {"type": "text", "text": "Shipped."}]
+    assert openai_chat.read({"choices": [{"message": {"content": parts}}]}).text == "Shipped."
+
+
 def test_the_runtime_is_not_loaded_unasked_and_loads_no_client():
     program = (
         "import sys, lusser; assert 'lusser.agent' not in sys.modules; import lusser.agent; "

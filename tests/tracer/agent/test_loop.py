@@ -151,7 +151,7 @@ def test_retries_of_the_model_come_out_of_the_budget():
     assert (result.reason, len(model.asked)) == ("max_retries", 3)
 
 
-@pytest.mark.parametrize("answer", [RuntimeError(f"bad key {KEY}"), 42])
+@pytest.mark.parametrize("answer", [RuntimeError(f"bad key {KEY}"), 42, together({"name": "a"})])
 def test_a_fault_in_the_function_is_not_retried_and_leaks_nothing(answer):
     with pytest.raises(ModelError) as raised:
         Agent("support", Script(answer)).run("Help.")
@@ -242,6 +242,7 @@ def test_a_caller_that_goes_away_cancels_the_run():
         (lambda: Agent("a", Script(), verifier=True), "not a function"),
         (lambda: Agent("a", Script()).run(" "), "request is empty"),
         (lambda: Agent("a", Script()).run("Hi", history="Hello"), "not a list of messages"),
+        (lambda: Agent("a", Script()).run("Hi", history=[{"role": "tool"}]), "not a list of"),
         (lambda: Agent("a", Script()).resume("nothing"), "no conversation"),
     ],
 )

@@ -140,6 +140,22 @@ def test_a_run_is_not_handed_to_another_request_agent_or_principal(way, shop):
         way.resume(Agent("sales", Script(), shop.tools), "ticket-1")
 
 
+def test_a_finished_run_does_not_answer_another_request(way):
+    agent = Agent("support", Script("It has shipped."))
+    for _ in range(2):
+        assert way.run(agent, "Where is it?", run_id="ticket-1").output == "It has shipped."
+    with pytest.raises(lusser.LusserError, match="another request"):
+        way.run(agent, "Cancel it.", run_id="ticket-1")
+
+
+def test_a_waiting_run_is_not_taken_up_by_a_request_from_its_history(shop):
+    agent = Agent("support", Script(REFUND), shop.tools)
+    history = [{"role": "user", "content": "Yes."}, {"role": "assistant", "content": "Next?"}]
+    agent.run("Refund it.", history=history, run_id="ticket-1")
+    with pytest.raises(lusser.LusserError, match="another request"):
+        agent.run("Yes.", run_id="ticket-1")
+
+
 def test_only_the_answer_outlasts_the_run_and_pruning_removes_that(way, shop):
     result = paused(way, shop)
     assert "has shipped" in kept()

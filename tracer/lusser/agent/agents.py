@@ -9,7 +9,7 @@ from lusser.agent import plans, routing, transcripts
 from lusser.agent.conversations import Conversation, Journal, Overtaken, Result
 from lusser.agent.loop import Loop
 from lusser.agent.models import Model
-from lusser.agent.replies import Message, ToolCall
+from lusser.agent.replies import Message, ToolCall, is_message
 from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.executor import Executor
 from lusser.failures import UsageError
@@ -100,7 +100,7 @@ class Agent:
         self, driver: Driver, input: Any, history: Iterable[Message], options: RunOptions
     ) -> Result:
         messages = [*history, {"role": "user", "content": to_text(input)}]
-        if not all(isinstance(message, dict) and "role" in message for message in messages):
+        if not all(map(is_message, messages)):
             raise UsageError("history is not a list of messages. Give a result's `messages`.")
         if input is None or not messages[-1]["content"].strip():
             raise UsageError("The request is empty. Say what the agent is to do.")
@@ -109,13 +109,11 @@ class Agent:
         if run._state.named:
             with suppress(LedgerError):  # The calls that need the ledger will say so.
                 await journal.load()
-        kept = journal.conversation
-        if kept and messages[-1] not in kept.messages:
+        if not journal.take_on(messages):
             raise UsageError(
-                f"Run {run.run_id!r} is at work on another request. "
+                f"Run {run.run_id!r} is for another request. "
                 "Resume it, or give this request a run_id of its own."
             )
-        journal.conversation = kept or Conversation(messages)
         return await self._drive(driver, run, journal)
 
     async def _resume(self, driver: Driver, run_id: str, principal: Principal | None) -> Result:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -96,11 +97,19 @@ class Journal:
         self.steps: list[Step] = []
         self._state, self._driver = state, driver
         self._revision = 0
+        self._request: str | None = None  # a digest, as it outlasts the conversation
+
+    def take_on(self, messages: list[Message]) -> bool:
+        """Begin with these messages, unless the run has begun. False if with another request."""
+        request = hashlib.sha256(json.dumps(messages[-1]).encode()).hexdigest()
+        if self._request is None:
+            self._request, self.conversation = request, Conversation(messages)
+        return self._request == request
 
     async def load(self) -> None:
         if rows := await self._sql("select * from lusser_conversations where run_id = ?"):
             kept, self._revision = json.loads(rows[0]["state"]), rows[0]["revision"]
-            self.ending = kept["ending"]
+            self._request, self.ending = kept["request"], kept["ending"]
             self.conversation = kept["conversation"] and _revived(kept["conversation"])
 
     async def save(self, *, join: bool = False) -> None:
@@ -114,7 +123,7 @@ class Journal:
     async def save_or_raise(self) -> None:
         assert self.conversation
         going = None if self.ending else asdict(self.conversation)
-        state = to_json({"ending": self.ending, "conversation": going})
+        state = to_json({"request": self._request, "ending": self.ending, "conversation": going})
         if not await self._sql(
             "insert into lusser_conversations (run_id, revision, state) values (?, ?, ?) "
             "on conflict (run_id) do update set revision = excluded.revision, "

@@ -90,4 +90,6 @@ def _as_reply(answer: Any) -> Reply:
         return Reply(answer)
     if not isinstance(answer, Reply):
         raise TypeError(f"it answered {answer!r:.40}, and not text, a ToolCall or a Reply")
+    if not all(isinstance(call, ToolCall) for call in answer.calls):
+        raise TypeError("the calls of its Reply are not all ToolCalls")
     return answer

@@ -7,6 +7,8 @@ from typing import Any
 from lusser.agent.replies import Message, Reply, ToolCall, as_object
 
 _REASONING = ("reasoning_content", "reasoning_details")  # which some servers want back
+# Besides OpenAI's own, the names that other servers give to a reply that they broke off.
+_BROKEN_OFF = ("length", "content_filter", "refusal", "model_length", "abort", "error")
 
 
 def write(messages: list[Message], tools: list[Message], logprobs: bool) -> dict[str, Any]:
@@ -33,9 +35,9 @@ def read(response: dict[str, Any]) -> Reply:
     ending = "refusal" if message.get("refusal") else choice.get("finish_reason")
     tokens = (choice.get("logprobs") or {}).get("content")
     return Reply(
-        message.get("content"),
+        _text(message.get("content")),
         [*map(_call, message.get("tool_calls") or ())],
-        cut_off=ending in ("length", "content_filter", "refusal"),
+        cut_off=ending in _BROKEN_OFF,
         logprobs=[*_decoded(tokens)] if tokens else None,
         input_tokens=usage.get("prompt_tokens"),
         output_tokens=usage.get("completion_tokens"),
@@ -44,6 +46,13 @@ def read(response: dict[str, Any]) -> Reply:
         _finish_reason=ending,
         _extra={name: message[name] for name in _REASONING if message.get(name)},
     )
+
+
+def _text(content: str | list[dict[str, Any]] | None) -> str | None:
+    """Some servers answer in parts, with the model's thinking among them."""
+    if not isinstance(content, list):
+        return content
+    return "".join(part["text"] for part in content if part.get("type") == "text") or None
 
 
 def _call(call: dict[str, Any]) -> ToolCall:

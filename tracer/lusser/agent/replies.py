@@ -42,6 +42,23 @@ class Reply:
     _extra: Message = field(default_factory=dict, repr=False)  # that its API wants sent back
 
 
+def is_message(given: Any) -> bool:
+    """Whether it has the parts that the loop and both APIs' writers read."""
+    match given:
+        case {"role": "tool", "tool_call_id": str(), "content": _}:
+            return True
+        case {"role": str(role)} if role != "tool":
+            return all(map(_is_call, given.get("tool_calls") or ()))
+    return False
+
+
+def _is_call(given: Any) -> bool:
+    match given:
+        case {"id": str(), "function": {"name": str(), "arguments": _}}:
+            return True
+    return False
+
+
 def as_message(reply: Reply) -> Message:
     message = {**reply._extra, "role": "assistant", "content": reply.text}
     calls = [
