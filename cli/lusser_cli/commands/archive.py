@@ -2,8 +2,7 @@ from typing import Annotated
 
 import typer
 
-from lusser_cli.pages.upkeep import DryRun, print_tally
-from lusser_collector.access import connect
+from lusser_cli.pages.upkeep import DryRun, perform, print_tally
 from lusser_collector.upkeep.limits import read_age
 
 
@@ -14,7 +13,5 @@ def command(
     dry_run: DryRun = False,
 ) -> None:
     """Move old runs to Parquet files, where SQL and the dashboard still see them."""
-    seconds = read_age(older_than)
-    with connect() as connection:
-        tally = connection.upkeep("archive", older_than=seconds, dry_run=dry_run)
+    tally = perform("archive", older_than=read_age(older_than), dry_run=dry_run)
     print_tally(tally, dry_run, archiving=True)

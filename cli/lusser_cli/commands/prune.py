@@ -3,8 +3,7 @@ from typing import Annotated
 import typer
 
 from lusser.errors import LusserError
-from lusser_cli.pages.upkeep import DryRun, print_tally
-from lusser_collector.access import connect
+from lusser_cli.pages.upkeep import DryRun, perform, print_tally
 from lusser_collector.upkeep.limits import Limits, read_age, read_size
 
 
@@ -31,15 +30,14 @@ def command(
         raise LusserError(
             "Say what to remove: either by --run and --user, or by --older-than and --max-size."
         )
-    with connect() as connection:
-        tally = connection.upkeep(
-            "prune",
-            runs=runs or [],
-            users=users or [],
-            older_than=limits.retention,
-            max_size=limits.max_size,
-            dry_run=dry_run,
-        )
+    tally = perform(
+        "prune",
+        runs=runs or [],
+        users=users or [],
+        older_than=limits.retention,
+        max_size=limits.max_size,
+        dry_run=dry_run,
+    )
     print_tally(tally, dry_run)
     if tally["unmatched"]:
         raise LusserError(

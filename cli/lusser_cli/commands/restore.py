@@ -1,9 +1,11 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lusser.home import find_home
+from lusser.ledger.database import FILE_NAME as LEDGER
 from lusser_cli.output import say
 
 
@@ -13,7 +15,14 @@ def command(
     """Make a new home at LUSSER_HOME from a backup."""
     from lusser_collector.upkeep.backups import restore  # `--help` should not load DuckDB
 
-    about = restore(folder.expanduser(), find_home())
-    say(f"Restored {find_home()} as of {about['made_at']}.")
+    home = find_home()
+    about = restore(folder.expanduser(), home)
+    say(f"Restored {home} as of {about['made_at']}.")
+    if about["archive"] and not about["archive_was_in_home"]:
+        say(f"The archive, which was at {about['archive']}, is now in the home.")
+    if about["ledger_left_out"]:
+        say(f"The ledger, in {about['ledger_left_out']}, is not in the backup.")
+    if about["ledger"] and os.environ.get("LUSSER_LEDGER"):
+        say(f"LUSSER_LEDGER is set. Move {home / LEDGER} there before any agent starts.")
     if about["ledger"]:
         say("The ledger knows of no effect since then: check those before you resume a run.")

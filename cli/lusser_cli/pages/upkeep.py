@@ -1,4 +1,4 @@
-"""A home's status, and what a pruning did."""
+"""What the upkeep commands share: asking for a job, its tally, and a home's status."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -6,7 +6,10 @@ from typing import Annotated
 
 import typer
 
+from lusser.errors import LusserError
+from lusser.home import find_home
 from lusser_cli.output import say
+from lusser_collector.access import connect
 from lusser_collector.analysis.words import counted
 from lusser_collector.records import Json
 from lusser_collector.upkeep.limits import age, size
@@ -22,6 +25,17 @@ _LIMITS = {
     "max_size": ("at most", size),
 }
 _LOSSES = ("spans_rejected", "requests_overloaded", "requests_refused", "requests_failed")
+
+
+def perform(task: str, **arguments: object) -> Json:
+    """A mistyped LUSSER_HOME must not pass for a home with nothing to do."""
+    if not find_home().is_dir():
+        raise LusserError(
+            f"There is no home at {find_home()}. Run this on the collector's machine, "
+            "with its LUSSER_HOME."
+        )
+    with connect() as connection:
+        return connection.upkeep(task, **arguments)
 
 
 def print_tally(tally: Json, dry_run: bool, *, archiving: bool = False) -> None:

@@ -29,8 +29,10 @@ FOLDER_NAME = "archive"
 POINTER = "archive.json"  # in a home whose archive is elsewhere
 TABLES = ("spans", "steps", "model_calls", "verdicts", "traces", "runs")  # in order of writing
 
+_UNFINISHED = "archiving.part"  # in a home: names the part that it is writing
 _PARQUET = "(format parquet, compression zstd, row_group_size 32768)"
 _LOCK_SECONDS = 600
+_DAY = re.compile(r"day=\d{4}-\d\d-\d\d")
 
 
 class Archive:
@@ -66,6 +68,7 @@ class Archive:
         return [
             f"{day}/{name}"
             for day in _names(folder)
+            if _DAY.fullmatch(day)
             for name in _names(f"{folder}/{day}")
             if name.endswith(".parquet") and not name.startswith(".")
         ]
@@ -85,32 +88,54 @@ class Archive:
                 total += path.stat().st_size
         return total
 
-    def write(self, cursor: "Cursor", day: date, selects: Mapping[str, str]) -> None:
-        self.check()
+    def write(self, cursor: "Cursor", day: date, selects: Mapping[str, str], home: Path) -> None:
+        self.remove_unfinished(home)
         self.root.mkdir(mode=0o700, exist_ok=True)
         name = f"{time.time_ns():x}-{secrets.token_hex(4)}"
-        for table in TABLES:
-            path = self.folder / table / f"day={day}" / f"{name}.parquet"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _write(cursor, f"select *, '{name}' as part from ({selects[table]})", path)
+        part = f"day={day}/{name}.parquet"
+        write_private(home / _UNFINISHED, part)
+        try:
+            for table in TABLES:
+                path = self.folder / table / part
+                path.parent.mkdir(parents=True, exist_ok=True)
+                _write(cursor, f"select *, '{name}' as part from ({selects[table]})", path)
+        finally:
+            self.remove_unfinished(home)
 
-    def remove(self, cursor: "Cursor", conditions: Mapping[str, str]) -> None:
-        """Rewrite each file without the rows that meet its table's condition.
+    def remove_unfinished(self, home: Path) -> None:
+        """What this home's failed or killed write left. Another's may still be under way."""
+        self.check()
+        if not (note := home / _UNFINISHED).exists():
+            return
+        if not (self.folder / "runs" / (part := note.read_text("utf-8"))).exists():
+            with self.held():
+                self._drop(part)
+        note.unlink()
+
+    def remove(
+        self, cursor: "Cursor", conditions: Mapping[str, str], through: date = date.max
+    ) -> None:
+        """Rewrite each file, up to that day's, without the rows that meet its table's condition.
 
         `runs` goes last, so that what an interrupted removal leaves can still be found.
         """
-        if not self.parts("spans"):
+
+        def due(table: str) -> list[str]:
+            return [part for part in self.parts(table) if day_of(part) <= through]
+
+        if not due("spans"):
             return
         with self.held():
-            changed = set()
             for table in TABLES:
-                doomed = f"coalesce({conditions[table]}, false)"
-                for part in self._holding(cursor, table, doomed):
-                    kept = f"from {self.scan(table, [part])} where not {doomed}"
+                doomed = conditions[table]
+                for part in self._holding(cursor, table, due(table), doomed):
+                    kept = f"from {self.scan(table, [part])} where ({doomed}) is not true"
                     _write(cursor, kept, self.folder / table / part)
-                    changed.add(part)
-            for part in changed:
-                self._drop_if_empty(cursor, part)
+            empty = due("runs")
+            for table in reversed(TABLES):
+                empty = sorted({*empty} - self._holding(cursor, table, empty, "true"))
+            for part in empty:
+                self._drop(part)
 
     def remove_drafts(self, older_than: float) -> None:
         """A killed writer's. A live one whose draft goes fails, and keeps its runs."""
@@ -128,26 +153,33 @@ class Archive:
         except Timeout:
             raise Unavailable(f"Another collector is pruning {self.root}. Try later.") from None
 
-    def _holding(self, cursor: "Cursor", table: str, condition: str) -> list[str]:
-        if not (parts := self.parts(table)):
-            return []
+    def _holding(self, cursor: "Cursor", table: str, parts: list[str], condition: str) -> set[str]:
+        if not parts:
+            return set()
         sql = f"select distinct filename from {self.scan(table, parts)} where {condition}"
-        return ["/".join(Path(file).parts[-2:]) for (file,) in cursor.execute(sql).fetchall()]
+        return {"/".join(Path(file).parts[-2:]) for (file,) in cursor.execute(sql).fetchall()}
 
-    def _drop_if_empty(self, cursor: "Cursor", part: str) -> None:
-        paths = [path for table in TABLES if (path := self.folder / table / part).exists()]
-        if not any(cursor.execute(f"from {_scan([p])} limit 1").fetchall() for p in paths):
-            for path in reversed(paths):
-                path.unlink()
-                with suppress(OSError):  # the day has other parts
-                    path.parent.rmdir()
+    def _drop(self, part: str) -> None:
+        for table in reversed(TABLES):
+            path = self.folder / table / part
+            path.unlink(missing_ok=True)
+            _draft_of(path).unlink(missing_ok=True)
+            with suppress(OSError):  # the day has other parts
+                path.parent.rmdir()
+
+
+def day_of(part: str) -> date:
+    return date.fromisoformat(part.removeprefix("day=").partition("/")[0])
 
 
 def archive_of(home: Path, chosen: Path | None = None) -> Archive:
     """The home remembers a chosen folder, so that no later command overlooks the archive."""
     pointer, usual = home / POINTER, home / FOLDER_NAME
     try:
-        root = Path(json.loads(pointer.read_bytes())["folder"])
+        saved = json.loads(pointer.read_bytes())
+        if saved["format"] > FORMAT_VERSION:
+            raise Unavailable(f"{pointer} is from a newer Lusser. Upgrade Lusser.")
+        root = Path(saved["folder"])
     except FileNotFoundError:
         root = usual
     except (ValueError, KeyError, TypeError):
@@ -156,7 +188,9 @@ def archive_of(home: Path, chosen: Path | None = None) -> Archive:
     if named and (new := Archive(Path(named).expanduser().absolute())).root != root:
         new.check()
         old = Archive(root).parts()
-        if old and not {*old} & {*new.parts()}:
+        # A copy left in the home would escape retention and `prune`.
+        stays = root == usual and root.resolve() != new.root.resolve()
+        if old and (stays or {*old} - {*new.parts()}):
             raise Unavailable(
                 f"This home's archive is at {root}. Move its files to {new.root} first, "
                 "or leave out --archive and LUSSER_ARCHIVE."
@@ -173,18 +207,20 @@ def literal(text: object) -> str:
 
 
 def _scan(files: Iterable[object]) -> str:
-    # DuckDB takes each path for a pattern.
-    paths = (literal(re.sub(r"[*?\[]", r"[\g<0>]", str(file))) for file in files)
-    return f"read_parquet([{', '.join(paths)}], hive_partitioning = false)"
+    return f"read_parquet([{', '.join(map(literal, files))}], hive_partitioning = false)"
 
 
 def _write(cursor: "Cursor", select: str, path: Path) -> None:
-    draft = path.with_name(f".{path.stem}.draft")
+    draft = _draft_of(path)
     try:
         cursor.execute(f"copy ({select}) to {literal(draft)} {_PARQUET}")
         put_in_place(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.stem}.draft")
 
 
 def _names(folder: Path | str) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import resources
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,8 @@ def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
     roots = [os.fspath(folder).rstrip("/") for folder in folders]
     if not roots:
         raise BadInput("No archive is named. Give its folder.")
+    for root in roots:
+        _refuse_newer(spark, root)
     # `runs` is listed first: its file is the last of a part to be written.
     for table in reversed(TABLES):
         found = [_read(spark, root, table) for root in roots]
@@ -61,6 +64,14 @@ def completion(spark: SparkSession, by: Sequence[str] = ()) -> DataFrame:
 def failures(spark: SparkSession) -> DataFrame:
     """The counts behind `History.calls`: tool calls by what became of them."""
     return spark.sql(_translate(FAILURES_SQL))
+
+
+def _refuse_newer(spark: SparkSession, root: str) -> None:
+    from pyspark.errors import AnalysisException
+
+    with suppress(AnalysisException):  # no such folder
+        spark.read.format("binaryFile").load(f"{root}/v{{[{FORMAT_VERSION + 1}-9],[1-9][0-9]}}")
+        raise Unavailable(f"The archive at {root} is a newer Lusser's. Upgrade Lusser.")
 
 
 def _read(spark: SparkSession, root: str, table: str) -> DataFrame:

@@ -29,6 +29,7 @@ class Workshop:
         self.catch_up = writer.catch_up
         self.exclusively = writer.exclusively
         self.lock = threading.RLock()
+        self.faults: dict[str, str] = {}  # why the last try of each background job failed
         self._queries = queries
         self._cursors: set[Cursor] = set()
         self._stopping = False

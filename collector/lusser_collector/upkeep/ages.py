@@ -4,7 +4,6 @@ A run can span traces and a trace can hold runs. Those that are joined so form a
 the age of its latest span and stays or goes whole.
 """
 
-from collections.abc import Iterator
 from datetime import date
 
 from lusser_collector.export.positions import forwarded_through
@@ -119,16 +118,17 @@ class Ages:
         sql = "select coalesce(max(epoch(ended_at)), 0) from chosen where not held"
         return float(self._cursor.execute(sql).fetchall()[0][0])
 
-    def slices(self) -> Iterator[date]:
-        """Puts the chosen traces in `slice` and their runs in `slice_runs`, some at a time."""
-        run = self._cursor.execute
-        days = run("select distinct day, number from chosen where not held order by all")
-        for day, number in days.fetchall():
-            run(f"""
-                create or replace temp table slice as
-                from chosen where not held and day = '{day}' and number = {number}; {_RUNS}
-            """)
-            yield day
+    def slices(self) -> list[tuple[date, int]]:
+        """The chosen traces in portions, oldest first. Each has a day, and a number within it."""
+        sql = "select distinct day, number from chosen where not held order by all"
+        return self._cursor.execute(sql).fetchall()
+
+    def load_slice(self, day: date, number: int) -> None:
+        """Puts its traces in `slice`, and their runs in `slice_runs`."""
+        self._cursor.execute(f"""
+            create or replace temp table slice as
+            from chosen where not held and day = '{day}' and number = {number}; {_RUNS}
+        """)
 
     def delete_slice(self) -> int:
         """Returns how many runs went."""

@@ -15,6 +15,7 @@ from lusser.home import make_home
 from lusser.ledger import open_ledger, upkeep
 from lusser.ledger.database import FILE_NAME as LEDGER
 from lusser_collector.address import FILE_NAME as ADDRESS
+from lusser_collector.address import write_private
 from lusser_collector.archive.folder import FOLDER_NAME, POINTER, TABLES, Archive
 from lusser_collector.durable import flush, put_in_place
 from lusser_collector.errors import BadInput
@@ -26,6 +27,7 @@ from lusser_collector.store.workshop import Workshop
 MANIFEST = "backup.json"
 FORMAT_VERSION = 1
 
+_ABOUT = {"made_at", "archive", "archive_was_in_home", "ledger", "ledger_left_out"}
 _SMALL_FILES = ("*.json", KEY_FILE, "spool/**/*", "unsent/**/*")
 
 
@@ -36,7 +38,10 @@ def back_up(workshop: Workshop, target: Path, *, with_archive: bool = True) -> d
         raise BadInput(f"{target} exists. Name a new or empty folder for the backup.")
     if any(target.resolve().is_relative_to(kept.resolve()) for kept in (home, archive.root)):
         raise BadInput(f"{target} is inside what is being backed up. Name a folder elsewhere.")
-    with workshop.cursor() as cursor, _draft(target.parent) as draft:
+    if with_archive:
+        archive.check()
+    is_there = target.is_dir()  # it may be a mount point, which cannot be replaced
+    with workshop.cursor() as cursor, _draft(target if is_there else target.parent) as draft:
         left_out = {ADDRESS, POINTER} if with_archive else {ADDRESS}
         for path in [path for pattern in _SMALL_FILES for path in home.glob(pattern)]:
             if path.is_file() and path.name not in left_out and path.suffix != ".lock":
@@ -55,14 +60,15 @@ def back_up(workshop: Workshop, target: Path, *, with_archive: bool = True) -> d
             "made_at": datetime.now(UTC).isoformat(timespec="seconds"),
             "bytes": sum(path.stat().st_size for path in files),
             "archive": str(archive.root) if (draft / FOLDER_NAME).exists() else None,
+            "archive_was_in_home": archive.is_in_home,
             "ledger": ledger.name if has_ledger else None,
             "ledger_left_out": ledger.name if not has_ledger and ledger.exists() else None,
         }
         sums = {path.relative_to(draft).as_posix(): _checksum(path) for path in files}
-        (draft / MANIFEST).write_text(json.dumps(about | {"files": sums}, indent=2), "utf-8")
+        write_private(draft / MANIFEST, json.dumps(about | {"files": sums}, indent=2))
         for path in draft.rglob("*"):
             flush(path)
-        if target.is_dir():  # it may be a mount point, which cannot be replaced
+        if is_there:
             _move_in(draft, target, last=MANIFEST)
         else:
             put_in_place(draft, target)
@@ -100,7 +106,7 @@ def _read_manifest(backup: Path) -> tuple[dict[str, Any], dict[str, str]]:
             raise BadInput(f"{backup} is a newer Lusser's backup. Upgrade Lusser to restore it.")
         sums = dict(about.pop("files"))
         strays = (Path(name).anchor or ".." in Path(name).parts or not name for name in sums)
-        if DATABASE in sums and not any(strays) and {"made_at", "archive", "ledger"} <= {*about}:
+        if DATABASE in sums and not any(strays) and {*about} >= _ABOUT:
             return about, sums
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         pass

@@ -20,11 +20,13 @@ from lusser_collector.upkeep.tally import Debt, Tally
 
 _OF_RUN = "run_id in (select run_id from doomed_runs)"
 _OF_TRACE = "trace_id in (from doomed_traces)"
+_OF_SPAN = "trace_id || span_id in (from doomed_spans)"
+# By trace too: the archive may hold an earlier copy of a run, under another id.
 _DOOMED = {
-    "spans": f"({_OF_TRACE} or {_OF_RUN} or trace_id || span_id in (from doomed_spans))",
+    **dict.fromkeys(("spans", "steps", "model_calls"), f"({_OF_TRACE} or {_OF_RUN} or {_OF_SPAN})"),
+    "runs": f"({_OF_TRACE} or {_OF_RUN})",
     "traces": _OF_TRACE,
     "verdicts": f"({_OF_RUN} or run_id in (from doomed_traces) or run_id in (from named_runs))",
-    **dict.fromkeys(("steps", "model_calls", "runs"), _OF_RUN),
 }
 _CHOOSE = f"""
     create or replace temp table doomed_runs as

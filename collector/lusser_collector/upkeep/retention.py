@@ -3,15 +3,16 @@
 import logging
 import time
 from collections import Counter
-from contextlib import suppress
-from datetime import UTC, datetime
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, date, datetime
 
 import duckdb
 
+from lusser.errors import LusserError
 from lusser.ledger import open_ledger
 from lusser.ledger.upkeep import forget
-from lusser_collector.archive.folder import TABLES
+from lusser_collector.archive.folder import TABLES, day_of
 from lusser_collector.store.database import STORED, Cursor
 from lusser_collector.store.workshop import Workshop
 from lusser_collector.upkeep.ages import Ages, rows_of_slice
@@ -21,6 +22,7 @@ from lusser_collector.upkeep.tally import Debt, Tally
 _REFILL = 0.8  # a home over its size is cut to this share, so that it is not over again at once
 _TRIES = 4
 _AGE_SECONDS = 600
+_SLICES_A_ROUND = 20  # showing new parts reads every id in the archive, so they are shown together
 
 _TRACES = """
     select trace_id, ended_at, spans, (1 + coalesce(earlier, 0))::integer as revision
@@ -85,21 +87,30 @@ class Retention:
     def _take_out(self, ages: Ages, cursor: Cursor, *, to_archive: bool) -> None:
         self.tally.held_runs = max(self.tally.held_runs, ages.count_runs(held=True))
         runs = ages.count_runs(held=False) if self._dry_run else 0
-        for day in () if self._dry_run else ages.slices():
+        slices = [] if self._dry_run else ages.slices()
+        for first in range(0, len(slices), _SLICES_A_ROUND):
+            some = slices[first : first + _SLICES_A_ROUND]
             if to_archive:
-                earlier = _EARLIER if self._workshop.database.shows_archive else _NONE_EARLIER
-                selects = {table: rows_of_slice(table) for table in STORED}
-                selects["traces"] = _TRACES.format(earlier=earlier)
-                cursor.execute("begin")  # the six files are of one moment
-                self._archive.write(cursor, day, selects)
-                cursor.execute("commit")
+                for day, number in some:
+                    ages.load_slice(day, number)
+                    self._write_slice(cursor, day)
                 self._workshop.archived.show()  # before the runs go from here
             self._debt.incur()
-            runs += ages.delete_slice()
+            for day, number in some:
+                ages.load_slice(day, number)
+                runs += ages.delete_slice()
         if to_archive:
             self.tally.archived_runs += runs
         else:
             self.tally.removed_runs += runs
+
+    def _write_slice(self, cursor: Cursor, day: date) -> None:
+        earlier = _EARLIER if self._workshop.database.shows_archive else _NONE_EARLIER
+        selects = {table: rows_of_slice(table) for table in STORED}
+        selects["traces"] = _TRACES.format(earlier=earlier)
+        cursor.execute("begin")  # the six files are of one moment
+        self._archive.write(cursor, day, selects, self._workshop.home)
+        cursor.execute("commit")
 
     def _remove_archived(self, cursor: Cursor, time: float) -> None:
         old = f"ended_at < to_timestamp({max(0, time)})"
@@ -109,7 +120,8 @@ class Retention:
                 where {old}
             """).fetchall()[0][0]
         if not self._dry_run:
-            self._archive.remove(cursor, dict.fromkeys(TABLES, old))
+            last_day = datetime.fromtimestamp(max(0, time), UTC).date()
+            self._archive.remove(cursor, dict.fromkeys(TABLES, old), last_day)
             self._archive.remove_drafts(older_than=HOUR)
             self._workshop.archived.show()
 
@@ -149,9 +161,9 @@ class Retention:
     def _archived_days(self) -> Counter[float]:
         days: Counter[float] = Counter()
         for table in TABLES if self._archive.is_in_home else ():
-            for file in map(Path, self._archive.files(table, self._archive.parts(table))):
-                day = datetime.fromisoformat(file.parent.name.removeprefix("day="))
-                days[day.replace(tzinfo=UTC).timestamp()] += file.stat().st_size
+            for part in self._archive.parts(table):
+                start = datetime.combine(day_of(part), datetime.min.time(), UTC).timestamp()
+                days[start] += (self._archive.folder / table / part).stat().st_size
         return days
 
 
@@ -167,20 +179,33 @@ class Keeper:
         limits, now = self._limits, time.time()
         with self._workshop.lock:
             retention = Retention(self._workshop)
-            try:
-                if time.monotonic() >= self._next_look:
-                    self._next_look = time.monotonic() + _AGE_SECONDS
-                    if limits.retention is not None:
+            if time.monotonic() >= self._next_look:
+                self._next_look = time.monotonic() + _AGE_SECONDS
+                if limits.retention is not None:
+                    with self._job("Retention"):
                         retention.remove_before(now - limits.retention)
-                    if (wait := limits.archive_after) is not None:
-                        # Whole days or hours at a time make few, large files.
-                        step = DAY if wait >= DAY else HOUR if wait >= HOUR else 1
+                if (wait := limits.archive_after) is not None:
+                    # Whole days or hours at a time make few, large files.
+                    step = DAY if wait >= DAY else HOUR if wait >= HOUR else 1
+                    with self._job("Archiving"):
                         retention.archive_before((now - wait) // step * step)
+                with self._job("Freeing the disk"):
                     Debt(self._workshop).pay_if_pressing()
-            finally:
-                if limits.max_size and not retention.fit(limits.max_size):
-                    log.warning(
-                        "The history is over its limit of %s. Runs stay until every forward "
-                        "target has them: see `lusser status`.",
-                        size(limits.max_size),
-                    )
+            if limits.max_size:
+                with self._job(f"Keeping within {size(limits.max_size)}"):
+                    if not retention.fit(limits.max_size):
+                        raise LusserError(
+                            "Runs stay until every forward target and approver has them. "
+                            "See to those, or raise the limit."
+                        )
+
+    @contextmanager
+    def _job(self, name: str) -> Iterator[None]:
+        """One that fails does not stop the others, and `lusser status` tells of it."""
+        try:
+            yield
+        except (LusserError, OSError) as error:
+            self._workshop.faults[name] = f"{name} failed. {error}"
+            log.warning("%s", self._workshop.faults[name])
+        else:
+            self._workshop.faults.pop(name, None)

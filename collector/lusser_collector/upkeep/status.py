@@ -13,6 +13,7 @@ from lusser.home import find_home
 from lusser.ledger import open_ledger
 from lusser.telemetry.spool import Spool
 from lusser_collector.access import Direct, connect
+from lusser_collector.archive.folder import day_of
 from lusser_collector.export.positions import lags
 
 if TYPE_CHECKING:
@@ -50,14 +51,14 @@ def read_status() -> dict[str, Any]:
 
 def describe(store: Store) -> dict[str, Any]:
     """The part that only the process with the store can tell."""
-    archive, problems = store.archive, []
+    archive, problems = store.archive, [*store.workshop.faults.values()]
     store.workshop.catch_up()  # and peek, because a query would fail with a faulty archive
     [history] = store.peek(_STORED).to_pylist()
     for name in ("first_run_at", "last_run_at"):
         history[name] = history[name] and history[name].isoformat(timespec="seconds")
 
     def archived() -> dict[str, Any] | None:
-        days = [part.removeprefix("day=").partition("/")[0] for part in archive.parts()]
+        days = [day_of(part).isoformat() for part in archive.parts()]
         if not days and archive.is_in_home:
             return None
         return {
