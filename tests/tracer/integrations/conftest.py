@@ -14,20 +14,31 @@ os.environ |= {"PYDANTIC_AI_NO_VERSION_CHECK": "1", "LANGSMITH_TRACING": "false"
 class ToSpool(SpanExporter):
     def __init__(self, home):
         self.spool = Spool(home)
+        self.exported = 0
 
     def export(self, spans):
-        self.spool.append(encode_spans(spans).SerializeToString(), len(spans))
+        self.spool.append(encode_spans(spans).SerializeToString())
+        self.exported += len(spans)
         return SpanExportResult.SUCCESS
 
 
 @pytest.fixture
 def app_provider(home):
     """An application's own provider, whose spans reach the store unredacted."""
-    provider = TracerProvider()
-    provider.add_span_processor(SimpleSpanProcessor(ToSpool(home)))
-    return provider
+    provider, exporter = TracerProvider(), ToSpool(home)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    yield provider
+    assert exporter.exported, "The framework's tracing was meant to be on."
 
 
-@pytest.fixture(params=["untraced", "traced"])
-def tracing(request, app_provider):
-    return app_provider if request.param == "traced" else None
+@pytest.fixture(
+    params=[
+        pytest.param(("sync", False), id="sync"),
+        pytest.param(("stream", True), id="stream-traced", marks=pytest.mark.slow),
+        pytest.param(("sync", True), id="sync-traced", marks=pytest.mark.slow),
+    ]
+)
+def way(request):
+    """How a framework is started, and the provider for its own tracing, if that is on."""
+    entry, traced = request.param
+    return entry, request.getfixturevalue("app_provider") if traced else None

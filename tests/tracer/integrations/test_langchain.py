@@ -1,4 +1,7 @@
 import asyncio
+import pickle
+from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
@@ -6,7 +9,9 @@ pytest.importorskip("langchain_openai")
 pytest.importorskip("openinference.instrumentation.langchain")
 
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
+from langchain.agents.structured_output import ToolStrategy
+from langchain.tools import ToolRuntime
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -16,42 +21,61 @@ from openinference.instrumentation.langchain import LangChainInstrumentor
 
 import lusser
 from lusser.integrations.langchain import Guard
-from tests.tracer.integrations import suite
+from tests.tracer.integrations import adapter_suite, suite
 from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, says
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
 
 class Driver:
-    def __init__(self, saver, awaits, server, tools, rules, **settings):
-        self.guard, self.awaits = Guard(rules, **settings), awaits
-        model = ChatOpenAI(model=MODEL, base_url=server.url, api_key="none")
-        self.agent = create_agent(model, tools, middleware=[self.guard], checkpointer=saver)
+    def __init__(self, server, tools, rules, *, entry="sync", built=None, **settings):
+        self.guard, self.entry, self.saver = Guard(rules, **settings), entry, InMemorySaver()
+        model = ChatOpenAI(model=MODEL, base_url=server.url, api_key="none", stream_usage=True)
+        built = {"middleware": [self.guard], "checkpointer": self.saver} | (built or {})
+        self.agent = create_agent(model, tools, **built)
 
     def ask(self, prompt, **options):
         return self._run({"messages": [("user", prompt)]}, options)
 
     def resume(self, ending, approved, **options):
-        return self._run(Command(resume=approved), options)
+        interrupts, saved = ending.paused
+        for name, content in pickle.loads(saved).items():
+            getattr(self.saver, name).update(content)
+        return self._run(Command(resume={pause.id: approved for pause in interrupts}), options)
 
     def _run(self, given, options):
         with self.guard.run("support", **options) as run:
-            if self.awaits:
-                state = asyncio.run(self.agent.ainvoke(given, THREAD))
+            if self.entry == "sync":
+                self.agent.invoke(given, THREAD)
             else:
-                state = self.agent.invoke(given, THREAD)
-        return suite.Ending(run.run_id, state["messages"][-1].text, state.get("__interrupt__"))
+                asyncio.run(self._await(given))
+        state = self.agent.get_state(THREAD)
+        saved = {name: dict(getattr(self.saver, name)) for name in ("storage", "writes", "blobs")}
+        paused = (state.interrupts, pickle.dumps(saved)) if state.interrupts else None
+        return suite.Ending(run.run_id, state.values["messages"][-1].text, paused)
+
+    async def _await(self, given):
+        if self.entry == "async":
+            await self.agent.ainvoke(given, THREAD)
+        else:
+            async for _ in self.agent.astream(given, THREAD, stream_mode="messages"):
+                pass
 
 
-class TestLangChain(suite.AdapterSuite):
-    @pytest.fixture(params=["invoke", pytest.param("ainvoke", marks=pytest.mark.slow)])
-    def driver(self, request, tracing):
-        saver, awaits = InMemorySaver(), request.param == "ainvoke"
+class TestLangChain(adapter_suite.AdapterSuite):
+    @pytest.fixture
+    def driver(self, way):
+        entry, tracing = way
         if tracing:
             LangChainInstrumentor().instrument(tracer_provider=tracing)
-        yield lambda *given, **settings: Driver(saver, awaits, *given, **settings)
+        yield partial(Driver, entry=entry)
         if tracing:
             LangChainInstrumentor().uninstrument()
+
+
+@pytest.mark.slow
+def test_a_pause_resumes_in_another_process():
+    adapter_suite.check_a_pause_resumes_in_another_process(Driver)
 
 
 def test_a_tool_that_interrupts_by_itself_is_one_step():
@@ -60,9 +84,9 @@ def test_a_tool_that_interrupts_by_itself_is_one_step():
         return interrupt(question)
 
     with ModelServer([calls("ask_customer", question="Size?"), says("Large.")]) as server:
-        agent = Driver(InMemorySaver(), False, server, [ask_customer], {})
+        agent = Driver(server, [ask_customer], {})
         paused = agent.ask("A shirt.")
-        assert (paused.paused[0].value, suite.outcomes()) == ("Size?", ["waiting"])
+        assert (paused.paused[0][0].value, suite.outcomes()) == ("Size?", ["waiting"])
 
         agent.resume(paused, "large", run_id=paused.run_id)
 
@@ -97,8 +121,53 @@ def test_mistakes_in_setting_up_are_named():
     with pytest.raises(lusser.LusserError, match="no option 'irreversable'"):
         Guard({"issue_refund": {"irreversable": True}})
     with ModelServer([says("Hello.")]) as server:
-        driver = Driver(None, False, server, suite.shop([]), {"isue_refund": {}})
+        driver = Driver(server, suite.shop([]), {"isue_refund": {}})
         with pytest.warns(lusser.ToolDesignWarning, match="isue_refund"):
             driver.ask("Hello.")
         with pytest.raises(lusser.LusserError, match=r"guard\.run"):
-            driver.agent.invoke({"messages": [("user", "Hello.")]})
+            driver.agent.invoke({"messages": [("user", "Hello.")]}, THREAD)
+
+
+def test_structured_output_is_not_a_step():
+    @dataclass
+    class Answer:
+        count: int
+
+    with ModelServer([calls("Answer", count=n) for n in ("two", 2)]) as server:
+        driver = Driver(server, suite.shop([]), {}, built={"response_format": ToolStrategy(Answer)})
+        driver.ask("How many?")
+
+    assert driver.agent.get_state(THREAD).values["structured_response"] == Answer(2)
+    assert suite.steps() == []
+
+
+def test_a_tool_keeps_its_runtime_and_its_command():
+    def note(text: str, runtime: ToolRuntime) -> Command:
+        """Keep a note in the conversation."""
+        return Command(update={"messages": [ToolMessage(text, tool_call_id=runtime.tool_call_id)]})
+
+    with ModelServer([calls("note", text="Likes tea."), says("Noted.")]) as server:
+        Driver(server, [note], {}).ask("Note it.")
+
+    assert (server.tool_results(), suite.steps()) == (["Likes tea."], [("note", "ok", None)])
+
+
+def test_an_agent_inside_a_tool_pauses_the_same_run():
+    def billing(request: str) -> str:
+        """Hand a request to the billing agent."""
+        return inner.invoke({"messages": [("user", request)]})["messages"][-1].text
+
+    effects = []
+    with ModelServer(
+        [calls("billing", request="A-1"), suite.REFUND, *[says("Done.")] * 2]
+    ) as server:
+        front = Driver(server, [billing], suite.RULES)
+        model = ChatOpenAI(model=MODEL, base_url=server.url, api_key="none")
+        inner = create_agent(model, suite.shop(effects), middleware=[front.guard])
+        paused = front.ask("Refund A-1.")
+        assert (effects, suite.outcomes()) == ([], ["waiting"])
+
+        front.resume(paused, True, run_id=paused.run_id)
+
+    assert (len(effects), suite.outcomes()) == (1, ["completed"])
+    assert suite.steps() == [("billing", "ok", None), ("issue_refund", "ok", None)]

@@ -1,15 +1,22 @@
 import asyncio
+import sys
+from functools import partial
+from pathlib import Path
 
 import pytest
 
-agents = pytest.importorskip("agents")
-instrumentor = pytest.importorskip("openinference.instrumentation.openai_agents")
+pytest.importorskip("agents")
+pytest.importorskip("openinference.instrumentation.openai_agents")
 
-from openai import AsyncOpenAI  # noqa: E402
+import agents
+from agents.mcp import MCPServerStdio
+from openai import AsyncOpenAI
+from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
 
-from lusser.integrations.openai_agents import Guard  # noqa: E402
-from tests.tracer.integrations import suite  # noqa: E402
-from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, says  # noqa: E402
+import lusser
+from lusser.integrations.openai_agents import Guard
+from tests.tracer.integrations import adapter_suite, suite
+from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, says
 
 agents.set_trace_processors([])  # The default one sends traces to OpenAI.
 CONFIG = agents.RunConfig(tool_not_found_behavior="return_error_to_model")
@@ -22,58 +29,138 @@ def agent_of(server, name, functions=(), **settings):
 
 
 class Driver:
-    def __init__(self, agent, rules, **settings):
-        self.guard = Guard(rules, **settings)
-        self.agent = self.guard.protect(agent)
+    def __init__(self, server, functions, rules, *, entry="sync", agent=None, **settings):
+        self.guard, self.entry = Guard(rules, **settings), entry
+        self.agent = self.guard.protect(agent or agent_of(server, "support", functions))
 
     def ask(self, prompt, **options):
-        return asyncio.run(self._run(prompt, options))
+        return self._run(prompt, options)
 
     def resume(self, ending, approved, **options):
-        async def resume():
-            state = await agents.RunState.from_string(self.agent, ending.paused)
-            for item in state.get_interruptions():
-                (state.approve if approved else state.reject)(item)
-            return await self._run(state, options)
+        state = asyncio.run(agents.RunState.from_string(self.agent, ending.paused))
+        for item in state.get_interruptions():
+            (state.approve if approved else state.reject)(item)
+        return self._run(state, options)
 
-        return asyncio.run(resume())
-
-    async def _run(self, given, options):
-        async with self.guard.run("support", **options) as run:
-            result = await agents.Runner.run(self.agent, given, run_config=CONFIG)
+    def _run(self, given, options):
+        with self.guard.run("support", **options) as run:
+            if self.entry == "sync":
+                result = agents.Runner.run_sync(self.agent, given, run_config=CONFIG)
+            else:
+                result = asyncio.run(self._await(given))
         paused = result.to_state().to_string() if result.interruptions else None
         return suite.Ending(run.run_id, result.final_output, paused)
 
+    async def _await(self, given):
+        if self.entry == "async":
+            return await agents.Runner.run(self.agent, given, run_config=CONFIG)
+        result = agents.Runner.run_streamed(self.agent, given, run_config=CONFIG)
+        async for _ in result.stream_events():
+            pass
+        return result
 
-class TestOpenAIAgents(suite.AdapterSuite):
+
+class TestOpenAIAgents(adapter_suite.AdapterSuite):
+    raises_when_cut_off = (agents.ModelBehaviorError,)
+
     @pytest.fixture
-    def driver(self, tracing):
+    def driver(self, way):
+        entry, tracing = way
         if tracing:
-            instrumentor.OpenAIAgentsInstrumentor().instrument(tracer_provider=tracing)
-        yield lambda server, functions, rules, **settings: Driver(
-            agent_of(server, "support", functions), rules, **settings
-        )
+            OpenAIAgentsInstrumentor().instrument(tracer_provider=tracing)
+        yield partial(Driver, entry=entry)
         if tracing:
-            instrumentor.OpenAIAgentsInstrumentor().uninstrument()
+            OpenAIAgentsInstrumentor().uninstrument()
             agents.set_trace_processors([])
 
 
-@pytest.mark.parametrize("way", ["hand-off", "tool"])
-def test_another_agent_is_guarded_in_the_same_run(way):
+@pytest.mark.slow
+def test_a_pause_resumes_in_another_process():
+    adapter_suite.check_a_pause_resumes_in_another_process(Driver)
+
+
+@pytest.mark.parametrize("by", ["hand-off", "tool"])
+def test_another_agent_is_guarded_in_the_same_run(by):
     effects = []
     with ModelServer() as server:
         billing = agent_of(server, "billing", suite.shop(effects))
-        if way == "tool":
+        if by == "tool":
             front = agent_of(server, "front", tools=[billing.as_tool("billing", "Refunds.")])
             server.script = [calls("billing", input="A-1"), suite.REFUND, *[says("Done.")] * 2]
         else:
             front = agent_of(server, "front", handoffs=[billing])
             server.script = [calls("transfer_to_billing"), suite.REFUND, says("Done.")]
-        agent = Driver(front, suite.RULES)
+        agent = Driver(server, (), suite.RULES, agent=front)
         paused = agent.ask("Refund A-1.")
         assert (effects, suite.outcomes()) == ([], ["waiting"])
 
         agent.resume(paused, True, run_id=paused.run_id)
 
     assert (len(effects), suite.outcomes()) == (1, ["completed"])
-    assert [status for _, status, _ in suite.steps()] == ["ok"] * (2 if way == "tool" else 1)
+    assert [status for _, status, _ in suite.steps()] == ["ok"] * (2 if by == "tool" else 1)
+
+
+def test_the_sdks_own_approval_rule_is_kept():
+    async def is_large(context, arguments, call_id):
+        return arguments["amount"] > 100
+
+    effects, large = [], calls("issue_refund", order_id="A-2", amount=500)
+    tool = agents.function_tool(suite.shop(effects)[1], needs_approval=is_large)
+    with ModelServer([suite.REFUND, large, says("Done.")]) as server:
+        agent = Driver(server, (), {}, agent=agent_of(server, "support", tools=[tool]))
+        paused = agent.ask("Refund both.")
+        assert (len(effects), suite.outcomes()) == (1, ["waiting"])
+
+        agent.resume(paused, True, run_id=paused.run_id)
+
+    assert (len(effects), suite.steps()) == (2, [("issue_refund", "ok", None)] * 2)
+
+
+def test_always_approve_answers_later_calls_too():
+    effects, other = [], calls("issue_refund", order_id="A-2", amount=7)
+    with ModelServer([suite.REFUND, other, says("Done.")]) as server:
+        driver = Driver(server, suite.shop(effects), suite.RULES)
+        with driver.guard.run("support"):
+            state = agents.Runner.run_sync(driver.agent, "Refund both.").to_state()
+            state.approve(state.get_interruptions()[0], always_approve=True)
+            agents.Runner.run_sync(driver.agent, state)
+
+    assert (len(effects), suite.outcomes()) == (2, ["completed"])
+
+
+def test_a_clone_is_guarded():
+    with ModelServer([suite.REFUND]) as server:
+        driver = Driver(server, (), suite.RULES)
+        tools = [*map(agents.function_tool, suite.shop([]))]
+        driver.agent = driver.agent.clone(tools=tools, hooks=None)
+
+        assert driver.ask("Refund A-1.").paused
+
+    assert suite.rows("select input_tokens from runs") == [(server.input_tokens,)]
+
+
+def test_a_tool_that_no_hook_reaches_is_told_of():
+    with ModelServer([says("Hello.")]) as server:
+        searching = partial(agent_of, server, "support", tools=[agents.WebSearchTool()])
+        with pytest.warns(lusser.ToolDesignWarning, match="does not cover 'web_search'"):
+            Driver(server, (), {}, agent=searching(), policy=lusser.Policy({})).ask("Hello.")
+        with pytest.raises(lusser.LusserError, match="cannot be enforced"):
+            Driver(server, (), {"web_search": {"timeout": 1}}, agent=searching()).ask("Hello.")
+
+
+@pytest.mark.slow
+def test_the_tools_of_its_mcp_servers_are_guarded():
+    command = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
+    script = [calls("check_stock", item="mug", quantity=n) for n in (1, -1)]
+
+    async def main(server):
+        guard = Guard(suite.RULES)
+        async with MCPServerStdio(command, client_session_timeout_seconds=60) as shop:
+            agent = guard.protect(agent_of(server, "support", mcp_servers=[shop]))
+            async with guard.run("support"):
+                await agents.Runner.run(agent, "Refund A-1.")
+
+    with ModelServer([*script, calls("issue_refund", order_id="A-1")]) as server:
+        asyncio.run(main(server))
+
+    assert [status for _, status, _ in suite.steps()] == ["ok", "failed", "waiting"]

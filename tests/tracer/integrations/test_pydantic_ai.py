@@ -1,30 +1,45 @@
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+
 import pytest
 
 pytest.importorskip("pydantic_ai")
 pytest.importorskip("openai")
 
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, Tool
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ModelRetry,
+    RunContext,
+    Tool,
+    ToolApproved,
+)
 from pydantic_ai.capabilities import Instrumentation
+from pydantic_ai.exceptions import IncompleteToolCall
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.toolsets import ExternalToolset
 
+import lusser
 from lusser.integrations.pydantic_ai import Guard
-from tests.tracer.integrations import suite
-from tests.tracer.integrations.model_server import MODEL, ModelServer, says
+from tests.tracer.integrations import adapter_suite, suite
+from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, says
 
 
 class Driver:
-    def __init__(self, tracing, server, tools, rules, **settings):
-        self.guard = Guard(rules, **settings)
+    def __init__(self, server, tools, rules, *, entry="sync", tracing=None, built=None, **settings):
+        self.guard, self.entry = Guard(rules, **settings), entry
         traced = [Instrumentation(InstrumentationSettings(tracer_provider=tracing))] * bool(tracing)
-        self.agent = Agent(
-            OpenAIChatModel(MODEL, provider=OpenAIProvider(base_url=server.url, api_key="none")),
-            tools=tools,
-            capabilities=[self.guard, *traced],
-            output_type=[str, DeferredToolRequests],
-        )
+        usual = {"capabilities": [self.guard, *traced], "output_type": [str, DeferredToolRequests]}
+        provider = OpenAIProvider(base_url=server.url, api_key="none")
+        model = OpenAIChatModel(MODEL, provider=provider)
+        self.agent = Agent(model, tools=tools, **usual | (built or {}))
 
     def ask(self, prompt, **options):
         return self._run(options, user_prompt=prompt)
@@ -39,26 +54,100 @@ class Driver:
 
     def _run(self, options, **given):
         with self.guard.run("support", **options) as run:
-            result = self.agent.run_sync(**given)
-        if isinstance(result.output, str):
+            if self.entry == "sync":
+                result = self.agent.run_sync(**given)
+            else:
+                result = asyncio.run(self._await(given))
+        if not isinstance(result.output, DeferredToolRequests):
             return suite.Ending(run.run_id, result.output)
         ids = [call.tool_call_id for call in result.output.approvals]
         return suite.Ending(run.run_id, None, (result.all_messages_json(), ids))
 
+    async def _await(self, given):
+        if self.entry == "async":
+            return await self.agent.run(**given)
+        async with self.agent.run_stream(**given) as stream:
+            output = await stream.get_output()
+        return SimpleNamespace(output=output, all_messages_json=stream.all_messages_json)
 
-class TestPydanticAI(suite.AdapterSuite):
+
+class TestPydanticAI(adapter_suite.AdapterSuite):
+    raises_when_cut_off = (IncompleteToolCall,)
+
     @pytest.fixture
-    def driver(self, tracing):
-        return lambda *given, **settings: Driver(tracing, *given, **settings)
+    def driver(self, way):
+        entry, tracing = way
+        return partial(Driver, entry=entry, tracing=tracing)
+
+
+@pytest.mark.slow
+def test_a_pause_resumes_in_another_process():
+    adapter_suite.check_a_pause_resumes_in_another_process(Driver)
 
 
 def test_the_frameworks_own_approval_rule_is_kept():
     effects = []
     with ModelServer([suite.REFUND, says("Refunded.")]) as server:
-        agent = Driver(None, server, [Tool(suite.shop(effects)[1], requires_approval=True)], {})
+        agent = Driver(server, [Tool(suite.shop(effects)[1], requires_approval=True)], {})
         paused = agent.ask("Refund A-1.")
         assert (effects, suite.outcomes()) == ([], ["waiting"])
 
         agent.resume(paused, True, run_id=paused.run_id)
 
     assert (len(effects), suite.outcomes()) == (1, ["completed"])
+
+
+def test_edited_arguments_run_as_edited():
+    effects, edit = [], ToolApproved(override_args={"order_id": "A-1", "amount": 3})
+    with ModelServer([suite.REFUND, says("Refunded.")]) as server:
+        agent = Driver(server, suite.shop(effects), suite.RULES)
+        paused = agent.ask("Refund A-1.")
+
+        agent.resume(paused, edit, run_id=paused.run_id)
+
+    assert (effects, suite.outcomes()) == ([("issue_refund", 3)], ["completed"])
+    assert suite.rows("select arguments->>'amount', status from steps") == [("3", "ok")]
+    assert {request.state for request in lusser.Approvals().list(all=True)} == {"withdrawn", "done"}
+
+
+def test_structured_output_is_not_a_step():
+    @dataclass
+    class Answer:
+        count: int
+
+    with ModelServer([calls("final_result", count=n) for n in ("two", 2)]) as server:
+        ending = Driver(server, [], {}, built={"output_type": Answer}).ask("How many?")
+
+    assert (ending.output, suite.steps()) == (Answer(2), [])
+
+
+def test_a_tools_own_retry_message_reaches_the_model_every_time():
+    def find_order(context: RunContext, number: int) -> str:
+        """Look up one order by its number."""
+        raise ModelRetry("Try a higher number.")
+
+    with ModelServer([*(calls("find_order", number=n) for n in range(3)), says("No.")]) as server:
+        Driver(server, [find_order], {}).ask("Find it.")
+
+    assert ["higher number" in told for told in server.tool_results()] == [True] * 3
+
+
+def test_an_agent_inside_a_tool_shares_the_run():
+    async def ask_stock(question: str) -> str:
+        """Put a question to the stock keeper."""
+        return (await keeper.run(question)).output
+
+    script = [calls("ask_stock", question="Mugs?"), calls("check_stock", item="mug", quantity=1)]
+    with ModelServer([*script, says("Yes."), says("Yes.")]) as server:
+        front = Driver(server, [ask_stock], {})
+        keeper = Agent(front.agent.model, tools=suite.shop([]), capabilities=[front.guard])
+        front.ask("Mugs?")
+
+    assert suite.steps() == [("ask_stock", "ok", None), ("check_stock", "ok", None)]
+    assert suite.rows("select input_tokens from runs") == [(server.input_tokens,)]
+
+
+def test_rules_for_an_external_tool_are_an_error():
+    built = {"toolsets": [ExternalToolset([ToolDefinition(name="issue_refund")])]}
+    with ModelServer() as server, pytest.raises(lusser.LusserError, match="cannot be enforced"):
+        Driver(server, [], suite.RULES, built=built).ask("Refund A-1.")

@@ -93,6 +93,17 @@ class BaseGuard:
             driver, lambda: run.record_model(model, latency_ms=latency_ms, **facts)
         )
 
+    def _beyond_reach(self, name: str) -> None:
+        """For a tool that no hook can stop. A rule that would be ignored is an error."""
+        if name in self._rules:
+            raise UsageError(
+                f"Tool {name!r} is not a function tool, so its rules cannot be enforced. "
+                "Make it one, or remove its rules."
+            )
+        if self._executor.policy:
+            told = f"The policy does not cover {name!r}. Make it a function tool."
+            warnings.warn(told, ToolDesignWarning, stacklevel=1)
+
     def _warn_of_misspelling(self, tools: Collection[str]) -> None:
         """A rule for an absent tool may be for another agent's, so only a near miss is told of."""
         self._unseen = self._unseen - set(tools)

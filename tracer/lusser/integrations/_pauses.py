@@ -20,6 +20,9 @@ class Pauses:
         """0 unless the call is paused."""
         return self._state.steps.get(f"{_PREFIX}{call_id}", 0)
 
+    def ever_held(self, call_id: str | None) -> bool:
+        return f"{_PREFIX}{call_id}" in self._state.steps
+
     def begin(self, step: Step) -> None:
         self._state.ledger()
         self._state.steps[f"{_PREFIX}{step.call_id}"] = step.step

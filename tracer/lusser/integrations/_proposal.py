@@ -18,7 +18,7 @@ from lusser.failures import UsageError
 from lusser.integrations._guard import BaseGuard, Offer, not_run
 from lusser.integrations._pauses import Pauses
 from lusser.schemas import Fault
-from lusser.steps import Step
+from lusser.steps import Step, failed
 from lusser.tools import Arguments, Tool
 
 
@@ -80,6 +80,11 @@ class Proposal:
             await self._ended(step)
         return step
 
+    async def refuse_cut_off(self) -> Step:
+        """Frameworks close a cut-off call's JSON, so that an amount of 500 could run as 5."""
+        told = "Your reply was cut off, so nothing ran. Call again, with fewer or shorter calls."
+        return await pipeline.refuse(self.call, failed("invalid_arguments", told))
+
     def needs_person(self, step: Step) -> bool:
         """Only a tool that can need approval may pause: its agent is built to be resumed."""
         return step.status == "waiting" and self.tool._may_wait and not step.attempts
@@ -94,6 +99,13 @@ class Proposal:
         """The request, if this call is paused and Lusser has asked about it."""
         entry = self._pauses.request_of(self.call.call_id) if self.resumes else None
         return self.request(entry.id) if entry else None
+
+    async def take_yes(self, by: str | None = None) -> None:
+        """From the framework's pause. One that is given a second time counts for nothing."""
+        if self.resumes:
+            self.answer = Decision(True, by)
+        elif self.tool._may_wait and not self._pauses.ever_held(self.call.call_id):
+            await self.refuse_stray_answer()
 
     async def refuse_stray_answer(self) -> NoReturn:
         """In a new run, the ledger could not tell that the call was rejected, or already made."""

@@ -1,17 +1,11 @@
 """LangChain and LangGraph: `create_agent(..., middleware=[Guard(rules)])`."""
 
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import BaseTool, ToolException
-from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
-from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import interrupt
 from opentelemetry.context import Context
 from opentelemetry.trace import set_span_in_context
 from pydantic import BaseModel, ValidationError
@@ -19,10 +13,23 @@ from pydantic import BaseModel, ValidationError
 from lusser.approvals import Decision
 from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.failures import Paused
+from lusser.integrations._extras import from_extra
 from lusser.integrations._guard import BaseGuard, Offer, reported_failure
 from lusser.integrations._proposal import Proposal, faults_of, is_fresh
+from lusser.steps import Step
+
+with from_extra("langchain"):
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+    from langchain_core.tools import BaseTool, ToolException
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+    from langgraph.errors import GraphBubbleUp, GraphInterrupt
+    from langgraph.prebuilt.tool_node import ToolCallRequest
+    from langgraph.types import interrupt
 
 __all__ = ["Guard"]
+
+_CUT_OFF = ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens")
 
 
 class Guard(BaseGuard, AgentMiddleware[Any, Any]):
@@ -55,15 +62,35 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
         except Exception as error:
             await self._after_model(driver, began, str(name), error=error)
             raise
+        messages: list[BaseMessage] = []
         for reply in response.result:
+            messages.append(reply)
             if isinstance(reply, AIMessage):
                 name = reply.response_metadata.get("model_name") or name
                 await self._after_model(driver, began, str(name), **_facts(reply))
-                for call in reply.invalid_tool_calls:  # Broken JSON never reaches a tool node.
-                    asked = (str(call["name"]), call["args"], call["id"])
-                    offer = _offer(tools.get(asked[0]))
-                    await Proposal(self, driver, *asked, offer, known=tools).perform()
-        return response
+                messages += await self._answer_unusable_calls(driver, reply, tools)
+        return replace(response, result=messages)
+
+    async def _answer_unusable_calls(
+        self, driver: Driver, reply: AIMessage, tools: Mapping[str, BaseTool]
+    ) -> list[ToolMessage]:
+        """LangChain would end the run at broken JSON, and run a cut-off call as far as it got."""
+        cut_off = _facts(reply)["finish_reason"] in _CUT_OFF
+        broken, reply.invalid_tool_calls = reply.invalid_tool_calls, []
+        whole = [call for call in reply.tool_calls if cut_off and call["name"] in tools]
+        # The graph goes back to the model only from tool calls, and skips those with an answer.
+        reply.tool_calls += [
+            ToolCall(name=str(call["name"]), args={}, id=call["id"], type="tool_call")
+            for call in broken
+        ]
+        answers = []
+        for call in (*whole, *broken):
+            name = str(call["name"])
+            asked = (name, call["args"], call["id"], _offer(tools.get(name)))
+            proposal = Proposal(self, driver, *asked, known=tools, parent=_traced_node())
+            step = await (proposal.refuse_cut_off() if cut_off else proposal.perform())
+            answers.append(_message(step))
+        return answers
 
     async def _call(self, driver: Driver, request: ToolCallRequest, handler: Any) -> Any:
         call = request.tool_call
@@ -91,12 +118,7 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
             proposal.answer = _decision(request, answer)
         if isinstance(attempt.result, GraphBubbleUp):
             raise attempt.result
-        if is_fresh(step):
-            return attempt.result
-        status = "success" if step.ok else "error"
-        return ToolMessage(
-            step.observation, name=call["name"], tool_call_id=call["id"], status=status
-        )
+        return attempt.result if is_fresh(step) else _message(step)
 
 
 class _Attempt:
@@ -139,6 +161,11 @@ class _Attempt:
         return message.content
 
 
+def _message(step: Step) -> ToolMessage:
+    status = "success" if step.ok else "error"
+    return ToolMessage(step.observation, name=step.tool, tool_call_id=step.call_id, status=status)
+
+
 def _offer(tool: BaseTool | None) -> Offer | None:
     return Offer(convert_to_openai_tool(tool)["function"].get("parameters", {})) if tool else None
 
@@ -173,13 +200,14 @@ def _decision(request: ToolCallRequest, answer: Any) -> Decision | None:
 def _facts(reply: AIMessage) -> dict[str, Any]:
     usage: Any = reply.usage_metadata or {}
     cache, said = usage.get("input_token_details", {}), reply.response_metadata
+    unfinished = (said.get("incomplete_details") or {}).get("reason")  # of the Responses API
     return {
         "provider": said.get("model_provider"),
         "input_tokens": usage.get("input_tokens"),
         "output_tokens": usage.get("output_tokens"),
         "cache_read_tokens": cache.get("cache_read"),
         "cache_write_tokens": cache.get("cache_creation"),
-        "finish_reason": said.get("finish_reason") or said.get("stop_reason"),
+        "finish_reason": said.get("finish_reason") or said.get("stop_reason") or unfinished,
     }
 
 

@@ -1,14 +1,19 @@
 """The Model Context Protocol: a server's tools, as tools for an `Executor`."""
 
 import asyncio
+import warnings
 from typing import Any
 
-from mcp import Client, MCPError, types
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from lusser.design import ToolDesignWarning
 from lusser.failures import ToolFailure, UsageError
+from lusser.integrations._extras import from_extra
 from lusser.integrations._guard import Rules, checked_rules, reported_failure
 from lusser.tools import Options, Tool
+
+with from_extra("mcp"):
+    from mcp import Client, MCPError, types
 
 __all__ = ["server_tools"]
 
@@ -31,10 +36,16 @@ async def server_tools(
             f"There are rules for {', '.join(map(repr, missing))}, which the server lacks. "
             "Correct the name, or remove its rules."
         )
-    return [
-        _tool(client, tool, prefix, _options(tool.annotations, rules.get(tool.name, {}), trusted))
-        for tool in listed
-    ]
+    tools = []
+    for tool in listed:
+        options = _options(tool.annotations, rules.get(tool.name, {}), trusted)
+        try:
+            tools.append(_tool(client, tool, prefix, options))
+        except UsageError as error:  # Its schema is the server's to mend.
+            if tool.name in rules:
+                raise
+            warnings.warn(f"A tool is left out. {error}", ToolDesignWarning, stacklevel=2)
+    return tools
 
 
 async def _list(client: Client) -> list[types.Tool]:

@@ -1,29 +1,34 @@
 """The OpenAI Agents SDK: `Guard(rules).protect(agent)`."""
 
 import copy
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from agents import Agent, AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper
-from agents.exceptions import AgentsException, ModelBehaviorError
-from agents.models import get_default_model
-from agents.tool import set_function_tool_failure_error_function
-
 from lusser.approvals import Decision
 from lusser.drivers import AWAITING
 from lusser.failures import Paused, RunStopped, ToolFailure, UsageError
+from lusser.integrations._extras import from_extra
 from lusser.integrations._guard import BaseGuard, Offer
 from lusser.integrations._pauses import Pauses
 from lusser.integrations._proposal import Proposal, is_fresh, record_declined
 from lusser.steps import Step
 from lusser.tools import Options
+from lusser.values import strict_json
+
+with from_extra("openai-agents"):
+    from agents import Agent, AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper
+    from agents.exceptions import AgentsException, ModelBehaviorError
+    from agents.models import get_default_model
+    from agents.tool import set_function_tool_failure_error_function
 
 __all__ = ["Guard"]
 
 A = TypeVar("A", bound=Agent[Any])
 Context = RunContextWrapper[Any]
+_NULL = {"type": "null"}
 
 
 class Guard(BaseGuard):
@@ -65,6 +70,9 @@ class _Guarded(Agent[Any]):
         guard.protect(self)  # Hand-offs that form a circle are added late.
         tools = await super().get_all_tools(run_context)
         turn.tools = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+        for tool in tools:
+            if not isinstance(tool, FunctionTool):
+                guard._beyond_reach(tool.name)
         return [_guarded(guard, turn, t) if isinstance(t, FunctionTool) else t for t in tools]
 
 
@@ -77,6 +85,8 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
         return Proposal(guard, AWAITING, original.name, arguments, call_id, offer)
 
     async def needs_approval(context: Context, arguments: dict[str, Any], call_id: str) -> bool:
+        if isinstance(turn.screened.get(call_id), Step):
+            return False
         proposal = propose(context, arguments, call_id)
         with _passing_stops():
             step = await proposal.screen()
@@ -87,16 +97,15 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
 
     async def invoke(context: Any, arguments: str) -> Any:
         call_id = context.tool_call_id
-        proposal = turn.screened.pop(call_id, None) or propose(context, arguments, call_id)
+        screened = turn.screened.pop(call_id, None)  # The SDK skips that once it has an answer.
+        proposal = screened or propose(context, arguments, call_id)
         if isinstance(proposal, Step):
             return proposal.observation
-        if context.get_approval_status(
-            original.name, call_id, tool_namespace=context.tool_namespace
-        ):
-            proposal.answer = Decision(True)
-            always = context.get_approval_status(original.name, "any other call")
-            if proposal.tool._may_wait and not (proposal.resumes or always):
-                await proposal.refuse_stray_answer()
+        if not screened and context.is_tool_approved(original.qualified_name, call_id):
+            if context.is_tool_approved(original.qualified_name, "any other call"):
+                proposal.answer = Decision(True)  # `always_approve`
+            else:
+                await proposal.take_yes()
         pauses, result = Pauses(proposal.call.run), None
 
         async def execute() -> Any:
@@ -131,7 +140,17 @@ def _offer(tool: FunctionTool, context: Context | None = None, call_id: str = ""
         options["needs_approval"] = lambda arguments: rule(context, arguments, call_id)  # type: ignore[arg-type]
     elif rule:
         options["needs_approval"] = True
-    return Offer(tool.params_json_schema, options)
+    return Offer(_as_the_function_takes(tool.params_json_schema), options)
+
+
+def _as_the_function_takes(schema: dict[str, Any]) -> dict[str, Any]:
+    """A strict schema requires even the arguments that have a default, and drops a null one."""
+    optional = {
+        name
+        for name, part in schema.get("properties", {}).items()
+        if isinstance(part, dict) and ("default" in part or _NULL in part.get("anyOf", ()))
+    }
+    return schema | {"required": [n for n in schema.get("required", ()) if n not in optional]}
 
 
 class _Hooks(AgentHooks[Any]):
@@ -172,11 +191,23 @@ class _Hooks(AgentHooks[Any]):
             cache_read_tokens=usage.input_tokens_details.cached_tokens or None,
         )
         known = [*turn.tools, *map(_handoff_name, agent.handoffs)]
-        for call in response.output:  # No hook sees a call to a tool that does not exist.
-            if call.type == "function_call" and call.name not in known:
-                asked = (call.name, call.arguments, call.call_id)
-                await Proposal(self._guard, AWAITING, *asked, None, known=known).perform()
+        for call in (item for item in response.output if item.type == "function_call"):
+            asked = (self._guard, AWAITING, call.name, call.arguments, call.call_id)
+            if call.name not in known:  # No hook sees a call to a tool that does not exist.
+                await Proposal(*asked, None, known=known).perform()
+            elif (tool := turn.tools.get(call.name)) and not _is_object(call.arguments):
+                # The SDK would put it to a person, unasked. Many servers refuse it in a history.
+                if call.arguments.strip():
+                    turn.screened[call.call_id] = await Proposal(*asked, _offer(tool)).perform()
+                call.arguments = "{}"
         await self._own.on_llm_end(context, agent, response)
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return strict_json(json.loads(text)).startswith("{")
+    except (ValueError, RecursionError):
+        return False
 
 
 def _team(agent: Any, found: list[Agent[Any]]) -> list[Agent[Any]]:

@@ -4,18 +4,20 @@ from dataclasses import replace
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_ai import RunContext, ToolReturn
-from pydantic_ai import exceptions as signals
-from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
-from pydantic_ai.models import ModelRequestContext
-from pydantic_ai.tools import ToolDefinition
 
-from lusser.approvals import Decision
 from lusser.drivers import AWAITING
 from lusser.failures import Paused
+from lusser.integrations._extras import from_extra
 from lusser.integrations._guard import BaseGuard, Offer, reported_failure
 from lusser.integrations._proposal import Proposal, faults_of, is_fresh, record_declined
+
+with from_extra("pydantic-ai"):
+    from pydantic_ai import RunContext, ToolReturn
+    from pydantic_ai import exceptions as signals
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.tools import ToolDefinition
 
 __all__ = ["Guard"]
 
@@ -32,6 +34,9 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
     ) -> list[ToolDefinition]:
         """Take over `requires_approval`, so that the ledger knows of those requests too."""
+        for tool in tool_defs:
+            if tool.kind == "external":
+                self._beyond_reach(tool.name)
         return [
             replace(tool, kind="function", metadata=(tool.metadata or {}) | {_NEEDS_APPROVAL: True})
             if tool.kind == "unapproved"
@@ -85,6 +90,8 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         handler: Any,
     ) -> Any:
         proposal = self._proposal(call, tool_def)
+        if _was_cut_off(ctx, call):
+            raise signals.ToolFailed((await proposal.refuse_cut_off()).observation)
         try:
             return await handler(args)
         except ValidationError as error:
@@ -105,9 +112,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
     ) -> Any:
         proposal = self._proposal(call, tool_def)
         if ctx.tool_call_approved:
-            if not proposal.resumes and proposal.tool._may_wait:
-                await proposal.refuse_stray_answer()
-            proposal.answer = Decision(True, getattr(ctx, "_answered_by", None))
+            await proposal.take_yes(getattr(ctx, "_answered_by", None))
         result: Any = None
 
         async def execute() -> Any:
@@ -136,6 +141,11 @@ class Guard(BaseGuard, AbstractCapability[Any]):
 
     def _proposal(self, call: ToolCallPart, tool: ToolDefinition) -> Proposal:
         return Proposal(self, AWAITING, call.tool_name, call.args, call.tool_call_id, _offer(tool))
+
+
+def _was_cut_off(ctx: RunContext[Any], call: ToolCallPart) -> bool:
+    last = next((m for m in reversed(ctx.messages) if isinstance(m, ModelResponse)), None)
+    return last is not None and last.finish_reason == "length" and call in last.tool_calls
 
 
 def _offer(tool: ToolDefinition) -> Offer:
