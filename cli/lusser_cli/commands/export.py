@@ -27,7 +27,9 @@ def command(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Default: standard output."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Default: standard output. .gz compresses."
+        ),
     ] = None,
     to: Annotated[
         str | None,

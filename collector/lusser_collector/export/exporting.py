@@ -24,7 +24,6 @@ from lusser_collector.export.files import WRITERS
 from lusser_collector.export.reading import Page, pages_of_runs
 from lusser_collector.export.snapshot import write_snapshot
 from lusser_collector.export.targets import read_target
-from lusser_collector.store.database import FILE_NAME
 
 SNAPSHOT = "duckdb"
 
@@ -89,7 +88,7 @@ def export_to_endpoint(
         if waited["seconds"] > _PATIENCE_SECONDS:
             raise Unavailable(
                 f"{target.label} does not take spans ({reason}); {delivery.sent:,} were sent. "
-                "Check the address and its headers, and export again."
+                f"{target.advice}, and export again."
             )
         time.sleep(seconds)
 
@@ -145,8 +144,8 @@ def _replacing(path: Path) -> Iterator[Path]:
         yield path
         return
     path = path.resolve()
-    if path == (find_home() / FILE_NAME).resolve():
-        raise BadInput(f"{path} is the history itself. Name another file.")
+    if path.is_file() and path.is_relative_to(find_home().resolve()):
+        raise BadInput(f"{path} is a file of Lusser's home, and is kept. Name one outside it.")
     if path.is_dir() or not path.parent.is_dir():
         raise BadInput(f"{path} cannot be written. Name a file in a folder that exists.")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".lusser-") as folder:

@@ -148,9 +148,10 @@ class _Forwarder:
 
     def _pause(self, reason: str, seconds: float) -> None:
         _log.warning(
-            "%s does not take spans (%s). They wait; check the address and its headers.",
+            "%s does not take spans (%s), so they wait. %s.",
             self._label,
             reason,
+            self._delivery.target.advice,
         )
         self._note(error=reason)
         if self._stop.wait(seconds):

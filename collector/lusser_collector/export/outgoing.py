@@ -21,6 +21,7 @@ SERVICE = "service.name"
 SENDERS_SERVICE = "lusser.sender.service"  # on a resource whose service became the agent's name
 
 _INTERNAL = 1
+_VERDICTS_SERVICE = "lusser-verdicts"  # under the agent's name, they would be listed as its runs
 
 
 def whole(span: Span) -> Span:
@@ -64,7 +65,7 @@ def _as_step(span: Span, call: ToolCall) -> Span:
     return span
 
 
-def verdict_span(verdict: Verdict, agent: str | None) -> Span:
+def verdict_span(verdict: Verdict) -> Span:
     """In a trace of its own: in the run's, a verdict given next day would flatten the timeline."""
     digest = hashlib.sha256(repr((*astuple(verdict)[:4], _time_ns(verdict), verdict.note)).encode())
     given: Json = {
@@ -87,7 +88,7 @@ def verdict_span(verdict: Verdict, agent: str | None) -> Span:
         attributes={name: value for name, value in given.items() if value is not None},
         events=None,
         links=None,
-        resource={SERVICE: agent or "lusser"},
+        resource={SERVICE: _VERDICTS_SERVICE},
         scope={"name": "lusser"},
         extras=None,
     )

@@ -83,11 +83,7 @@ def pages_of_batches(query: Query, after: int, until: int) -> Iterator[Page]:
 
 def pages_of_runs(query: Query, run_ids: pa.ChunkedArray | None) -> Iterator[Page]:
     """Oldest first, archived ones too. With None, everything: traces that are no run as well."""
-    conditions: list[tuple[str, Any]] = [("true", None)]
-    if run_ids is not None:
-        starts = range(0, len(run_ids), _IDS_A_QUERY)
-        chunks = (run_ids.slice(start, _IDS_A_QUERY).to_pylist() for start in starts)
-        conditions = [(f"run_id in {_LISTED}", {"ids": ids}) for ids in chunks]
+    conditions = [("true", None)] if run_ids is None else selecting(run_ids)
     chosen = None if run_ids is None else set(run_ids.to_pylist())
     listings = [table for each in conditions for table in _traces(query, *each)]
     for traces in _grouped(pa.concat_tables(listings)):
@@ -96,11 +92,21 @@ def pages_of_runs(query: Query, run_ids: pa.ChunkedArray | None) -> Iterator[Pag
         yield from _verdict_pages(query, f"whole.verdicts where {condition}", "whole.runs", params)
 
 
+def selecting(run_ids: pa.ChunkedArray) -> list[tuple[str, Any]]:
+    """Conditions, with their parameters, that together select these runs."""
+    starts = range(0, len(run_ids), _IDS_A_QUERY)
+    chunks = (run_ids.slice(start, _IDS_A_QUERY).to_pylist() for start in starts)
+    return [(f"run_id in {_LISTED}", {"ids": ids}) for ids in chunks]
+
+
+def in_traces_of(runs: str) -> str:
+    return f"trace_id in (select unnest(trace_ids) from whole.runs where {runs})"
+
+
 def _traces(query: Query, of_runs: str, params: Any) -> Iterator[pa.Table]:
-    wanted = f"trace_id in (select unnest(trace_ids) from whole.runs where {of_runs})"
     sql = f"""
         select trace_id, min(start_ns) as first, max(start_ns) as last, count(*) as spans
-        from whole.spans where {wanted if params else "true"} group by trace_id"""
+        from whole.spans where {in_traces_of(of_runs) if params else "true"} group by trace_id"""
     return in_parts(query, sql, "trace_id", params)
 
 
@@ -151,7 +157,7 @@ def _verdict_pages(query: Query, source: str, runs: str, params: Any) -> Iterato
             page = Page(agents=_agents(query, runs, {row["run_id"] for row in rows}))
             for row in rows:
                 run_id = row.pop("run_id")
-                span = verdict_span(Verdict(row.pop("subject"), **row), page.agents.get(run_id))
+                span = verdict_span(Verdict(row.pop("subject"), **row))
                 page.verdicts.append(span)
                 page.runs[key_of(span)] = run_id
             yield page

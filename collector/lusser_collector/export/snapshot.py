@@ -13,7 +13,14 @@ import duckdb
 import pyarrow as pa
 
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.export.reading import Query, in_parts, newest_batch, next_stop
+from lusser_collector.export.reading import (
+    Query,
+    in_parts,
+    in_traces_of,
+    newest_batch,
+    next_stop,
+    selecting,
+)
 from lusser_collector.store.database import Cursor, Database
 from lusser_collector.store.tables import DERIVED
 
@@ -24,6 +31,10 @@ _OLDEST_READER = "v1.0.0"
 _THROUGH = "(select derived_through from store.progress)"
 # The collector computes it for both sides of the comparison: a hash may differ between versions.
 _EDITION = "hash(run_id, batch)"
+_NOT_YET = {  # runs may share a trace, and a verdict may be stored before its run is brought back
+    "spans": "anti join store.spans using (trace_id, span_id)",
+    "verdicts": "anti join store.verdicts using (subject, source, judged_at)",
+}
 
 
 def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) -> list[int]:
@@ -35,6 +46,7 @@ def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) ->
     ):
         try:
             _copy(query, copy)
+            _add_archived(query, copy, run_ids)
             if run_ids is not None:
                 _narrow(copy, run_ids)
             _publish(copy, path)
@@ -95,6 +107,24 @@ def _finish(copy: Cursor, remainder: pa.Table, began: int) -> None:
         delete from store.spans old using store.spans new
         where new.batch > {began} and old.batch < new.batch
             and old.trace_id = new.trace_id and old.span_id = new.span_id""")
+
+
+def _add_archived(query: Query, copy: Cursor, run_ids: pa.ChunkedArray | None) -> None:
+    """After the stored runs, so that one that is archived meanwhile is not missed."""
+    sql = "select run_id from whole.runs anti join store.runs using (run_id)"
+    copy.register("archived", pa.concat_tables(in_parts(query, sql, "run_id")))
+    missing = copy.sql("from archived anti join store.runs using (run_id)").to_arrow_table()
+    if run_ids is not None:
+        missing = missing.join(pa.table([run_ids], missing.schema), "run_id", join_type="left semi")
+    for runs, params in selecting(missing["run_id"]):
+        for table in _VIEWS:
+            columns = ", ".join(f'"{name}"' for name in copy.sql(f"from store.{table}").columns)
+            rows, key = (in_traces_of(runs), "span_id") if table == "spans" else (runs, "run_id")
+            for part in in_parts(
+                query, f"select {columns} from whole.{table} where {rows}", key, params
+            ):
+                copy.register("incoming", part)
+                copy.execute(f"insert into store.{table} from incoming {_NOT_YET.get(table, '')}")
 
 
 def _narrow(copy: Cursor, run_ids: pa.ChunkedArray) -> None:

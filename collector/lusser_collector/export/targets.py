@@ -35,13 +35,22 @@ class Target:
     def is_zipkin(self) -> bool:
         return self.label.endswith(ZIPKIN_PATH)
 
+    @property
+    def advice(self) -> str:
+        """For when it takes nothing. OpenTelemetry's own settings write gRPC as http://host:4317."""
+        if self.port == _PORTS["grpc"] and not self.is_grpc:
+            return "That port is usually gRPC's: write grpc:// or grpcs://"
+        return "Check the address and its headers"
+
 
 def read_target(url: str) -> Target:
     """From `URL#name=value&...`. Errors never quote the URL, which may hold a credential."""
     url, port = url.strip(), None
     with suppress(ValueError):
-        parts = urlsplit(url if "://" in url.partition("#")[0] else f"http://{url}")
-        port = _PORTS.get(parts.scheme) if parts.port is None else parts.port
+        has_scheme = "://" in url.partition("#")[0]
+        parts = urlsplit(url if has_scheme else f"http://{url}")
+        # A bare word is no host: it may be a token, cut off at the blank in "Bearer TOKEN".
+        port = _PORTS.get(parts.scheme) if has_scheme and parts.port is None else parts.port
     if (
         not port
         or parts.scheme not in _PORTS
@@ -50,7 +59,7 @@ def read_target(url: str) -> Target:
     ):
         raise BadInput(
             "A target's URL is not usable. Write it like http://localhost:4318 or "
-            "grpc://localhost:4317; https and grpcs use TLS."
+            "grpc://localhost:4317 (https and grpcs use TLS), with %20 for a blank in a header."
         )
     label = f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}"
     if not parts.scheme.startswith("grpc"):

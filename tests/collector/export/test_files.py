@@ -3,6 +3,7 @@ import gzip
 import json
 import re
 from base64 import b64encode
+from collections import Counter
 
 import pyarrow as pa
 import pytest
@@ -13,11 +14,13 @@ from pyarrow import parquet
 from lusser_collector import History
 from lusser_collector.export import reading
 from lusser_collector.export.files import WRITERS
+from lusser_collector.records import Verdict
 from lusser_collector.store import Store, queries
 from tests.collector.export.histories import SECRET, a_run, tables
 from tests.collector.server.harness import in_thread
 from tests.collector.store.traces import encode, trace_id
 from tests.collector.test_frameworks import CAPTURES, requests_in
+from tests.collector.upkeep.homes import archive, put, run
 
 
 def assert_round_trip(lusser, home, folder, format):
@@ -79,8 +82,9 @@ def test_viewers_get_errors_flags_and_the_agent_as_the_service(lusser, filled):
     first = trace_id(1)
     assert [key for key, tags in seen.items() if tags.get("error")] == [(first, 4), (first, 5)]
     assert [key for key, tags in seen.items() if tags.get("lusser.low_confidence")] == [(first, 3)]
-    plumbing = [(trace_id(5), 1), (trace_id(6), 1)]
-    assert [key for key, tags in seen.items() if tags["service"] != "support"] == plumbing
+    services = Counter(tags["service"] for tags in seen.values())
+    assert services == {"support": 14, "shop": 2, "lusser-verdicts": 3}
+    assert seen[trace_id(5), 1]["service"] == seen[trace_id(6), 1]["service"] == "shop"
 
 
 @pytest.mark.parametrize(
@@ -99,7 +103,7 @@ def test_a_filter_or_a_name_takes_those_runs_alone(
     lusser("import", tmp_path / "runs.json.gz", home=tmp_path / "other")
 
     found = tables(tmp_path / "other", ["runs", "spans", "verdicts"])
-    assert found["runs"] == [run for run in tables(filled)["runs"] if run["run_id"] in runs]
+    assert found["runs"] == [row for row in tables(filled)["runs"] if row["run_id"] in runs]
     assert (len(found["spans"]), len(found["verdicts"])) == (spans, verdicts)
     assert gzip.decompress((tmp_path / "runs.json.gz").read_bytes()).startswith(b'{"resourceSpans"')
 
@@ -168,6 +172,16 @@ def test_a_refused_export_leaves_the_old_file(lusser, filled, tmp_path, argument
     assert [file.read_text() for file in folder.iterdir()] == ["mine"]
 
 
-def test_the_history_itself_is_not_overwritten(lusser, filled):
-    status, _, said = lusser("export", "--output", filled / "history.duckdb")
-    assert status == 2 and "the history itself" in said
+@pytest.mark.parametrize("name", ["history.duckdb", "ledger.sqlite"])
+def test_no_file_of_the_home_is_overwritten(lusser, filled, name):
+    (filled / name).touch()
+    status, _, said = lusser("export", "--output", filled / name)
+    assert status == 2 and "a file of Lusser's home" in said
+
+
+def test_archived_runs_are_exported_too(lusser, home, tmp_path):
+    with Store(home, "test") as store:
+        put(store, run(1), run(2, days=10, fails=True))
+        store.judge([Verdict(trace_id(2), False, "person", "ana")])
+        assert archive(store, 7)["archived_runs"] == 1
+    assert_round_trip(lusser, home, tmp_path, "parquet")

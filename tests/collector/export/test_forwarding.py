@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import grpc
 import pytest
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import lusser as tracer
 from lusser_collector.errors import BadInput, Unavailable
@@ -15,9 +16,10 @@ from lusser_collector.export.targets import read_target
 from lusser_collector.store import Store
 from lusser_collector.tokens import Tokens
 from tests.collector.export.histories import a_run, tables
+from tests.collector.export.strict import checked, over_grpc, over_http
 from tests.collector.server.harness import FREE_PORTS, in_process, in_thread, wait_until
 from tests.collector.server.test_exporters import self_signed
-from tests.collector.store.traces import encode, span
+from tests.collector.store.traces import encode, put, span
 from tests.tracer.otlp_servers import grpc_receiver, http_receiver
 
 
@@ -58,6 +60,25 @@ def test_each_target_gets_every_span_and_only_its_own_headers(home, monkeypatch)
     assert by_grpc["x-key"] == "abc==" and not {"x-vendor", "authorization"} & {*by_grpc}
     assert not by_http["x-key"] and not by_http["x-vendor"]
     assert not any(word in (home / "forwarding.json").read_text() for word in ("ana", "abc"))
+
+
+@pytest.mark.parametrize("receiver", [over_http, over_grpc])
+def test_a_strict_receiver_takes_every_span(filled, receiver):
+    with receiver() as (url, spans), in_thread(filled, forward=[url]) as collector:
+        wait_for_forwarding(collector)
+        assert (lag_of(collector).sent_spans, lag_of(collector).rejected_spans) == (16 + 3, 0)
+    assert len({(span.trace_id, span.span_id) for span in spans}) == len(spans) == 16 + 3
+
+
+def test_the_strict_receiver_is_strict():
+    request = TracesData.FromString(named("a"))
+    put(request.resource_spans[0].resource, {"service.name": "shop"})
+    assert checked(request.SerializeToString())
+    with pytest.raises(AssertionError, match="unknown field"):
+        checked(request.SerializeToString() + b"\x78\x01")
+    request.resource_spans[0].scope_spans[0].spans[0].span_id = b"short"
+    with pytest.raises(AssertionError, match="ids"):
+        checked(request.SerializeToString())
 
 
 @pytest.mark.parametrize("scheme", ["https", "grpcs"])
@@ -173,6 +194,7 @@ def test_forwarding_to_itself_is_refused(home, option, url):
         "ftp://localhost#k=secret",
         "http://secret@localhost:port",
         "http://",
+        "secret",
         "http://localhost#secret",
         "http://localhost#a b=secret",
         "http://localhost#k=secret%0Ax",
@@ -185,6 +207,11 @@ def test_a_bad_url_is_refused_without_quoting_it(url):
     with pytest.raises(BadInput) as refusal:
         read_target(url)
     assert "secret" not in str(refusal.value)
+
+
+def test_an_http_url_with_the_port_of_grpc_gets_that_advice():
+    assert "grpc://" in read_target("http://localhost:4317").advice
+    assert "grpc://" not in read_target("grpc://localhost:4317").advice
 
 
 @pytest.mark.parametrize("content", ['{"format": 2, "targets": {}}', "{"])

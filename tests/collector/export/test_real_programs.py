@@ -115,7 +115,11 @@ def test_runs_forwarded_to_jaeger_come_back_from_it(jaeger, lusser, filled, tmp_
         wait_for_forwarding(collector)
 
     def everything():
-        traces = data(f"{query}/api/traces", service="support", start=1)  # the default is 2 days
+        traces = [
+            trace
+            for service in ("support", "lusser-verdicts")
+            for trace in data(f"{query}/api/traces", service=service, start=1)  # not just 2 days
+        ]
         return sum(len(trace["spans"]) for trace in traces) == 15 + 3 and traces
 
     (tmp_path / "download.json").write_text(json.dumps({"data": wait_until(everything)}))

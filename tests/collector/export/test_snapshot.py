@@ -10,6 +10,7 @@ from lusser_collector.records import Verdict
 from lusser_collector.store import Store
 from tests.collector.export.histories import a_run
 from tests.collector.store.traces import TABLES, agent, encode, everything, tool, trace_id
+from tests.collector.upkeep.homes import archive, put, run
 
 
 def read(path, sql=None):
@@ -35,6 +36,19 @@ def test_a_filter_narrows_it(lusser, filled, tmp_path):
 
     sizes = {name: len(rows) for name, rows in read(tmp_path / "copy.duckdb").items()}
     assert sizes == {"spans": 5, "steps": 3, "model_calls": 1, "runs": 1, "verdicts": 2}
+
+
+def test_it_has_archived_runs_as_sql_shows_them(lusser, home, tmp_path):
+    with Store(home, "test") as store:
+        put(store, run(1), run(2, days=10, fails=True), run(3, days=11))
+        store.judge([Verdict(trace_id(2), False, "person", "ana")])
+        assert archive(store, 7)["archived_runs"] == 2
+        expected = everything(store)
+
+    assert lusser("export", "--output", tmp_path / "all.duckdb")[0] == 0
+    assert read(tmp_path / "all.duckdb") == expected
+    said = lusser("export", trace_id(2), "--output", tmp_path / "one.duckdb")[2]
+    assert "1 run: 3 spans, 1 verdict" in said
 
 
 @pytest.mark.parametrize("refusals", [0, pytest.param(1, marks=pytest.mark.slow)])
