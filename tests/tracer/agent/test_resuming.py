@@ -9,6 +9,7 @@ from lusser import Budget, Principal, testing
 from lusser.agent import Agent, ModelError
 from lusser.ledger import open_ledger, upkeep
 from tests.tracer.agent.helpers import Script, Shop, call, rows, together
+from tests.tracer.executor.conftest import postgres, postgres_server  # noqa: F401
 
 REFUND = call("refund", order_id=7, amount=30)
 
@@ -49,6 +50,27 @@ print(result.output, shop.ran, [message["content"] for message in model.asked[0]
     assert rows("select outcome, task, principal, total_steps, flagged from runs") == [
         ("completed", "case-1", "ana", 2, False)
     ]
+
+
+@pytest.mark.slow
+def test_postgresql_keeps_the_conversation(way, shop, monkeypatch, postgres):  # noqa: F811
+    monkeypatch.setenv("LUSSER_LEDGER", postgres)
+    result = paused(way, shop)
+    approve(result)
+    agent = Agent("support", Script("Refunded \0."), shop.tools)
+    assert [way.resume(agent, result.run_id).output for _ in "12"] == ["Refunded \0."] * 2
+    assert shop.ran[1:] == [("refund", 7, 30)]
+
+
+def test_an_approved_call_is_denied_once_the_role_is_gone(way, shop):
+    executor = lusser.Executor(shop.tools, policy=lusser.Policy({"support": ["refund"]}))
+    agent = Agent("support", Script(REFUND, "I may not."), executor)
+    result = way.run(agent, principal=Principal("ana", ["support"]))
+    approve(result)
+    result = way.resume(agent, result.run_id, principal=Principal("ana"))
+    assert (result.status, shop.ran) == ("completed", [])
+    assert rows("select failure from steps") == [("permission_denied",)]
+    assert rows("select outcome from runs") == [("completed",)]
 
 
 def test_resuming_early_or_again_costs_nothing(way, shop):

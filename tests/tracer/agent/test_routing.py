@@ -100,6 +100,33 @@ def test_a_sub_agent_waits_for_its_callers_approver_and_resumes_where_it_was(way
     assert rows("select outcome, flagged from runs") == [("completed", False)]
 
 
+def test_asking_after_a_waiting_sub_agent_costs_nothing(way, shop):
+    agent = Agent("front", Script(ASK, "Done."), [desk(Script(REFUND, "Refunded."), shop.tools)])
+    first = way.run(agent, budget=Budget(max_calls=2, max_same_call=1))
+    for _ in range(4):
+        assert way.resume(agent, first.run_id).approval_ids == first.approval_ids
+    lusser.Approvals().approve(*first.approval_ids, by="maya")
+    assert way.resume(agent, first.run_id).output == "Done."
+
+
+def test_of_two_that_resume_inside_a_sub_agent_only_one_acts(way, shop):
+    def front(outer, inner):
+        return Agent("front", outer, [desk(inner, shop.tools)])
+
+    result = way.run(front(Script(ASK), Script(REFUND)))
+    lusser.Approvals().approve(*result.approval_ids, by="maya")
+
+    def meanwhile():
+        front(Script("Quick."), Script("Refunded.")).resume(result.run_id)
+        return LOOK
+
+    slow = Script("Slow.")
+    with pytest.raises(lusser.LusserError, match="resumed elsewhere"):
+        way.resume(front(slow, Script(meanwhile)), result.run_id)
+    assert (shop.ran, slow.asked) == ([("refund", 7, 30)], [])
+    assert rows("select outcome, output from runs") == [("completed", "Quick.")]
+
+
 @pytest.mark.parametrize(
     ("last", "options", "why"),
     [
