@@ -64,6 +64,8 @@ def erase(
     with workshop.cursor() as cursor:
         workshop.archive.check()
         workshop.archived.refresh()
+        with workshop.exclusively():  # which derives the latest runs, so that they can be found
+            pass
         _put(cursor, "named_runs", named_runs)
         _put(cursor, "named_users", named_users)
         doomed = _choose(cursor, sorted(named_users))

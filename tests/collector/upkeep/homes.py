@@ -2,6 +2,7 @@
 
 import random
 
+import lusser
 from lusser_collector.upkeep.limits import DAY
 from lusser_collector.upkeep.tasks import perform
 from tests.collector.store.traces import agent, chat, encode, rows, tool
@@ -23,6 +24,23 @@ def bulky(trace, days):
     """About 50 kB that does not compress."""
     noise = random.Random(trace).randbytes(40_000).hex()
     return run(trace, days, more={"note": noise[:40_000], "more": noise[40_000:]})
+
+
+def refunder():
+    """A way to try one refund in a run that stays open, and the refunds really made."""
+    paid = []
+
+    @lusser.tool(irreversible=True, needs_approval=False)
+    def refund(order: str) -> str:
+        """Refund an order in full. Use it once the customer has returned the goods."""
+        paid.append(order)
+        return "done"
+
+    def attempt():
+        with lusser.Executor([refund]).run("support", run_id="open", principal="ann") as started:
+            return started.call("refund", {"order": "A"})
+
+    return attempt, paid
 
 
 def put(store, *runs):

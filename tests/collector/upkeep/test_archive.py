@@ -8,7 +8,7 @@ from lusser_collector.archive import folder as archive_folder
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store
-from lusser_collector.upkeep import ages
+from lusser_collector.upkeep import ages, retention
 from tests.collector.store.traces import agent, everything, rows, span, tool, trace_id
 from tests.collector.upkeep.homes import DAY_MS, archive, prune, put, run, traces
 
@@ -129,6 +129,7 @@ def test_an_interrupted_move_shows_each_run_once(pair, monkeypatch, fails_at):
 
     assert everything(one) == expected
     assert traces(other) == ([1] if fails_at == "deleting" else [])
+    assert bool(one.archive.size()) == (fails_at == "deleting")
     archive(one, 7)
     assert everything(one) == everything(other) == expected
     prune(other, runs=[trace_id(1)])
@@ -176,3 +177,31 @@ def test_a_newer_or_damaged_archive_is_refused_untouched_and_ingest_goes_on(stor
     assert put(store, run(2)).stored == 3
     part.with_name("torn.parquet").unlink()
     assert traces(store) == [1, 2]
+
+
+def test_a_newer_pointer_is_refused_untouched(home, tmp_path):
+    home.mkdir()
+    (home / "archive.json").write_text(newer := '{"format": 2}')
+    with pytest.raises(Unavailable, match="newer Lusser"):
+        Store(home, "a test", tmp_path / "share")
+    assert (home / "archive.json").read_text() == newer
+
+
+def test_no_copy_of_the_archive_is_left_in_the_home_where_pruning_would_miss_it(home, tmp_path):
+    with Store(home, "a test") as store:
+        put(store, run(1, days=10))
+        archive(store, 7)
+    shutil.copytree(home / "archive", tmp_path / "share")
+    with pytest.raises(Unavailable, match="Move its files"):
+        Store(home, "a test", tmp_path / "share")
+    shutil.rmtree(home / "archive")
+    with Store(home, "a test", tmp_path / "share") as store:
+        assert traces(store) == [1]
+
+
+def test_many_days_move_in_rounds(store, monkeypatch):
+    monkeypatch.setattr(retention, "_SLICES_A_ROUND", 2)
+    put(store, *[run(number, days=number) for number in range(1, 4)])
+    expected = everything(store)
+    assert archive(store, 0)["archived_runs"] == len(store.archive.parts()) == 3
+    assert everything(store) == expected

@@ -3,7 +3,7 @@ import pytest
 import lusser
 from lusser_collector.records import Verdict
 from tests.collector.store.traces import agent, chat, everything, rows, span, tool, trace_id
-from tests.collector.upkeep.homes import archive, files_with, prune, put, run, traces
+from tests.collector.upkeep.homes import archive, files_with, prune, put, refunder, run, traces
 
 SAID = "zebra-quilt-marmalade"
 
@@ -16,7 +16,7 @@ def settle(request, store):
 def test_a_users_text_is_gone_from_every_file(store, home, settle):
     @lusser.tool(irreversible=True, needs_approval=False)
     def send_note(text: str) -> str:
-        """Send a note."""
+        """Send a note to the customer. Use it to confirm what was done for them."""
         return f"sent {text}"
 
     executor = lusser.Executor([send_note])
@@ -37,18 +37,7 @@ def test_a_users_text_is_gone_from_every_file(store, home, settle):
 
 
 def test_a_live_claim_is_never_pruned(store):
-    paid = []
-
-    @lusser.tool(irreversible=True, needs_approval=False)
-    def refund(order: str) -> str:
-        """Refund an order."""
-        paid.append(order)
-        return "done"
-
-    def attempt():
-        with lusser.Executor([refund]).run("support", run_id="open", principal="ann") as started:
-            return started.call("refund", {"order": "A"})
-
+    attempt, paid = refunder()
     attempt()
     assert prune(store, users=["ann"])["ledger_kept"] == 1
     assert prune(store, 0)["ledger_forgotten"] == 0
@@ -100,3 +89,15 @@ def test_traces_that_repeat_the_users_model_call_or_name_the_user_go_too(store, 
     prune(store, users=["ann"])
 
     assert traces(store) == [4]
+
+
+def test_an_earlier_copy_under_another_id_goes_too(store, home):
+    put(store, [tool(2, 1, 0, result=SAID)], run(2, user="bob"))
+    archive(store, 0)
+    put(store, [agent(1, None, 0, {"lusser.run.id": "late", "user.id": "ann"})])
+    archive(store, 0)
+
+    prune(store, users=["ann"])
+
+    assert traces(store, "runs") == [2]
+    assert files_with(home, SAID) == []

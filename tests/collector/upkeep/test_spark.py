@@ -7,7 +7,7 @@ import pytest
 from lusser_collector import History
 from lusser_collector.analysis.portable import FAILURES_SQL, completion_sql
 from lusser_collector.archive import spark as on_spark
-from lusser_collector.errors import BadInput
+from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store
 from tests.collector.store.traces import tool, trace_id
@@ -91,3 +91,6 @@ def test_spark_and_duckdb_agree_on_an_archive_of_two_collectors(spark, tmp_path)
     assert failures == history.sql(FAILURES_SQL).to_pylist() and len(failures) == 4
     with pytest.raises(BadInput, match="no archived runs"):
         on_spark.open_archive(spark, tmp_path / "elsewhere")
+    (shared / "v2").mkdir()
+    with pytest.raises(Unavailable, match="newer Lusser"):
+        on_spark.open_archive(spark, shared)
