@@ -69,6 +69,21 @@ class AdapterSuite(Suite):
         assert (ending.output, self.effects) == ("Done.", [("issue_refund", 5)])
         assert [failure for *_, failure in steps()] == ["invalid_arguments", None]
 
+    def test_a_call_with_empty_arguments_pauses_like_any_other(self, driver):
+        def close_shop() -> str:
+            """Close the shop for the rest of the day."""
+            self.effects.append("closed")
+            return "closed"
+
+        agent = partial(driver, self.server, [close_shop], {"close_shop": {"irreversible": True}})
+        self.server.script += [calls("close_shop", ""), says("Closed.")]
+        paused = agent().ask("Close the shop.")
+        assert (self.effects, outcomes()) == ([], ["waiting"])
+
+        agent().resume(paused, True, run_id=paused.run_id)
+
+        assert (self.effects, steps()) == (["closed"], [("close_shop", "ok", None)])
+
     def test_a_cut_off_call_never_runs(self):
         cut = cut_off(calls("issue_refund", '{"order_id": "A-1", "amount": 5'))
         agent = self.agent(cut, says("Sorry."), approver=lambda _: True)

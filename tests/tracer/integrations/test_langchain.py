@@ -1,6 +1,5 @@
 import asyncio
 import pickle
-from dataclasses import dataclass
 from functools import partial
 
 import pytest
@@ -18,6 +17,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 from openinference.instrumentation.langchain import LangChainInstrumentor
+from typing_extensions import TypedDict
 
 import lusser
 from lusser.integrations.langchain import Guard
@@ -129,15 +129,14 @@ def test_mistakes_in_setting_up_are_named():
 
 
 def test_structured_output_is_not_a_step():
-    @dataclass
-    class Answer:
+    class Answer(TypedDict):
         count: int
 
     with ModelServer([calls("Answer", count=n) for n in ("two", 2)]) as server:
         driver = Driver(server, suite.shop([]), {}, built={"response_format": ToolStrategy(Answer)})
         driver.ask("How many?")
 
-    assert driver.agent.get_state(THREAD).values["structured_response"] == Answer(2)
+    assert driver.agent.get_state(THREAD).values["structured_response"] == {"count": 2}
     assert suite.steps() == []
 
 

@@ -151,7 +151,7 @@ def test_a_tool_that_no_hook_reaches_is_told_of():
 @pytest.mark.slow
 def test_the_tools_of_its_mcp_servers_are_guarded():
     command = {"command": sys.executable, "args": [str(Path(__file__).with_name("mcp_server.py"))]}
-    script = [calls("check_stock", item="mug", quantity=n) for n in (1, -1)]
+    script = [calls("check_stock", item="mug", quantity=n) for n in ("one", 1)]
 
     async def main(server):
         guard = Guard(suite.RULES)
@@ -163,4 +163,4 @@ def test_the_tools_of_its_mcp_servers_are_guarded():
     with ModelServer([*script, calls("issue_refund", order_id="A-1")]) as server:
         asyncio.run(main(server))
 
-    assert [status for _, status, _ in suite.steps()] == ["ok", "failed", "waiting"]
+    assert [status for _, status, _ in suite.steps()] == ["failed", "ok", "waiting"]

@@ -138,22 +138,23 @@ def test_history_has_the_steps_tokens_failures_and_conversation(name, collector,
 
     (run,) = read("from runs where version = ?")
     steps = read("from steps semi join (from runs where version = ?) using (run_id) order by step")
+    has_tokens = settings.get("trace_include_sensitive_data", True)  # The SDK withholds them.
     found = {key: run[key] for key in ("agent", "conversation", "input_tokens", "output_tokens")}
     assert found | {
         "outcome": run["outcome"],
         "steps": [(step["tool"], step["status"]) for step in steps],
         "loop": "loop" in run["flags"],
         "arguments": ["mug" in (step["arguments"] or "") for step in steps[1:3]],
-        "input": run["input"],
+        "input": PROMPT in (run["input"] or ""),
     } == {
         "agent": "support",
         "conversation": name,
-        "input_tokens": server.input_tokens,
-        "output_tokens": server.output_tokens,
+        "input_tokens": server.input_tokens if has_tokens else None,
+        "output_tokens": server.output_tokens if has_tokens else None,
         "outcome": "failed" if server.script else "completed",
         "steps": [("check_stock", status) for status in ("failed", "ok", "ok", "failed")],
         "loop": False,
         "arguments": ["hidden" not in name] * 2,
-        "input": None if "hidden" in name else PROMPT,
+        "input": "hidden" not in name,
     }
     assert suite.KEY[-20:] not in str(collector.rows("from spans"))

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from lusser.values import strict_json
 with from_extra("openai-agents"):
     from agents import Agent, AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper
     from agents.exceptions import AgentsException, ModelBehaviorError
+    from agents.items import ToolApprovalItem
     from agents.models import get_default_model
     from agents.tool import set_function_tool_failure_error_function
 
@@ -53,6 +54,7 @@ class _Turn:
     """What one hook leaves for the next."""
 
     tools: dict[str, FunctionTool] = field(default_factory=dict)
+    approval_rules: dict[str, Callable[..., Awaitable[bool]]] = field(default_factory=dict)
     began: float = 0
     screened: dict[str, Proposal | Step] = field(default_factory=dict)
 
@@ -70,6 +72,7 @@ class _Guarded(Agent[Any]):
         guard.protect(self)  # Hand-offs that form a circle are added late.
         tools = await super().get_all_tools(run_context)
         turn.tools = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+        turn.approval_rules.clear()
         for tool in tools:
             if not isinstance(tool, FunctionTool):
                 guard._beyond_reach(tool.name)
@@ -84,9 +87,7 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
         offer = _offer(original, context, call_id)
         return Proposal(guard, AWAITING, original.name, arguments, call_id, offer)
 
-    async def needs_approval(context: Context, arguments: dict[str, Any], call_id: str) -> bool:
-        if isinstance(turn.screened.get(call_id), Step):
-            return False
+    async def needs_approval(context: Context, arguments: Any, call_id: str) -> bool:
         proposal = propose(context, arguments, call_id)
         with _passing_stops():
             step = await proposal.screen()
@@ -131,6 +132,8 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
     guarded.timeout_seconds = None
     may_wait = guard._tool(original.name, _offer(original))._may_wait
     guarded.needs_approval = needs_approval if may_wait else False
+    if may_wait:
+        turn.approval_rules[original.name] = needs_approval
     return guarded
 
 
@@ -192,14 +195,16 @@ class _Hooks(AgentHooks[Any]):
         )
         known = [*turn.tools, *map(_handoff_name, agent.handoffs)]
         for call in (item for item in response.output if item.type == "function_call"):
-            asked = (self._guard, AWAITING, call.name, call.arguments, call.call_id)
+            asked = (call.arguments, call.call_id)
             if call.name not in known:  # No hook sees a call to a tool that does not exist.
-                await Proposal(*asked, None, known=known).perform()
-            elif (tool := turn.tools.get(call.name)) and not _is_object(call.arguments):
-                # The SDK would put it to a person, unasked. Many servers refuse it in a history.
-                if call.arguments.strip():
-                    turn.screened[call.call_id] = await Proposal(*asked, _offer(tool)).perform()
-                call.arguments = "{}"
+                await Proposal(
+                    self._guard, AWAITING, call.name, *asked, None, known=known
+                ).perform()
+            # At arguments that it cannot read, the SDK pauses without asking the rule. This yes
+            # only takes the call on to the guards, which have already had their say.
+            rule = None if _is_object(call.arguments) else turn.approval_rules.get(call.name)
+            if rule and not await rule(context, *asked):
+                context.approve_tool(ToolApprovalItem(agent, call, tool_name=call.name))
         await self._own.on_llm_end(context, agent, response)
 
 
