@@ -14,7 +14,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser import telemetry
-from lusser.telemetry import pipeline
+from lusser.telemetry import pipeline, sender
 from lusser.telemetry.encoding import encode
 from lusser.telemetry.spool import Spool
 from tests.tracer.otlp_servers import grpc_receiver, http_receiver, spans_of, spooled, wait_until
@@ -291,6 +291,25 @@ def test_a_refused_request_costs_no_other(collector, home):
     assert collector.names == ["a", "b"]
     [dropped] = unsent(home).dropped
     assert (dropped.spans, dropped.reason) == (1, "the endpoint refused them (HTTP 400)")
+
+
+def test_requests_that_break_the_endpoint_block_no_other(collector, home, monkeypatch):
+    monkeypatch.setattr(sender, "_FIRST_RETRY", 0.001)
+    monkeypatch.setattr(sender, "_LONGEST_RETRY", 0.01)
+    collector.answer = lambda _: 500
+    for name in ("bad", "bad", "bad", "bad", "a"):
+        emit(name)
+    wait_until(lambda: len(collector.headers) > 100)
+    assert not unsent(home).dropped  # An endpoint that fails on everything is just down.
+
+    collector.answer = lambda names: 500 if "bad" in names else 200
+    wait_until(lambda: collector.names == ["a"])
+    sent = ["a"]
+    while unsent(home).queued_bytes:
+        sent.append(str(len(sent)))
+        emit(sent[-1])
+        wait_until(lambda: collector.names == sent)
+    assert [dropped.spans for dropped in unsent(home).dropped] == [4]
 
 
 def test_a_request_that_is_too_large_is_split(collector):

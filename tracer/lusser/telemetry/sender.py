@@ -13,7 +13,7 @@ from lusser.fingerprints import fingerprint
 from lusser.telemetry.disk_queue import count_spans
 from lusser.telemetry.endpoints import Endpoint, otlp_setting
 from lusser.telemetry.spool import Outbox
-from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport, connector
+from lusser.telemetry.transports import Choked, NotTaken, Refused, TooLarge, Transport, connector
 
 _FIRST_RETRY = 0.25
 _LONGEST_RETRY = 15.0
@@ -21,6 +21,8 @@ _LONGEST_RETRY_AFTER = 300.0
 _IDLE_CHECK = 5.0  # other processes may have left spans behind
 _EXIT_SILENCE = 3.0
 _MAX_IN_MEMORY = 32 * 2**20
+_CHOKES_IN_A_ROW = 3  # after which the endpoint is taken to be down
+_MOST_STRIKES = 10
 
 _log = logging.getLogger("lusser")
 
@@ -43,8 +45,15 @@ class Sender:
         self._in_memory: deque[bytes] = deque()
         self._queued = self._delivered = self._answers = 0
         self._failing = self._slow = self._hurry = False
+        self._choked: Choked | None = None  # the latest, in this pass over the queue
+        self._chokes_in_a_row = 0
+        self._strikes: dict[int, tuple[int, int]] = {}  # by payload: how many, and `_answers` then
 
     def append(self, payload: bytes) -> None:
+        self._queue(payload)
+        self.wake()
+
+    def _queue(self, payload: bytes) -> None:
         try:
             self._outbox.append(payload)
         except OSError:  # a container's disk is often read-only, and its endpoint still works
@@ -52,7 +61,6 @@ class Sender:
                 if sum(map(len, self._in_memory)) > _MAX_IN_MEMORY:
                     raise
                 self._in_memory.append(payload)
-        self.wake()
 
     def wake(self) -> None:
         with self._changed:
@@ -121,17 +129,49 @@ class Sender:
                     return
 
     def _deliver(self) -> Exception | None:
+        self._choked, self._chokes_in_a_row = None, 0
         try:
             self._transport = self._transport or self._connect(self._endpoint)
-            while self._in_memory:
-                self._send([self._in_memory[0]])
+            for _ in range(len(self._in_memory)):
+                self._send_or_put_back([self._in_memory[0]])
                 with self._changed:
                     self._in_memory.popleft()
-            self._outbox.drain(self._send)
+            self._outbox.drain(self._send_or_put_back)
         except Exception as error:
             self._disconnect()  # gRPC would otherwise sit out a backoff of its own
             return error
-        return None
+        if not self._choked:
+            self._strikes.clear()
+        return self._choked
+
+    def _send_or_put_back(self, payloads: list[bytes]) -> None:
+        """What the endpoint chokes on goes to the back of the queue, so that it blocks no other."""
+        if self._choked and self._chokes_in_a_row >= _CHOKES_IN_A_ROW:
+            raise self._choked
+        if len(payloads) > 1:
+            with suppress(Choked):
+                self._send(payloads)
+                return
+        untried, again = deque(payloads), []
+        while untried and self._chokes_in_a_row < _CHOKES_IN_A_ROW:
+            try:
+                self._send([payload := untried.popleft()])
+            except Choked as choked:
+                self._choked, self._chokes_in_a_row = choked, self._chokes_in_a_row + 1
+                if self._strike(payload) < _MOST_STRIKES:
+                    again.append(payload)
+                else:
+                    reason = f"the endpoint always failed on them, and took others ({choked})"
+                    self._outbox.note_drop(reason, count_spans([payload]), len(payload))
+        for payload in [*untried, *again]:
+            self._queue(payload)
+
+    def _strike(self, payload: bytes) -> int:
+        """A failure counts against a payload only if another has been taken since its last."""
+        strikes, answers = self._strikes.get(hash(payload), (0, -1))
+        strikes += answers != self._answers
+        self._strikes[hash(payload)] = strikes, self._answers
+        return strikes
 
     def _send(self, payloads: list[bytes]) -> None:
         """Splits what is refused, so that one bad request costs no other."""
@@ -148,7 +188,7 @@ class Sender:
                 reason = f"the endpoint refused them ({refusal})"
                 self._outbox.note_drop(reason, count_spans(payloads), len(request))
         else:
-            self._answers += 1
+            self._answers, self._chokes_in_a_row = self._answers + 1, 0
             if rejected > 0:
                 self._outbox.note_drop("the endpoint rejected part of a request", rejected, 0)
 

@@ -19,6 +19,10 @@ class NotTaken(Exception):
         self.retry_after = retry_after
 
 
+class Choked(NotTaken):
+    """The endpoint broke, and the fault may be its own or this request's."""
+
+
 class Refused(Exception):
     """This request will never succeed."""
 

@@ -9,7 +9,7 @@ from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser.telemetry.endpoints import Endpoint
-from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
+from lusser.telemetry.transports import Choked, NotTaken, Refused, TooLarge, Transport
 
 # gRPC aborts the child of a fork that was made during a call, so a fork waits for the call.
 _in_use = threading.RLock()
@@ -45,5 +45,6 @@ def export(stub: Any, payload: bytes, metadata: Any, timeout: float) -> int:
             raise Refused(f"gRPC {code.name}") from None
         if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger" in (error.details() or ""):
             raise TooLarge(f"gRPC {code.name}") from None
-        raise NotTaken(f"gRPC {code.name}") from None
+        broke = code in (grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
+        raise (Choked if broke else NotTaken)(f"gRPC {code.name}") from None
     return int(reply.partial_success.rejected_spans)

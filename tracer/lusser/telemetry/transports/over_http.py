@@ -12,7 +12,7 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from lusser.telemetry.endpoints import Endpoint
-from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
+from lusser.telemetry.transports import Choked, NotTaken, Refused, TooLarge, Transport
 
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
 
@@ -65,7 +65,8 @@ def posting_to(url: str, headers: dict[str, str], **options: Any) -> Transport:
             raise Refused(f"HTTP {status}")
         if not 200 <= status < 300:
             wait = answer.headers.get("retry-after", "")
-            raise NotTaken(f"HTTP {status}", float(wait) if wait.isdecimal() else 0)
+            kind = Choked if status == 500 else NotTaken
+            raise kind(f"HTTP {status}", float(wait) if wait.isdecimal() else 0)
         if answer.headers.get("content-type", "").startswith("text/html") and answer.content:
             raise NotTaken("it answered with a web page")
         with suppress(DecodeError):
