@@ -1,5 +1,6 @@
 """Runs a call that the guards let through: execute, classify, retry, fall back."""
 
+import asyncio
 import json
 import random
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from lusser.calls import Call
-from lusser.drivers import Attempt, pause
+from lusser.drivers import Attempt, caller_is_cancelled, pause
 from lusser.failures import Paused, RunStopped, ToolFailure
 from lusser.guards import budget, validation
 from lusser.guards.idempotency import UNKNOWN
@@ -60,11 +61,13 @@ class Execution:
         if outcome.failure == "outcome_unknown":
             call.approval_id = claim.id
             late = self._attempt.abandoned if self._attempt else None
-        if late is not None:
+        if late is None:
+            self._close(claim, outcome)
+        elif late.done():  # A callback would wait for its loop, which may never run again.
+            self._settle_late(claim, late)
+        else:
             self._write(claim.doubt)
             late.add_done_callback(partial(self._settle_late, claim))
-        else:
-            self._close(claim, outcome)
 
     async def _with_retries(self) -> Outcome:
         call, tool = self._call, self._call.tool
@@ -121,7 +124,8 @@ class Execution:
         self, function: Callable[..., Any], awaits: bool, context: str | None
     ) -> Outcome:
         call, run, timeout = self._call, self._call.run, self._call.tool.timeout
-        with Scope(run, run._recorder.start_step(call), timeout=timeout, handler=function) as scope:
+        span = run._recorder.start_step(call)
+        with Scope(run, span, call=call, timeout=timeout, handler=function) as scope:
             bound = partial(function, **call.arguments)
             if context:
                 principal = run._state.principal
@@ -132,7 +136,9 @@ class Execution:
                 value = await call.driver.invoke(self._attempt)
                 # A sub-agent's handler says for itself how the call ended.
                 outcome = value if isinstance(value, Outcome) else Outcome("ok", value)
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
+                if isinstance(error, asyncio.CancelledError) and caller_is_cancelled():
+                    raise
                 outcome = self._classify(error)
         if self._attempt.abandoned is None:
             self._attempt = None
@@ -169,7 +175,9 @@ class Execution:
         self._close(claim, outcome)
 
     def _close(self, claim: Claim, outcome: Outcome) -> None:
-        if outcome.status == "ok":
+        if outcome.fallback and not callable(self._call.tool.fallback):  # Nothing had an effect.
+            self._write(partial(claim.close, "failed", note="Its fallback value was given."))
+        elif outcome.status == "ok":
             kept = {"result": to_json(outcome.value), "fallback": outcome.fallback}
             self._write(partial(claim.close, "done", **kept))
         elif outcome.failure == "outcome_unknown":

@@ -15,6 +15,7 @@ from lusser.fingerprints import fingerprint
 from lusser.ledger.entries import CUSTOM_KEY, Entry
 from lusser.lookups import looks_read_only
 from lusser.redaction import MARK, Redactor
+from lusser.scope import enclosing_call
 from lusser.values import canonical, to_json
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Call:
     ended_ns: int | None = None  # of a step that ran elsewhere
     span: Span | None = None
     recorded_arguments: str | None = None
+    _outer: Call | None = None  # whose tool makes this call
     _redactor: Redactor | None = None
     _clean: bool = False
     _fingerprint: str | None = None
@@ -73,6 +75,7 @@ class Call:
     def __post_init__(self) -> None:
         self.confidence = checked_number("confidence", self.confidence, most=1)
         self.name = str(self.name)
+        self._outer = enclosing_call()
 
     @property
     def threshold(self) -> float:
@@ -92,11 +95,20 @@ class Call:
         declared = self.tool.read_only if self.known else None
         return looks_read_only(self.name) if declared is None else declared
 
+    def for_a_rule(self) -> Arguments:
+        """Arguments of its own, so that what one rule changes or uses up reaches no other."""
+        arguments = self.tool._convert(json.loads(self.text))
+        if isinstance(arguments, list):
+            raise TypeError("The tool's types accepted these arguments once, but not again.")
+        return self.tool._defaults | arguments
+
     @property
     def redactor(self) -> Redactor:
         """It also removes this call's secret arguments from results and errors that echo them."""
         if self._redactor is None:
             redactor = self.run._recorder.redactor
+            if self._outer:
+                redactor = redactor.joined(self._outer.redactor)
             # Most arguments hold no secret, and one look at their text is the cheap way to tell.
             short = 0 < len(self.text) <= SHORT
             self._clean = short and not self.sensitive and redactor.text(self.text) == self.text
@@ -104,6 +116,11 @@ class Call:
                 redactor = redactor.hiding(self._as_given(), self.sensitive)
             self._redactor = redactor
         return self._redactor
+
+    @property
+    def error_redactor(self) -> Redactor:
+        """An error may come from a traced function further in, and quote its secrets."""
+        return self.redactor.joined(*self.run._recorder.escaped)
 
     def redacted_arguments(self, limit: int) -> str:
         redactor = self.redactor

@@ -7,6 +7,8 @@ blocking driver never suspends, so `run_blocking` can finish them with no event 
 import asyncio
 import inspect
 import math
+import os
+import selectors
 import threading
 import time
 import weakref
@@ -126,6 +128,12 @@ def run_blocking(rules: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("A rule suspended under the blocking driver.")
 
 
+def caller_is_cancelled() -> bool:
+    """If not, a CancelledError came from something that the tool awaited, and is its failure."""
+    task = asyncio.current_task() if asyncio._get_running_loop() else None
+    return bool(task and task.cancelling())
+
+
 async def pause(driver: Driver, seconds: float) -> None:
     """Sleep on the executor's clock, which a test may have replaced."""
     await driver.sleep(clock.pause(seconds))
@@ -198,12 +206,20 @@ async def _awaited(awaitable: Awaitable[T]) -> T:
 _this_thread = threading.local()
 
 
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """Not on epoll, which a fork shares: the child, closing its copy, would deafen this one."""
+    if hasattr(selectors, "PollSelector"):
+        return asyncio.SelectorEventLoop(selectors.PollSelector())
+    return asyncio.new_event_loop()
+
+
 def _on_a_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run async code for a sync caller. A thread keeps its loop, as async clients bind to one."""
     if asyncio._get_running_loop():
         return _in_thread(partial(asyncio.run, coroutine)).result()
-    if not hasattr(_this_thread, "runner"):
-        _this_thread.runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    if getattr(_this_thread, "process", None) != os.getpid():
+        _this_thread.process = os.getpid()
+        _this_thread.runner = asyncio.Runner(loop_factory=_new_loop)
         loop = _this_thread.runner.get_loop()
         weakref.finalize(_this_thread.runner, lambda: loop.is_running() or loop.close())
     runner: asyncio.Runner = _this_thread.runner

@@ -1,6 +1,5 @@
 """Stands between a model and its tools."""
 
-import inspect
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
@@ -45,6 +44,9 @@ class Executor:
         on_decision: Callable[[Approval], Any] | None = None,
     ) -> None:
         self.tools: Mapping[str, Tool] = MappingProxyType(_by_name(tools))
+        for callback in (approver, on_step, on_run_end, on_request, on_decision):
+            if not (callback is None or callable(callback)):
+                raise UsageError(f"An approver or callback is {callback!r:.40}. Give a function.")
         self.policy = policy
         self.approver = approver
         self.confidence_threshold = (
@@ -132,15 +134,11 @@ def run(
 
 
 def _by_name(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
+    if isinstance(tools, Mapping | str) or not isinstance(tools, Iterable):
+        raise UsageError("tools is not a list. Give the tools as one, such as [search, refund].")
     found: dict[str, Tool] = {}
     for given in tools:
-        tool = inspect.unwrap(given, stop=lambda layer: isinstance(layer, Tool))
-        if not isinstance(tool, Tool):
-            tool = Tool(given)
-        elif tool is not given:
-            raise UsageError(
-                f"A decorator hides the rules of tool {tool.name!r}. Put @lusser.tool outermost."
-            )
+        tool = given if isinstance(given, Tool) else Tool(given)
         if tool.name in found:
             raise UsageError(f"Two tools are named {tool.name!r}. Give one another name.")
         tool._prepare()

@@ -129,7 +129,9 @@ async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
         status=outcome.status,
         value=outcome.value,
         failure=outcome.failure,
-        observation=show(outcome) if outcome.status == "ok" else explain(outcome, call.redactor),
+        observation=(
+            show(outcome) if outcome.status == "ok" else explain(outcome, call.error_redactor)
+        ),
         retryable=outcome.retryable,
         confidence=call.confidence,
         low_confidence=call.low_confidence,

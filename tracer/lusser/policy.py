@@ -1,5 +1,6 @@
 """Who may call what."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -44,6 +45,8 @@ class Policy:
     def __init__(
         self, grants: Mapping[str, Grants], *, roles: Callable[[str], Iterable[str]] | None = None
     ) -> None:
+        if not (roles is None or (callable(roles) and not inspect.iscoroutinefunction(roles))):
+            raise UsageError("roles is not a sync function. Give one from an id to its roles.")
         self._grants = {role: _conditions(role, tools) for role, tools in grants.items()}
         self._roles = roles
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import json
 import math
 from collections.abc import Iterable, Mapping
@@ -70,6 +71,8 @@ class Run:
     ) -> None:
         if run_id is not None and not str(run_id).strip():
             raise UsageError("run_id is empty. Give an id, or leave it out to have one made.")
+        if not isinstance(budget, Budget | None):
+            raise UsageError("budget is not a Budget. Wrap the limits in lusser.Budget(...).")
         self.agent = str(agent)
         self._executor = executor
         self._state = RunState(
@@ -184,6 +187,8 @@ class Run:
 
     def finish(self, *, success: bool | None = None, output: Any = None) -> None:
         """End the run for good. `success` is the application's verdict on the task."""
+        if isinstance(success, str) or inspect.isawaitable(success):  # Even "no" would be true.
+            raise UsageError(f"success is a {type(success).__name__}. Give True, False or None.")
         self._recorder.note_finish(None if success is None else bool(success), output)
         self._state.end(FINISHED)
         if self._left:

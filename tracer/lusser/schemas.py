@@ -38,6 +38,9 @@ class Schema:
             ) from None
         properties = self.json.get("properties", {}).items()
         self.properties = {key: part if isinstance(part, dict) else {} for key, part in properties}
+        self.defaults = {
+            key: part["default"] for key, part in self.properties.items() if "default" in part
+        }
 
     def faults(self, arguments: dict[str, Any]) -> list[Fault]:
         try:
@@ -55,10 +58,14 @@ class Schema:
                 arguments[name] = int(value)
         return arguments
 
-    def defaults(self) -> dict[str, Any]:
-        return {
-            name: part["default"] for name, part in self.properties.items() if "default" in part
-        }
+    def passwords(self) -> Iterator[str]:
+        """The names, at any depth, of what has the format `password`, as a `SecretStr` does."""
+        for part in _parts(self.json):
+            if isinstance(properties := part.get("properties"), dict):
+                for name, field in properties.items():
+                    inside = _parts(field, stop_at="properties")
+                    if any(inner.get("format") == "password" for inner in inside):
+                        yield name
 
     def _explain(self, error: Any) -> Iterator[Fault]:
         path, kind = tuple(error.instance_path), error.kind
@@ -85,6 +92,14 @@ class Schema:
             yield Fault(path, f"must fit one of these forms: {'; or '.join(filter(None, ways))}")
         else:
             yield Fault(path, error.message)
+
+
+def _parts(schema: Any, stop_at: str | None = None) -> Iterator[dict[str, Any]]:
+    if isinstance(schema, dict):
+        yield schema
+        schema = [part for keyword, part in schema.items() if keyword != stop_at]
+    for part in schema if isinstance(schema, list) else ():
+        yield from _parts(part, stop_at)
 
 
 def _closed(schema: dict[str, Any]) -> dict[str, Any]:

@@ -14,8 +14,10 @@ from opentelemetry import trace
 from lusser import clock
 from lusser.failures import DeadlineExceeded
 from lusser.policy import Principal
+from lusser.telemetry.stand_ins import StandIn
 
 if TYPE_CHECKING:
+    from lusser.calls import Call
     from lusser.runs import Run
 
 _current: ContextVar[Scope | None] = ContextVar("lusser_scope", default=None)
@@ -24,13 +26,14 @@ _current: ContextVar[Scope | None] = ContextVar("lusser_scope", default=None)
 class Scope:
     """A `with` block of a run, or one attempt of a tool. It has no more time than its outer one."""
 
-    __slots__ = ("_ends_at", "_span", "_tokens", "closed", "handler", "outer", "run")
+    __slots__ = ("_ends_at", "_span", "_tokens", "call", "closed", "handler", "outer", "run")
 
     def __init__(
         self,
         run: Run,
         span: trace.Span,
         *,
+        call: Call | None = None,
         timeout: float | None = None,
         handler: Callable[..., Any] | None = None,
     ) -> None:
@@ -38,6 +41,7 @@ class Scope:
         self.handler = handler
         self.closed = False
         self.outer = current_scope()
+        self.call: Call | None = call or (self.outer.call if self.outer else None)  # the innermost
         self._span = span
         self._ends_at = math.inf if timeout is None else clock.monotonic() + timeout
 
@@ -62,6 +66,11 @@ class Scope:
 
 def current_scope() -> Scope | None:
     return _innermost_open(_current.get())
+
+
+def enclosing_call() -> Call | None:
+    scope = current_scope()
+    return scope.call if scope else None
 
 
 def _innermost_open(scope: Scope | None) -> Scope | None:
@@ -100,7 +109,7 @@ class ToolContext:
             raise DeadlineExceeded("The deadline has passed.")
 
 
-class WhileOpen(trace.NonRecordingSpan):
+class WhileOpen(StandIn):
     """The current span in a run's block: the run's own, and once that has ended, the one before.
 
     A block that another task closes cannot restore the context in which it was entered.
@@ -118,11 +127,8 @@ class WhileOpen(trace.NonRecordingSpan):
     def close(self) -> None:
         self._ended = True
 
-    def __getattribute__(self, name: str) -> Any:
-        own = object.__getattribute__
-        if name in ("_inner", "_before", "_ended", "close", "__class__"):
-            return own(self, name)
-        return getattr(own(self, "_before" if own(self, "_ended") else "_inner"), name)
+    def _real(self) -> trace.Span:
+        return self._before if self._ended else self._inner
 
     def __repr__(self) -> str:
         return f"WhileOpen({self._inner!r})"

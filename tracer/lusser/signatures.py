@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +14,14 @@ from lusser.scope import ToolContext
 
 def is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, [function, type(function).__call__]))
+
+
+def layers(function: Any) -> Iterator[Any]:
+    """A function, and then each that it wraps, as a decorator or as a `partial`."""
+    yield function
+    inner = function.func if isinstance(function, partial) else None
+    if (inner := inner or getattr(function, "__wrapped__", None)) is not None:
+        yield from layers(inner)
 
 
 def context_parameter(function: Callable[..., Any]) -> str | None:
@@ -41,10 +49,12 @@ class Signature:
     def __init__(self, name: str, function: Callable[..., Any], hidden: str | None) -> None:
         import pydantic
 
+        # What the application has bound, such as the customer's account, is not the model's.
+        bound = {n for it in layers(function) if isinstance(it, partial) for n in it.keywords}
         parameters = [
             _by_keyword(name, parameter).replace(annotation=_resolved(function, parameter))
             for parameter in inspect.signature(function).parameters.values()
-            if parameter.name != hidden
+            if parameter.name != hidden and parameter.name not in bound
         ]
 
         def collect(**arguments: Any) -> dict[str, Any]:
@@ -63,6 +73,8 @@ class Signature:
             ) from None
         for parameter in self.schema["properties"].values():
             parameter.pop("title", None)  # It repeats the name, at the cost of tokens.
+        if bound and self.schema.get("additionalProperties", False) is not False:  # **keywords
+            self.schema["propertyNames"] = {"not": {"enum": sorted(bound)}}
         self._validate = adapter.validator.validate_python
         self._invalid = pydantic.ValidationError
 
@@ -88,8 +100,7 @@ def _by_keyword(name: str, parameter: inspect.Parameter) -> inspect.Parameter:
 def _resolved(function: Any, parameter: inspect.Parameter) -> Any:
     if parameter.annotation is parameter.empty:
         return Any
-    while isinstance(function := inspect.unwrap(function), partial):
-        function = function.func
+    *_, function = layers(function)
     namespace = getattr(function, "__globals__", None) or vars(
         inspect.getmodule(function) or typing
     )

@@ -17,7 +17,7 @@ from lusser import conventions as names
 from lusser.calls import SHORT, Call
 from lusser.fingerprints import fingerprint
 from lusser.redaction.values import to_plain
-from lusser.scope import current_scope
+from lusser.scope import current_scope, enclosing_call
 from lusser.steps import Outcome, Step, describe_faults
 from lusser.telemetry.drafts import Draft
 from lusser.trouble import report
@@ -33,6 +33,7 @@ LONGEST_RESULT = 1000
 LONGEST_TEXT = 4096  # what was asked and answered, and an error's message
 LONGEST_STACK = 8192
 MOST_ATTRIBUTES = 64
+_MOST_ESCAPED = 32
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,6 +62,9 @@ class Recorder:
 
     def __init__(self, state: RunState, provider: trace.TracerProvider | None) -> None:
         self.redactor = redaction.current()
+        if outer := enclosing_call():
+            self.redactor = self.redactor.joined(outer.redactor)
+        self.escaped: tuple[redaction.Redactor, ...] = ()  # of the latest traced calls that raised
         self.span: Span = INVALID_SPAN
         self._state = state
         self._process = os.getpid()
@@ -121,9 +125,8 @@ class Recorder:
                 self.span.set_attribute(names.ERROR_TYPE, reason or ending)
                 self.span.set_status(StatusCode.ERROR, reason)
             if error is not None:
-                self.span.add_event(
-                    "exception", self._exception(error, self.redactor), clock.now_ns()
-                )
+                redactor = self.redactor.joined(*self.escaped)
+                self.span.add_event("exception", self._exception(error, redactor), clock.now_ns())
         finally:
             self.span.end(clock.now_ns())
 
@@ -164,10 +167,21 @@ class Recorder:
         return self._start(f"{names.EXECUTE_TOOL} {name}", attributes, parent, call.started_ns)
 
     @_never_raises
+    def note_escape(self, call: Call) -> None:
+        """The call's exception goes on, and may end up on the span of anything around it."""
+        if call.redactor is not self.redactor:
+            recorders, scope = {self}, current_scope()
+            while scope:
+                recorders.add(scope.run._recorder)
+                scope = scope.outer
+            for recorder in recorders:
+                recorder.escaped = (call.redactor, *recorder.escaped[: _MOST_ESCAPED - 1])
+
+    @_never_raises
     def note_attempt(self, call: Call, outcome: Outcome) -> None:
         told = {names.ERROR_TYPE: outcome.failure, names.ATTEMPTS: call.attempts}
         if outcome.error is not None:
-            told |= self._exception(outcome.error, call.redactor, stack=False)
+            told |= self._exception(outcome.error, call.error_redactor, stack=False)
         self.start_step(call).add_event(names.ATTEMPT, _known(told), clock.now_ns())
 
     @_never_raises
@@ -216,7 +230,8 @@ class Recorder:
             if step.failure:
                 span.set_status(StatusCode.ERROR, self._explain(call, outcome))
             if outcome.error is not None:
-                span.add_event("exception", self._exception(outcome.error, call.redactor), ended_ns)
+                told = self._exception(outcome.error, call.error_redactor)
+                span.add_event("exception", told, ended_ns)
         finally:
             span.end(ended_ns)
 
@@ -316,7 +331,7 @@ class Recorder:
             text = f"{type(outcome.error).__name__}: {describe_error(outcome.error)}"
         else:
             text = outcome.message
-        return call.redactor.preview(text, LONGEST_TEXT)
+        return call.error_redactor.preview(text, LONGEST_TEXT)
 
     def _exception(
         self, error: BaseException, redactor: redaction.Redactor, stack: bool = True

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from lusser.failures import UsageError, checked_number
 from lusser.policy import names
 from lusser.schemas import Fault, Schema
-from lusser.signatures import Signature, context_parameter, is_async
+from lusser.signatures import Signature, context_parameter, is_async, layers
 
 Arguments = dict[str, Any]
 Style = Literal["openai", "anthropic", "mcp"]
@@ -63,10 +63,16 @@ class Tool:
     ) -> None:
         if not callable(handler):
             raise UsageError(f"{handler!r:.60} is not a function, so it cannot be a tool.")
+        if hidden := _tool_inside(handler):
+            raise UsageError(
+                f"Wrapping tool {hidden.name!r} hides its rules. "
+                "Wrap its function instead, and put @lusser.tool outermost."
+            )
         functools.update_wrapper(self, handler, updated=())
         self.handler = handler
-        self.name: str = name or getattr(handler, "__name__", type(handler).__name__)
-        self.description = (inspect.getdoc(handler) or "") if description is None else description
+        named = next(layer for layer in layers(handler) if type(layer) is not functools.partial)
+        self.name: str = name or getattr(named, "__name__", type(named).__name__)
+        self.description = (inspect.getdoc(named) or "") if description is None else description
         self.irreversible = irreversible
         self.needs_approval = irreversible if needs_approval is None else needs_approval
         self.safe_to_retry = safe_to_retry
@@ -157,13 +163,11 @@ class Tool:
     @functools.cached_property
     def _defaults(self) -> Arguments:
         """Those that conversion does not fill in: a schema's handler supplies its own."""
-        return {} if self._given_schema is None else self._schema.defaults()
+        return {} if self._given_schema is None else self._schema.defaults
 
     def _prepare(self) -> None:
         """Build the schema. This waits for an executor, when the types named in it all exist."""
-        parts = self._schema.properties.items()
-        secret = [name for name, part in parts if part.get("format") == "password"]
-        self.sensitive = tuple(dict.fromkeys([*self.sensitive, *secret]))
+        self.sensitive = tuple(dict.fromkeys([*self.sensitive, *self._schema.passwords()]))
 
     def _convert(self, arguments: Arguments) -> Arguments | list[Fault]:
         """JSON arguments as the handler's keyword arguments, or all that is wrong with them."""
@@ -186,9 +190,15 @@ class Tool:
             problem = "needs a function of the arguments as its idempotency_key or validate"
         elif self.approver_role and not self._may_wait:
             problem = "has an approver_role but never needs approval. Add needs_approval=True"
+        elif (other := _tool_inside(self.fallback)) and (other._once or other._may_wait):
+            problem = f"falls back on {other.name!r}, which would run unguarded. List it as a tool"
         else:
             return
         raise UsageError(f"Tool {self.name!r} {problem}.")
+
+
+def _tool_inside(function: Any) -> Tool | None:
+    return next((layer for layer in layers(function) if isinstance(layer, Tool)), None)
 
 
 @overload

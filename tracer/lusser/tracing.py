@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 from lusser import executor, pipeline
 from lusser.calls import Call
 from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.failures import UsageError
 from lusser.policy import names
 from lusser.runs import Run, outcome_of
 from lusser.scope import Scope, current_scope
@@ -36,6 +37,8 @@ def trace(
         return functools.partial(trace, name=name, sensitive=sensitive)
     if isinstance(function, staticmethod | classmethod):
         return type(function)(trace(name=name, sensitive=sensitive)(function.__func__))
+    if not callable(function):
+        raise UsageError(f"{function!r:.60} is not a function. To name a step, use name=.")
     if isinstance(function, Tool):  # It must stay a tool, or its rules would be lost.
         traced = copy.copy(function)
         traced.sensitive = (*function.sensitive, *sensitive)
@@ -96,8 +99,6 @@ class _Step:
             call.sensitive, call.attempts = traced.sensitive, 1
             await pipeline.begin_unguarded(call)
             run._recorder.start_step(call)
-            if self._own_run:
-                run._recorder.redactor = call.redactor  # The run's span gets the exception too.
             self._call = call
         except Exception as error:
             report(f"A call to {traced.name} was not recorded", error)
@@ -105,13 +106,16 @@ class _Step:
     def inside(self) -> AbstractContextManager[object]:
         if self._call is None or self._call.span is None:
             return nullcontext()
-        return Scope(self._call.run, self._call.span, handler=self._traced.function)
+        call = self._call
+        return Scope(call.run, self._call.span, call=call, handler=self._traced.function)
 
     async def end(self, result: Any, error: BaseException | None = None) -> None:
         if isinstance(error, GeneratorExit):  # Its reader had seen enough.
             error = None
         try:
             if self._call:
+                if error:
+                    self._call.run._recorder.note_escape(self._call)
                 await pipeline.conclude(self._call, outcome_of(result, error))
             if self._own_run:
                 await self._own_run._close(self._driver, error)

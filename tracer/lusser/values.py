@@ -38,10 +38,7 @@ def _exact(value: Any) -> Any:
     if hasattr(type(value), "get_secret_value"):
         return value.get_secret_value()
     if hasattr(type(value), "model_dump"):
-        # A default that is made afresh, such as a uuid, would make each repeat a new call.
-        fields = type(value).model_fields
-        fresh = {name for name in fields if fields[name].default_factory} - value.model_fields_set
-        return {name: item for name, item in value if name not in fresh}
+        return {name: item for name, item in value if name in value.model_fields_set}
     return _plain(value)
 
 

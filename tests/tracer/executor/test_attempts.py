@@ -1,5 +1,8 @@
 import asyncio
+import multiprocessing
+import os
 import threading
+import time
 
 import pytest
 
@@ -212,3 +215,51 @@ def test_a_broken_fallback_leaves_the_first_failure(style):
     step = call(style, inject(style.tool(lookup, fallback=lambda: 1 / 0), ToolFailure("closed")))
 
     assert told(step)["message"] == "closed"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_leaves_the_loop_of_a_sync_caller_awake():
+    async def nap():
+        await asyncio.to_thread(time.sleep, 0.02)
+
+    def work():
+        with Executor([blocking(nap)]).run("agent") as run:
+            assert run.call("nap").ok
+
+    def around_a_fork():
+        work()
+        forking = threading.Thread(target=child.start)
+        forking.start()
+        forking.join()
+        child.join()
+        work()
+        done.set()
+
+    child, done = multiprocessing.get_context("fork").Process(target=work), threading.Event()
+    threading.Thread(target=around_a_fork, daemon=True).start()
+
+    until(done.is_set)
+    assert child.exitcode == 0
+
+
+@pytest.mark.parametrize("timeout", [None, 30])
+def test_a_cancellation_inside_a_tool_is_its_failure_and_not_the_callers(style, timeout):
+    async def fetch():
+        (shared := asyncio.create_task(asyncio.sleep(30))).cancel()
+        await shared
+
+    with Executor([blocking(fetch, timeout=timeout)]).run("agent") as run:
+        assert style.call(run, "fetch").failure == "tool_error"
+
+
+def test_a_cancelled_refund_can_be_settled_at_once(style):
+    async def pay():
+        await asyncio.sleep(30)
+
+    executor = Executor([blocking(pay, irreversible=True, needs_approval=False, timeout=0.01)])
+    with executor.run("agent") as run:
+        step = style.call(run, "pay")
+
+    assert step.failure == "outcome_unknown"
+    assert executor.approvals.settle(step.approval_id, happened=False, by="maria").state == "failed"

@@ -158,3 +158,20 @@ def test_a_worker_forked_inside_a_run_loses_and_repeats_nothing(home):
         "invoke_agent agent",
         "invoke_agent traced",
     ]
+
+
+def test_a_library_with_no_provider_cannot_write_on_our_spans_or_end_them(style, home, caplog):
+    def ask():
+        with trace.NoOpTracer().start_as_current_span("library") as span:
+            span.set_attribute("from.the.library", 1)
+
+    with lusser.Executor([style.tool(ask)]).run("agent") as run:
+        ask()
+        style.call(run, "ask")
+        run.finish(success=True)
+
+    written = str(spooled(home))
+    assert "from.the.library" not in written
+    assert "lusser.success" in written
+    assert "lusser.guards" in written
+    assert not caplog.records

@@ -1,3 +1,4 @@
+import asyncio
 import functools
 import subprocess
 import sys
@@ -50,6 +51,27 @@ def test_a_method_is_a_tool_of_its_object():
             assert run.call("count", {"item": "tea"}).value == stock
 
 
+def balance(currency: str, account: str) -> str:
+    """Give the balance of the customer's account."""
+    return account
+
+
+def lenient_balance(currency: str, account: str, **more: str) -> str:
+    """Give the balance of the customer's account."""
+    return account
+
+
+@pytest.mark.parametrize("function", [balance, lenient_balance])
+def test_a_model_cannot_replace_a_bound_keyword(function):
+    executor, name = Executor([functools.partial(function, account="mine")]), function.__name__
+    with executor.run("agent") as run:
+        assert run.call(name, {"currency": "EUR"}).value == "mine"
+        assert run.call(name, {"currency": "EUR", "account": "hers"}).failure == "invalid_arguments"
+
+    assert executor.tools[name].description == function.__doc__
+    assert [*executor.tools[name].schema["properties"]] == ["currency"]
+
+
 def generator():
     yield
 
@@ -64,6 +86,15 @@ def misspelt(thing: "Nothing"): ...  # noqa: F821
     [
         (lambda: Executor([cancel, cancel]), "Two tools"),
         (lambda: Executor([functools.wraps(cancel)(lambda: None)]), "outermost"),
+        (lambda: Executor([functools.partial(cancel, "A")]), "outermost"),
+        (lambda: lusser.tool(timeout=5)(cancel), "outermost"),
+        (lambda: lusser.tool(fallback=cancel)(misspelt), "unguarded"),
+        (lambda: Executor(cancel), "not a list"),
+        (lambda: Executor(approver=True), "Give a function"),
+        (lambda: lusser.trace("name"), "name="),
+        (lambda: lusser.run("agent", budget={"max_calls": 1}), "not a Budget"),
+        (lambda: lusser.run("agent").finish(success="no"), "True, False or None"),
+        (lambda: lusser.Policy({}, roles=asyncio.sleep), "sync function"),
         (lambda: Executor([generator]), "generator"),
         (lambda: Executor([positional]), "position"),
         (lambda: Executor([opaque]), "JSON cannot carry"),

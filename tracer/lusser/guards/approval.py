@@ -67,7 +67,7 @@ async def _is_needed(call: Call) -> bool:
     rule = call.tool.needs_approval
     if not callable(rule):
         return rule
-    answer = await call.driver.resolve(rule(call.tool._defaults | call.arguments))
+    answer = await call.driver.resolve(rule(call.for_a_rule()))
     return answer is None or bool(answer)  # None is a forgotten `return`, not a no.
 
 

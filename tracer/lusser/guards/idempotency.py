@@ -7,7 +7,7 @@ from uuid import NAMESPACE_OID, UUID, uuid5
 
 from lusser.calls import Call
 from lusser.guards import approval, budget
-from lusser.ledger import claims
+from lusser.ledger import claims, requests
 from lusser.ledger.entries import Entry
 from lusser.scope import time_left
 from lusser.steps import Outcome, failed, waiting
@@ -55,8 +55,7 @@ async def claim(call: Call) -> Outcome | None:
 async def _key(call: Call) -> str:
     if call.tool.idempotency_key is None:
         return str(uuid5(NAMESPACE_OID, json.dumps([call.run.run_id, call.digest])))
-    arguments = call.tool._defaults | call.arguments
-    key = await call.driver.resolve(call.tool.idempotency_key(arguments))
+    key = await call.driver.resolve(call.tool.idempotency_key(call.for_a_rule()))
     if not isinstance(key, str | int | UUID) or isinstance(key, bool) or key == "":
         raise TypeError("idempotency_key must answer with text that is not empty.")
     return str(key)
@@ -66,6 +65,8 @@ async def _clear(call: Call, wanted: Entry, look: Callable[[], Entry | None]) ->
     """Look until the way is clear, or is barred by something that is not merely still running."""
     give_up, interval = time.monotonic() + PATIENCE_SECONDS, 0.005
     while obstacle := await call.driver.block(look):
+        if obstacle.state == "done" and wanted.digest in call.run._state.asked:
+            await call.driver.block(requests.supersede, call.run._state.ledger(), wanted, obstacle)
         if obstacle.key and obstacle.key == wanted.key and _conflicts(obstacle, wanted):
             return failed(
                 "idempotency_conflict",

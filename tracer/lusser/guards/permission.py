@@ -11,9 +11,8 @@ async def check(call: Call) -> Outcome | None:
     conditions = executor._granted(call.run._state.principal).get(call.name, [])
     if True in conditions:
         return None
-    arguments = call.tool._defaults | call.arguments
     for condition in conditions:
-        if callable(condition) and await call.driver.resolve(condition(arguments)):
+        if callable(condition) and await call.driver.resolve(condition(call.for_a_rule())):
             return None
     what = "this tool with these arguments" if conditions else "this tool"
     return failed("permission_denied", f"You may not call {what}. Nothing ran.")

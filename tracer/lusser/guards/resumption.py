@@ -7,7 +7,8 @@ from lusser.steps import Outcome, failed
 async def check(call: Call) -> Outcome | None:
     state, digest = call.run._state, call.digest
     if call.pinned and call.pinned.digest != digest:
-        return failed("invalid_arguments", "The tool has changed since this call was approved.")
+        told = "These arguments no longer mean what was approved: the tool or a default changed."
+        return failed("invalid_arguments", told)
     if call.tool._once or (state.named and not state.joined):
         await call.driver.block(state.ledger)
     call.in_ledger = call.tool._once or digest in state.asked

@@ -4,6 +4,7 @@ import json
 
 from lusser.calls import Call
 from lusser.failures import ToolFailure
+from lusser.identity import identity
 from lusser.schemas import Fault
 from lusser.steps import Outcome, failed
 from lusser.values import canonical, strict_json
@@ -11,10 +12,13 @@ from lusser.values import canonical, strict_json
 
 async def check(call: Call) -> Outcome | None:
     faults = read(call) or convert(call, call.given)
+    if faults and call.sensitive and isinstance(call.given, dict):  # One may be misspelt.
+        call.sensitive = {*call.sensitive, *(call.given.keys() - call.tool._schema.properties)}
     if not faults:
         try:
-            call.validated = canonical(call.tool._defaults | call.arguments)
-        except TypeError:  # a mapping whose keys were converted to something that JSON lacks
+            arguments = call.tool._defaults | call.arguments
+            call.validated = identity(arguments, call.given, call.tool._schema.defaults.keys())
+        except TypeError:  # a default that JSON cannot carry
             call.validated = canonical(call.given)
     return await _judge(call, faults)
 
@@ -64,7 +68,7 @@ async def _judge(call: Call, faults: list[Fault]) -> Outcome | None:
 async def _domain_faults(call: Call) -> list[Fault]:
     assert call.tool.validate
     try:
-        answer = await call.driver.resolve(call.tool.validate(call.tool._defaults | call.arguments))
+        answer = await call.driver.resolve(call.tool.validate(call.for_a_rule()))
     except (ToolFailure, ValueError) as error:
         answer = str(error) or False
     if answer is None or answer is True:

@@ -12,7 +12,7 @@ from typing import Any
 from lusser import clock
 from lusser.ledger import entries
 from lusser.ledger.database import Database, LedgerError
-from lusser.ledger.entries import CLAIMED, IS_CLAIMED, IS_UNFINISHED, Entry, State
+from lusser.ledger.entries import CLAIMED, CUSTOM_KEY, IS_CLAIMED, IS_UNFINISHED, Entry, State
 
 LEASE_SECONDS = 5.0
 
@@ -77,6 +77,11 @@ def _obstacle(database: Database, wanted: Entry, same_step: bool) -> Entry | Non
         return earlier if earlier and earlier.state in CLAIMED else None
     for same_key in entries.select(database, f"key = ? and {IS_CLAIMED}", wanted.key):
         return same_key
+    if not wanted.key.startswith(CUSTOM_KEY):
+        # The same words are the same call, even if a new release gives them another default.
+        where = f"run_id = ? and tool = ? and arguments = ? and {IS_CLAIMED}"
+        for twin in entries.select(database, where, wanted.run_id, wanted.tool, wanted.arguments):
+            return twin
     where = f"run_id = ? and tool = ? and {IS_UNFINISHED}"
     for other in entries.select(database, where, wanted.run_id, wanted.tool):
         # Another holder's claim looks alive for a while after its process has died.

@@ -83,6 +83,15 @@ def withdraw(database: Database, id: str, note: str) -> None:
         entries.move(database, id, ("pending",), state="withdrawn", note=note)
 
 
+def supersede(database: Database, wanted: Entry, done: Entry) -> None:
+    """Another call has had the effect, so this one's request can never be used."""
+    with database.transaction(wanted.run_id):
+        unused = entries.latest(database, wanted.run_id, wanted.digest)
+        if unused and unused.state in UNUSED:
+            note = f"Call {done.id} had this effect first."
+            entries.move(database, unused.id, UNUSED, state="withdrawn", note=note)
+
+
 def settle(
     database: Database, id: str, happened: bool, result: str, by: Principal, note: str | None
 ) -> Entry:

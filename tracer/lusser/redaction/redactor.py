@@ -23,6 +23,7 @@ _JSON_NOTHING = ("null", "true", "false", '""', "[]", "{}")
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LOOKS_AROUND = re.compile(r"(?<!\[)\^|\$|\\[AZ]|\(\?<?[=!]")
+_EVERYTHING = re.compile(r"(?s).+")
 _MAX_ESCAPING = 24
 _MAX_PASSES = 4
 _MAX_HIDDEN = 1000
@@ -98,12 +99,24 @@ class Redactor:
             return self
         other = copy.copy(self)
         if len(values) > _MAX_HIDDEN:  # too many to look for in linear time
-            other._extra = (re.compile(r"(?s).+"),)
+            other._extra = (_EVERYTHING,)
         else:
             spellings = {spelling for value in values for spelling in _spellings(value)}
             other._hidden = tuple(sorted({*self._hidden, *spellings}, key=len, reverse=True))
         other._suspect = other._choose_sieve()
         return other
+
+    def joined(self, *others: "Redactor") -> "Redactor":
+        """This redactor, which also hides what the others do."""
+        hidden = {value for other in others for value in other._hidden}.difference(self._hidden)
+        extra = [pattern for other in others for pattern in other._extra if pattern is _EVERYTHING]
+        if not hidden and not extra:
+            return self
+        both = copy.copy(self)
+        both._hidden = tuple(sorted({*self._hidden, *hidden}, key=len, reverse=True))
+        both._extra = tuple(extra[:1]) or self._extra
+        both._suspect = both._choose_sieve()
+        return both
 
     def _secrets_in(self, value: Any, sensitive: Collection[str], secret: bool) -> Iterator[str]:
         if isinstance(value, dict):
@@ -184,7 +197,9 @@ class Redactor:
             if self._suspect(old) and not self._is_numeric_id(name, old):
                 new = self._redact(old, depth + 1)
             if new != old:
-                if is_name:  # numbered, or two addresses would become one key
+                if is_name and new != _encodable(
+                    old
+                ):  # numbered, or two addresses would become one key
                     number = masked_names.setdefault(old, len(masked_names) + 1)
                     new = self._redact(f"{new}#{number}", depth + 1)
                 pieces += [text[copied : token.start()], dumps(new if quoted else MARK)]

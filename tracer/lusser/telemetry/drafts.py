@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.trace import (
@@ -16,27 +15,31 @@ from opentelemetry.trace import (
     set_span_in_context,
 )
 
+from lusser.telemetry.stand_ins import StandIn
+
 _reserved_id: ContextVar[int] = ContextVar("lusser_span_id", default=0)
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
-_USES_THE_SPAN = {name for name in dir(Span) if name[0] != "_"} - {"get_span_context"}
 
 
 def next_span_id() -> int:
     return _reserved_id.get() or int.from_bytes(os.urandom(8)) or 1
 
 
-class Draft(NonRecordingSpan):
+class Draft(StandIn):
     """It can be a parent as it is. Any other use makes the real span on the spot."""
 
     def __init__(self, parent: SpanContext, start: Callable[[Context], Span | None]) -> None:
-        super().__init__(
-            SpanContext(parent.trace_id, next_span_id(), False, _SAMPLED, parent.trace_state)
+        self._context = SpanContext(
+            parent.trace_id, next_span_id(), False, _SAMPLED, parent.trace_state
         )
         self._parent, self._start = parent, start
         self._span: Span | None = None
         self._lock = threading.RLock()
 
-    def made(self) -> Span:
+    def get_span_context(self) -> SpanContext:
+        return self._context
+
+    def _real(self) -> Span:
         with self._lock:
             if self._span is None:
                 token = _reserved_id.set(self._context.span_id)
@@ -47,11 +50,3 @@ class Draft(NonRecordingSpan):
                     _reserved_id.reset(token)
                 del self._start  # It holds the call, which holds this.
             return self._span
-
-
-def _forward(name: str) -> Callable[..., Any]:
-    return lambda draft, *args, **kwargs: getattr(draft.made(), name)(*args, **kwargs)
-
-
-for _name in _USES_THE_SPAN:
-    setattr(Draft, _name, _forward(_name))
