@@ -105,14 +105,15 @@ class AdapterSuite(Suite):
         assert ([status for _, status, _ in steps()], outcomes()) == (["ok"] * 3, ["completed"])
         self.assert_tokens_counted_once()
 
-    def test_twin_calls_in_one_turn_have_one_effect(self):
+    @pytest.mark.parametrize("approved", [True, False])
+    def test_twin_calls_in_one_turn_have_at_most_one_effect(self, approved):
         paused = self.agent(together(REFUND, REFUND), says("Done.")).ask("Refund A-1.")
 
-        ending = self.agent().resume(paused, True, run_id=paused.run_id)
+        ending = self.agent().resume(paused, approved, run_id=paused.run_id)
 
-        assert (ending.output, self.effects) == ("Done.", [("issue_refund", 5)])
+        assert (ending.output, self.effects) == ("Done.", [("issue_refund", 5)] * approved)
         assert outcomes() == ["completed"]
-        assert "waiting" not in [status for _, status, _ in steps()]
+        assert {status for _, status, _ in steps()} == {"ok" if approved else "failed"}
 
     def test_a_pause_resumed_twice_has_one_effect(self):
         paused = self.agent(REFUND, says("Done."), says("Done.")).ask("Refund A-1.")

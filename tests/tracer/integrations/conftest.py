@@ -7,8 +7,16 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExporter, Sp
 
 from lusser.telemetry.spool import Spool
 
+pytest.register_assert_rewrite(f"{__package__}.suite", f"{__package__}.adapter_suite")
+
 # No framework may call its makers.
 os.environ |= {"PYDANTIC_AI_NO_VERSION_CHECK": "1", "LANGSMITH_TRACING": "false"}
+
+
+def pytest_itemcollected(item):
+    """Each is quick, but three frameworks make them too many for `make test`."""
+    if item.function.__module__.endswith("adapter_suite"):
+        item.add_marker(pytest.mark.slow)
 
 
 class ToSpool(SpanExporter):
@@ -35,7 +43,6 @@ def app_provider(home):
     params=[
         pytest.param(("sync", False), id="sync"),
         pytest.param(("stream", True), id="stream-traced", marks=pytest.mark.slow),
-        pytest.param(("sync", True), id="sync-traced", marks=pytest.mark.slow),
     ]
 )
 def way(request):

@@ -94,6 +94,17 @@ def test_a_tool_that_interrupts_by_itself_is_one_step():
     assert (suite.steps(), suite.outcomes()) == ([("ask_customer", "ok", None)], ["completed"])
 
 
+def test_a_decision_says_who_answered():
+    with ModelServer([suite.REFUND, says("Sorry.")]) as server:
+        agent = Driver(server, suite.shop([]), suite.RULES)
+        paused = agent.ask("Refund A-1.")
+
+        agent.resume(paused, lusser.Decision(False, "bo", "Too late."), run_id=paused.run_id)
+
+    assert "Too late." in server.tool_results()[0]
+    assert [request.decided_by for request in lusser.Approvals().list(all=True)] == ["bo"]
+
+
 def test_calls_that_share_a_tool_node_are_answered_only_through_the_ledger():
     effects, guard = [], Guard(suite.RULES)
     node = ToolNode(suite.shop(effects), wrap_tool_call=guard.wrap_tool_call)

@@ -103,9 +103,10 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
             return proposal
 
         proposal = propose()
-        resumes = await driver.block(proposal.was_put_to_a_person)
-        if resumes:  # Answers are matched to interrupts by order, so this one is always taken.
-            proposal.answer = _decision(request, interrupt(resumes))
+        resumes = proposal.resumes
+        if asked := await driver.block(proposal.was_put_to_a_person):
+            # Answers are matched to interrupts by order, so this one is always taken.
+            proposal.answer = _decision(request, interrupt(asked))
         while True:
             attempt = _Attempt(proposal, lambda: handler(request))
             step = await proposal.perform(attempt.run if driver is BLOCKING else attempt.arun)

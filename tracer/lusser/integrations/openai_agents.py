@@ -87,7 +87,7 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
         offer = _offer(original, context, call_id)
         return Proposal(guard, AWAITING, original.name, arguments, call_id, offer)
 
-    async def needs_approval(context: Context, arguments: Any, call_id: str) -> bool:
+    async def needs_approval(context: Context, arguments: dict[str, Any], call_id: str) -> bool:
         proposal = propose(context, arguments, call_id)
         with _passing_stops():
             step = await proposal.screen()
@@ -195,15 +195,15 @@ class _Hooks(AgentHooks[Any]):
         )
         known = [*turn.tools, *map(_handoff_name, agent.handoffs)]
         for call in (item for item in response.output if item.type == "function_call"):
-            asked = (call.arguments, call.call_id)
+            asked = (self._guard, AWAITING, call.name, call.arguments, call.call_id)
             if call.name not in known:  # No hook sees a call to a tool that does not exist.
-                await Proposal(
-                    self._guard, AWAITING, call.name, *asked, None, known=known
-                ).perform()
-            # At arguments that it cannot read, the SDK pauses without asking the rule. This yes
-            # only takes the call on to the guards, which have already had their say.
-            rule = None if _is_object(call.arguments) else turn.approval_rules.get(call.name)
-            if rule and not await rule(context, *asked):
+                await Proposal(*asked, None, known=known).perform()
+            elif call.name in turn.approval_rules and not _is_object(call.arguments):
+                # The SDK would pause without asking the rule. A yes only leads on to the guards.
+                if call.arguments.strip():
+                    turn.screened[call.call_id] = Proposal(*asked, _offer(turn.tools[call.name]))
+                elif await turn.approval_rules[call.name](context, {}, call.call_id):
+                    continue
                 context.approve_tool(ToolApprovalItem(agent, call, tool_name=call.name))
         await self._own.on_llm_end(context, agent, response)
 

@@ -28,7 +28,7 @@ _REPORTED = (signals.ToolRetryError, signals.ToolFailedError, signals.ToolRetrie
 class Guard(BaseGuard, AbstractCapability[Any]):
     """Puts all of an agent's tools under Lusser's guards."""
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
