@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,9 @@ MAX_MESSAGE = 65_536
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _DROPPED = ("dropped_attributes_count", "dropped_events_count", "dropped_links_count")
+_EXTRAS = ("flags", *_DROPPED, "trace_state")
+_read_extras = attrgetter(*_EXTRAS)
+_VERDICT = conventions.VERDICT.encode()
 
 
 @dataclass
@@ -74,6 +78,7 @@ class _Decoder:
         self._clean = Attributes(self._redactor)
         self._exact = Attributes(None)
         self._names: dict[bytes, str] = {}
+        self._known_extras: dict[tuple[Any, ...], Json | None] = {}
 
     def add(self, request: Any) -> None:
         for resource_spans in request.resource_spans:
@@ -95,7 +100,7 @@ class _Decoder:
             self.batch.warnings = [CUT]
 
     def _add(self, message: Any, resource: Json, scope: Json) -> None:
-        if message.name == conventions.VERDICT.encode():
+        if message.name == _VERDICT:
             self.batch.verdicts.append(self._verdict(self._span(message, self._exact, {}, {})))
             return
         span = self._span(message, self._clean, resource, scope)
@@ -144,7 +149,7 @@ class _Decoder:
         return self._names[encoded]
 
     def _pairs(self, message: Resource | InstrumentationScope) -> Json:
-        return self._clean.read(pair.SerializeToString() for pair in message.attributes)
+        return self._clean.read([pair.SerializeToString() for pair in message.attributes])
 
     def _scope(self, scope_spans: Any) -> Json:
         scope = InstrumentationScope.FromString(scope_spans.scope)
@@ -174,10 +179,10 @@ class _Decoder:
         )
 
     def _extras(self, message: Any) -> Json | None:
-        extras = {name: count for name in ("flags", *_DROPPED) if (count := getattr(message, name))}
-        if message.trace_state:
-            extras["trace_state"] = self._name(message.trace_state)
-        return extras or None
+        if (given := _read_extras(message)) not in self._known_extras:
+            values = dict(zip(_EXTRAS, given, strict=True), trace_state=self._name(given[-1]))
+            self._known_extras[given] = _present(**values) or None
+        return self._known_extras[given]
 
     def _was_redacted(self, message: Any) -> bool:
         untouched = self._clean.redacted.isdisjoint
