@@ -45,6 +45,7 @@ async def measure(batcher: Batcher, tasks: int) -> None:
         await arms.choice(batcher, arm)
     _lusser("compare flat-5 flat-20")
     _lusser("compare flat-20 routed-20")
+    _lusser("compare flat-20 forwarded-20")
 
     for source in arms.SOURCES:
         await arms.confidence(batcher, tasks, source)

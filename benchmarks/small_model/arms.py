@@ -1,11 +1,12 @@
 """The experiments. Each arm is a version of an agent, as Lusser's commands know it."""
 
+from dataclasses import replace
 from typing import Any
 
 from benchmarks.small_model import desks, orders
-from benchmarks.small_model.batching import Batcher
+from benchmarks.small_model.batching import Answer, Batcher
 from lusser import Budget
-from lusser.agent import Agent, Result, ToolCall
+from lusser.agent import Agent, Model, Reply, Result, ToolCall
 from lusser_collector import History
 
 MAX_REPAIRS = 2
@@ -25,7 +26,7 @@ SOURCES: dict[str, Any] = {
     "stated": "stated",
     "agreement": "agreement",
 }
-CHOICES = ("flat-5", "flat-20", "routed-20")
+CHOICES = ("flat-5", "flat-20", "routed-20", "forwarded-20")
 
 
 async def repair(batcher: Batcher, count: int, on: bool) -> None:
@@ -45,9 +46,8 @@ async def _on_orders(
     batcher: Batcher, count: int, name: str, version: str, turns: int, options: dict[str, Any]
 ) -> None:
     async def attempt(task: orders.Task) -> Result:
-        agent = Agent(
-            name, batcher.model(), task.tools(), verifier=lambda _: task.is_done(), **options
-        )
+        model = Model(batcher.model(), batcher.name)
+        agent = Agent(name, model, task.tools(), verifier=lambda _: task.is_done(), **options)
         return await agent.arun(
             task.request,
             task=task.name,
@@ -63,18 +63,31 @@ async def choice(batcher: Batcher, arm: str) -> None:
     """A run ends at its first choice of a tool, and succeeds if that is the right one."""
 
     async def attempt(request: str, desk: str, wanted: str) -> tuple[str, bool]:
-        model, routed = batcher.model(), arm == "routed-20"
+        model, routed = batcher.model(), not arm.startswith("flat")
+        front = _forwarding(model, request) if arm == "forwarded-20" else model
         tools = desks.tools(*([desk] if arm == "flat-5" else desks.DESKS))
         if routed:
             tools = [
-                Agent(name, model, desks.tools(name)).as_tool(does)
+                Agent(name, Model(model, batcher.name), desks.tools(name)).as_tool(does)
                 for name, (does, _) in desks.DESKS.items()
             ]
-        result = await Agent("choice", model, tools, max_repairs=0).arun(
+        result = await Agent("choice", Model(front, batcher.name), tools, max_repairs=0).arun(
             request, task=request, version=arm, budget=Budget(max_turns=1 + routed)
         )
-        chosen = [step.tool for step in result.steps if step.failure != "unknown_tool"]
-        return result.run_id, wanted in chosen
+        # The router may guess the name of a tool that it was never offered.
+        path = [wanted, desk] if routed else [wanted]
+        return result.run_id, [step.tool for step in result.steps] == path
 
     for run_id, right in await batcher.gather(attempt(*case) for case in desks.requests()):
         History().judge(run_id, right)
+
+
+def _forwarding(model: Answer, request: str) -> Answer:
+    """The router only names a desk, which then gets the customer's own words."""
+
+    async def answer(messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> Reply:
+        reply = await model(messages, tools)
+        calls = [ToolCall(call.name, {"request": request}) for call in reply.calls]
+        return replace(reply, calls=calls, cut_off=False)
+
+    return answer

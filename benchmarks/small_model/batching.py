@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from benchmarks.small_model import prompts
-from lusser.agent import Model, Reply
+from lusser.agent import Reply
 
 T = TypeVar("T")
 Request = tuple[str, str, int]  # the shared prefix, the rest of the prompt, and which sample
 Generate = Callable[[str, list[tuple[str, int]]], list[dict[str, Any]]]
+Answer = Callable[[list[prompts.Json], list[prompts.Json]], Awaitable[Reply]]
 BATCH = 40
 
 
@@ -22,12 +23,12 @@ class Batcher:
     """A request that was answered before, in any arm, gets the same answer at no cost."""
 
     def __init__(self, name: str, generate: Generate, answers: Path) -> None:
-        self._name, self._generate, self._file = name, generate, answers
+        self.name, self._generate, self._file = name, generate, answers
         lines = answers.read_text().splitlines() if answers.exists() else []
         self._answers: dict[str, dict[str, Any]] = dict(map(json.loads, lines))
         self._asking: list[tuple[Request, asyncio.Event]] = []
 
-    def model(self) -> Model:
+    def model(self) -> Answer:
         """For one run. Its first answer to a prompt is greedy, and any further one is sampled."""
         asked: Counter[tuple[str, str]] = Counter()
 
@@ -40,7 +41,7 @@ class Batcher:
                 await answered.wait()
             return prompts.reply(prompt[1], self._answers[self._key(request)])
 
-        return Model(answer, self._name)
+        return answer
 
     async def gather(self, runs: Iterable[Awaitable[T]]) -> list[T]:
         """Generate whenever every unfinished run is waiting for the model."""
@@ -68,4 +69,4 @@ class Batcher:
             answered.set()
 
     def _key(self, request: Request) -> str:
-        return hashlib.sha256(json.dumps([self._name, *request]).encode()).hexdigest()
+        return hashlib.sha256(json.dumps([self.name, *request]).encode()).hexdigest()

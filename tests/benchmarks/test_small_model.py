@@ -101,3 +101,13 @@ def test_only_the_wanted_tool_is_a_right_choice(tmp_path, monkeypatch, arm):
     asyncio.run(arms.choice(batcher_of(answer, tmp_path), arm))
 
     assert outcomes() == [(arm, "completed", 2), (arm, "failed", 2)]
+
+
+def test_a_router_that_guesses_a_tool_it_was_not_offered_is_wrong(tmp_path, monkeypatch):
+    monkeypatch.setattr(desks, "requests", lambda: [("Cancel.", "orders_desk", "cancel_order")])
+    cut_off = made('cancel_order", "arg', ended=False)
+    batcher = Batcher("stand-in", lambda *_: [cut_off], tmp_path / "answers.jsonl")
+
+    asyncio.run(arms.choice(batcher, "routed-20"))
+
+    assert outcomes() == [("routed-20", "failed", 1)]
