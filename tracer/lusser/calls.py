@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from lusser import clock
 from lusser.drivers import Driver
 from lusser.failures import checked_number
-from lusser.fingerprints import fingerprint
 from lusser.ledger.entries import CUSTOM_KEY, Entry
 from lusser.lookups import looks_read_only
 from lusser.redaction import MARK, Redactor
@@ -139,7 +138,7 @@ class Call:
     def fingerprint(self) -> str:
         """Tells this call from any other, even where redaction makes them look alike."""
         if self._fingerprint is None:
-            self._fingerprint = fingerprint(self._identity())
+            self._fingerprint = self.run._state.fingerprint(self._identity())
         return self._fingerprint
 
     @property

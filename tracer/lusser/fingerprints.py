@@ -3,8 +3,9 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from lusser.home import make_home
@@ -16,7 +17,16 @@ _PROCESS_KEY = os.urandom(_KEY_BYTES)
 
 def fingerprint(text: str, home: Path | None = None) -> str:
     """A short name for `text`, the same in every process that shares the home or the key."""
+    return fingerprinter(home)(text)
+
+
+def fingerprinter(home: Path | None = None) -> Callable[[str], str]:
+    """`fingerprint` with the present key, which takes longer to look up than to use."""
     key = _key(os.environ.get("LUSSER_FINGERPRINT_KEY"), home or os.environ.get("LUSSER_HOME"))
+    return partial(_digest, key)
+
+
+def _digest(key: bytes, text: str) -> str:
     digest = hashlib.blake2b(text.encode(errors="surrogatepass"), key=key, digest_size=8)
     return "f" + digest.hexdigest()  # the letter keeps it from ever reading as a card number
 

@@ -10,12 +10,15 @@ from uuid import UUID
 
 from lusser.values import canonical
 
-_EXACT = (str, int, float, type(None), Decimal, date, time, UUID, Enum)
+_SCALARS = {str, int, float, bool, type(None)}
+_EXACT = (*_SCALARS, Decimal, date, time, UUID, Enum)
 _NOT_GIVEN: Any = object()
 
 
 def identity(arguments: dict[str, Any], given: dict[str, Any], defaulted: Set[str]) -> str:
     """Canonical JSON of converted arguments. Those `defaulted` have a default in the schema."""
+    if _SCALARS.issuperset(map(type, arguments.values())) and arguments == given:  # Most are so.
+        return canonical(arguments)
     if not given.keys() <= arguments.keys():  # They were given under aliases.
         return canonical(given)
     return canonical(

@@ -9,7 +9,6 @@ from lusser.attempts import Execution
 from lusser.calls import Call
 from lusser.drivers import BLOCKING
 from lusser.failures import RunStopped
-from lusser.fingerprints import fingerprint
 from lusser.guards import GUARDS, SCREENING, Guard, budget, lookup, loop, validation
 from lusser.steps import Outcome, Step, explain, failed, show
 from lusser.trouble import notify, report
@@ -143,7 +142,8 @@ async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
         call_id=call.call_id,
         latency_ms=(ended_ns - call.started_ns) / 1e6 if timed else None,
     )
-    result = None if outcome.status == "waiting" else _result_fingerprint(step, outcome)
+    fingerprint = call.run._state.fingerprint
+    result = None if outcome.status == "waiting" else fingerprint(_what_was_learned(step, outcome))
     _remember(call, step, result)
     call.run._recorder.end_step(call, outcome, step, result, ended_ns)
     _log_step(call, step)
@@ -165,10 +165,10 @@ def _flags(call: Call, outcome: Outcome) -> list[str]:
     return [flag for flag, is_raised in raised.items() if is_raised]
 
 
-def _result_fingerprint(step: Step, outcome: Outcome) -> str:
+def _what_was_learned(step: Step, outcome: Outcome) -> str:
     if outcome.replayed:  # Being told that it is a replay is no news.
-        return fingerprint(to_text(outcome.value))
-    return fingerprint(step.observation + (describe_error(outcome.error) if outcome.error else ""))
+        return to_text(outcome.value)
+    return step.observation + (describe_error(outcome.error) if outcome.error else "")
 
 
 def _remember(call: Call, step: Step, result: str | None) -> None:

@@ -10,6 +10,7 @@ from uuid import uuid4
 
 from lusser.budget import Budget, Stopwatch
 from lusser.drivers import Driver
+from lusser.fingerprints import fingerprinter
 from lusser.ledger import Database, LedgerError, Location, open_ledger
 from lusser.ledger import runs as ledger_runs
 from lusser.ledger.entries import UNUSED
@@ -43,6 +44,7 @@ class RunState:
         self.stopped_here = False
         self.stopwatch = Stopwatch()
         self.record = Record()
+        self.fingerprint = fingerprinter()
         self.spent: dict[str, Any] = dict.fromkeys(ledger_runs.COUNTERS, 0)
 
         # The calls that use the ledger, by digest.

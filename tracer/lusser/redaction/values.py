@@ -24,7 +24,7 @@ dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 def to_plain(value: Any, sensitive: Collection[str] = (), max_items: int = MAX_ITEMS) -> Any:
     """A copy that `dumps` accepts, with `sensitive` fields masked. It consumes no iterator."""
     if not sensitive and _is_flat(value, max_items):
-        return value.copy() if type(value) is dict else value
+        return value if type(value) is str else value.copy()
     parents: set[int] = set()
 
     def convert(value: Any, depth: int) -> Any:
@@ -76,6 +76,8 @@ def to_plain(value: Any, sensitive: Collection[str] = (), max_items: int = MAX_I
 
 def _is_flat(value: Any, max_items: int) -> bool:
     """Most arguments and results are, and they need no walk."""
+    if type(value) is list:
+        return len(value) < max_items and {str}.issuperset(map(type, value))
     if type(value) is not dict or len(value) >= max_items:
         return type(value) is str
     for key, item in value.items():

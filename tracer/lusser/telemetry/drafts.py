@@ -1,6 +1,7 @@
 """A span that has its id now, and is made later."""
 
 import os
+import random
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -19,10 +20,13 @@ from lusser.telemetry.stand_ins import StandIn
 
 _reserved_id: ContextVar[int] = ContextVar("lusser_span_id", default=0)
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
+_ids = random.Random()  # not the global one, which a program may seed
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_ids.seed)
 
 
 def next_span_id() -> int:
-    return _reserved_id.get() or int.from_bytes(os.urandom(8)) or 1
+    return _reserved_id.get() or _ids.getrandbits(64) or 1
 
 
 class Draft(StandIn):
