@@ -74,9 +74,10 @@ async def choice(batcher: Batcher, arm: str) -> None:
         result = await Agent("choice", Model(front, batcher.name), tools, max_repairs=0).arun(
             request, task=request, version=arm, budget=Budget(max_turns=1 + routed)
         )
-        # The router may guess the name of a tool that it was never offered.
-        path = [wanted, desk] if routed else [wanted]
-        return result.run_id, [step.tool for step in result.steps] == path
+        # The desk counts too, as a router may guess the name of a tool that it was not offered.
+        first = result.messages[1]["tool_calls"][0]["function"]["name"]
+        chose = wanted in [step.tool for step in result.steps]
+        return result.run_id, chose and first == (desk if routed else wanted)
 
     for run_id, right in await batcher.gather(attempt(*case) for case in desks.requests()):
         History().judge(run_id, right)
