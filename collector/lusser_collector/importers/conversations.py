@@ -1,5 +1,6 @@
 """Chat messages, in OpenAI's shapes or Anthropic's, as a run's model calls and steps."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,6 +17,7 @@ from lusser_collector.importers.values import (
     label,
     listed,
     parse_json,
+    says_failure,
     to_text,
 )
 
@@ -24,6 +26,7 @@ Message = dict[str, Any]
 _CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
 _RESULT_ITEMS = ("function_call_output", "custom_tool_call_output")
 _ARGUMENTS = ("arguments", "input", "args")
+_ERROR_TEXT = re.compile(r"Error(?!s\b)")
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 
 
@@ -47,6 +50,11 @@ def add_messages(
     run.last_words = list(heard)
     conversation = _Conversation(run, model)
     for number, message in enumerate(messages, 1):
+        if any(map(_is_foreign_call, listed(dig(message, "content")))):
+            raise BadInput(
+                f"Message {number} has a tool call in neither OpenAI's shape nor Anthropic's. "
+                "Convert it, or import the run's spans."
+            )
         if not isinstance(message, dict) or not first(message, "role", "type"):
             raise BadInput(f"Message {number} has no role. Mend it or take it out.")
         time = None
@@ -54,6 +62,11 @@ def add_messages(
             time = spelling.time_ns(first(message, "timestamp", "created_at"), "timestamp")
         conversation.add(message, time)
     return run
+
+
+def _is_foreign_call(block: Any) -> bool:
+    """Bedrock's or the Vercel AI SDK's. Read as words, it would give a run without its steps."""
+    return isinstance(block, dict) and ("toolUse" in block or block.get("type") == "tool-call")
 
 
 def parse_arguments(arguments: Any) -> Any:
@@ -156,13 +169,15 @@ class _Conversation:
         if time is not None and step.start_ns is not None and step.start_ns <= time:
             step.duration_ns = time - step.start_ns
         flag = first(result, "is_error", "isError", "error")
-        if flag or (flag is None and step.result.startswith("Error")):
+        failed = says_failure(result.get("status")) or _ERROR_TEXT.match(step.result)
+        if flag or (flag is None and failed):
             fail(step, flag if isinstance(flag, str) else step.result)
 
 
 def _calls(message: Message, blocks: list[Message]) -> Iterator[Any]:
     yield from (item for item in (message, *blocks) if item.get("type") in _CALL_BLOCKS)
-    yield from listed(message.get("tool_calls"))
+    calls = message.get("tool_calls")
+    yield from listed(parse_json(calls) if isinstance(calls, str) else calls)  # a database's text
     if message.get("function_call"):
         yield message["function_call"]
 

@@ -21,6 +21,8 @@ WINDOW = 256 * 1024  # characters that are kept both ahead and behind
 
 _MAX_WRAPPING = 8
 _SPACE = re.compile(r"[\s\ufeff\x1a\x1e\0]*")
+# A line with a brace or a field's name is what is left of a record, and is reported.
+_TITLES = re.compile(r'(?:\s*+(?!\[)(?:[^{}"\n]|"(?!:))++\n)*')
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -55,6 +57,8 @@ class _Reader:
     def records(self) -> Iterator[Record | Problem]:
         arrays = 0
         item: int | None = None  # within an outermost array, how many items were seen
+        self._peek()
+        self._at = _TITLES.match(self._buffer, self._at).end()  # type: ignore[union-attr]
         while character := self._peek():
             if character == "[" and item is None:
                 arrays, item = arrays + 1, 0

@@ -88,9 +88,8 @@ def _encoding(head: bytes) -> tuple[str, str]:
             return encoding, "replace"
     start = head[:256]
     if start.count(0) > len(start) / 4:
-        return "utf-16-be" if start[0::2].count(0) > start[1::2].count(
-            0
-        ) else "utf-16-le", "replace"
+        zeros_first = start[0::2].count(0) > start[1::2].count(0)
+        return "utf-16-be" if zeros_first else "utf-16-le", "replace"
     return "utf-8-sig", _WINDOWS
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from lusser_collector.importers.values import column_name
 Row = dict[str, str]
 
 _DELIMITERS = ",;\t|"
+_DECORATION = re.compile(r"[-+=:]{3,}|\(\d+ rows?\)")  # as Markdown and SQL shells draw a table
 _MAX_TITLE_LINES = 50
 _MAX_REREADS = 100  # or a file of nothing but open quotes would take quadratic time
 
@@ -61,13 +63,18 @@ def read_rows(content: Content, header: Header) -> Iterator[tuple[int, Row] | Pr
         yield Problem(f"line {header.line}", f"Two columns are named {twice}. Rename one.")
         return
     width = len(header.columns)
-    for line, cells in _cells(content.text(), header):
+    widths = set()
+    for line, cells, ended in _cells(content.text(), header):
         if cells is None:
             yield Problem(f"line {line}", "A quotation mark is out of place. Close or double it.")
         elif any(cells[width:]):
             reason = f"{len(cells)} cells for {width} columns. Quote any that holds a delimiter."
             yield Problem(f"line {line}", reason)
         elif any(cells) and not _is_remark(cells) and not _repeats(header, cells):
+            if not ended and len(cells) < width and widths == {width}:
+                yield Problem(f"line {line}", "The file ends within this row. Was it cut short?")
+                continue
+            widths.add(len(cells))
             padded = cells + [""] * (width - len(cells))
             yield (
                 line,
@@ -76,7 +83,9 @@ def read_rows(content: Content, header: Header) -> Iterator[tuple[int, Row] | Pr
 
 
 def _is_remark(cells: list[str]) -> bool:
-    return cells[0].startswith(REMARKS) and not any(cells[1:])
+    if cells[0].startswith(REMARKS):
+        return not any(cells[1:])
+    return all(map(_DECORATION.fullmatch, filter(None, cells)))
 
 
 def _repeats(header: Header, cells: list[str]) -> bool:
@@ -85,8 +94,11 @@ def _repeats(header: Header, cells: list[str]) -> bool:
     return len(cells) > 1 and all(column == column_name(cell[:200]) for column, cell in pairs)
 
 
-def _cells(text: io.TextIOWrapper, header: Header) -> Iterator[tuple[int, list[str] | None]]:
-    """None for a row that cannot be split. Lines that its open quote swallowed are read again."""
+def _cells(text: io.TextIOWrapper, header: Header) -> Iterator[tuple[int, list[str] | None, bool]]:
+    """Each row's line, its cells, and whether a newline ends it.
+
+    None for a row that cannot be split. Lines that its open quote swallowed are read again.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     waiting: deque[str] = deque()
     taken: list[str] = []
@@ -118,6 +130,6 @@ def _cells(text: io.TextIOWrapper, header: Header) -> Iterator[tuple[int, list[s
             if len(taken) > 1 and (rereads := rereads + 1) <= _MAX_REREADS:
                 waiting.extendleft(reversed([line for line in taken[1:] if line]))
                 del taken[1:]
-        yield number, cells and [cell.strip() for cell in cells]
+        yield number, cells and [cell.strip() for cell in cells], taken[-1].endswith("\n")
         number, size = number + len(taken), 0
         taken.clear()

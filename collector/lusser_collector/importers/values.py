@@ -1,5 +1,6 @@
 """Values as files spell them: names, numbers, truths and times. Unknown is None."""
 
+import ast
 import json
 import marshal
 import os
@@ -21,6 +22,7 @@ MAX_NESTING = 200
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_NS = 2**63 - 1
+_MAX_LITERAL = 100_000  # characters; its syntax tree takes a hundred times the room
 _NOTHING = {"", "-", "—", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n"}  # noqa: RUF001
 _TRUE = {"true", "t", "yes", "y", "1", "1.0", "ok", "success", "pass", "passed", "wahr", "vrai"}
 _FALSE = {
@@ -41,6 +43,14 @@ _GROUPING = re.compile(r"(?<=\d)[\s'’_](?=\d{3})")  # noqa: RUF001
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:([.,])\d{2,3})(?:\1\d{2,3})*(?<=\d{3})(?:(?!\1)[.,]\d*)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
+_TIME_RESPELLINGS = [  # into what dateutil reads rightly
+    (re.compile(spelling), plain)
+    for spelling, plain in (
+        (r"(?:GMT|UTC) ?(?=[-+]\d)", " "),  # or GMT+2 would be two hours behind, as in POSIX
+        (r"(:\d\d[.\d]* *(?:[-+]\d\d:?\d\d|Z))(?: ?[(\[]| [A-Z]{2}).*", r"\1"),  # a zone's name too
+        (r" @ |(?<=/\d{4}):", " "),  # Kibana's and Apache's way to join date and time
+    )
+]
 
 
 class LongList:
@@ -101,6 +111,17 @@ def parse_json(text: str) -> Any:
     return value
 
 
+def parse_literal(value: Any) -> Any:
+    """Python's csv module and pandas write a dict as Python spells it."""
+    if isinstance(value, str) and value.startswith("{'") and len(value) < _MAX_LITERAL:
+        with (
+            suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return parse_json(json.dumps(ast.literal_eval(value)))
+    return value
+
+
 def listed(value: Any) -> list[Any] | LongList:
     return value if isinstance(value, list | LongList) else []
 
@@ -157,6 +178,11 @@ def truth(value: Any, name: str) -> bool | None:
     if word not in _TRUE | _FALSE:
         raise refusal(name, value, "is neither true nor false. Write true or false")
     return word in _TRUE
+
+
+def says_failure(value: Any) -> bool:
+    """For a status, which may be any word at all."""
+    return isinstance(value, str) and value.strip().lower() in ("error", "failure", "failed")
 
 
 def finite(value: Any) -> float | None:
@@ -235,6 +261,8 @@ class Spelling:
     def _moment(self, text: str, name: str) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
+        for spelling, plain in _TIME_RESPELLINGS:
+            text = spelling.sub(plain, text)
         day_first = False
         if date := _DAY_AND_MONTH.match(text):
             one, other = int(date[1]), int(date[3])
@@ -266,13 +294,8 @@ def _zone(name: str | None, offset: int | None) -> int:
 
 
 def _digits(text: str) -> str:
-    bare = (
-        unicodedata.normalize("NFKC", text[:100])
-        .strip()
-        .removesuffix("%")
-        .removesuffix("ms")
-        .strip()
-    )
+    bare = unicodedata.normalize("NFKC", text[:100]).lower().strip()
+    bare = bare.removesuffix("%").removesuffix("ms").strip()
     return _GROUPING.sub("", bare).replace("\N{MINUS SIGN}", "-")
 
 

@@ -44,6 +44,14 @@ SAVED = {
     "json lines, backwards": samples.lines(reversed(samples.step_log())),
     "json lines, twice": samples.lines(samples.step_log() * 2),
     "json in a fence": "```json\n" + samples.lines(samples.step_log()) + "```",
+    "json under a title": 'Steps of "March"\n\n' + samples.lines(samples.step_log()),
+    "json by column": {
+        name: {row: step.get(name) for row, step in enumerate(samples.step_log())}
+        for name in HEADER.split(",")
+    },
+    "json with capitals": [{"RunId": s.pop("run_id"), "Steps": [s]} for s in samples.step_log()],
+    "arguments as Python spells them": STEP_TABLE.replace('""', "'"),
+    "drawn by a shell": f"{HEADER}\n-----+-----\n{ROWS}(3 rows)\n",
     "json under steps": {"steps": samples.step_log()},
     "json by run": [{"run_id": step.pop("run_id"), "steps": [step]} for step in samples.step_log()],
     **{name: STEP_TABLE.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
@@ -76,6 +84,12 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(name):
         "04.03.2025 14:30",
         "4 March 2025, 2:30 PM",
         "Tue, 04 Mar 2025 14:30:00 GMT",
+        "2025-03-04 16:30 GMT+2",
+        "Tue Mar 04 2025 15:30:00 GMT+0100 (Central European Standard Time)",
+        "2025-03-04T15:30:00+01:00[Europe/Paris]",
+        "2025-03-04 15:30:00.000 +0100 CET",
+        "Mar 4, 2025 @ 14:30:00.000",
+        "04/Mar/2025:14:30:00 +0000",
         "1741098600",
         "1741098600000",
         "1741098600000000000",
@@ -85,6 +99,22 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(name):
 def test_dates(spelling):
     moment = datetime(2025, 3, 4, 14, 30, tzinfo=UTC)
     assert column("timestamp", spelling).values("exec", "start") == [(moment.timestamp() * 1e9,)]
+
+
+def test_a_last_row_that_was_cut_short_is_not_taken_for_a_good_step():
+    assert read("run_id,tool,latency_ms,success\nr,a,100,true\nr,b,1").places == ["line 3"]
+    assert read("run_id,tool,latency_ms,success\nr,a,100\nr,b,1").places == []
+
+
+def test_a_status_can_say_that_a_step_failed():
+    failures = column("status", "Error", "ok", "200").values("exec", names.ERROR_TYPE)
+    assert failures == [("tool_error",), (None,), (None,)]
+
+
+def test_success_beside_the_steps_is_the_runs():
+    imported = read({"run_id": "r", "success": False, "steps": [{"tool": "a"}]})
+    assert imported.values(names.VERDICT, names.SUCCESS) == [(False,)]
+    assert imported.values("exec", names.ERROR_TYPE) == [(None,)]
 
 
 def test_an_ambiguous_date_is_settled_by_the_file_or_the_user_and_never_guessed():

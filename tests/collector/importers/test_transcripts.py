@@ -151,3 +151,31 @@ def test_unusable_tool_definitions_are_refused(text, tmp_path):
     (path := tmp_path / "tools.json").write_text(text)
     with pytest.raises(LusserError):
         ToolSchemas(path)
+
+
+QUESTION = {"role": "user", "content": "Where is it?"}
+CALL = {"id": "c1", "function": {"name": "search", "arguments": "{}"}}
+
+
+@pytest.mark.parametrize("beside", [lambda said: said, lambda said: {"response": said}])
+def test_a_logged_request_keeps_its_answer(beside):
+    said = {"choices": [{"message": asks(CALL)}], "usage": {"prompt_tokens": 5}}
+    imported = read({"messages": [QUESTION], **beside(said)})
+    assert imported.values("chat", names.INPUT_TOKENS) == [(5,)]
+    assert imported.values("exec", names.TOOL) == [("search",)]
+
+
+@pytest.mark.parametrize(
+    ("result", "failure"),
+    [(answer("no") | {"status": "error"}, "tool_error"), (answer("Errors: 0"), None)],
+)
+def test_messages_from_a_database(result, failure):
+    rows = [QUESTION, {"role": "assistant", "tool_calls": json.dumps([CALL])}, result]
+    imported = read([row | {"run_id": "r1"} for row in rows])
+    assert imported.values("exec", names.RUN_ID, names.ERROR_TYPE) == [("r1", failure)]
+
+
+@pytest.mark.parametrize("block", [{"toolUse": {"name": "a"}}, {"type": "tool-call"}])
+def test_a_call_in_another_shape_is_refused_and_not_read_as_words(block):
+    imported = read({"messages": [QUESTION, {"role": "assistant", "content": [block]}]})
+    assert (imported.spans, imported.places) == ([], ["line 1"])

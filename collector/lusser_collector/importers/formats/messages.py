@@ -7,9 +7,10 @@ from lusser_collector.importers.conversations import add_messages, is_message, t
 from lusser_collector.importers.formats.tau_bench import judge
 from lusser_collector.importers.records import Format, Item, Part, Record
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.values import Spelling, first, label, listed, truth
+from lusser_collector.importers.values import Spelling, dig, first, label, listed, truth
 
 _LISTS = ("messages", "conversation", "input")
+_OWNERS = ("run_id", "conversation_id", "session_id")  # of a message that comes by itself
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:
@@ -25,8 +26,7 @@ def _messages(value: Mapping[str, Any]) -> list[Any] | None:
 def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
     about = record.value
     if (messages := _messages(about)) is None:
-        owner = label(first(about, "run_id", "conversation_id", "session_id"))
-        yield Part(_assemble, f"{record.array} {owner}", record)
+        yield Part(_assemble, f"{record.array} {label(first(about, *_OWNERS))}", record)
         return
     model, trial = label(about.get("model")), about.get("trial")
     own_id = label(first(about, "run_id", "id", "conversation_id", "session_id"))
@@ -49,13 +49,26 @@ def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
         judge(run, spelling.number(about.get("reward"), "reward"), "transcript")
     system = text_of(first(about, "system", "instructions"))
     heard = [("system", system)] if system else []
-    answer = [item for item in listed(about.get("output")) if is_message(item)]
-    yield add_messages(run, [*messages, *answer], spelling, model=model, heard=heard)
+    yield add_messages(run, [*messages, *_answer(about)], spelling, model=model, heard=heard)
+
+
+def _answer(about: Mapping[str, Any]) -> list[Any]:
+    """A logged request has the API's answer beside its messages."""
+    response = about["response"] if isinstance(about.get("response"), dict) else about
+    usage = {"usage": response.get("usage")}
+    for choice in listed(response.get("choices")):
+        if is_message(message := dig(choice, "message")):
+            return [{**usage, **choice, **message}]
+    if response is not about and is_message(response):
+        return [response]
+    return [{**usage, **item} for item in listed(response.get("output")) if is_message(item)]
 
 
 def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
     messages = [record.value for record in records]
-    yield add_messages(Run(agent="imported"), messages, spelling)
+    run = Run(agent="imported", run_id=label(messages[0].get("run_id")))
+    run.identity = label(first(messages[0], *_OWNERS))
+    yield add_messages(run, messages, spelling)
 
 
 FORMAT = Format(_recognises, _read)

@@ -1,6 +1,6 @@
 """Plain step logs: a JSON object or a table's row for each tool call, in any order."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from lusser_collector.errors import BadInput
@@ -14,7 +14,9 @@ from lusser_collector.importers.values import (
     first,
     is_nothing,
     label,
+    parse_literal,
     refusal,
+    says_failure,
     to_text,
     truth,
 )
@@ -25,10 +27,11 @@ _STEP = ("step", "step_number", "step_index")
 _LATENCY = ("latency_ms", "duration_ms")
 _TIME = ("timestamp", "started_at", "time")
 _ABOUT_RUN = ("agent", "version", "task")
+_VERDICT = "the run's success"  # which no column can be named
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:
-    if isinstance(steps := value.get("steps"), list | LongList):
+    if isinstance(steps := _named(value).get("steps"), list | LongList):
         return any(isinstance(step, dict) and _is_step([*value, *step]) for step in steps)
     return _is_step(value)
 
@@ -45,13 +48,26 @@ def _fits_header(columns: Collection[str]) -> bool:
 
 def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
     row = _named(record.value)
-    if isinstance(steps := record.value.get("steps"), list | LongList):
+    if isinstance(steps := row.get("steps"), list | LongList):
         shared = {key: row[key] for key in (*_RUN, *_ABOUT_RUN) if key in row}
+        shared[_VERDICT] = truth(row.get("success"), "success")
         return each(
             record.within("step", steps),
             lambda step: _part(step.place, {**shared, **_named(step.value)}, spelling),
         )
+    if all(isinstance(column, dict | list) for column in row.values()):
+        rows = record.within("row", _transposed(row))
+        return each(rows, lambda step: _part(step.place, step.value, spelling))
     return _part(record.place, row, spelling)
+
+
+def _transposed(columns: dict[str, Any]) -> Iterable[dict[str, Any]]:
+    """Unless told otherwise, pandas writes JSON a column at a time."""
+    rows: dict[Any, dict[str, Any]] = {}
+    for name, column in columns.items():
+        for index, cell in column.items() if isinstance(column, dict) else enumerate(column):
+            rows.setdefault(index, {})[name] = cell
+    return rows.values()
 
 
 def _named(row: Any) -> dict[str, Any]:
@@ -87,6 +103,7 @@ def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
         run_id = label(first(rows[0], *_RUN))
         run = Run(agent=agent or "imported", run_id=run_id, version=version, task=usual["task"])
         run.open_ended = True
+        run.success, run.judged_by = rows[-1].get(_VERDICT), "step log"
         run.events.extend(_in_order(steps))
         yield run
 
@@ -100,7 +117,7 @@ def _step(row: dict[str, Any], spelling: Spelling) -> Step:
         raise refusal("confidence", row["confidence"], "is out of range. Write it from 0 to 1")
     step = Step(
         tool=str(label(first(row, *_TOOL))),
-        arguments=parse_arguments(first(row, "args", "arguments", "tool_args")),
+        arguments=parse_literal(parse_arguments(first(row, "args", "arguments", "tool_args"))),
         result=to_text(first(row, "result", "result_preview")),
         confidence=confidence,
         start_ns=spelling.time_ns(first(row, *_TIME), "timestamp"),
@@ -110,7 +127,7 @@ def _step(row: dict[str, Any], spelling: Spelling) -> Step:
     if str(error).lower() in ("false", "0", "{}", "[]"):
         error = None
     success = truth(row.get("success"), "success")
-    if success is False or (success is None and error):
+    if success is False or (success is None and (error or says_failure(row.get("status")))):
         fail(step, to_text(error))
     return step
 
