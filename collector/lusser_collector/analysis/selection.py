@@ -19,7 +19,6 @@ FAILED = f"outcome <> 'completed' and {FINISHED}"
 JUDGED = f"verified and {FINISHED}"
 UNREVIEWED = "verdict_source is distinct from 'person'"
 
-FLAGS = ("low_confidence", "failed_step", "loop", "wrong_tool")
 LABELS = ("agent", "version", "task", "model", "conversation", "principal")
 
 _SEARCH = """(

@@ -4,7 +4,7 @@ from typing import Any
 
 from lusser import conventions
 from lusser_collector.derive.run import Run
-from lusser_collector.derive.tree import Node
+from lusser_collector.derive.tree import Node, overlap
 from lusser_collector.dialects import Invocation
 from lusser_collector.dialects.messages import Message
 from lusser_collector.dialects.values import text
@@ -14,7 +14,7 @@ def request(run: Run, own: list[Node[Any]]) -> str | None:
     for node in own:
         if stated := text(node.span.attributes.get(conventions.INPUT)):
             return stated
-    speakers: list[Node[Any]] = [*_outer_agents(run), *run.model_calls[:1]]
+    speakers: list[Node[Any]] = [*_outer_agents(run, 0), *run.model_calls[:1]]
     for node in speakers:
         if said := _last(node.meaning.asked(node.span), "user"):
             return said
@@ -25,7 +25,7 @@ def answer(run: Run, own: list[Node[Any]]) -> str | None:
     for node in reversed(own):
         if stated := text(node.span.attributes.get(conventions.OUTPUT)):
             return stated
-    for node in reversed(_outer_agents(run)):
+    for node in reversed(_outer_agents(run, -1)):
         if said := _last(node.meaning.answered(node.span), "assistant"):
             return said
     if own and run.model_calls:
@@ -36,9 +36,20 @@ def answer(run: Run, own: list[Node[Any]]) -> str | None:
     return None
 
 
-def _outer_agents(run: Run) -> list[Node[Invocation]]:
-    """Frameworks often wrap one agent in two spans, of which only one has the messages."""
-    return [node for node in run.agents if not (node.owner and node.owner.owner)][:4]
+def _outer_agents(run: Run, call: int) -> list[Node[Invocation]]:
+    """Frameworks often wrap one agent in two spans, of which only one has the messages.
+
+    The inner one is a sub-agent, and does not speak for the run, if that model call is outside it.
+    """
+    return [
+        node
+        for node in run.agents
+        if not node.owner
+        or (
+            not node.owner.owner
+            and (not run.model_calls or overlap(node.span, run.model_calls[call].span))
+        )
+    ][:4]
 
 
 def _last(messages: list[Message], role: str) -> str | None:

@@ -3,13 +3,14 @@
 from collections import Counter
 from dataclasses import replace
 
-from lusser_collector.derive.tree import Node, overlap, scope_of
+from lusser_collector.derive.tree import Node, encloses, overlap, scope_of
 from lusser_collector.dialects import ModelCall
 from lusser_collector.dialects.meaning import MessageReader
 
 Call = Node[ModelCall]
 
 SLACK_NS = 50_000_000  # an application may record a request just after a framework traced it
+_CLOCK_NS = 2_000_000  # JavaScript starts its spans on whole milliseconds
 
 _FACTS = (
     "model",
@@ -30,26 +31,35 @@ def merge_model_calls(calls: list[Call]) -> list[Call]:
     kept: list[Call] = []
     latest: dict[object, int] = {}
     for call in calls:
-        places = (latest[mark] for mark in marks(call.meaning) if mark in latest)
+        known_by = [*marks(call.meaning), "the one before"]
+        places = (latest[mark] for mark in known_by if mark in latest)
         place = next((place for place in places if is_same(kept[place], call)), len(kept))
         kept[place : place + 1] = [_merged(kept[place], call) if place < len(kept) else call]
-        latest.update(dict.fromkeys(marks(call.meaning), place))
+        latest.update(dict.fromkeys(known_by, place))
     return kept
 
 
 def marks(call: ModelCall) -> list[object]:
-    """What two descriptions of one request are sure to share, if they say anything of it."""
-    tokens = None if call.input_tokens is None else (call.input_tokens, call.output_tokens)
+    """What two descriptions of one request are likely to share."""
+    tokens = (call.input_tokens, call.output_tokens) if call.input_tokens else "no tokens"
     return [mark for mark in (call.response_id, tokens) if mark]
 
 
 def is_same(one: Call, other: Call) -> bool:
     """For calls that share a mark. Ids repeat behind proxies, so a mark alone proves nothing."""
-    ids = {one.meaning.response_id, other.meaning.response_id} - {None}
+    if not overlap(one.span, other.span, SLACK_NS) or scope_of(one.span) == scope_of(other.span):
+        return False
+    a, b = one.meaning, other.meaning
+    if a.response_id and b.response_id:
+        return a.response_id == b.response_id
+    if a.input_tokens and b.input_tokens:
+        return (a.input_tokens, a.output_tokens) == (b.input_tokens, b.output_tokens)
+    # A request that failed, or was streamed without its usage, can be told only by its time.
+    short, long = sorted([a.model or "", b.model or ""], key=len)
     return (
-        len(ids) < 2
-        and scope_of(one.span) != scope_of(other.span)
-        and overlap(one.span, other.span, SLACK_NS)
+        short in long
+        and bool(a.fault) == bool(b.fault)
+        and (encloses(one.span, other.span, _CLOCK_NS) or encloses(other.span, one.span, _CLOCK_NS))
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from lusser import conventions
-from lusser_collector.derive.tree import Node, in_order, overlap, scope_of
+from lusser_collector.derive.tree import Node, encloses, in_order, overlap, scope_of
 from lusser_collector.dialects import ToolCall
 from lusser_collector.dialects.values import count, flag
 
@@ -74,15 +74,32 @@ def _join_siblings(groups: list[list[Call]]) -> list[list[Call]]:
 
 def _are_twins(group: list[Call], others: list[Call]) -> bool:
     one, other = group[0].meaning, others[0].meaning
-    if not overlap(group[0].span, others[0].span) or not _may_join(group, others):
+    together = overlap(group[0].span, others[0].span) or _marks_pause(others[0], group[0])
+    if not together or not _may_join(group, others):
         return False
-    if any(scope_of(call.span) == scope_of(others[0].span) for call in group):
+    alike = [call for call in group if scope_of(call.span) == scope_of(others[0].span)]
+    if alike and not _is_retry(others[0], alike[-1], group[0]):
         return False
     if one.call_id and other.call_id:
         return one.call_id == other.call_id
     # LangChain sends a lone argument without its name, so only objects can be compared.
     objects = {said for said in (one.identity, other.identity) if said and said.startswith("{")}
     return len(objects) < 2
+
+
+def _marks_pause(call: Call, step: Call) -> bool:
+    """A framework may open an empty span for a call once Lusser has said that it must wait."""
+    return step.meaning.waiting and call.parent is step.parent and call.meaning.result is None
+
+
+def _is_retry(call: Call, before: Call, step: Call) -> bool:
+    """A framework traces each attempt of a step that Lusser retries."""
+    return (
+        before.meaning.fault is not None
+        and before.span.end_ns <= call.span.start_ns
+        and number_of(step) is not None
+        and encloses(step.span, call.span)
+    )
 
 
 def _join_repeats(groups: list[list[Call]]) -> list[list[Call]]:

@@ -45,16 +45,18 @@ def model_call_rows(run: Run) -> list[Json]:
 
 def _row(run_id: str, node: Node[ModelCall], steps_before: int, lone: bool) -> Json:
     span, call, began = node.span, node.meaning, started_at(node.span)
-    input_tokens = call.input_tokens
+    input_tokens, output_tokens = call.input_tokens, call.output_tokens
     cached = (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)
     if input_tokens is not None and cached > input_tokens:  # Anthropic's way: counted apart
         input_tokens += cached
+    elif input_tokens == 0 and not output_tokens:  # what frameworks write when told no usage
+        input_tokens = output_tokens = None
     cost = number(span.attributes.get(conventions.COST))
     if cost is None and call.model:
         cost = cost_usd(
             call.model,
             input_tokens=input_tokens,
-            output_tokens=call.output_tokens,
+            output_tokens=output_tokens,
             cache_read_tokens=call.cache_read_tokens,
             cache_write_tokens=call.cache_write_tokens,
             provider=call.provider,
@@ -68,7 +70,7 @@ def _row(run_id: str, node: Node[ModelCall], steps_before: int, lone: bool) -> J
         "model": call.model,
         "latency_ms": duration_ms(span),
         "input_tokens": input_tokens,
-        "output_tokens": call.output_tokens,
+        "output_tokens": output_tokens,
         "cost_usd": cost,
         "finish_reason": call.finish_reason,
         "error": str(call.fault) if call.fault else None,

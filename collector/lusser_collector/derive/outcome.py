@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from lusser import conventions
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node
 from lusser_collector.dialects import Invocation, Phase
-from lusser_collector.dialects.failures import read_fault
+from lusser_collector.dialects.failures import Fault, read_fault
 from lusser_collector.dialects.values import flag, number, text
 from lusser_collector.records import Json, Verdict
 
@@ -49,7 +49,8 @@ def _under_an_agent(node: Node[Any]) -> bool:
 
 def read_ending(run: Run, own: list[Node[Any]], steps: list[Json]) -> Ending:
     if not own:
-        return Ending("running")
+        fatal = _fatal_fault(run)
+        return _raised(fatal) if fatal and not fatal.is_pause else Ending("running")
     last = max(own, key=lambda node: node.span.end_ns)
     given = last.span.attributes
     stated = given.get(conventions.ENDING)
@@ -58,25 +59,41 @@ def read_ending(run: Run, own: list[Node[Any]], steps: list[Json]) -> Ending:
     if stated in _ENDINGS:
         reason = text(given.get(conventions.REASON))
         return Ending(stated, reason, number(given.get(conventions.EXPIRES_AT)))
-    fault = read_fault(last.span) or next(
-        (
-            node.meaning.fault
-            for node in reversed(run.nodes)
-            if type(node.meaning) in (Invocation, Phase) and _is_fatal(node)
-        ),
-        None,
-    )
+    fault = read_fault(last.span) or _fatal_fault(run) or _unanswered(run, last)
     if fault and not fault.is_pause:
-        outcome = "cancelled" if fault.is_cancellation else "failed"
-        return Ending(outcome, str(fault).partition("\n")[0])
+        return _raised(fault)
     paused = fault or any(step["status"] == "waiting" for step in steps)
     return Ending("waiting" if paused else "completed")
 
 
-def _is_fatal(node: Node[Any]) -> bool:
+def _raised(fault: Fault) -> Ending:
+    return Ending("cancelled" if fault.is_cancellation else "failed", str(fault).partition("\n")[0])
+
+
+def _fatal_fault(run: Run) -> Fault | None:
+    """One that a framework records below the run's own span, and that nothing recovered from."""
+    for node in reversed(run.nodes):
+        meaning = node.meaning
+        if type(meaning) in (Invocation, Phase) and meaning.fatal and meaning.fault:
+            later = (call.span.start_ns > node.span.end_ns for call in run.model_calls[-1:])
+            if not any(later) and _is_outside_tools(node):
+                return cast(Fault, meaning.fault)
+    return None
+
+
+def _unanswered(run: Run, last: Node[Any]) -> Fault | None:
+    """A stream hands the model's error to its reader, and leaves the agent's span without one."""
+    if not run.model_calls or not (final := run.model_calls[-1]).meaning.fault:
+        return None
+    if final.owner is not last or last.span.status_code:
+        return None
+    others = (*run.steps, *run.model_calls)
+    went_on = any(node.span.end_ns > final.span.end_ns for node in others)
+    return None if went_on else final.meaning.fault
+
+
+def _is_outside_tools(node: Node[Any]) -> bool:
     """A fault inside an agent that is another's tool ends that call, not the run."""
-    if not (node.meaning.fatal and node.meaning.fault):
-        return False
     owner = node.owner
     while owner and type(owner.meaning) is Invocation:
         owner = owner.owner

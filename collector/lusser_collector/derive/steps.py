@@ -93,8 +93,10 @@ def _flag_loops(steps: list[Node[ToolCall]], rows: list[Json]) -> None:
     for step, row in zip(steps, rows, strict=True):
         span, given = step.span, step.span.attributes
         exact = span.call_fingerprint or text(given.get(conventions.CALL_FINGERPRINT))
-        # Where the arguments were not recorded, nothing says that two calls are the same.
-        call = (row["tool"], exact or row["arguments"] or row["step"])
+        # Where the arguments were not recorded whole, nothing says that two calls are the same.
+        if not exact and row["arguments"] and "REDACTED" not in row["arguments"]:
+            exact = row["arguments"]
+        call = (row["tool"], exact or row["step"])
         # Steps that were numbered but not guarded were recorded one after another, whatever
         # their times say.
         in_turn = conventions.STEP in given and conventions.GUARDS not in given

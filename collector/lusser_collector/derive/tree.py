@@ -58,6 +58,10 @@ def overlap(one: Span, other: Span, slack_ns: int = 0) -> bool:
     return one.start_ns <= other.end_ns + slack_ns and other.start_ns <= one.end_ns + slack_ns
 
 
+def encloses(outer: Span, inner: Span, slack_ns: int = 0) -> bool:
+    return outer.start_ns <= inner.start_ns + slack_ns and inner.end_ns <= outer.end_ns + slack_ns
+
+
 def scope_of(span: Span) -> object:
     return span.scope.get("name")
 

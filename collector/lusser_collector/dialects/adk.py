@@ -19,6 +19,8 @@ def describe(span: Span) -> Meaning | None:
             return Phase()
         meaning.arguments = given.get(_PREFIX + "tool_call_args", meaning.arguments)
         meaning.result = text(given.get(_PREFIX + "tool_response", meaning.result))
+        if meaning.arguments == meaning.result == "{}":  # content was switched off
+            meaning.arguments = meaning.result = None
     elif isinstance(meaning, ModelCall):
         meaning.asked = lambda _: read_messages(dig(given, _PREFIX + "llm_request", "contents"))
         meaning.answered = lambda _: read_messages(

@@ -4,30 +4,18 @@ import re
 from dataclasses import dataclass
 
 from lusser import conventions
+from lusser.failures import FAILURE_KINDS
 from lusser_collector.dialects.values import text
 from lusser_collector.records import STATUS_ERROR, Span
 
 MAX_ERROR = 2000
 
-_KINDS = {
-    "unknown_tool",
-    "invalid_arguments",
-    "permission_denied",
-    "approval_rejected",
-    "approval_expired",
-    "idempotency_conflict",
-    "budget_exceeded",
-    "loop",
-    "timeout",
-    "outcome_unknown",
-    "tool_error",
-    "internal_error",
-}
 _UNKNOWN_TOOL = re.compile(
     r"NoSuchTool|ToolNotFound|unknown tool|unavailable tool|is not a valid tool"
     r"|\btool:? \S+ not found|\btool not found",
     re.I,
 )
+_NAMED_TOOL = re.compile(r"(?:unknown tool(?: name)?|'tool_name'):? '?([\w.-]*\w)", re.I)
 _INVALID = re.compile(
     r"ValidationError|InvalidToolInput|InvalidToolArguments|AgentToolCallError|^-32602"
     r"|validation failed for input|invalid input for tool|invalid json input for tool"
@@ -63,12 +51,14 @@ class Fault:
         name = (self.type or "").rpartition(".")[2]
         if not self.message:
             return name or "error"
-        named = not name or self.type in _KINDS or name in self.message[:80]
+        named = not name or self.type in FAILURE_KINDS or name in self.message[:80]
         return (self.message if named else f"{name}: {self.message}")[:MAX_ERROR]
 
     def kind(self, tool: str) -> str:
-        if self.type in _KINDS:
+        if self.type in FAILURE_KINDS:
             return self.type
+        if self.is_cancellation:  # as when a call beside it raised; the tool itself did not fail
+            return "outcome_unknown"
         said = f"{self.type or ''} {(self.message or '')[:400]}"
         if _UNKNOWN_TOOL.search(said):
             return "unknown_tool"
@@ -78,6 +68,11 @@ class Fault:
         if _TIMEOUT.search(self.type or said[:40]) or "timed out" in said:
             return "timeout"
         return "permission_denied" if _DENIED.search(self.type or "") else "tool_error"
+
+    def tool(self) -> str | None:
+        """The tool that an unknown-tool error names."""
+        found = _NAMED_TOOL.search((self.message or "")[:400])
+        return found[1] if found else None
 
     def arguments(self) -> list[str] | None:
         """The arguments that a validation error names."""
@@ -100,7 +95,7 @@ def read_fault(span: Span) -> Fault | None:
     raised = read_exception(span) or Fault(None, None)
     # Lusser's own status says what the model was told; the event has the engineer's view.
     message = raised.message or (span.status_message or "").partition("Traceback (most")[0]
-    if isinstance(error_type, str) and error_type in _KINDS:
+    if isinstance(error_type, str) and error_type in FAILURE_KINDS:
         return Fault(error_type, str(raised) if raised.type else message or None)
     return Fault(raised.type or text(error_type), message or None)
 

@@ -4,7 +4,7 @@ from lusser import conventions
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
-from lusser_collector.dialects.values import count, first, names, parsed, text, unflatten
+from lusser_collector.dialects.values import count, dig, first, names, parsed, text, unflatten
 from lusser_collector.records import Json, Span
 
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
@@ -88,6 +88,13 @@ def finish_reason(value: object) -> str | None:
         return None
     reason = reasons[0].lower().replace("-", "_")
     return _FINISH_REASONS.get(reason, reason)
+
+
+def offered_tools(span: Span) -> list[str] | None:
+    """The tools that a model was told of, which some record even when they record no content."""
+    tools = parsed(span.attributes.get("gen_ai.tool.definitions"))
+    found = [dig(tool, "name") for tool in tools] if isinstance(tools, list) else []
+    return found if found and None not in found else None
 
 
 def asked(span: Span) -> list[Message]:

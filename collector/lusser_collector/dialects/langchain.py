@@ -1,11 +1,13 @@
 """LangChain and LangGraph, as OpenInference traces them."""
 
-from lusser_collector.dialects import openinference
+from lusser_collector.dialects import genai, openinference
 from lusser_collector.dialects.failures import Fault
 from lusser_collector.dialects.meaning import Meaning, ToolCall
 from lusser_collector.dialects.messages import text_of
 from lusser_collector.dialects.values import dig, first, parsed, text
 from lusser_collector.records import Span
+
+_GRAPHS = ("LangGraph", "AgentExecutor")  # as they are named by default
 
 
 def describe(span: Span) -> Meaning | None:
@@ -27,13 +29,26 @@ def describe(span: Span) -> Meaning | None:
         # A graph is a CHAIN like its nodes, and a node with "agent" in its name is an AGENT.
         case "CHAIN" | "AGENT" if "langgraph_node" not in metadata and (
             span.parent_span_id is None
-            or span.name in ("LangGraph", "AgentExecutor")
+            or span.name in _GRAPHS
             or metadata.keys() & {"lc_agent_name", "ls_integration"}
         ):
             return openinference.invocation(span, text(metadata.get("lc_agent_name")) or span.name)
         case "AGENT" if span.name != metadata.get("lc_agent_name"):
             return openinference.phase(span)
+        case None:
+            return _in_genai_names(span)
     return None
+
+
+def _in_genai_names(span: Span) -> Meaning | None:
+    """The instrumentor can be set to use only those, and they have no word for a graph."""
+    meaning = genai.describe(span)
+    if isinstance(meaning, ToolCall):
+        unwrap_tool_message(meaning, dig(meaning.result, "data"))
+    elif meaning is None and (span.parent_span_id is None or span.name in _GRAPHS):
+        meaning = genai.invocation(span)
+        meaning.agent = span.name
+    return meaning
 
 
 def unwrap_tool_message(call: ToolCall, message: object) -> None:

@@ -15,6 +15,7 @@ _ROLES = {
     "function": "tool",
     "tool-response": "tool",
 }
+_SPEAKERS = ("user", "assistant", "system", *_ROLES)
 _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call")
 _REPLIES = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 
@@ -48,6 +49,8 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
     items = parsed(value)
     if isinstance(items, dict):
         items = items.get("messages", [items])
+        if isinstance(items, str):
+            return [Message(role, items)]
     if isinstance(items, list) and any(found := [_message(item) for item in items]):
         return [message for message in found if message]
     return [Message(role, text(value) or "")] if items != [] else []
@@ -91,12 +94,16 @@ def _is_text_block(block: Json) -> bool:
 
 
 def _message(item: Any) -> Message | None:
+    if isinstance(item, list) and len(item) == 2 and item[0] in _SPEAKERS:  # LangChain's shorthand
+        return message_of(*item)
     if not isinstance(item, dict):
         return None
     inner = first(item, "data", "kwargs")  # LangChain's two ways to serialise a message
     if isinstance(inner, dict):
         item = item | inner
     role, content = first(item, "role", "type"), first(item, "parts", "content")
+    if role in _REQUESTS:  # the Responses API lists calls beside messages, not inside them
+        return message_of("assistant", item)
     if role is None or (content is None and "role" not in item):
         return None
     message = message_of(role, content, item.get("tool_call_id"))

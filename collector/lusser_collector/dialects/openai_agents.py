@@ -1,9 +1,15 @@
 """The OpenAI Agents SDK, as OpenInference traces it."""
 
-from lusser_collector.dialects import openinference
+import re
+
+from lusser_collector.dialects import genai, openinference
 from lusser_collector.dialects.failures import read_fault
-from lusser_collector.dialects.meaning import Meaning, Phase
+from lusser_collector.dialects.meaning import Invocation, Meaning, Phase, ToolCall
+from lusser_collector.dialects.messages import read_messages
+from lusser_collector.dialects.values import dig
 from lusser_collector.records import Span
+
+_HAND_OFF = "handoff to "
 
 
 def describe(span: Span) -> Meaning | None:
@@ -20,4 +26,19 @@ def describe(span: Span) -> Meaning | None:
             return agent
         case "CHAIN" | "GUARDRAIL":
             return Phase(read_fault(span), fatal=True)
+        case "TOOL" if "tool.name" not in given and span.name.startswith(_HAND_OFF):
+            # By the name that the model knows it by, unless the application chose another.
+            target = re.sub(r"\W", "_", span.name.removeprefix(_HAND_OFF)).lower()
+            return ToolCall(f"transfer_to_{target}", None, None, None, read_fault(span))
+        case "LLM" if "llm.output_messages.0.message.role" not in given:  # a streamed chat
+            model = openinference.model_call(span)
+            model.answered = lambda _: read_messages(
+                dig(given, "output.value", 0, "output"), "assistant"
+            )
+            return model
+        case None:  # the instrumentor was set to use GenAI's names only
+            meaning = genai.describe(span) or Phase(read_fault(span))
+            if isinstance(meaning, Invocation | Phase):
+                meaning.fatal = True
+            return meaning
     return None

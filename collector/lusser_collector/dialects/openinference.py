@@ -9,6 +9,7 @@ from lusser_collector.records import Json, Span
 
 KIND = "openinference.span.kind"
 _HIDDEN = "__REDACTED__"  # what stands in for content that was switched off
+_NO_ARGUMENTS = {"function.arguments": "{}"}  # which some instrumentors leave out
 
 
 def describe(span: Span) -> Meaning | None:
@@ -80,7 +81,6 @@ def _message(item: Json) -> Message:
     said = [part for part in parts or [item.get("message.content")] if part != _HIDDEN]
     message = message_of(item.get("message.role"), said, item.get("message.tool_call_id"))
     calls = unflatten(item, "message.tool_calls")
-    message.requests = requests_of(
-        [{key.removeprefix("tool_call."): value for key, value in call.items()} for call in calls]
-    )
+    bare = [{key.removeprefix("tool_call."): value for key, value in c.items()} for c in calls]
+    message.requests = requests_of([_NO_ARGUMENTS | call for call in bare])
     return message

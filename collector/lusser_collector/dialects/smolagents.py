@@ -23,4 +23,9 @@ def describe(span: Span) -> Meaning | None:
             agent = openinference.invocation(span, span.name.removesuffix(".run"))
             agent.asked = lambda span: read_messages(dig(span.attributes, "input.value", "task"))
             return agent
+        case "CHAIN":
+            # A model's error ends the run, and the instrumentor then never sends the agent's span.
+            step = openinference.phase(span)
+            step.fatal = "AgentGenerationError" in str(step.fault)
+            return step
     return None

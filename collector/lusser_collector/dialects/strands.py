@@ -7,6 +7,8 @@ from lusser_collector.dialects.messages import text_of
 from lusser_collector.dialects.values import parsed
 from lusser_collector.records import Span
 
+_HIDDEN = "[REDACTED]"  # what stands in for content that was switched off
+
 
 def describe(span: Span) -> Meaning | None:
     if not span.scope.get("name", "").startswith("strands"):
@@ -19,7 +21,8 @@ def describe(span: Span) -> Meaning | None:
             call.arguments = event["attributes"].get("content")
         elif event["name"] == "gen_ai.choice" and call.result is None:
             call.result = event["attributes"].get("message")
-    call.result = text_of(parsed(call.result))
+    call.arguments = None if call.arguments == _HIDDEN else call.arguments
+    call.result = None if call.result == _HIDDEN else text_of(parsed(call.result))
     if span.attributes.get("gen_ai.tool.status") == "error" and not call.fault:
         call.fault = Fault(None, call.result)
     return call

@@ -18,7 +18,8 @@ from lusser.telemetry.spool import Spool
 from lusser_collector.access import Connection
 from lusser_collector.analysis.completion import rates
 from lusser_collector.analysis.filter import Filter
-from lusser_collector.analysis.selection import FLAGS, Selection
+from lusser_collector.analysis.selection import Selection
+from lusser_collector.derive.flags import FLAGS
 from lusser_collector.export.positions import lags
 from lusser_collector.export.totals import AGENT, Totals
 from lusser_collector.store.database import FILE_NAME, read_sql

@@ -192,8 +192,8 @@ def test_a_call_without_a_span_is_a_step_once_something_answers_it(store, send):
     )
     assert rows(store, "select tool, failure, flags from steps order by step") == [
         ("serch", "unknown_tool", ["failed_step", "wrong_tool"]),
-        ("pay", None, []),
         ("search", None, []),
+        ("pay", None, []),
     ]
 
 
