@@ -64,12 +64,18 @@ class Intake:
 
     def spans(self, payload: bytes, sender: Sender) -> Receipt:
         receipt = self._store.ingest([payload], sender=sender)
+        self._count(receipt)
+        return receipt
+
+    def drain_spool(self) -> None:
+        self._store.drain_spool(self._count)
+
+    def _count(self, receipt: Receipt) -> None:
         self._counters.add(
             spans_stored=receipt.stored,
             spans_repeated=receipt.repeated,
             spans_rejected=receipt.rejected,
         )
-        return receipt
 
     def traces(self, body: bytes, is_json: bool, sender: Sender) -> Message:
         if is_json:

@@ -99,7 +99,8 @@ async def _sql(call: Call) -> Response:
         sql, params = query.need("sql", str), query.get("params", list | dict)
         max_rows = query.get("max_rows", int)
         with suppress(Unavailable, OSError):  # a full disk does not stop reading
-            store.drain_spool()  # a run that has just ended is in the answer, as with no collector
+            # So that a run which has just ended is in the answer, as it is with no collector.
+            call.collector.intake.drain_spool()
         table = store.query(sql, params, **({} if max_rows is None else {"max_rows": max_rows}))
         if protocol.ARROW not in call.request.headers.get("accept", ""):
             return json_response(_rows(table))

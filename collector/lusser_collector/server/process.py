@@ -116,7 +116,7 @@ async def _run(
             await stack.enter_async_context(_http(app, local, stop))
         write_address(home, address)
         stack.callback(remove_address, home)
-        collector.every(_SPOOL_SECONDS, store.drain_spool)
+        collector.every(_SPOOL_SECONDS, collector.intake.drain_spool)
         collector.every(_UPKEEP_SECONDS, Keeper(store.workshop, settings.limits))
         stack.callback(store.workshop.stop)
 

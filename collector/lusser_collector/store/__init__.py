@@ -86,10 +86,10 @@ class Store:
                 if generation == self._database.generation:
                     return answer
 
-    def drain_spool(self) -> None:
-        self._spool.drain(self._consume)
+    def drain_spool(self, count: Callable[[Receipt], None] = lambda receipt: None) -> None:
+        self._spool.drain(lambda payloads: self._consume(payloads, count))
 
-    def _consume(self, payloads: list[bytes]) -> None:
+    def _consume(self, payloads: list[bytes], count: Callable[[Receipt], None]) -> None:
         try:
             receipt = self.ingest(payloads)
         except BadInput:
@@ -97,8 +97,9 @@ class Store:
                 self._spool.note_drop("not an OTLP request", 0, len(payloads[0]))
                 return
             for payload in payloads:
-                self._consume([payload])
+                self._consume([payload], count)
         else:
+            count(receipt)
             if receipt.rejected:
                 self._spool.note_drop(receipt.reasons[0], receipt.rejected, 0)
 

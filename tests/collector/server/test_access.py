@@ -103,6 +103,12 @@ def test_what_was_just_spooled_is_in_the_answer(home, served):
         assert count_spans(home) == 2
 
 
+def test_spooled_spans_are_counted_as_received(home):
+    with in_thread(home), connect(home) as client:
+        Spool(home).append(RUN)
+        wait_until(lambda: client.ask("/api/counters")["spans_stored"] == 2)
+
+
 def test_the_collector_reads_the_spool_unasked(home):
     with in_thread(home):
         Spool(home).append(RUN)
