@@ -243,3 +243,22 @@ def test_the_commands(style, refund, paid, capsys):
     audit = [(row["principal"], row["decided_by"], row["reason"], row["state"]) for row in log]
     assert audit == [("sam", "maria", "fair", "done"), ("sam", "maria", None, "rejected")]
     assert "fair" in lusser_says("approvals", "--all")
+
+
+def test_compacting_rewrites_the_file_only_when_much_of_it_is_free(tmp_path):
+    database = open_ledger(tmp_path / "ledger.sqlite")
+    with database.transaction("test"):
+        for n in range(100):
+            database.insert(
+                "lusser_conversations", {"run_id": str(n), "revision": n, "state": "x" * 20_000}
+            )
+
+    def size_after_deleting(count):
+        with database.transaction("test"):
+            database.rows("delete from lusser_conversations where revision < ?", count)
+        database.compact()
+        return database.path.stat().st_size
+
+    whole = size_after_deleting(0)
+    assert size_after_deleting(10) == whole
+    assert size_after_deleting(60) < whole / 2

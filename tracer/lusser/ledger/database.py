@@ -156,10 +156,14 @@ class SQLite(Database):
         self.path = path
 
     def compact(self) -> None:
-        """Give the space of deleted rows back, unless the file is too busy just now."""
+        """Empty the log of deleted rows, and give their space back, unless the file is busy."""
         with self._lock, suppress(self._errors()):
             if self._connection is not None:
-                self._connection.executescript("vacuum; pragma wal_checkpoint(truncate)")
+                (pages,) = self.rows("select * from pragma_page_count, pragma_freelist_count")
+                # A vacuum holds up every writer, so it has to be worth their wait.
+                if pages["freelist_count"] > pages["page_count"] / 4:
+                    self._connection.executescript("vacuum")
+                self._connection.executescript("pragma wal_checkpoint(truncate)")
 
     def _errors(self) -> type[Exception]:
         import sqlite3

@@ -31,4 +31,4 @@ def _forward(name: str) -> Callable[..., Any]:
 for _name in dir(trace.Span):
     if not _name.startswith("_"):
         setattr(StandIn, _name, _forward(_name))
-abc.update_abstractmethods(StandIn)
+abc.update_abstractmethods(StandIn)  # type: ignore[type-abstract]
