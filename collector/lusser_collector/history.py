@@ -22,7 +22,6 @@ from lusser_collector.analysis import (
     report,
     runs,
     signals,
-    values,
     verdicts,
 )
 from lusser_collector.analysis.filter import Filter
@@ -69,10 +68,6 @@ class History:
         with self._select() as everything:
             return catalogue.schema(everything)
 
-    def examples(self) -> pa.Table:
-        """title, sql: ten queries to start from."""
-        return catalogue.examples()
-
     # Finding runs
 
     def runs(
@@ -86,30 +81,10 @@ class History:
         with self._select(filter) as selection:
             return runs.page(selection, limit, offset)
 
-    def first_flagged_steps(self, run_ids: Sequence[str]) -> pa.Table:
-        """run_id, step, tool, failure, error, confidence, flags: for each run that has one."""
-        with self._select() as everything:
-            return runs.first_flagged_steps(everything, run_ids)
-
     def count(self, filter: Filter | None = None) -> int:
         """How many runs the filter selects."""
         with self._select(filter) as selection:
             return runs.count(selection)
-
-    def values(
-        self, name: str, filter: Filter | None = None, *, limit: int | None = 1000
-    ) -> pa.Table:
-        """value, count: what a field of `Filter`, or an attribute, can be set to; commonest first.
-
-        The name `attribute` lists the attributes themselves.
-        """
-        with self._select(filter) as selection:
-            return values.values(selection, name, limit)
-
-    def why_empty(self, filter: Filter | None = None) -> str | None:
-        """Why the filter selects nothing, and which values exist; None if it selects a run."""
-        with self._select(filter) as selection:
-            return values.why_empty(selection)
 
     # One run, named by its id, a unique start of it, or a trace's id
 
@@ -189,7 +164,7 @@ class History:
         steps: int = 12,
         review_load: float = 0.1,
     ) -> dict[str, pa.Table]:
-        """The answers from `completion` to `confidence`, by name; ten rows of each ranked one.
+        """The answers that `lusser report` prints, by name; ten rows of each ranked one.
 
         `groups` is the completion of each group of `by`.
         """
@@ -343,8 +318,8 @@ class History:
     def drop(self, filter: Filter | None = None) -> pa.Table:
         """The stretch in which completion fell beyond chance: one row, or none.
 
-        since, until (null if it lasts), rate_before, rate_during, runs_before, runs_during,
-        changes (as in `compare`).
+        version (null for all of them), since, until (null if it lasts), rate_before,
+        rate_during, runs_before, runs_during, changes (as in `compare`).
         """
         with self._select(filter) as selection:
             return drops.drop(selection)

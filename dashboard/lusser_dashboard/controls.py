@@ -6,7 +6,8 @@ from typing import Any
 import streamlit as st
 
 from lusser.errors import LusserError
-from lusser_collector import Filter, History
+from lusser_collector import Filter
+from lusser_collector.analysis.hints import choices, why_empty
 from lusser_dashboard import url
 from lusser_dashboard.markup import Html, draw, el
 from lusser_dashboard.parts import clip, notice, spaced
@@ -40,20 +41,20 @@ def choice(
 
 
 def known(visit: Visit, name: str, among: Filter | None = None) -> list[str]:
-    return [row["value"] for row in visit.rows(History.values, name, among, limit=_MOST_OPTIONS)]
+    return [row["value"] for row in visit.rows(choices, name, _MOST_OPTIONS, among)]
 
 
 def scope_or_notice(visit: Visit) -> Filter | None:
     """The runs that the page is about. If there are none, it says why."""
     scope = url.scope()
-    if why := visit.ask(History.why_empty, scope):
+    if why := visit.ask(why_empty, scope):
         draw(notice("warn", why))
         return None
     return scope
 
 
 def scope_controls(visit: Visit, *, version: bool = True) -> None:
-    choice("agent", "All agents", known(visit, "agent"), width=180)
+    choice("agent", "All agents", known(visit, "agent"), width=230)
     if version:
         choice("version", "All versions", known(visit, "version"), width=150)
     choice(

@@ -282,3 +282,21 @@ def test_the_same_answers_come_through_a_running_collector(lusser, tmp_path, mon
 def test_importing_the_package_loads_no_database():
     program = "import sys, lusser_collector; print({'duckdb', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_the_report_says_when_completion_fell_and_what_changed(lusser):
+    failing = [run(False, step("fetch", "timeout"), minute=n) for n in range(60, 90)]
+    store([run(True, step("fetch"), minute=n) for n in range(60)] + failing)
+
+    page = lusser("report")
+    assert "Completion fell from 100.0% to 0.0%\n  From 2025-03-01 01:00 UTC on: 30 runs" in page
+    assert "1. tool fails: fetch" in page
+
+
+def test_a_listed_run_names_its_first_flagged_step_and_false_successes_are_found(lusser):
+    fooled = run(None, step(), step("pay", "timeout"), id="fooled")
+    store([fooled, run(False, step(), id="honest")]).judge("fooled", False)
+
+    page = lusser("runs", "--false-success")
+    assert "2 pay" in page
+    assert "honest" not in page

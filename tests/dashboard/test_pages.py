@@ -352,3 +352,15 @@ class TestWithoutACollector:
         assert "No step in these runs has a confidence" in texts["confidence"]
         run_id = History().runs()["run_id"][0].as_py()
         assert "First thing that went wrong" in Page("run", run=run_id).text
+
+
+def test_consistency_paths_and_waste_are_shown():
+    for task, marks in {"easy": "11", "mixed": "10", "hard": "00"}.items():
+        for trial, mark in enumerate(marks):
+            lookup("a", f"{task}-{trial}", task=task, success=mark == "1", expected_tools=["pay"])
+
+    overview, tools = Page().text, Page("tools").text
+    assert "1 trial 3 50.0% 2 trials 3 33.3%" in overview
+    assert overview.endswith("hard 0 of 2 mixed 1 of 2")
+    assert "pay never called 6 3" in tools
+    assert "Failed 3 6" in tools

@@ -7,6 +7,7 @@ from lusser_cli.options import Format, with_filter
 from lusser_cli.output import print_json, print_table, warn
 from lusser_cli.pages.backtest import print_backtest
 from lusser_collector import Filter, History
+from lusser_collector.analysis.hints import why_empty
 
 
 @with_filter
@@ -39,7 +40,7 @@ def command(
     history = History()
     table = history.backtest(budget, filter, stop_on_loop=stop_on_loop)
     total, *rules = table.to_pylist()
-    if not total["runs"] and (why := history.why_empty(filter)):
+    if not total["runs"] and (why := why_empty(history, filter)):
         warn(why)
     if format == "csv":
         print_table(table, format)

@@ -7,6 +7,7 @@ from lusser_cli.options import Format, with_filter
 from lusser_cli.output import print_json, print_table, warn
 from lusser_cli.pages.report import print_report, report_document
 from lusser_collector import Filter, History
+from lusser_collector.analysis.hints import why_empty
 
 Answer = Literal[
     "completion",
@@ -58,7 +59,7 @@ def command(
     if by and only not in (None, "completion", "repairs"):
         raise LusserError(f"--by splits completion and repairs, not {only}. Use a filter instead.")
     history = History()
-    if why := history.why_empty(filter):
+    if why := why_empty(history, filter):
         warn(why)
     grouping: dict[str, Any] = {"by": by} if by else {}
     aim: dict[str, Any] = {"target": target, "steps": steps}

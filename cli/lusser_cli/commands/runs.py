@@ -7,6 +7,7 @@ from lusser_cli.options import Format, with_filter
 from lusser_cli.output import print_table, warn
 from lusser_cli.pages.runs import print_runs
 from lusser_collector import Filter, History
+from lusser_collector.analysis.hints import first_flagged_steps, why_empty
 
 _A_PAGE = 30
 
@@ -27,6 +28,9 @@ def command(
     unreviewed: Annotated[
         bool, typer.Option("--unreviewed", help="Only runs that no person has judged.")
     ] = False,
+    false_success: Annotated[
+        bool, typer.Option("--false-success", help="Only runs that looked fine but were not.")
+    ] = False,
     search: Annotated[str | None, typer.Option(help="An id, or text anywhere in the run.")] = None,
     limit: Annotated[
         int | None, typer.Option(min=0, help=f"How many: {_A_PAGE} in a table, or else all.")
@@ -44,15 +48,17 @@ def command(
         failure=failure,
         conversation=conversation,
         unreviewed=unreviewed,
+        false_success=false_success,
         search=search,
     )
     if limit is None and format == "table":
         limit = _A_PAGE
     history = History()
     runs = history.runs(filter, limit=limit, offset=offset)
-    if not runs.num_rows and (why := history.why_empty(filter)):
+    if not runs.num_rows and (why := why_empty(history, filter)):
         warn(why)
     if format != "table":
         print_table(runs, format)
     elif runs.num_rows:
-        print_runs(runs.to_pylist(), history.count(filter), offset)
+        firsts = first_flagged_steps(history, runs["run_id"].to_pylist())
+        print_runs(runs.to_pylist(), firsts.to_pylist(), history.count(filter), offset)

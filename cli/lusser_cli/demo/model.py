@@ -91,7 +91,7 @@ class Model:
 
     def _think(self, run: lusser.Run, finish_reason: str) -> None:
         seconds = self.rng.uniform(0.4, 1.4)
-        self.shop.wait(seconds)
+        self.shop.wait(seconds + 0.002)  # or it would start in the same instant as a refused call
         tokens_in = 620 + 140 * run.summary()["total_steps"] + self.rng.randrange(60)
         tokens_out = self.rng.randrange(25, 90)
         run.record_model(

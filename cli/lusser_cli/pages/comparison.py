@@ -1,6 +1,6 @@
 """`lusser compare`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lusser_cli.output import brief, heading, paragraph, print_figures, say
@@ -40,7 +40,9 @@ def print_comparison(row: Comparison, base: str, candidate: str) -> None:
     say()
     _sides(row, shorten(base, 30), shorten(candidate, 30))
     _tasks(row)
-    _changes(row)
+    if row["changes"]:
+        heading("What changed, as a share of runs")
+        print_changes(row["changes"])
 
 
 def _more(row: Comparison) -> str:
@@ -92,10 +94,8 @@ def _tasks(row: Comparison) -> None:
             paragraph(listed(tasks, 8), f"  {word + ':':6}")
 
 
-def _changes(row: Comparison) -> None:
-    if row["changes"]:
-        heading("What changed, as a share of runs")
-    for number, change in enumerate(row["changes"][:_CHANGES], 1):
+def print_changes(changes: Sequence[Comparison]) -> None:
+    for number, change in enumerate(changes[:_CHANGES], 1):
         paragraph(
             f"{_TRAITS.get(change['kind'], change['kind'])}: {shorten(change['name'], 140)}",
             f"  {number}. ",

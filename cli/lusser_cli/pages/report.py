@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from lusser_cli.output import brief, heading, paragraph, print_figures, say
+from lusser_cli.pages.comparison import print_changes
 from lusser_collector.analysis.words import (
     counted,
     dollars,
@@ -19,6 +20,7 @@ from lusser_collector.analysis.words import (
 Report = Mapping[str, Any]
 
 _ONE_ROW = ("compounding", "repairs")
+_MINUTE = "%Y-%m-%d %H:%M %Z"
 _TOP = 5
 _LENGTH_ROWS = 8
 
@@ -36,6 +38,7 @@ def report_document(tables: Mapping[str, pa.Table]) -> dict[str, Any]:
 def print_report(report: Report, review_load: float, *, grouped: bool) -> None:
     if report["runs"]:
         _completion(report, grouped)
+        _drop(report)
         _consistency(report)
     _compounding(report)
     if any(row["calls"] for row in report["calls"]):
@@ -87,6 +90,21 @@ def _group(row: Report) -> Report:
         "95% interval": interval(row["low"], row["high"]),
         "verified": percent(row["verified_share"]),
     }
+
+
+def _drop(report: Report) -> None:
+    for drop in report["drop"]:
+        of = f" of {shorten(drop['version'], 30)}" if drop["version"] else ""
+        rates = f"from {percent(drop['rate_before'])} to {percent(drop['rate_during'])}"
+        until = f"to {drop['until']:{_MINUTE}}" if drop["until"] else "on"
+        changes = [change for change in drop["changes"] if change["beyond_chance"]]
+        heading(f"Completion{of} fell {rates}")
+        paragraph(
+            f"From {drop['since']:{_MINUTE}} {until}: {counted(drop['runs_during'], 'run')}, "
+            f"against {drop['runs_before']:,} before."
+            + (" These shares of runs changed with it." if changes else "")
+        )
+        print_changes(changes)
 
 
 def _consistency(report: Report) -> None:

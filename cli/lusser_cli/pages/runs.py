@@ -14,13 +14,17 @@ from lusser_collector.formats import Row, to_json
 _SHORT = 240
 
 
-def print_runs(runs: Sequence[Row], total: int, offset: int) -> None:
+def print_runs(runs: Sequence[Row], first_flagged: Sequence[Row], total: int, offset: int) -> None:
+    firsts = {
+        step["run_id"]: f"{step['step']} {shorten(step['tool'], 40)}" for step in first_flagged
+    }
     rows = [
         {
             "run": brief(run["run_id"]) if sys.stdout.isatty() else run["run_id"],
             "started (UTC)": run["started_at"] and f"{run['started_at']:%m-%d %H:%M:%S}",
             **{name: run[name] for name in ("agent", "version", "task", "outcome")},
             "steps": run["total_steps"],
+            "first flagged": firsts.get(run["run_id"], ""),
             "why": run["why"] or "",
         }
         for run in runs

@@ -5,7 +5,6 @@ from importlib import resources
 import pyarrow as pa
 
 from lusser_collector.analysis.selection import Selection
-from lusser_collector.analysis.tables import make_table
 
 _TABLES = ["runs", "steps", "model_calls", "verdicts", "spans"]
 
@@ -23,8 +22,8 @@ def schema(everything: Selection) -> pa.Table:
     )
 
 
-def examples() -> pa.Table:
+def examples() -> dict[str, str]:
+    """Queries to start from, by title."""
     text = resources.files(__package__).joinpath("examples.sql").read_text("utf-8")
     parts = [example.partition("\n") for example in text.strip().split("\n\n")]
-    rows = [{"title": title.removeprefix("-- "), "sql": sql.rstrip(";")} for title, _, sql in parts]
-    return make_table(rows, title=str, sql=str)
+    return {title.removeprefix("-- "): sql.rstrip(";") for title, _, sql in parts}

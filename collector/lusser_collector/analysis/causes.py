@@ -84,7 +84,8 @@ def tools(selection: Selection, limit: int | None) -> pa.Table:
             select tool,
                 count(*) as calls,
                 count(*) filter (status = 'failed') as failed,
-                quantile_cont(latency_ms, [0.5, 0.95, 0.99]) as latency
+                quantile_cont(latency_ms, [0.5, 0.95, 0.99])
+                    filter (attempts is distinct from 0) as latency  -- a refusal takes no time
             from steps group by tool
         ),
         arguments as (

@@ -23,7 +23,8 @@ _RECOVERED = 3.0
 
 def drop(selection: Selection) -> pa.Table:
     return make_table(
-        _confirmed(selection),
+        _confirmed(selection) or _in_latest_version(selection),
+        version=str,
         since=datetime,
         until=datetime,
         rate_before=float,
@@ -32,6 +33,16 @@ def drop(selection: Selection) -> pa.Table:
         runs_during=int,
         changes=records(**CHANGE_COLUMNS),
     )
+
+
+def _in_latest_version(selection: Selection) -> list[Row]:
+    """A better version's fall can hide behind the low rate of the one before it."""
+    versions = selection.rows(f"""
+        select version from runs where {FINISHED} and started_at is not null
+        group by version order by max(started_at) desc, version limit 2""")
+    if len(versions) < 2 or (latest := versions[0]["version"]) is None:
+        return []
+    return _confirmed(Selection(selection.connection, replace(selection.filter, version=latest)))
 
 
 def _confirmed(selection: Selection) -> list[Row]:
@@ -57,6 +68,7 @@ def _confirmed(selection: Selection) -> list[Row]:
         return []
     return [
         {
+            "version": whole.version,
             "since": since,
             "until": until,
             "rate_before": was["completion_rate"],

@@ -83,6 +83,7 @@ def _all_finished(selection: Selection) -> Row:
     detail = "No run is still running or waiting."
     if count:
         detail = f"{count:,} still running or waiting, such as {listed(unfinished['examples'])}."
+        detail += " On live traffic, pass --allow-unfinished."
     return _gate("unfinished", not count, count, 0, detail)
 
 

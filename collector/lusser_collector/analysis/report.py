@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from lusser_collector.analysis import causes, completion, compounding, signals
+from lusser_collector.analysis import causes, completion, compounding, drops, signals
 from lusser_collector.analysis.selection import Selection
 
 _TOP = 10
@@ -16,6 +16,7 @@ def report(
     return {
         "completion": completion.completion(selection),
         "groups": completion.completion(selection, by),
+        "drop": drops.drop(selection),
         "consistency": completion.consistency(selection),
         "tasks": completion.tasks(selection, _TOP),
         "compounding": compounding.compounding(selection, target, steps),

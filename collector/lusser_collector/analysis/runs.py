@@ -105,7 +105,7 @@ def good_run(everything: Selection, run_id: str) -> pa.Table:
         from runs as other join runs as this using (task)
         where this.run_id = $run and other.run_id <> $run and other.outcome = 'completed'
         order by other.verified desc, other.agent is not distinct from this.agent desc,
-            other.version is not distinct from this.version desc, other.flagged,
+            other.flagged, other.version is not distinct from this.version desc,
             other.total_steps, other.run_id
         limit 1""",
         run=run_id,

@@ -9,6 +9,8 @@ from lusser_dashboard.markup import Content, Html, el
 from lusser_dashboard.parts import Column, anchor, clip, examples, pill, table
 from lusser_dashboard.visit import Row
 
+_TROUBLE = ("tool", "error", "stop reason")  # more of a model or a task is neither good nor bad
+
 
 def changes_table(changes: Sequence[Row], before: str, after: str, **later: Any) -> Html:
     """`later` selects the second set of runs."""
@@ -23,12 +25,18 @@ def changes_table(changes: Sequence[Row], before: str, after: str, **later: Any)
             return anchor(name, url.link("runs", **later | {row["kind"]: row["name"]}))
         return name
 
+    def share_after(row: Row) -> Html:
+        rose = row["candidate_share"] > row["base_share"]
+        is_trouble = row["kind"] in _TROUBLE and row["beyond_chance"]
+        tone = ("bad" if rose else "good") if is_trouble else ""
+        return el(f"b.{tone}", percent(row["candidate_share"]))
+
     return table(
         changes,
         Column("Kind", lambda row: el("span.muted", row["kind"]), "tight"),
         Column("What changed", what, "wide"),
         Column(before, lambda row: percent(row["base_share"]), "number"),
-        Column(after, lambda row: el("b", percent(row["candidate_share"])), "number"),
+        Column(after, share_after, "number"),
         Column(
             "",
             lambda row: (

@@ -81,7 +81,8 @@ def _flags(flags: list[Row]) -> Html:
         return panel(title, None, blank("No run is verified yet. Judge some, and this fills in."))
     return panel(
         title,
-        f"On verified runs, of which {percent(base_rate)} failed. A flag must beat that tick.",
+        f"The tick marks the {percent(base_rate)} of all verified runs that failed. "
+        "A flag is worth reading when its whole interval is above that.",
         table(
             flags,
             Column("Flag", name),

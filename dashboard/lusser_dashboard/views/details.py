@@ -32,8 +32,9 @@ def of(
 ) -> Content:
     span = next((span for span in spans if span["span_id"] == entry["span_id"]), {})
     events = parsed(span.get("events")) or []
+    tone = "warn" if step and step["status"] != "failed" else "bad"
     return [
-        is_first_wrong and el("span.first", "First thing that went wrong"),
+        is_first_wrong and el(f"span.first.{tone}", "First thing that went wrong"),
         _step(step, parsed(span.get("attributes")) or {}, events, here) if step else _other(entry),
         _section("Stack", [el("pre", stack) for stack in _stacks(events)]),
         bool(span)

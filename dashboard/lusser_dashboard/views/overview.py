@@ -21,10 +21,12 @@ from lusser_dashboard.parts import (
     figure,
     heading,
     moment,
+    panel,
     rate_notes,
     share,
     spaced,
     table,
+    task_name,
 )
 from lusser_dashboard.views.changes import changes_table
 from lusser_dashboard.views.runs import short_list
@@ -46,7 +48,7 @@ def show(visit: Visit) -> None:
     draw(_figures(total, visit.ask(History.count, to_review)))
     buckets = visit.rows(History.completion, scope, by=("time", "version"))
     buckets = [row for row in buckets if row["time"] and row["finished"]]
-    drop = _find_drop(visit, scope, buckets)
+    drop = next(iter(visit.rows(History.drop, scope)), None)
     has_trend = len({row["time"] for row in buckets}) > 1
     left, right = st.columns([3, 2])
     with left:
@@ -71,6 +73,9 @@ def show(visit: Visit) -> None:
                 draw(_versions(visit.rows(History.completion, scope, by=("agent", "version"))))
     with right, card("Why runs fail", "Failed runs, by the first step that failed."):
         draw(_causes(visit.rows(History.first_failures, scope, limit=_CAUSES)))
+    trials = visit.rows(History.consistency, scope)
+    if len(trials) > 1:
+        draw(_consistency(trials, visit.rows(History.tasks, scope, limit=_SHOWN)))
 
 
 def _figures(total: Row, to_review: int) -> Html:
@@ -115,19 +120,6 @@ def _figures(total: Row, to_review: int) -> Html:
             href=url.link("runs"),
         ),
     )
-
-
-def _find_drop(visit: Visit, scope: Filter, buckets: list[Row]) -> Row | None:
-    """Among all the runs, or else in the latest version, whose gain can hide its own fall."""
-    versions = [scope.version]
-    if len({row["version"] for row in buckets}) > 1:
-        versions.append(max(buckets, key=lambda row: (row["time"], row["runs"]))["version"])
-    drops = (
-        drop | {"version": version}
-        for version in dict.fromkeys(versions)
-        for drop in visit.rows(History.drop, replace(scope, version=version))
-    )
-    return next(drops, None)
 
 
 def _trend(buckets: list[Row], drop: Row | None) -> None:
@@ -203,6 +195,34 @@ def _causes(causes: list[Row]) -> Html:
         Column("Runs", lambda row: count(row["runs"]), "number"),
         Column("Share", lambda row: share(row["share"], "bad")),
         empty="No run has failed.",
+    )
+
+
+def _consistency(trials: list[Row], tasks: list[Row]) -> Html:
+    def task(row: Row) -> Html:
+        return anchor(clip(task_name(row["task"]), 80), url.link("runs", task=row["task"]))
+
+    repeated = trials[1]
+    passes = table(
+        trials,
+        Column("All of", lambda row: counted(row["k"], "trial")),
+        Column("Tasks", lambda row: count(row["tasks"]), "number"),
+        Column("Succeed (pass^k)", lambda row: share(row["pass_hat_k"]), "spaced"),
+    )
+    hardest = table(
+        [row for row in tasks if row["succeeds"] != "always"],
+        Column("Task", task, "wide"),
+        Column("Succeeded", lambda row: f"{row['successes']:,} of {row['trials']:,}", "number"),
+        empty="Every task always succeeds.",
+    )
+    kinds = (
+        f"Of {counted(repeated['tasks'], 'task')} tried again, {repeated['always']:,} always "
+        f"succeed, {repeated['sometimes']:,} sometimes and {repeated['never']:,} never."
+    )
+    return el(
+        "div.halves",
+        panel("Does it work every time?", kinds, passes),
+        panel("Hardest tasks", "On verified runs.", hardest),
     )
 
 

@@ -6,6 +6,7 @@ from functools import partial
 import streamlit as st
 
 from lusser_collector import Filter, History
+from lusser_collector.analysis.hints import first_flagged_steps, why_empty
 from lusser_collector.analysis.words import counted, dollars, duration
 from lusser_collector.formats import to_csv
 from lusser_dashboard import url
@@ -37,7 +38,7 @@ def show(visit: Visit) -> None:
     total = visit.ask(History.count, selected)
     if not total:
         clear = anchor("Clear the filters", "/runs")
-        draw(notice("warn", el("p", visit.ask(History.why_empty, selected)), clear))
+        draw(notice("warn", el("p", visit.ask(why_empty, selected)), clear))
         return
     last = -(-total // PAGE)
     page = min(max(1, url.number("page", 1)), last)
@@ -89,7 +90,7 @@ def _first_flagged(visit: Visit, rows: Sequence[Row]) -> dict[str, Content]:
         return [f"Step {step['step']}, ", el("code", clip(step["tool"], 60)), ": ", what, sure]
 
     ids = [row["run_id"] for row in rows if row["flagged"]]
-    steps = visit.rows(History.first_flagged_steps, ids) if ids else []
+    steps = visit.rows(first_flagged_steps, ids) if ids else []
     return {step["run_id"]: told(step) for step in steps}
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import streamlit as st
 
 from lusser_collector import History
+from lusser_collector.analysis.catalogue import examples
 from lusser_collector.analysis.words import counted
 from lusser_collector.errors import BadInput
 from lusser_collector.formats import names_and_rows, to_csv, to_json
@@ -32,7 +33,7 @@ def show(visit: Visit) -> None:
     with right:
         draw(panel("Tables", None, _schema(visit.rows(History.schema))))
     with left:
-        _editor({row["title"]: row["sql"] for row in visit.rows(History.examples)})
+        _editor(examples())
         if query := url.get("q"):
             answer = _answer(visit, query)
             if isinstance(answer, str):

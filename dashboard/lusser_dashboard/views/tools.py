@@ -23,6 +23,7 @@ from lusser_dashboard.parts import (
 from lusser_dashboard.visit import Row, Visit
 
 _MOST_ERRORS = 20
+_MOST_PATHS = 8
 
 
 def show(visit: Visit) -> None:
@@ -38,7 +39,7 @@ def show(visit: Visit) -> None:
             _tools(visit.rows(History.tools, scope)),
         )
     )
-    left, right = st.columns([2, 1])
+    left, right = st.columns([3, 2])
     with left:
         errors = visit.rows(History.errors, scope, limit=_MOST_ERRORS)
         draw(
@@ -49,7 +50,14 @@ def show(visit: Visit) -> None:
             )
         )
     with right:
-        draw(panel("Every call, by result", None, _results(results)))
+        paths = visit.rows(History.paths, scope, limit=_MOST_PATHS)
+        used = _waste(visit.rows(History.waste, scope))
+        panels = (
+            panel("Every call, by result", None, _results(results)),
+            bool(paths) and panel("Against the expected tools", None, _paths(paths)),
+            panel("Waste", "What failed and looping runs used.", used),
+        )
+        draw(el("div.stack", panels))
     if models := visit.rows(History.models, scope):
         draw(panel("Models", None, _models(models)))
 
@@ -72,9 +80,10 @@ def _figures(results: list[Row], repairs: Row) -> Html:
             href=url.link("runs", flag="failed_step"),
         ),
         figure(
-            "Worked after repair",
+            "Worked in the end",
             percent(repairs["success_after_repair"]),
-            f"{count(repairs['repaired'])} of {counted(repairs['repair_calls'], 'repair')} worked",
+            f"with the {counted(repairs['repaired'], 'repair')} that worked, "
+            f"of {count(repairs['repair_calls'])} tried",
             href=url.link("runs", flag="failed_step"),
         ),
         figure(
@@ -148,6 +157,31 @@ def _results(results: list[Row]) -> Html:
             lambda row: share(row["share"], "good" if row["result"] == "success" else "bad"),
             "tight",
         ),
+    )
+
+
+def _paths(paths: list[Row]) -> Html:
+    def finding(row: Row) -> Content:
+        if row["tool"] is None:
+            return sentence(row["finding"])
+        return [el("code", clip(row["tool"], 60)), " ", el("span.muted", row["finding"])]
+
+    return table(
+        paths,
+        Column("Finding", finding, "wide"),
+        Column("Runs", lambda row: count(row["runs"]), "number"),
+        Column("Failed", lambda row: count(row["failed_runs"]), "number"),
+        Column("Examples", lambda row: examples(row["example_runs"]), "tight"),
+    )
+
+
+def _waste(waste: list[Row]) -> Html:
+    return table(
+        waste,
+        Column("Runs that are", lambda row: sentence(row["kind"]), "wide"),
+        Column("Runs", lambda row: count(row["runs"]), "number"),
+        Column("Calls", lambda row: count(row["calls"]), "number"),
+        Column("Cost", lambda row: dollars(row["cost_usd"]), "number", "cost_usd"),
     )
 
 

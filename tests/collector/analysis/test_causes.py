@@ -4,6 +4,7 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
+from lusser import conventions
 from lusser_collector import Filter
 from tests.collector.analysis.samples import model, one, rows, run, step, store
 
@@ -169,3 +170,12 @@ def test_each_source_is_scored_and_few_cases_are_called_few():
         ("logprobs", 1, True),
         ("stated", None, True),
     ]
+
+
+def test_a_refused_call_does_not_make_its_tool_look_fast():
+    refused = [step("pay", "invalid_arguments", ms=0) for _ in range(3)]
+    for attributes, _, _ in refused:
+        attributes[conventions.ATTEMPTS] = 0
+    pay = one(store([run(True, *refused, step("pay", ms=80))]).tools())
+
+    assert (pay["calls"], pay["p50_ms"]) == (4, 80)

@@ -89,6 +89,14 @@ def test_a_drop_is_found_whether_or_not_it_lasts(end):
     assert drop["changes"][0]["name"] == "fetch"
 
 
+def test_a_better_versions_drop_is_not_hidden_by_the_one_before():
+    old = [run(n % 5 < 2, minute=n) for n in range(200)]
+    new = [run(n < 240 or n % 2 == 0, version="v2", minute=n) for n in range(200, 280)]
+    drop = one(store(old + new).drop())
+
+    assert (drop["version"], drop["rate_before"]) == ("v2", 1)
+
+
 def test_a_steady_night_has_no_drop():
     assert night(()).drop().num_rows == 0
 

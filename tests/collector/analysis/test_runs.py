@@ -4,6 +4,7 @@ import pytest
 
 from lusser import LusserError
 from lusser_collector import Filter, History
+from lusser_collector.analysis.hints import choices, why_empty
 from tests.collector.analysis.samples import MIDNIGHT, model, one, rows, run, step, store
 
 HOSTILE = "x'); drop table runs; -- $agent %"
@@ -70,12 +71,12 @@ def test_every_condition(history):
 def test_a_filter_reaches_steps_and_model_calls(history):
     assert rows(history.tools(Filter(task="t")), "tool", "calls") == [("pay", 1), ("look_up", 1)]
     assert history.models(Filter(task="t")).num_rows == 0
-    assert rows(history.values("tool", Filter(task="t")), "value") == [("look_up",), ("pay",)]
+    assert rows(choices(history, "tool", 9, Filter(task="t")), "value") == [("look_up",), ("pay",)]
 
 
 def test_an_empty_answer_is_explained(history):
     def why(**conditions):
-        return history.why_empty(Filter(**conditions))
+        return why_empty(history, Filter(**conditions))
 
     assert why(version="v1") is None
     assert why(task="t", version="v9") == "No run has the version 'v9'. Choose from v1."
@@ -89,7 +90,7 @@ def test_an_empty_answer_is_explained(history):
 
 
 def test_an_empty_history_says_how_to_begin():
-    assert "lusser import" in History().why_empty()
+    assert "lusser import" in why_empty(History())
 
 
 def test_times():
@@ -151,3 +152,14 @@ def test_sql_takes_parameters_and_never_cuts(history):
     assert one(history.sql("select run_id from runs where agent = ?", [HOSTILE]))["run_id"] == "new"
     with pytest.raises(LusserError, match="limit of 3 rows"):
         history.sql("from runs", max_rows=3)
+
+
+def test_the_good_run_is_a_clean_one_even_of_another_version():
+    history = store(
+        [
+            run(False, step(), task="t", version="v2", id="bad"),
+            run(True, step(failure="timeout"), task="t", version="v2", id="lucky"),
+            run(True, step(), step(), task="t", version="v1", id="clean"),
+        ]
+    )
+    assert one(history.good_run("bad"))["run_id"] == "clean"

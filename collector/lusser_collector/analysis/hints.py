@@ -1,0 +1,30 @@
+"""What the command line and the dashboard ask of a `History` to guide a reader.
+
+These are not its methods, because those are public and these may change.
+"""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from lusser_collector.analysis import runs, values
+from lusser_collector.analysis.filter import Filter
+from lusser_collector.history import History
+
+
+def why_empty(history: History, filter: Filter | None = None) -> str | None:
+    """Why the filter selects nothing, and which values exist; None if it selects a run."""
+    with history._select(filter) as selection:
+        return values.why_empty(selection)
+
+
+def choices(history: History, name: str, limit: int, among: Filter | None = None) -> pa.Table:
+    """value, count: what a field of `Filter` can be set to, the commonest first."""
+    with history._select(among) as selection:
+        return values.values(selection, name, limit)
+
+
+def first_flagged_steps(history: History, run_ids: Sequence[str]) -> pa.Table:
+    """run_id, step, tool, failure, error, confidence, flags: for each run that has one."""
+    with history._select() as everything:
+        return runs.first_flagged_steps(everything, run_ids)
