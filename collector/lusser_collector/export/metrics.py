@@ -32,6 +32,7 @@ Samples = Iterable[tuple[Mapping[str, str], float | None]]
 
 _CHEAP_SECONDS = 0.5
 _REST = 20  # after a costly reading, its answer stands for this many times as long
+_LONGEST_REST = 300.0  # seconds; one reading that waited long must not freeze the alerts for hours
 _TOTALS = {
     "lusser_steps": "Tool calls that have ended; failure is none for those that succeeded.",
     "lusser_step_duration_seconds": "How long tool calls took.",
@@ -76,7 +77,8 @@ class Metrics:
             if (began := time.monotonic()) >= self._stale_at:
                 self._history = [*self._counted(), *self._runs(), *self._recent()]
                 took = time.monotonic() - began
-                self._stale_at = began + (_REST * took if took > _CHEAP_SECONDS else 0)
+                rest = min(_REST * took, _LONGEST_REST) if took > _CHEAP_SECONDS else 0
+                self._stale_at = began + took + rest
         yield from self._history
         yield from self._approvals()
         yield from self._forwarding()

@@ -1,11 +1,14 @@
 import json
+import re
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import lusser as tracer
 from lusser_collector import History
-from lusser_collector.export import totals
+from lusser_collector.export import metrics, totals
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store
 from lusser_collector.tokens import Tokens
@@ -13,6 +16,14 @@ from tests.collector.export.histories import a_run
 from tests.collector.server.harness import in_thread
 from tests.collector.store.traces import agent, chat, encode, tool, trace_id
 from tests.collector.test_frameworks import CAPTURES, requests_in
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """It stands still, so that a busy machine does not make a reading count as costly."""
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(metrics, "time", clock)
+    return clock
 
 
 class Scrape:
@@ -141,6 +152,25 @@ def test_waiting_approvals_and_a_ledger_that_does_not_answer(home, tmp_path, mon
         scrape = Scrape(collector)
     assert [sample.value for sample in scrape.named("ledger_up")] == [0]
     assert not scrape.named("waiting_approvals")
+
+
+@pytest.mark.parametrize(("took", "rest"), [(1, 20), (3600, 300)])
+def test_a_costly_reading_stands_for_a_while(home, clock, took, rest):
+    clock.monotonic = iter([0, took, took + rest - 1, took + rest, took + rest]).__next__
+    with in_thread(home) as collector:
+        Scrape(collector)
+        collector.owner().ingest([encode(*a_run(1))])
+        assert [Scrape(collector)("runs") for _ in range(2)] == [0, 1]
+
+
+def test_the_manual_lists_exactly_the_metrics_that_there_are(home):
+    manual = (Path(__file__).parents[3] / "docs" / "jaeger-and-grafana.md").read_text()
+    section = manual.partition("## Metrics")[2].partition("\n## ")[0]
+    listed = re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
+
+    with in_thread(home) as collector:
+        page = collector.http("/metrics")[1].decode()
+    assert sorted(listed) == sorted(re.findall(r"# TYPE lusser_(\w+)", page))
 
 
 def test_it_needs_the_right_to_read(home):
