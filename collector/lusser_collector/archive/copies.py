@@ -6,13 +6,21 @@ next revision. Copies with one revision were written at the same moment, and the
 
 _PRECEDENCE = "revision desc, spans desc, part desc"
 
+
+def _repeated(table: str, key: str) -> str:
+    """Copies are few, and counting hashes is far cheaper than sorting every id."""
+    return f"""hash({key}) in (
+        select hash({key}) from archived_{table} group by hash({key}) having count(*) > 1
+    )"""
+
+
 # Over the files as they are, `archived_traces` and `archived_runs`.
 SUPERSEDED = {
     "superseded_traces": f"""
         select part, trace_id from (
             select part, trace_id,
                 row_number() over (partition by trace_id order by {_PRECEDENCE}) as place
-            from archived_traces
+            from archived_traces where {_repeated("traces", "trace_id")}
         ) where place > 1""",
     # A late span can give a trace's run another id, so a run falls with its first trace.
     "superseded_runs": f"""
@@ -22,7 +30,11 @@ SUPERSEDED = {
             from (
                 select runs.part, runs.run_id, traces.revision, traces.spans,
                     old.part is not null as fallen
-                from archived_runs as runs
+                from (
+                    select part, run_id, trace_id from archived_runs
+                    where {_repeated("runs", "run_id")}
+                        or trace_id in (select trace_id from superseded_traces)
+                ) as runs
                 left join archived_traces as traces
                     on traces.part = runs.part and traces.trace_id = runs.trace_id
                 left join superseded_traces as old

@@ -81,6 +81,7 @@ def test_a_run_that_gets_a_span_while_it_is_being_removed_stays_whole(store, mon
     assert rows(store, "select count(*) from spans") == [(4,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_archive", [False, True])
 def test_a_size_limit_takes_the_oldest_and_frees_the_disk(store, home, with_archive):
     put(store, *[bulky(number, days=300 - number) for number in range(1, 301)])
