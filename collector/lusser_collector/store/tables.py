@@ -129,7 +129,8 @@ class Tables:
             select old.trace_id from store.model_calls old join incoming new using (response_id)
             where {near}
             union
-            select old.trace_id from store.model_calls old join incoming new using (input_tokens)
+            select old.trace_id from store.model_calls old join incoming new
+                on old.input_tokens is not distinct from new.input_tokens
             where {near}
         """)
         return set(found["trace_id"].to_pylist())
