@@ -145,7 +145,7 @@ def test_history_has_the_steps_tokens_failures_and_conversation(name, collector,
         "steps": [(step["tool"], step["status"]) for step in steps],
         "loop": "loop" in run["flags"],
         "arguments": ["mug" in (step["arguments"] or "") for step in steps[1:3]],
-        "input": PROMPT in (run["input"] or ""),
+        "input": run["input"],
     } == {
         "agent": "support",
         "conversation": name,
@@ -155,6 +155,6 @@ def test_history_has_the_steps_tokens_failures_and_conversation(name, collector,
         "steps": [("check_stock", status) for status in ("failed", "ok", "ok", "failed")],
         "loop": False,
         "arguments": ["hidden" not in name] * 2,
-        "input": "hidden" not in name,
+        "input": None if "hidden" in name else PROMPT,
     }
     assert suite.KEY[-20:] not in str(collector.rows("from spans"))
