@@ -79,7 +79,7 @@ def test_damage_is_reported(home, caplog):
 
 
 def test_a_full_spool_drops_the_oldest_and_counts_them(home, monkeypatch):
-    monkeypatch.setenv("LUSSER_SPOOL_MAX_MB", "0.1")
+    monkeypatch.setenv("LUSSER_SPOOL_MAX_MIB", "0.1")
     spool = Spool(home)
     for number in range(300):
         request = TracesData()
@@ -91,7 +91,7 @@ def test_a_full_spool_drops_the_oldest_and_counts_them(home, monkeypatch):
     [dropped] = spool.status().dropped
     assert dropped.spans > 0
     assert [int(each.scope_spans[0].spans[0].name) for each in kept] == [*range(dropped.spans, 300)]
-    assert "LUSSER_SPOOL_MAX_MB" in dropped.reason
+    assert "LUSSER_SPOOL_MAX_MIB" in dropped.reason
 
 
 def test_a_newer_format_is_left_untouched(home, caplog):

@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 
 from lusser.telemetry import records
 
-DEFAULT_MAX_MB = 512
+DEFAULT_MAX_MIB = 512
 _FILE_BYTES = 2**20
 _GROUP_BYTES = 2 * _FILE_BYTES
 _SUFFIX = f".v{records.VERSION}"
@@ -189,7 +189,7 @@ class DiskQueue:
             with suppress(OSError):  # a reader, or another writer, got there first
                 payloads, _ = records.unframe(path.read_bytes())
                 path.unlink()
-                reason = "the queue was full (raise LUSSER_SPOOL_MAX_MB, or keep a collector up)"
+                reason = "the queue was full (raise LUSSER_SPOOL_MAX_MIB, or keep a collector up)"
                 self.note_drop(reason, count_spans(payloads), size)
 
     def _dropped(self) -> list[Dropped]:
@@ -218,12 +218,12 @@ def _read(path: Path) -> bytes:
 
 
 def _max_bytes() -> int:
-    setting = os.environ.get("LUSSER_SPOOL_MAX_MB") or DEFAULT_MAX_MB
+    setting = os.environ.get("LUSSER_SPOOL_MAX_MIB") or DEFAULT_MAX_MIB
     with suppress(ValueError):
         if 0 < (size := float(setting) * 2**20) < math.inf:
             return int(size)
-    _warn_once(f"LUSSER_SPOOL_MAX_MB={setting!r} is not a size in MB. Using {DEFAULT_MAX_MB}.")
-    return DEFAULT_MAX_MB * 2**20
+    _warn_once(f"LUSSER_SPOOL_MAX_MIB={setting!r} is not a size in MiB. Using {DEFAULT_MAX_MIB}.")
+    return DEFAULT_MAX_MIB * 2**20
 
 
 @lru_cache(maxsize=16)
