@@ -26,6 +26,8 @@ MAX_SPANS = 20_000
 MAX_TEXT = 10_000
 MAX_BYTES = 64 * 1024 * 1024
 
+_Place = tuple[int, bool]
+
 _TIME = pa.timestamp("us", "UTC")
 _TIMELINE = pa.schema(
     {
@@ -161,9 +163,9 @@ def _story(run: Run) -> list[Json]:
     own = own_nodes(run)
     agents = [node for node in run.agents if not _is_wrapped(node)]
     shown = {node.span.span_id for node in (*agents, *run.steps)}
-    entries: list[tuple[int, Json]] = []
+    entries: list[tuple[_Place, Json]] = []
 
-    def add(at: int, node: Node[Any], row: Json) -> None:
+    def add(at: _Place, node: Node[Any], row: Json) -> None:
         depth, owner = 0, node.owner
         while owner and depth < 50:
             depth, owner = depth + (owner.span.span_id in shown), owner.owner
@@ -172,25 +174,29 @@ def _story(run: Run) -> list[Json]:
     for agent in agents:
         fault = agent.meaning.fault
         name = agent.meaning.agent or agent.span.name
-        row = {"kind": "agent", "name": name, "error": fault and str(fault)}
-        add(agent.span.start_ns, agent, row | _times(agent.span))
+        row = {
+            "kind": "agent",
+            "name": name,
+            "error": None if not fault or fault.is_pause else str(fault),
+        }
+        add((agent.span.start_ns, False), agent, row | _times(agent.span))
     for call, row in zip(run.model_calls, model_call_rows(run), strict=True):
         for message in _new_messages(call, is_first=call is run.model_calls[0]):
-            add(call.span.start_ns, call, _message(message.role, message.text))
+            add(_place(call.span), call, _message(message.role, message.text))
         extra = {"kind": "model", "name": row["model"], "text": row["finish_reason"]}
-        add(call.span.start_ns, call, row | extra | _times(call.span))
+        add(_place(call.span), call, row | extra | _times(call.span))
         for message in call.meaning.answered(call.span):
             if message.text:
-                add(call.span.start_ns, call, _message("assistant", message.text))
-    at = 0
+                add(_place(call.span), call, _message("assistant", message.text))
+    at = (0, False)
     for step, row in zip(run.steps, step_rows(run), strict=True):
-        at = max(at, step.span.start_ns)  # a recorded step may claim to have begun earlier
+        at = max(at, _place(step.span))  # a recorded step may claim to have begun earlier
         extra = {"kind": "step", "name": row["tool"], "text": row["result_preview"]}
         add(at, step, row | extra | _times(step.span))
     for node in run.nodes:
         for event in node.span.events or ():
             if event["name"] == conventions.PLAN:
-                add(event["time_ns"], node, _plan(event["attributes"]))
+                add((event["time_ns"], True), node, _plan(event["attributes"]))
 
     rows = [row for _, row in sorted(entries, key=lambda entry: entry[0])]
     if agents:  # the run's own line heads the story, even where a step claims to be earlier
@@ -203,6 +209,11 @@ def _story(run: Run) -> list[Json]:
         if said.role == "user"
     ]
     return _framed(rows, conversation.request(run, own), conversation.answer(run, own), closing)
+
+
+def _place(span: Span) -> _Place:
+    """Of two that began in the same instant, one that took no time came first."""
+    return span.start_ns, span.end_ns > span.start_ns
 
 
 def _is_wrapped(node: Node[Any]) -> bool:

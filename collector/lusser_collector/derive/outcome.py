@@ -71,10 +71,12 @@ def _raised(fault: Fault) -> Ending:
 
 
 def _fatal_fault(run: Run) -> Fault | None:
-    """One that a framework records below the run's own span, and that nothing recovered from."""
+    """An error or a pause that is not on the run's own span, and after which nothing went on."""
     for node in reversed(run.nodes):
         meaning = node.meaning
-        if type(meaning) in (Invocation, Phase) and meaning.fatal and meaning.fault:
+        if type(meaning) not in (Invocation, Phase) or not meaning.fault:
+            continue
+        if meaning.fatal or meaning.fault.is_pause:
             later = (call.span.start_ns > node.span.end_ns for call in run.model_calls[-1:])
             if not any(later) and _is_outside_tools(node):
                 return cast(Fault, meaning.fault)

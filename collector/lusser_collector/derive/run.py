@@ -5,6 +5,7 @@ from typing import Any
 
 from lusser_collector.derive.merge_models import merge_model_calls
 from lusser_collector.derive.merge_tools import merge_tool_calls
+from lusser_collector.derive.retries import join_retries
 from lusser_collector.derive.tree import Node
 from lusser_collector.derive.unspanned import with_unspanned_calls
 from lusser_collector.dialects import Invocation, ModelCall, ToolCall
@@ -35,4 +36,9 @@ def assemble(run_id: str, nodes: list[Node[Any]]) -> Run | None:
     if not (agents or tools or models):
         return None
     models = merge_model_calls(models)
-    return Run(run_id, nodes, agents, with_unspanned_calls(merge_tool_calls(tools), models), models)
+    steps = with_unspanned_calls(join_retries(merge_tool_calls(tools), models), models)
+    for step in reversed(steps if models else ()):
+        if step.span.start_ns < models[-1].span.start_ns:
+            break
+        step.meaning.waiting |= step.meaning.may_wait
+    return Run(run_id, nodes, agents, steps, models)

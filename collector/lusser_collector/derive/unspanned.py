@@ -141,7 +141,9 @@ def _step(turn: _Turn, place: int) -> Step | None:
     fault = _turn_fault(call) if reply is None or fault_in(reply.text) else None
     if reply:
         fault = fault or _reply_fault(reply, request, call)
-    elif not fault:
+    elif not fault and call.owner and call.owner.meaning.fault:  # the agent gave up at this call
+        fault = _not_offered(request, call, None)
+    if not reply and not fault:
         return None
     given: Json = {
         conventions.DURATION_UNKNOWN: True,
@@ -157,10 +159,14 @@ def _step(turn: _Turn, place: int) -> Step | None:
 
 def _reply_fault(reply: ToolReply, request: ToolRequest, call: Call) -> Fault | None:
     fault = Fault(None, reply.text) if reply.failed else fault_in(reply.text)
-    offered = offered_tools(call.span) if fault or not reply.text else None
-    if offered and request.tool not in offered:
-        return Fault("unknown_tool", reply.text or None)
-    return fault
+    if reply.text and not fault:
+        return None
+    return _not_offered(request, call, reply.text or None) or fault
+
+
+def _not_offered(request: ToolRequest, call: Call, message: str | None) -> Fault | None:
+    offered = offered_tools(call.span)
+    return Fault("unknown_tool", message) if offered and request.tool not in offered else None
 
 
 def _reply(turn: _Turn, place: int) -> ToolReply | None:

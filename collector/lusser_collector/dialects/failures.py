@@ -30,7 +30,13 @@ _TIMEOUT = re.compile(r"timeout|timed out|deadline.?exceeded|ETIMEDOUT", re.I)
 _DENIED = re.compile(r"Permission(Error|Denied)")
 _ERROR_TEXT = re.compile(r"\s*(Error\b|An error occurred|\w*Error:|\{\s*\"error\"\s*:\s*[\"{])")
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "ApprovalRequired")
-_CANCELLATIONS = ("CancelledError", "RunCancelled", "AbortError", "KeyboardInterrupt")
+_CANCELLATIONS = (
+    "CancelledError",
+    "RunCancelled",
+    "AbortError",
+    "KeyboardInterrupt",
+    "GeneratorExit",
+)
 
 
 @dataclass(slots=True)

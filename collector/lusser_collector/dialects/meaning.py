@@ -27,6 +27,7 @@ class ToolCall:
     result: str | None
     fault: Fault | None
     waiting: bool = False
+    may_wait: bool = False  # it waits if no model call follows; otherwise it returned nothing
 
     @property
     def identity(self) -> str | None:

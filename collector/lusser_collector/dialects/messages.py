@@ -48,6 +48,8 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
         return []
     items = parsed(value)
     if isinstance(items, dict):
+        if role == "assistant" and items.get("structured_response"):  # a LangChain agent's
+            return [Message(role, text(items["structured_response"]) or "")]
         items = items.get("messages", [items])
         if isinstance(items, str):
             return [Message(role, items)]

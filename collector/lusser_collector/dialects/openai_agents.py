@@ -30,6 +30,10 @@ def describe(span: Span) -> Meaning | None:
             # By the name that the model knows it by, unless the application chose another.
             target = re.sub(r"\W", "_", span.name.removeprefix(_HAND_OFF)).lower()
             return ToolCall(f"transfer_to_{target}", None, None, None, read_fault(span))
+        case "TOOL" if "input.value" in given and "output.value" not in given:
+            call = openinference.tool_call(span)
+            call.may_wait = call.arguments is not None and not call.fault
+            return call
         case "LLM" if "llm.output_messages.0.message.role" not in given:  # a streamed chat
             model = openinference.model_call(span)
             model.answered = lambda _: read_messages(

@@ -2,10 +2,12 @@
 
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.failures import Fault
-from lusser_collector.dialects.meaning import Invocation, Meaning, ToolCall
+from lusser_collector.dialects.meaning import Invocation, Meaning, ToolCall, no_messages
 from lusser_collector.dialects.messages import Message, read_messages
 from lusser_collector.dialects.values import count, text
 from lusser_collector.records import Span
+
+_DEFERRED = ('{"calls":[],"approvals":[{', '{"calls":[{"tool_name":')  # the result of a paused run
 
 
 def describe(span: Span) -> Meaning | None:
@@ -16,6 +18,8 @@ def describe(span: Span) -> Meaning | None:
     if isinstance(meaning, Invocation):
         meaning.agent = meaning.agent or text(given.get("agent_name"))
         meaning.asked, meaning.answered = _asked, _answered
+        if str(given.get("final_result")).startswith(_DEFERRED):
+            meaning.fault, meaning.answered = Fault("ApprovalRequired", None), no_messages
     elif isinstance(meaning, ToolCall):
         # Instrumentation versions 1 and 2 have names of their own.
         meaning.arguments = given.get("tool_arguments", meaning.arguments)

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
-from tests.collector.store.traces import agent, chat, rows, span, tool
+from lusser_collector.access import Direct
+from lusser_collector.timeline import read_timeline
+from tests.collector.store.traces import agent, chat, rows, span, tool, trace_id
 
 KIND = "openinference.span.kind"
 STEPS = "select tool, arguments, failure from steps order by step"
@@ -225,3 +227,51 @@ def test_langchain_in_genais_names_only(store, send):
         tool(2, 1, 1, result=wrapped, scope=LANGCHAIN),
     )
     assert rows(store, "select agent, result_preview from runs, steps") == [("support", "ok")]
+
+
+def test_a_langchain_agents_structured_answer(store, send):
+    given = {KIND: "CHAIN", "output.value": '{"messages": [], "structured_response": {"n": 2}}'}
+    send(span(1, None, 0, given, scope=LANGCHAIN))
+    assert rows(store, "select output from runs") == [('{"n":2}',)]
+
+
+def test_a_frameworks_own_retries_are_attempts_until_the_model_asks_again(store, send):
+    same = {"gen_ai.tool.call.id": "call_0"}
+    send(*(tool(n, 9, n * 10, more=same, error="busy") for n in (1, 2)), tool(3, 9, 30, more=same))
+    steps = "select status, attempts, latency_ms from steps order by step"
+    assert rows(store, steps) == [("ok", 3, 21)]
+    send(chat(4, 9, 25))
+    assert rows(store, steps) == [("failed", 2, 11), ("ok", 1, 1)]
+
+
+def test_an_unknown_tool_that_made_the_agent_give_up_is_a_step(store, send):
+    offered = {"gen_ai.tool.definitions": [{"name": "search"}]}
+    asked = told(said=calls(("a", "serch", {}), ("b", "search", {})))
+    send(agent(9, None, 0, error="Too many retries"), chat(1, 9, 1, more=asked | offered))
+    assert rows(store, STEPS) == [("serch", "{}", "unknown_tool")]
+
+
+INTERRUPT = {"exception": {"exception.type": "langgraph.errors.GraphInterrupt"}}
+PAUSED = {"final_result": '{"calls":[],"approvals":[{"tool_name":"pay"}]}'}
+
+
+@pytest.mark.parametrize(
+    "paused",
+    [
+        span(2, 9, 10, {KIND: "CHAIN"}, events=INTERRUPT),
+        agent(2, 9, 10, PAUSED, lasts=1, scope="pydantic-ai"),
+        span(2, 9, 10, {KIND: "TOOL", "input.value": "{}"}, name="pay", scope=AGENTS),
+    ],
+    ids=["LangGraph", "Pydantic AI", "OpenAI Agents"],
+)
+def test_a_run_that_paused_for_a_person_waits_unless_it_went_on(store, send, paused):
+    send(agent(9, None, 0), chat(1, 9, 1), paused)
+    assert rows(store, "select outcome from runs") == [("waiting",)]
+    send(chat(3, 9, 20))
+    assert rows(store, "select outcome from runs") == [("completed",)]
+
+
+def test_a_step_that_took_no_time_is_told_before_the_next_model_call(store, send):
+    send(chat(1, 9, 0, lasts=10), tool(2, 9, 10, lasts=0), chat(3, 9, 10))
+    kinds = read_timeline(Direct(store), trace_id(1))["kind"].to_pylist()
+    assert kinds == ["gap", "model", "step", "model"]

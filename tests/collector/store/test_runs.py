@@ -86,6 +86,7 @@ def test_spans_that_are_each_others_parents_do_no_harm(store, send):
     [
         ("ValueError", "failed"),
         ("asyncio.CancelledError", "cancelled"),
+        ("GeneratorExit", "cancelled"),
         ("langgraph.errors.GraphInterrupt", "waiting"),
     ],
 )
