@@ -7,6 +7,7 @@ and is saved in the folder. `--replay FILE` runs such an input again.
 """
 
 import argparse
+import csv
 import gzip
 import io
 import json
@@ -14,12 +15,15 @@ import logging
 import os
 import random
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import atheris
+import pyarrow as pa
+from pyarrow import parquet
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -30,9 +34,12 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from lusser_collector.decode import decode
     from lusser_collector.derive import derive
     from lusser_collector.errors import BadInput
+    from lusser_collector.export.tables import COLUMNS, to_row
     from lusser_collector.importers import documents
     from lusser_collector.importers.batches import Options, read_batches
     from lusser_collector.importers.reading import NotTraces
+    from lusser_collector.receive.evaluations import verdict_of
+    from lusser_collector.receive.limits import MIB, decompress
     from lusser_collector.receive.otlp_json import parse_into
     from lusser_collector.store.rows import span_row
     from tests.collector.importers import samples
@@ -71,6 +78,35 @@ def otlp_json(data: bytes) -> None:
         type(request).FromString(request.SerializeToString())
 
 
+def compressed(data: bytes) -> None:
+    """A body never swells past the limit, all of it is charged, and a sound one comes out whole."""
+    for encoding in ("gzip", "deflate"):
+        charges: list[int] = []
+        with suppress(BadInput):
+            plain = decompress(data, encoding, 2 * MIB, charges.append)
+            assert len(plain) == sum(charges) <= 2 * MIB
+    assert decompress(gzip.compress(data, 1) * 2, "gzip", MIB, charges.append) == data * 2
+
+
+def evaluations(data: bytes) -> None:
+    request = ExportLogsServiceRequest()
+    with suppress(ValueError, RecursionError):
+        document = json.loads(data)
+        with suppress(BadInput):
+            parse_into(request, document)
+    for scope in (scope for resource in request.resource_logs for scope in resource.scope_logs):
+        for record in scope.log_records:
+            with suppress(BadInput):
+                verdict_of(record, {"solved": None}, lambda response_id: None)
+
+
+def parquet_file(data: bytes) -> None:
+    """Rows in JSON are written as Parquet first, so that odd values get past its syntax."""
+    with suppress(Exception):
+        data = as_parquet(json.loads(data))
+    import_file(data)
+
+
 def derive_all(payload: bytes) -> None:
     batch = decode([payload])
     for span in batch.spans:
@@ -87,6 +123,51 @@ class Crash(logging.Handler):
 
 def as_json(*documents: Any) -> list[bytes]:
     return [json.dumps(document).encode() for document in documents]
+
+
+def as_parquet(rows: list[Any]) -> bytes:
+    parquet.write_table(pa.Table.from_pylist(rows), file := io.BytesIO(), compression="none")
+    return file.getvalue()
+
+
+def span_rows() -> list[dict[str, Any]]:
+    spans = decode([samples.protobuf()]).spans
+    return [to_row(span, "r1", "support") | {"started_at": None} for span in spans]
+
+
+def span_table_seeds() -> list[bytes]:
+    writer = csv.DictWriter(table := io.StringIO(), COLUMNS)
+    writer.writeheader()
+    writer.writerows(span_rows())
+    return [table.getvalue().encode(), *as_json(span_rows())]
+
+
+def parquet_seeds() -> list[bytes]:
+    tables = span_rows(), samples.step_log()
+    return [*map(as_parquet, tables), *as_json(*tables, span_rows()[:1], samples.step_log()[:1])]
+
+
+def compressed_seeds() -> list[bytes]:
+    body, bomb = samples.protobuf(), bytes(3 * MIB)
+    packed = gzip.compress(body, mtime=0)
+    return [
+        packed,
+        packed * 2,
+        zlib.compress(body),
+        zlib.compress(body, wbits=-15),
+        zlib.compress(bomb),
+    ]
+
+
+def evaluation_seeds() -> list[bytes]:
+    given = {"name": "solved", "score.value": 0.9, "score.label": "pass", "explanation": "Paid."}
+    record = {
+        "eventName": "gen_ai.evaluation.result",
+        "traceId": samples.TRACE,
+        "timeUnixNano": "1",
+        "attributes": [{"key": f"gen_ai.evaluation.{k}", "value": v} for k, v in given.items()],
+    }
+    return as_json({"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]})
 
 
 def protobuf_seeds() -> list[bytes]:
@@ -124,6 +205,10 @@ TARGETS: dict[str, tuple[Callable[[bytes], None], Callable[[], list[bytes]]]] = 
         ),
     ),
     "step-logs": (import_file, step_log_seeds),
+    "span-tables": (import_file, span_table_seeds),
+    "parquet": (parquet_file, parquet_seeds),
+    "compression": (compressed, compressed_seeds),
+    "evaluations": (evaluations, evaluation_seeds),
 }
 
 
