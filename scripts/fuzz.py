@@ -40,7 +40,7 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from lusser_collector.importers.reading import NotTraces
     from lusser_collector.receive.evaluations import verdict_of
     from lusser_collector.receive.limits import MIB, decompress
-    from lusser_collector.receive.otlp_json import parse_into
+    from lusser_collector.receive.otlp_json import load, parse_into
     from lusser_collector.store.rows import span_row
     from tests.collector.importers import samples
 
@@ -69,7 +69,7 @@ def otlp_protobuf(data: bytes) -> None:
 def otlp_json(data: bytes) -> None:
     import_file(data)
     try:
-        document = json.loads(data)
+        document = load(data)
     except (ValueError, RecursionError):
         return
     for request in (ExportTraceServiceRequest(), ExportLogsServiceRequest()):

@@ -63,7 +63,7 @@ def read_rows(content: Content, header: Header) -> Iterator[tuple[int, Row] | Pr
         yield Problem(f"line {header.line}", f"Two columns are named {twice}. Rename one.")
         return
     width = len(header.columns)
-    widths = set()
+    widths: set[int] = set()
     for line, cells, ended in _cells(content.text(), header):
         if cells is None:
             yield Problem(f"line {line}", "A quotation mark is out of place. Close or double it.")

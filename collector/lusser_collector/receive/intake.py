@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-import orjson
 from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
@@ -14,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 from lusser import conventions
 from lusser_collector.errors import BadInput
 from lusser_collector.receive.evaluations import PassMarks, verdict_of
-from lusser_collector.receive.otlp_json import parse_into
+from lusser_collector.receive.otlp_json import load, parse_into
 from lusser_collector.records import Receipt, Sender
 from lusser_collector.store import Store
 
@@ -32,6 +31,8 @@ _COUNTERS = (
     "requests_refused",
     "requests_failed",
 )
+_EMPTY_BYTES = 64  # more than any spelling of an empty request takes
+_NO_SPANS = "the request has no resourceSpans, so nothing was kept; send OTLP/JSON"
 _RUN_OF_RESPONSE = f"""
     select distinct run_id from model_calls join spans using (trace_id, span_id)
     where (spans.attributes->>'{conventions.RESPONSE_ID}') = ? limit 2
@@ -78,10 +79,13 @@ class Intake:
         )
 
     def traces(self, body: bytes, is_json: bool, sender: Sender) -> Message:
-        if is_json:
-            body = self._parse(traces.ExportTraceServiceRequest(), body, True).SerializeToString()
-        receipt = self.spans(body, sender)
         response = traces.ExportTraceServiceResponse()
+        if is_json:
+            request = self._parse(traces.ExportTraceServiceRequest(), body, True)
+            if not request.resource_spans and len(body) > _EMPTY_BYTES:  # unknown keys are no error
+                response.partial_success.error_message = _NO_SPANS
+            body = request.SerializeToString()
+        receipt = self.spans(body, sender)
         if receipt.rejected or receipt.reasons:  # reasons alone are a warning
             response.partial_success.rejected_spans = receipt.rejected
             response.partial_success.error_message = ". ".join(receipt.reasons)
@@ -116,8 +120,8 @@ class Intake:
             if not is_json:
                 request.ParseFromString(body)
             elif body:
-                parse_into(request, orjson.loads(body))
-        except (DecodeError, orjson.JSONDecodeError) as error:
+                parse_into(request, load(body))
+        except (DecodeError, ValueError, RecursionError) as error:
             raise BadInput(f"The body is not OTLP ({error}). Check Content-Type.") from None
         return request
 

@@ -5,12 +5,14 @@ value, and is slow. Here a value that makes no sense is left out, and costs noth
 """
 
 import base64
+import json
 import math
 import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import orjson
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
@@ -35,6 +37,15 @@ _INTEGERS = {
     FieldDescriptor.TYPE_INT64: _INT64,
 }
 _OLD_NAMES = {"scope_spans": "instrumentationLibrarySpans", "scope": "instrumentationLibrary"}
+
+
+def load(body: bytes) -> Any:
+    """Raises ValueError or RecursionError for what is not JSON."""
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        # Half an emoji, a bare NaN or a stray byte in one span must not cost the others.
+        return json.loads(body.decode("utf-8-sig", "replace"), strict=False)
 
 
 def parse_into(message: Message, document: dict[str, Any]) -> None:

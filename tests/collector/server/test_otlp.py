@@ -66,6 +66,20 @@ def test_ids_in_base64_are_decoded(collector, trace):
     assert stored(collector, trace) == [span_id(1)]
 
 
+@pytest.mark.parametrize("odd", [rb'"half \ud83d"', b'"\xff"', b'"a\tb"', b"NaN"])
+def test_one_value_that_strict_json_forbids_does_not_cost_its_batch(collector, trace, odd):
+    message = request(span(1, attributes={"text": "odd"}, trace=trace), span(2, trace=trace))
+
+    assert collector.send("json", as_otlp_json(message).replace(b'"odd"', odd)).status == 200
+    assert stored(collector, trace) == [span_id(1), span_id(2)]
+
+
+def test_json_of_another_shape_is_told_that_nothing_was_kept(collector):
+    answer = collector.send("json", json.dumps({"spans": [{"name": "search"}] * 5}).encode())
+
+    assert "resourceSpans" in answer.response.partial_success.error_message
+
+
 def test_ids_left_as_base64_text_are_refused_with_the_reason(collector, transport, trace):
     answer = collector.send(transport, request(span(1, trace=b64encode(trace))))
 
