@@ -72,6 +72,8 @@ def _plain(value: Any) -> Any:
 def _cell(value: Any) -> Any:
     if isinstance(value, list | dict | bool):
         return to_json(value)
+    if isinstance(value, bytes):
+        return value.hex()
     if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
         return "'" + value  # or a spreadsheet would run it
     return value

@@ -300,3 +300,10 @@ def test_a_listed_run_names_its_first_flagged_step_and_false_successes_are_found
     page = lusser("runs", "--false-success")
     assert "2 pay" in page
     assert "honest" not in page
+
+
+def test_odd_requests_are_explained(lusser, history, tmp_path):
+    assert "skips all 35 runs" in lusser("runs", "--offset", 35)
+    assert "is a folder" in lusser("check", "--save", tmp_path, status=2)
+    assert "1 or more steps" in lusser("report", "--steps", 2**70, status=2)
+    assert lusser("sql", "select 'a'::blob as b", "--format", "csv").split() == ["b", "61"]

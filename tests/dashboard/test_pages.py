@@ -192,6 +192,7 @@ def test_a_drop_names_what_changed_and_the_slider_applies_the_law():
         ("from range(300)", "300 rows The first 200 are shown"),
         ("from range(100001)", "over the limit of 100,000 rows"),
         ("drop view runs", "read-only"),
+        ("select 'n' || range, range from range(41)", "Only the first 40 are drawn"),
         ("selec 1", "syntax error"),
     ],
 )
@@ -360,7 +361,7 @@ def test_consistency_paths_and_waste_are_shown():
             lookup("a", f"{task}-{trial}", task=task, success=mark == "1", expected_tools=["pay"])
 
     overview, tools = Page().text, Page("tools").text
-    assert "1 trial 3 50.0% 2 trials 3 33.3%" in overview
+    assert "1 50.0% 3 2 33.3% 3" in overview
     assert overview.endswith("hard 0 of 2 mixed 1 of 2")
     assert "pay never called 6 3" in tools
     assert "Failed 3 6" in tools

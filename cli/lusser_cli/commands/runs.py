@@ -8,6 +8,7 @@ from lusser_cli.output import print_table, warn
 from lusser_cli.pages.runs import print_runs
 from lusser_collector import Filter, History
 from lusser_collector.analysis.hints import first_flagged_steps, why_empty
+from lusser_collector.analysis.words import counted
 
 _A_PAGE = 30
 
@@ -55,8 +56,9 @@ def command(
         limit = _A_PAGE
     history = History()
     runs = history.runs(filter, limit=limit, offset=offset)
-    if not runs.num_rows and (why := why_empty(history, filter)):
-        warn(why)
+    if not runs.num_rows and limit != 0:
+        total = counted(history.count(filter), "run")
+        warn(why_empty(history, filter) or f"--offset {offset} skips all {total}. Give less.")
     if format != "table":
         print_table(runs, format)
     elif runs.num_rows:

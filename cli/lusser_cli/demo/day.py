@@ -113,11 +113,11 @@ class Day:
 
     def _check(self, run_id: str) -> Verdict:
         solved = self._shop.is_solved()
-        done = ", ".join(f"{tool} {order}" for tool, order in self._shop.changed) or "no change"
+        done = ", ".join(tool for tool, _ in self._shop.changed) or "no change"
         return Verdict(
             run_id,
             solved,
             judged_by="simulated checker",
             judged_at=datetime.fromtimestamp(clock.now_ns() / 1e9 + 60, UTC),
-            note=None if solved else f"The ticket is not solved; the shop shows {done}.",
+            note=None if solved else f"unsolved after {done}",
         )

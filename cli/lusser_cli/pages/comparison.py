@@ -33,7 +33,7 @@ def print_comparison(row: Comparison, base: str, candidate: str) -> None:
     if row["result"] == "cannot tell":
         paragraph(
             f"The smallest change that these runs could show is "
-            f"{row['smallest_visible_drop'] * 100:.1f} points. {_more(row)}"
+            f"{row['smallest_visible_drop'] * 100:.1f} points.{_more(row)}"
         )
     for warning in row["warnings"]:
         paragraph(warning, "  Warning: ")
@@ -50,7 +50,7 @@ def _more(row: Comparison) -> str:
         return ""
     rounded = int(float(f"{row['more_runs_needed']:.2g}"))
     where = ", on more tasks," if row["paired_tasks"] else ""
-    return f"About {counted(rounded, 'more run')}{where} would settle a change of this size."
+    return f" About {counted(rounded, 'more run')}{where} would settle a change of this size."
 
 
 def _sides(row: Comparison, base: str, candidate: str) -> None:

@@ -337,7 +337,8 @@ def _confidence(report: Report, review_load: float) -> None:
     for row in report["confidence"] if several_sources else report["confidence"][:2]:
         name = row["predicts"] + (f", from {shorten(row['source'], 30)}" if row["source"] else "")
         if row["too_few"]:
-            paragraph(f"For {name}: too few to judge ({row['failures']:,} of {row['cases']:,}).")
+            seen = f"{counted(row['failures'], 'failure')} in {counted(row['cases'], 'case')}"
+            paragraph(f"For {name}: too few to judge ({seen}).")
         else:
             paragraph(f"For {name}: AUROC {row['auroc']:.2f}, where 0.50 is chance.")
     runs = report["confidence"][0]

@@ -23,6 +23,8 @@ def save_baseline(selection: Selection, path: Path) -> None:
         raise BadInput(why_empty(selection) or "No run has finished, so there is nothing to save.")
     if len(summary["by_task"]) >= MOST_TASKS:
         raise BadInput(f"A baseline holds fewer than {MOST_TASKS:,} tasks. Narrow the filter.")
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder. Name a file, such as {path / 'baseline.json'}.")
     if path.is_file() and path.stat().st_size:
         read_baseline(path)  # so that neither a newer format nor some other file is overwritten
     counts = summary["by_task"].values()

@@ -1,6 +1,7 @@
 """Is the candidate better than the base?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow as pa
 from lusser_collector.analysis.changes import COLUMNS as CHANGE_COLUMNS
 from lusser_collector.analysis.changes import changes
 from lusser_collector.analysis.completion import overall
+from lusser_collector.analysis.filter import read_time
 from lusser_collector.analysis.selection import FINISHED, Row, Selection
 from lusser_collector.analysis.stats import Difference, paired, unpaired
 from lusser_collector.analysis.tables import make_table, records
@@ -61,9 +63,26 @@ def compare(base: Selection, candidate: Selection) -> pa.Table:
         "latency_change": _growth(before["p50_ms"], after["p50_ms"]),
         "changes": changes(base, candidate),
     }
+    if both := _on_both_sides(base, candidate):
+        row["warnings"].append(
+            f"Runs counted on both sides, which shrinks the difference: {both:,}. Keep them apart."
+        )
     for side, summary in zip(_SIDES, (before, after), strict=True):
         row |= {f"{side}_{name}": summary[name] for name in _SIDE}
     return make_table([row], **_COLUMNS)
+
+
+def _on_both_sides(base: Selection, candidate: Selection) -> int:
+    """How many finished runs two sides share when they differ only in their windows."""
+    sides = base.filter, candidate.filter
+    if replace(sides[0], since=None, until=None) != replace(sides[1], since=None, until=None):
+        return 0
+    since = max(filter(None, (read_time(side.since) for side in sides)), default=None)
+    until = min(filter(None, (read_time(side.until) for side in sides)), default=None)
+    if since and until and since >= until:
+        return 0
+    shared = Selection(base.connection, replace(base.filter, since=since, until=until))
+    return int(overall(shared)["finished"])
 
 
 def summarise(selection: Selection) -> Row:

@@ -12,7 +12,7 @@ from lusser_collector.errors import BadInput
 
 
 def compounding(selection: Selection, target: float, steps: int) -> pa.Table:
-    if not 0 < target <= 1 or steps < 1:
+    if not 0 < target <= 1 or not 1 <= steps < 2**63:
         raise BadInput(
             "The target is a rate above 0 and at most 1, such as 0.9, over 1 or more steps."
         )

@@ -45,7 +45,8 @@ class Filter:
         # Fixed now, so that every query of an answer means the same moment by "24h".
         since, until = read_time(self.since), read_time(self.until)
         if since and until and since >= until:
-            raise BadInput(f"since ({since}) is not before until ({until}). Swap or widen them.")
+            start, end = (f"{each:%Y-%m-%d %H:%M:%S %Z}" for each in (since, until))
+            raise BadInput(f"since ({start}) is not before until ({end}). Swap or widen them.")
         plain: dict[str, Any] = {"since": since, "until": until, "where": dict(self.where or {})}
         plain |= {name: str(value) for name in _TEXTS if (value := getattr(self, name)) is not None}
         for name, value in (plain | {"search": str(self.search or "").strip() or None}).items():

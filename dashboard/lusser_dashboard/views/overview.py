@@ -9,7 +9,7 @@ from lusser import compound_success_rate
 from lusser_collector import Filter, History
 from lusser_collector.analysis.words import counted, dollars, interval, percent
 from lusser_dashboard import charts, url
-from lusser_dashboard.controls import scope_or_notice, title_bar
+from lusser_dashboard.controls import known, scope_or_notice, title_bar
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
     Column,
@@ -18,10 +18,11 @@ from lusser_dashboard.parts import (
     card,
     clip,
     count,
+    examples,
     figure,
     heading,
+    meter,
     moment,
-    panel,
     rate_notes,
     share,
     spaced,
@@ -75,7 +76,13 @@ def show(visit: Visit) -> None:
         draw(_causes(visit.rows(History.first_failures, scope, limit=_CAUSES)))
     trials = visit.rows(History.consistency, scope)
     if len(trials) > 1:
-        draw(_consistency(trials, visit.rows(History.tasks, scope, limit=_SHOWN)))
+        left, right = st.columns([3, 2])
+        with left:
+            _consistency(
+                trials, pooled=not scope.version and len(known(visit, "version", scope)) > 1
+            )
+        with right, card("Hardest tasks", "On verified runs."):
+            draw(_hardest(visit.rows(History.tasks, scope, limit=_SHOWN)))
 
 
 def _figures(total: Row, to_review: int) -> Html:
@@ -194,35 +201,40 @@ def _causes(causes: list[Row]) -> Html:
         Column("First failure", cause, "wide"),
         Column("Runs", lambda row: count(row["runs"]), "number"),
         Column("Share", lambda row: share(row["share"], "bad")),
+        Column("Examples", lambda row: examples(row["example_runs"][:2]), "tight"),
         empty="No run has failed.",
     )
 
 
-def _consistency(trials: list[Row], tasks: list[Row]) -> Html:
+def _consistency(trials: list[Row], *, pooled: bool) -> None:
+    def chance(row: Row) -> Html:
+        return el("span.share.long", meter(row["pass_hat_k"]), percent(row["pass_hat_k"]))
+
+    repeated = trials[1]
+    kinds = (
+        f"Of {counted(repeated['tasks'], 'task')} with repeated trials, {repeated['always']:,} "
+        f"always succeed, {repeated['sometimes']:,} sometimes and {repeated['never']:,} never."
+    )
+    with card("Consistency", [kinds, pooled and " Versions are pooled."]):
+        draw(
+            table(
+                trials[:_SHOWN],
+                Column("Trials of a task", lambda row: row["k"]),
+                Column("Chance that all succeed (pass^k)", chance),
+                Column("Tasks", lambda row: count(row["tasks"]), "number"),
+            )
+        )
+
+
+def _hardest(tasks: list[Row]) -> Html:
     def task(row: Row) -> Html:
         return anchor(clip(task_name(row["task"]), 80), url.link("runs", task=row["task"]))
 
-    repeated = trials[1]
-    passes = table(
-        trials,
-        Column("All of", lambda row: counted(row["k"], "trial")),
-        Column("Tasks", lambda row: count(row["tasks"]), "number"),
-        Column("Succeed (pass^k)", lambda row: share(row["pass_hat_k"]), "spaced"),
-    )
-    hardest = table(
+    return table(
         [row for row in tasks if row["succeeds"] != "always"],
         Column("Task", task, "wide"),
         Column("Succeeded", lambda row: f"{row['successes']:,} of {row['trials']:,}", "number"),
         empty="Every task always succeeds.",
-    )
-    kinds = (
-        f"Of {counted(repeated['tasks'], 'task')} tried again, {repeated['always']:,} always "
-        f"succeed, {repeated['sometimes']:,} sometimes and {repeated['never']:,} never."
-    )
-    return el(
-        "div.halves",
-        panel("Does it work every time?", kinds, passes),
-        panel("Hardest tasks", "On verified runs.", hardest),
     )
 
 
@@ -242,12 +254,9 @@ def _lengths(visit: Visit, scope: Filter) -> None:
 def _what_if(lengths: list[Row], law: Row) -> None:
     chart = st.container()
     left, right = st.columns([2, 3], vertical_alignment="center", gap="medium")
-    wish = (
-        left.slider(
-            "What if each step succeeded", 50.0, 100.0, 99.0, 0.1, format="%.1f%%", key="what-if"
-        )
-        / 100
-    )
+    better = 99.0 if law["step_success"] < 0.98 else 99.9
+    label = "What if each step succeeded"
+    wish = left.slider(label, 50.0, 100.0, better, 0.1, format="%.1f%%", key="what-if") / 100
     longest, typical = max(row["steps"] for row in lengths), max(1, round(law["mean_steps"]))
     steps = sorted({round(longest * at / _CURVE_POINTS) for at in range(_CURVE_POINTS + 1)})
     rates = {

@@ -22,6 +22,7 @@ from lusser_dashboard.visit import Row, Visit
 
 MOST_ROWS = 100_000
 MOST_SHOWN = 200
+_MOST_BARS = 40
 _MOST_CELLS = 5_000
 _LONGEST_CELL = 1_000
 _LONGEST_QUERY = 6_000  # it must fit in a URL
@@ -144,6 +145,9 @@ def _chart(rows: list[Row], names: list[str], numbers: list[str]) -> None:
         )
     drawn = [row for row in rows if row[y] is not None and math.isfinite(row[y])]
     over_time = all(isinstance(row[x], date) for row in drawn)
+    if not over_time and len(drawn) > _MOST_BARS:
+        drawn = drawn[:_MOST_BARS]
+        draw(el("p.muted.small", f"Only the first {_MOST_BARS} are drawn."))
     marks = [
         {
             "x": _instant(row[x]) if over_time else clip(_text(row[x]), 80),

@@ -117,7 +117,7 @@ def _flagged(steps: dict[int, Row], here: str) -> Content:
         for title, name in (("Confidence", "confidence"), ("Time", "latency_ms"))
         if any(step[name] is not None for step in steps.values())
     ]
-    label = el("span.muted", "Flagged steps" if flagged else "No step is flagged")
+    label = el("span.muted", "Go to flagged step" if flagged else "No step is flagged")
     return el("div.row.jumps", label, marks, more, el("span.grow"), titles)
 
 

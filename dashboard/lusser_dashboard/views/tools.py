@@ -176,12 +176,14 @@ def _paths(paths: list[Row]) -> Html:
 
 
 def _waste(waste: list[Row]) -> Html:
+    is_priced = waste[-1]["cost_usd"] is not None  # or only a row of no runs would have a cost
+    cost = [Column("Cost", lambda row: dollars(row["cost_usd"]), "number")] if is_priced else []
     return table(
         waste,
         Column("Runs that are", lambda row: sentence(row["kind"]), "wide"),
         Column("Runs", lambda row: count(row["runs"]), "number"),
         Column("Calls", lambda row: count(row["calls"]), "number"),
-        Column("Cost", lambda row: dollars(row["cost_usd"]), "number", "cost_usd"),
+        *cost,
     )
 
 

@@ -97,6 +97,15 @@ def test_a_better_versions_drop_is_not_hidden_by_the_one_before():
     assert (drop["version"], drop["rate_before"]) == ("v2", 1)
 
 
+def test_windows_that_share_runs_get_a_warning():
+    history = store([run(minute=n) for n in range(30)])
+    ten, twenty = (MIDNIGHT + timedelta(minutes=n) for n in (10, 20))
+
+    [warning] = one(history.compare(Filter(until=twenty), Filter(since=ten)))["warnings"]
+    assert "both sides, which shrinks the difference: 10." in warning
+    assert one(history.compare(Filter(until=ten), Filter(since=ten)))["warnings"] == []
+
+
 def test_a_steady_night_has_no_drop():
     assert night(()).drop().num_rows == 0
 
