@@ -27,6 +27,7 @@ from lusser_collector.analysis import (
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.analysis.verdicts import Source
+from lusser_collector.errors import BadInput
 from lusser_collector.protocol import Params
 
 By = str | Sequence[str]
@@ -53,6 +54,8 @@ class History:
         url: str | None = None,
         token: str | None = None,
     ) -> None:
+        if str(home).startswith(("http://", "https://")):
+            raise BadInput("A home is a folder. Name a collector with History(url=...).")
         self._home, self._url, self._token = home, url, token
 
     # SQL

@@ -34,6 +34,8 @@ _COULD_REACH = {
 
 
 def backtest(selection: Selection, budget: Budget, stop_on_loop: bool) -> pa.Table:
+    if not isinstance(budget, Budget):
+        raise BadInput(f"{budget!r:.40} is not a budget. Pass one like Budget(max_calls=15).")
     limits = {name: limit for name, limit in asdict(budget).items() if limit is not None}
     rules = [*limits, *["loop"] * stop_on_loop]
     if not rules:

@@ -58,7 +58,8 @@ def compare(base: Selection, candidate: Selection) -> pa.Table:
         if not overall(selection)["finished"]:
             raise BadInput(why_empty(selection) or f"No {name} run has finished. Wait for some.")
     before, after = summarise(base), summarise(candidate)
-    row = weigh(before, after) | {
+    row: Row = weigh(before, after)
+    row |= {
         "cost_change": _growth(before["cost_per_run_usd"], after["cost_per_run_usd"]),
         "latency_change": _growth(before["p50_ms"], after["p50_ms"]),
         "changes": changes(base, candidate),

@@ -10,7 +10,7 @@ from typing import Any
 from lusser_collector.errors import BadInput
 
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
-_TEXTS = ("agent", "version", "task", "conversation")  # a task may be given as a number
+_TEXTS = ("agent", "version", "task", "conversation", "outcome", "flag", "tool", "failure")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -19,8 +19,8 @@ class Filter:
     """Selects the runs that meet every condition given. With none, it selects all.
 
     `since` (included) and `until` (excluded) bound a run's start. Each is a datetime, ISO 8601
-    text, a time of day (`02:10`, the latest one) or an age (`90m`, `24h`, `7d`); UTC unless it
-    names a zone. `where` maps the application's attributes, or `model`, to values.
+    text, a time of day (`02:10`, the latest one) or an age (`90m`, `7d`, a timedelta); UTC
+    unless it names a zone. `where` maps the application's attributes, or `model`, to values.
     `unreviewed` keeps the runs that no person has judged. `search` looks for text in a run's
     ids, task, input, output and reason, and in its steps' arguments, results and errors.
     """
@@ -28,8 +28,8 @@ class Filter:
     agent: str | None = None
     version: str | None = None
     task: str | None = None
-    since: datetime | str | None = None
-    until: datetime | str | None = None
+    since: datetime | timedelta | str | None = None
+    until: datetime | timedelta | str | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
     conversation: str | None = None
     outcome: str | None = None
@@ -47,8 +47,11 @@ class Filter:
         if since and until and since >= until:
             start, end = (f"{each:%Y-%m-%d %H:%M:%S %Z}" for each in (since, until))
             raise BadInput(f"since ({start}) is not before until ({end}). Swap or widen them.")
-        plain: dict[str, Any] = {"since": since, "until": until, "where": dict(self.where or {})}
-        plain |= {name: str(value) for name in _TEXTS if (value := getattr(self, name)) is not None}
+        if not isinstance(self.where, Mapping | None):
+            raise BadInput('where is not a mapping. Write it like where={"region": "eu"}.')
+        where = {str(key): value for key, value in (self.where or {}).items()}
+        plain: dict[str, Any] = {"since": since, "until": until, "where": where}
+        plain |= {name: _text(name, getattr(self, name)) for name in _TEXTS}
         for name, value in (plain | {"search": str(self.search or "").strip() or None}).items():
             object.__setattr__(self, name, value)
 
@@ -62,9 +65,18 @@ def given(filter: Filter) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, {}, False)}
 
 
-def read_time(value: date | str | None) -> datetime | None:
+def _text(name: str, value: object) -> str | None:
+    """A task may be given as a number; a list, as text, would quietly match nothing."""
+    if isinstance(value, list | tuple | set):
+        raise BadInput(f"{name} takes one value. Ask for each in turn, or group with by=.")
+    return None if value is None else str(value)
+
+
+def read_time(value: date | timedelta | str | None) -> datetime | None:
     if value is None:
         return None
+    if isinstance(value, timedelta):
+        return datetime.now(UTC) - value
     if not isinstance(value, datetime):
         value = _parse_time(str(value).strip())
     return value if value.tzinfo else value.replace(tzinfo=UTC)

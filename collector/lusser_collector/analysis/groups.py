@@ -27,7 +27,7 @@ class Groups:
         self.columns: dict[str, Any] = {}
         self._names: dict[str, str] = {}
         self._constants: Row = {}
-        for number, name in enumerate([by] if isinstance(by, str) else by):
+        for number, name in enumerate([by] if isinstance(by, str) else by or ()):
             key = f"key_{number}"
             self._names[key] = name
             if name in ("time", "hour", "day"):

@@ -57,7 +57,7 @@ def find(everything: Selection, name: str) -> str:
     )
     for condition in searches if name else ():
         sql = f"select run_id from runs where {condition} order by run_id limit 4"
-        ids: list[str] = everything.table(sql, name=name)["run_id"].to_pylist()
+        ids: list[str] = everything.table(sql, name=str(name))["run_id"].to_pylist()
         if len(ids) == 1:
             return ids[0]
         if ids:
@@ -75,7 +75,7 @@ def steps(everything: Selection, name: str) -> pa.Table:
 
 def _of_run(everything: Selection, sql: str, name: str) -> pa.Table:
     """A whole id, which is the usual case, needs no search."""
-    found = everything.table(sql, run=name)
+    found = everything.table(sql, run=str(name))
     return found if found.num_rows else everything.table(sql, run=find(everything, name))
 
 

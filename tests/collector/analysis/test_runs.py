@@ -163,3 +163,24 @@ def test_the_good_run_is_a_clean_one_even_of_another_version():
         ]
     )
     assert one(history.good_run("bad"))["run_id"] == "clean"
+
+
+def test_a_timedelta_is_an_age_and_not_a_time_of_day():
+    before = datetime.now(UTC)
+    since = Filter(since=timedelta(hours=3)).since
+
+    assert before <= since + timedelta(hours=3) <= datetime.now(UTC)
+
+
+@pytest.mark.parametrize(
+    ("slip", "told"),
+    [
+        (lambda: Filter(version=["v1", "v2"]), "one value"),
+        (lambda: Filter(where="region=eu"), "not a mapping"),
+        (lambda: History("http://127.0.0.1:9"), "url="),
+        (lambda: History().backtest(15), "not a budget"),
+    ],
+)
+def test_a_slip_in_a_notebook_is_named(slip, told):
+    with pytest.raises(LusserError, match=told):
+        slip()
