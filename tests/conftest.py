@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _PASSED = "lusser/passed"
+_OFFLINE = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +38,19 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the public data sets in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="module")  # while Playwright runs, its thread can start no event loop
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "chrome"))), None)
+    if not found:
+        pytest.skip("needs Chromium on PATH")
+    playwright.expect.set_options(timeout=30_000)
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=found, args=_OFFLINE)
+        yield browser
+        browser.close()
 
 
 def pytest_addoption(parser):

@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from tests.collector.server.harness import in_thread, wait_until
-from tests.dashboard.conftest import browser  # noqa: F401
 from tests.release.surface import ROOT
 
 slow = pytest.mark.slow
@@ -82,7 +81,7 @@ def typed(programs):
 
 @slow
 @pytest.mark.parametrize("source", ["wheel", "source archive", "git"])
-def test_the_demo_and_its_dashboard_run(install, sources, source, browser):  # noqa: F811
+def test_the_demo_and_its_dashboard_run(install, sources, source, browser):
     programs = install(sources[source])
     assert typed(programs) == {"lusser", "lusser_collector", "lusser_dashboard", "lusser_cli"}
 
