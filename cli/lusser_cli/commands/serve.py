@@ -57,6 +57,10 @@ def command(
     max_request_mib: Annotated[
         int, _option("--max-request-mib", "The largest request, decompressed.", min=1, max=1024)
     ] = Settings.max_request_mib,
+    workers: Annotated[
+        int | None,
+        _option("--workers", "Processes for large requests. Default: up to 3.", min=0, max=16),
+    ] = None,
     forward: Annotated[
         list[str] | None,
         _option(
@@ -97,6 +101,7 @@ def command(
             allowed_hosts=_split(allowed_hosts),
             verdicts_from=_split(verdicts_from),
             max_request_mib=max_request_mib,
+            workers=workers,
             limits=Limits(
                 retention=read_age(retention),
                 max_size=read_size(max_size),

@@ -22,7 +22,7 @@ from lusser_collector.export.reading import (
     selecting,
 )
 from lusser_collector.store.database import Cursor, Database
-from lusser_collector.store.tables import DERIVED
+from lusser_collector.store.rows import DERIVED
 
 _VIEWS = ("spans", "verdicts", *DERIVED)
 _PAGE_SPANS = 50_000

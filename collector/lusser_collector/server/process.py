@@ -62,7 +62,7 @@ def serve(
     with ExitStack() as stack:
         stack.enter_context(runtime.each_warning_once())
         _check(settings, home)
-        store = stack.enter_context(_take_store(home, settings.archive))
+        store = stack.enter_context(_take_store(home, settings))
         stop = stop or stack.enter_context(runtime.stop_on_signals())
         asyncio.run(_run(settings, home, store, on_ready, stop))
 
@@ -118,6 +118,7 @@ async def _run(
         stack.callback(remove_address, home)
         collector.every(_SPOOL_SECONDS, collector.intake.drain_spool)
         collector.every(_UPKEEP_SECONDS, Keeper(store.workshop, settings.limits))
+        collector.every(_UPKEEP_SECONDS, store.workers.rest)
         stack.callback(store.workshop.stop)
 
         await stack.enter_async_context(_grpc(collector, settings, rpc))
@@ -154,11 +155,12 @@ def _check(settings: Settings, home: Path) -> None:
         _log.warning("Without TLS, tokens and spans cross the network unencrypted.")
 
 
-def _take_store(home: Path, archive: Path | None) -> Store:
+def _take_store(home: Path, settings: Settings) -> Store:
+    workers = runtime.useful_workers() if settings.workers is None else settings.workers
     patience = Patience(home)
     while not (other := Client.of_home(home)):
         try:
-            store = Store(home, "lusser serve", archive)
+            store = Store(home, "lusser serve", settings.archive, workers)
         except HomeBusy as busy:
             patience.wait(busy)
         else:

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import logging
+import os
 import signal
 import sys
 import threading
@@ -72,6 +73,12 @@ def favour_throughput() -> None:
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
     sys.setswitchinterval(0.0005)
+
+
+def useful_workers() -> int:
+    """One a core, but past three they only wait for the one writer."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, 3) if cores > 1 else 0
 
 
 def share_free_memory() -> None:

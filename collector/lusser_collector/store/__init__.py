@@ -16,7 +16,9 @@ from lusser_collector.store.database import Database
 from lusser_collector.store.deriving import catch_up, rebuild_parts
 from lusser_collector.store.lock import HomeLock
 from lusser_collector.store.queries import MAX_ROWS, Params, Queries
-from lusser_collector.store.tables import DERIVED, Tables
+from lusser_collector.store.rows import DERIVED
+from lusser_collector.store.tables import Tables
+from lusser_collector.store.workers import Workers
 from lusser_collector.store.workshop import Workshop
 from lusser_collector.store.writer import Writer
 
@@ -24,7 +26,9 @@ from lusser_collector.store.writer import Writer
 class Store:
     """Safe to use from many threads. When a write returns, it is durable and queryable."""
 
-    def __init__(self, home: Path, holder: str, archive: Path | None = None) -> None:
+    def __init__(
+        self, home: Path, holder: str, archive: Path | None = None, workers: int = 0
+    ) -> None:
         """`holder` says who this is, for anyone else who wants the home meanwhile."""
         self.home = make_home(home)
         self._lock = HomeLock(self.home, holder)
@@ -36,6 +40,7 @@ class Store:
             raise
         self._queries = Queries(self._database)
         self._writer = Writer(self._database, self._queries)
+        self.workers = Workers(workers, self.home, lambda: self._database.schemas)
         self._spool = Spool(self.home)
         self.workshop = Workshop(self.archive, self._database, self._queries, self._writer)
 
@@ -47,12 +52,15 @@ class Store:
 
     def close(self) -> None:
         try:
+            self.workers.close()
             self._writer.close()
         finally:
             self._lock.release()
 
     def ingest(self, payloads: Sequence[bytes], *, sender: Sender = OWNER) -> Receipt:
         """Each payload is an OTLP trace request in protobuf."""
+        if prepared := self.workers.prepare(payloads, sender):
+            return self._writer.write(*prepared)
         return self._writer.write(decode(payloads, sender, self.home))
 
     def judge(self, verdicts: Sequence[Verdict]) -> None:

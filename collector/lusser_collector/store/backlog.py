@@ -8,6 +8,8 @@ through is stored; after a crash, the backlog is read again from there.
 from collections import Counter
 from collections.abc import Iterable
 
+import pyarrow as pa
+
 from lusser_collector.derive.tree import explicit_run_id
 from lusser_collector.records import Span
 
@@ -36,12 +38,26 @@ class Backlog:
         self.spans: dict[SpanKey, Span] = {}
         self.sizes: Counter[str] = Counter()  # spans by `run_key`
         self.keys: set[str] = set()  # the traces and runs to derive, judged ones included
+        self.ready: list[dict[str, pa.Table]] = []  # rows that were derived ahead
+        self.ready_keys: set[str] = set()  # their traces and runs, whose spans are not held here
         self.bytes = 0
 
     def add(self, spans: list[Span], judged: Iterable[str]) -> None:
         self.spans.update({key_of(span): span for span in spans})
         self.sizes.update(map(run_key, spans))
         self.keys.update(keys_in(spans), judged)
+
+    def older(self, first_batches: dict[str, int]) -> dict[str, int]:
+        """Of these traces and runs, those with spans that only the database has."""
+        return {
+            key: at
+            for key, at in first_batches.items()
+            if at <= self.after or key in self.ready_keys
+        }
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.keys or self.ready)
 
     @property
     def is_full(self) -> bool:

@@ -12,7 +12,7 @@ import duckdb
 
 from lusser_collector.archive.folder import literal
 from lusser_collector.store.database import FILE_NAME, Cursor, read_sql
-from lusser_collector.store.tables import DERIVED
+from lusser_collector.store.rows import DERIVED
 
 _LIVE = Path(FILE_NAME).stem
 _LARGE = ("spans", *DERIVED)

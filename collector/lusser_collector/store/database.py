@@ -6,10 +6,12 @@ import re
 import shutil
 import threading
 from contextlib import suppress
+from functools import cached_property
 from importlib import resources
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from lusser_collector.archive.folder import literal
 from lusser_collector.durable import put_in_place
@@ -47,6 +49,12 @@ class Database:
                 raise Unavailable("The collector is shutting down. Try again once it is back.")
             self._connection = self._connection or self._open()
             return self._connection.cursor()
+
+    @cached_property
+    def schemas(self) -> dict[str, pa.Schema]:
+        with self.cursor() as cursor:
+            empty = "select * exclude batch from store.{} limit 0"
+            return {name: cursor.sql(empty.format(name)).to_arrow_table().schema for name in STORED}
 
     def reset(self) -> None:
         """After a failed write DuckDB works only once reopened, which the next cursor does."""

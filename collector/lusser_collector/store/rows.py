@@ -1,17 +1,25 @@
-"""Spans and verdicts as rows of their tables, and back."""
+"""Spans, verdicts and what is derived as rows of their tables, and back."""
 
+import logging
 from dataclasses import asdict, fields
 from typing import Any
 
 import orjson
 import pyarrow as pa
 
+from lusser_collector.derive import Derived
 from lusser_collector.derive.tree import duration_known, explicit_run_id, start_known
 from lusser_collector.records import Json, Span, Verdict
 
-SPAN_COLUMNS = ", ".join(field.name for field in fields(Span))
+DERIVED = ("steps", "model_calls", "runs")
+SPAN_FIELDS = [field.name for field in fields(Span)]
+SPAN_COLUMNS = ", ".join(SPAN_FIELDS)
+
+Schemas = dict[str, pa.Schema]  # of each table, without `batch`
 
 _JSON_COLUMNS = ("attributes", "events", "links", "resource", "scope", "extras")
+
+log = logging.getLogger("lusser.collector")
 
 
 def span_row(span: Span) -> Json:
@@ -53,3 +61,25 @@ def spans_from(table: pa.Table) -> list[Span]:
 
 def verdict_row(verdict: Verdict) -> Json:
     return asdict(verdict) | {"subject": verdict.run_id}
+
+
+def to_table(rows: list[Json], schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_batches(
+        [pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema)))]
+    )
+
+
+def derived_tables(derived: Derived, schemas: Schemas) -> dict[str, pa.Table]:
+    return {name: _fitting(getattr(derived, name), schemas[name], name) for name in DERIVED}
+
+
+def _fitting(rows: list[Json], schema: pa.Schema, name: str) -> pa.Table:
+    """Leaves out a row that does not fit, since failing on it would hold up all later ones."""
+    try:
+        return to_table(rows, schema)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        if len(rows) == 1:
+            log.exception("Left a row out of %s. Its spans are stored.", name)
+            return to_table([], schema)
+    halves = (rows[: len(rows) // 2], rows[len(rows) // 2 :])
+    return pa.concat_tables([_fitting(half, schema, name) for half in halves])

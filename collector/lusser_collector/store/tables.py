@@ -1,6 +1,5 @@
 """The writer's statements. Each reads or writes a whole batch, never one row."""
 
-import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,16 +8,13 @@ from functools import cached_property
 import pyarrow as pa
 
 from lusser_collector.derive.merge_models import SLACK_NS
-from lusser_collector.records import Json, Span, Verdict
+from lusser_collector.records import Span, Verdict
 from lusser_collector.store.backlog import Backlog
 from lusser_collector.store.database import Cursor
 from lusser_collector.store.directory import Directory
-from lusser_collector.store.rows import SPAN_COLUMNS, spans_from
+from lusser_collector.store.rows import SPAN_COLUMNS, Schemas, spans_from
 
-DERIVED = ("steps", "model_calls", "runs")
 JUDGED = "judged "  # before a run's or trace's id in the directory: it has verdicts
-
-log = logging.getLogger("lusser.collector")
 
 FirstBatches = dict[str, int]  # by the id of a trace or run
 
@@ -26,8 +22,9 @@ FirstBatches = dict[str, int]  # by the id of a trace or run
 class Tables:
     """With what the writer remembers of them. After any error, make a new one."""
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: Cursor, schemas: Schemas) -> None:
         self.cursor = cursor
+        self.schemas = schemas
         [(after, self.batch)] = cursor.execute("""
             select derived_through, greatest(
                 derived_through,
@@ -52,13 +49,6 @@ class Tables:
     @cached_property
     def _has_lone_calls(self) -> bool:
         return bool(self._table("from store.model_calls where is_lone limit 1"))
-
-    @cached_property
-    def _row_types(self) -> dict[str, pa.StructType]:
-        return {
-            name: pa.struct(self._table(f"select * exclude batch from store.{name} limit 0").schema)
-            for name in ("spans", "verdicts", *DERIVED)
-        }
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -108,14 +98,14 @@ class Tables:
         """).to_pylist()
         return {Verdict(*list(row.values())[:-1]): row["run_id"] for row in rows}
 
-    def possible_echoes(self, calls: list[Json]) -> set[str]:
+    def possible_echoes(self, calls: pa.Table) -> set[str]:
         """Stored traces that may repeat one of these model calls, or be repeated by one."""
-        self._has_lone_calls = self._has_lone_calls or any(call["is_lone"] for call in calls)
-        calls = [call for call in calls if call["started_at"]] if self._has_lone_calls else []
-        if not calls:
+        self._has_lone_calls = self._has_lone_calls or any(calls["is_lone"].to_pylist())
+        if not self._has_lone_calls:
+            return set()
+        if not (starts := calls["started_at"].drop_null().cast(pa.int64()).to_pylist()):
             return set()
         hour = 3_600_000_000  # no request lasts longer, and the bounds let DuckDB skip the rest
-        starts = [call["started_at"] for call in calls]
         reach = f"(coalesce({{0}}.latency_ms, 0) * 1e3 + {SLACK_NS // 1000 + 1})"
         near = f"""
             old.is_lone <> new.is_lone
@@ -124,7 +114,7 @@ class Tables:
             and epoch_us(old.started_at) - epoch_us(new.started_at)
                 between -{reach.format("old")} and {reach.format("new")}
         """
-        self._register("model_calls", calls)
+        self.cursor.register("incoming", calls)
         found = self._table(f"""
             select old.trace_id from store.model_calls old join incoming new using (response_id)
             where {near}
@@ -135,21 +125,9 @@ class Tables:
         """)
         return set(found["trace_id"].to_pylist())
 
-    def append(self, table: str, rows: list[Json], *, skip_unfit: bool = False) -> None:
-        """`skip_unfit` is for derived rows: failing on one would hold up all later ones."""
-        if not rows:
-            return
-        try:
-            self._register(table, rows)
-        except (pa.ArrowException, OverflowError, UnicodeError):
-            if not skip_unfit:
-                raise
-            if len(rows) == 1:
-                log.exception("Left a row out of %s. Its spans are stored.", table)
-                return
-            for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
-                self.append(table, half, skip_unfit=True)
-        else:
+    def append(self, table: str, rows: pa.Table) -> None:
+        if rows:
+            self.cursor.register("incoming", rows)
             self.cursor.execute(f"insert into store.{table} select {self.batch}, * from incoming")
 
     def delete(self, table: str, column: str, keys: Collection[str], since: int) -> None:
@@ -168,10 +146,6 @@ class Tables:
                 update store.verdicts set run_id = run from incoming
                 where verdicts.subject = incoming.subject
             """)
-
-    def _register(self, table: str, rows: list[Json]) -> None:
-        columns = pa.RecordBatch.from_struct_array(pa.array(rows, self._row_types[table]))
-        self.cursor.register("incoming", pa.Table.from_batches([columns]))
 
     def _table(self, sql: str) -> pa.Table:
         return self.cursor.sql(sql).to_arrow_table()

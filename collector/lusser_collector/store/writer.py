@@ -12,6 +12,7 @@ import duckdb
 from lusser_collector.decode import Batch
 from lusser_collector.errors import Unavailable
 from lusser_collector.records import Receipt
+from lusser_collector.store.ahead import Ahead, Request
 from lusser_collector.store.appending import append
 from lusser_collector.store.database import Database
 from lusser_collector.store.deriving import catch_up
@@ -29,13 +30,13 @@ class Writer:
         self._queries = queries
         self._changed = threading.Condition()
         self._busy = False
-        self._waiting: deque[tuple[Batch, Future[Receipt]]] = deque()
+        self._waiting: deque[tuple[Request, Future[Receipt]]] = deque()
         self._tables: Tables | None = None
 
-    def write(self, batch: Batch) -> Receipt:
+    def write(self, batch: Batch, ahead: Ahead | None = None) -> Receipt:
         """Whoever gets the turn commits for all who wait, so no thread is needed for it."""
         receipt: Future[Receipt] = Future()
-        self._waiting.append((batch, receipt))
+        self._waiting.append(((batch, ahead), receipt))
         while not receipt.done():
             with self._turn(unless=receipt.done) as ours:
                 if ours:
@@ -45,7 +46,7 @@ class Writer:
     def catch_up(self) -> None:
         """Derive what is stored. If that cannot be written, as on a full disk, reading goes on."""
         tables = self._tables
-        if tables is None or tables.backlog.keys:
+        if tables is None or not tables.backlog.is_empty:
             with suppress(Unavailable), self.exclusively():
                 pass
 
@@ -78,19 +79,20 @@ class Writer:
                     self._busy = False
                     self._changed.notify_all()
 
-    def _take(self) -> list[tuple[Batch, Future[Receipt]]]:
+    def _take(self) -> list[tuple[Request, Future[Receipt]]]:
         taken, size = [], 0
         while self._waiting and size < MAX_SPANS_A_COMMIT:
             taken.append(self._waiting.popleft())
-            size += len(taken[-1][0].spans)
+            batch, ahead = taken[-1][0]
+            size += len(batch.spans) + (len(ahead.spans) if ahead else 0)
         return taken
 
-    def _commit(self, taken: list[tuple[Batch, Future[Receipt]]]) -> None:
+    def _commit(self, taken: list[tuple[Request, Future[Receipt]]]) -> None:
         try:
             with self._writing() as tables:
                 if tables.backlog.is_full:
                     catch_up(tables)
-                receipts = append(tables, [batch for batch, _ in taken])
+                receipts = append(tables, [request for request, _ in taken])
         except BaseException as error:
             if len(taken) > 1 and isinstance(error, Exception):
                 for request in taken:  # alone, so that one odd request cannot fail the others
@@ -105,7 +107,7 @@ class Writer:
     @contextmanager
     def _writing(self) -> Iterator[Tables]:
         try:
-            self._tables = self._tables or Tables(self._database.cursor())
+            self._tables = self._tables or Tables(self._database.cursor(), self._database.schemas)
             yield self._tables
         except BaseException as error:
             self._recover(error)
