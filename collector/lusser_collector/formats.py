@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import csv
 import io
+import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
-
-import orjson
 
 from lusser_collector.errors import BadInput
 
@@ -22,8 +23,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 def to_json(value: Any, *, indent: bool = False) -> str:
     """Always valid JSON: NaN and infinity become null."""
-    options = orjson.OPT_NON_STR_KEYS | (orjson.OPT_INDENT_2 if indent else 0)
-    return orjson.dumps(value, default=_plain, option=options).decode()
+    if indent:
+        return json.dumps(_plain(value), ensure_ascii=False, indent=2)
+    return json.dumps(_plain(value), ensure_ascii=False, separators=(",", ":"))
 
 
 def to_csv(columns: Sequence[str], rows: Iterable[Row], *, header: bool = True) -> str:
@@ -63,6 +65,16 @@ def _iso_duration(months: int, days: int, nanoseconds: int) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_plain, value)]
+    if isinstance(value, date | time):
+        return value.isoformat()
     if isinstance(value, Decimal):  # what DuckDB's sum() of integers gives
         whole = value == value.to_integral_value() and abs(value) < 2**63
         return int(value) if whole else float(value)

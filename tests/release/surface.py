@@ -25,7 +25,7 @@ ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("surface.txt")
 MODULES = (
     *("lusser", "lusser.agent", "lusser.testing", "lusser.trials"),
-    *("lusser_collector",),
+    *("lusser_collector", "lusser_collector.spark"),
 )
 ADAPTERS = tuple(
     f"lusser.integrations.{name}" for name in ("langchain", "mcp", "openai_agents", "pydantic_ai")

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from statistics import mode
 from typing import Any
 
-import orjson
-
+from lusser_collector import quick_json
 from lusser_collector.derive import conversation
 from lusser_collector.derive.flags import FLAGS
 from lusser_collector.derive.outcome import (
@@ -48,7 +47,7 @@ def run_row(run: Run, steps: list[Json], calls: list[Json], verdicts: Sequence[V
         "task": labels.task,
         "conversation": labels.conversation,
         "principal": labels.principal,
-        "attributes": orjson.dumps(labels.attributes),
+        "attributes": quick_json.dumps(labels.attributes),
         "input": cut(conversation.request(run, own), MAX_TEXT),
         "output": cut(conversation.answer(run, own), MAX_TEXT),
         "model": mode(models) if models else None,

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
+from lusser_collector import quick_json
 from lusser_collector.dialects.failures import Fault
 from lusser_collector.dialects.messages import Message
 from lusser_collector.dialects.values import text
@@ -37,10 +36,10 @@ class ToolCall:
             return None
         try:
             if type(value) is str:
-                value = orjson.loads(value)
-            return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
-        except (orjson.JSONDecodeError, TypeError):
-            return orjson.dumps(text(self.arguments)).decode()
+                value = quick_json.loads(value)
+            return quick_json.dumps_sorted(value).decode()
+        except ValueError:
+            return quick_json.dumps(text(self.arguments)).decode()
 
 
 @dataclass(slots=True)

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-import orjson
-
+from lusser_collector import quick_json
 from lusser_collector.records import Json
 
 _MAX_COUNT = 2**31 - 1
@@ -19,10 +18,7 @@ def first(attributes: Json, *names: str) -> Any:
 def text(value: Any) -> str | None:
     if value is None or type(value) is str:
         return value
-    try:
-        return orjson.dumps(value).decode()
-    except TypeError:  # nested deeper than orjson writes
-        return None
+    return quick_json.dumps(value).decode()
 
 
 def number(value: Any) -> float | None:
@@ -53,8 +49,8 @@ def parsed(value: Any) -> Any:
     """Structure, whether it came as such or as JSON text; other text stays text."""
     if type(value) is str:
         try:
-            return orjson.loads(value)
-        except orjson.JSONDecodeError:
+            return quick_json.loads(value)
+        except ValueError:
             pass
     return value
 

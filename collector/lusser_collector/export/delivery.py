@@ -4,10 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-import orjson
-
 from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
-from lusser_collector import protocol
+from lusser_collector import protocol, quick_json
 from lusser_collector.export.otlp import to_protobuf
 from lusser_collector.export.tagged import to_zipkin
 from lusser_collector.export.targets import Target
@@ -53,7 +51,7 @@ class Delivery:
         self.sent, self.rejected = self.sent + len(spans) - rejected, self.rejected + rejected
 
     def _encode(self, spans: Sequence[Span]) -> bytes:
-        return orjson.dumps(to_zipkin(spans)) if self.target.is_zipkin else to_protobuf(spans)
+        return quick_json.dumps(to_zipkin(spans)) if self.target.is_zipkin else to_protobuf(spans)
 
     def _insist(self, payload: bytes) -> int | None:
         seconds = _FIRST_PAUSE

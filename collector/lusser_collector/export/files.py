@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
-import orjson
 import pyarrow as pa
 
+from lusser_collector import quick_json
 from lusser_collector.export import otlp, tables, tagged
 from lusser_collector.export.outgoing import whole
 from lusser_collector.export.reading import Page
@@ -35,7 +35,7 @@ def _json(opening: bytes, convert: Callable[[list[Span]], list[Json]], closing: 
         separator = b""
         for page in pages:
             for item in convert(spans) if (spans := page.for_viewers()) else ():
-                file.write(separator + orjson.dumps(item))
+                file.write(separator + quick_json.dumps(item))
                 separator = b","
         file.write(closing + b"\n")
 

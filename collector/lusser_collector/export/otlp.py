@@ -4,7 +4,6 @@ from base64 import b64decode
 from collections.abc import Iterable
 from typing import Any
 
-import orjson
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.common.v1.common_pb2 import (
     AnyValue,
@@ -16,6 +15,7 @@ from opentelemetry.proto.common.v1.common_pb2 import (
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from lusser_collector import quick_json
 from lusser_collector.records import Json, Span
 from lusser_collector.wire import FlatRequest
 
@@ -28,7 +28,7 @@ def to_protobuf(spans: Iterable[Span]) -> bytes:
     resources: dict[bytes, Any] = {}
     scopes: dict[tuple[bytes, bytes], Any] = {}
     for span in spans:
-        key = orjson.dumps(span.resource), orjson.dumps(span.scope)
+        key = quick_json.dumps(span.resource), quick_json.dumps(span.scope)
         if key[0] not in resources:
             resource = Resource(attributes=_key_values(span.resource))
             resources[key[0]] = request.resource_spans.add(resource=resource.SerializeToString())

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-import orjson
-
+from lusser_collector import quick_json
 from lusser_collector.decode import EPOCH
 from lusser_collector.derive.tree import duration_ms, started_at
 from lusser_collector.dialects.values import text
@@ -48,7 +47,7 @@ def to_row(span: Span, run_id: str | None, agent: str | None) -> Json:
 
 def from_row(row: Mapping[str, Any]) -> Span:
     """Raises ValueError, TypeError or the like for a row that `to_row` cannot have written."""
-    nested = {name: orjson.loads(row.get(name) or "null") for name in JSON_COLUMNS}
+    nested = {name: quick_json.loads(row.get(name) or "null") for name in JSON_COLUMNS}
     extras = nested["extras"] or {}
     name, message = (extras.pop(column, row.get(column)) for column in _TEXTS)
     return Span(

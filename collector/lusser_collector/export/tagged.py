@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from typing import Any
 
-import orjson
-
+from lusser_collector import quick_json
 from lusser_collector.dialects.values import text
 from lusser_collector.export.outgoing import SERVICE
 from lusser_collector.records import STATUS_ERROR, Json, Span
@@ -40,7 +39,7 @@ def _jaeger_trace(trace_id: str, spans: list[Span]) -> Json:
     ids: dict[bytes, str] = {}
     processes, written = {}, []
     for span in spans:
-        process_id = ids.setdefault(orjson.dumps(span.resource), f"p{len(ids) + 1}")
+        process_id = ids.setdefault(quick_json.dumps(span.resource), f"p{len(ids) + 1}")
         if process_id not in processes:
             others = {key: value for key, value in span.resource.items() if key != SERVICE}
             processes[process_id] = {"serviceName": _service(span), "tags": _typed(others)}
@@ -106,7 +105,7 @@ def _tags(span: Span, native: Container[type], *, with_resource: bool) -> Json:
         for key, value in span.attributes.items()
     }
     as_json = {
-        key: orjson.dumps(value).decode()
+        key: quick_json.dumps(value).decode()
         for key, value in given.items()
         if type(value) not in native
     }

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import orjson
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
+from lusser_collector import quick_json
 from lusser_collector.errors import BadInput
 
 Fields = dict[str, Any]  # a message, as its constructor's keyword arguments
@@ -42,8 +42,8 @@ _OLD_NAMES = {"scope_spans": "instrumentationLibrarySpans", "scope": "instrument
 def load(body: bytes) -> Any:
     """Raises ValueError or RecursionError for what is not JSON."""
     try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError:
+        return quick_json.loads(body)
+    except ValueError:
         # Half an emoji, a bare NaN or a stray byte in one span must not cost the others.
         return json.loads(body.decode("utf-8-sig", "replace"), strict=False)
 

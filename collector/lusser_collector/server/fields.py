@@ -4,8 +4,7 @@ from datetime import UTC, datetime
 from types import UnionType
 from typing import Any
 
-import orjson
-
+from lusser_collector import quick_json
 from lusser_collector.errors import BadInput
 
 _KINDS: dict[object, str] = {
@@ -19,8 +18,8 @@ _KINDS: dict[object, str] = {
 
 def parse_json(body: bytes) -> Any:
     try:
-        return orjson.loads(body or b"{}")
-    except orjson.JSONDecodeError as error:
+        return quick_json.loads(body or b"{}")
+    except ValueError as error:
         raise BadInput(f"The body is not JSON ({error}). Send JSON in UTF-8.") from None
 
 

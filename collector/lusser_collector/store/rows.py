@@ -4,9 +4,9 @@ import logging
 from dataclasses import asdict, fields
 from typing import Any
 
-import orjson
 import pyarrow as pa
 
+from lusser_collector import quick_json
 from lusser_collector.derive import Derived
 from lusser_collector.derive.tree import duration_known, explicit_run_id, start_known
 from lusser_collector.records import Json, Span, Verdict
@@ -48,14 +48,14 @@ def span_row(span: Span) -> Json:
 
 
 def _encode(value: Any) -> str:
-    return orjson.dumps(value).decode()
+    return quick_json.dumps(value).decode()
 
 
 def spans_from(table: pa.Table) -> list[Span]:
     """From the SPAN_COLUMNS of `store.spans`."""
     columns = {name: table[name].to_pylist() for name in table.column_names}
     for name in _JSON_COLUMNS:
-        columns[name] = [value and orjson.loads(value) for value in columns[name]]
+        columns[name] = [value and quick_json.loads(value) for value in columns[name]]
     return [Span(*values) for values in zip(*columns.values(), strict=True)]
 
 

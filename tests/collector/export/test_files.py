@@ -144,6 +144,15 @@ def test_a_damaged_table_is_named_and_the_rest_is_kept(lusser, filled, tmp_path)
     assert len(tables(tmp_path / "other", ["spans"])["spans"]) == 15
 
 
+def test_an_infinite_time_is_a_damaged_row(lusser, tmp_path):
+    row = {"trace_id": "a" * 32, "span_id": "b" * 16, "start_ns": float("inf"), "end_ns": 2}
+    parquet.write_table(pa.Table.from_pylist([row | {"attributes": "{}"}]), tmp_path / "t.parquet")
+
+    status, _, said = lusser("import", tmp_path / "t.parquet")
+
+    assert status == 2 and "An id, a time" in said
+
+
 def test_a_step_log_can_be_parquet(lusser, home, tmp_path):
     started = pa.array([1_700_000_000_000], pa.timestamp("ms", "UTC"))
     log = pa.table({"run_id": ["a"], "tool": ["search"], "timestamp": started})

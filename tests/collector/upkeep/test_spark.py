@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from lusser_collector import History
+from lusser_collector import spark as on_spark
 from lusser_collector.analysis.portable import FAILURES_SQL, completion_sql
-from lusser_collector.archive import spark as on_spark
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store

@@ -18,7 +18,7 @@ def _fits(columns: Collection[str]) -> bool:
 def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
     try:
         request = to_protobuf([from_row(record.value)])
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         raise BadInput(
             "An id, a time or a JSON cell of this span is damaged; a spreadsheet rounds long "
             "numbers. Export the file again."

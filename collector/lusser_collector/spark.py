@@ -18,6 +18,8 @@ from lusser_collector.errors import BadInput, Unavailable
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
+__all__ = ["completion", "failures", "open_archive"]
+
 _VIEWS = ("runs", "steps", "model_calls", "verdicts")
 
 

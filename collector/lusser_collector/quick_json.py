@@ -1,0 +1,42 @@
+"""JSON for every span's path, several times as fast as the standard library's."""
+
+from typing import Any
+
+import msgspec
+
+MAX_DEPTH = 250  # leaves room on the stack for code that walks the value
+
+dumps = msgspec.json.Encoder().encode
+dumps_sorted = msgspec.json.Encoder(order="sorted").encode
+_decode = msgspec.json.Decoder().decode
+
+
+def loads(text: str | bytes) -> Any:
+    """Raises ValueError for whatever is not JSON, or is nested too deeply."""
+    try:
+        value = _decode(text)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    if len(text) > 2 * MAX_DEPTH and _may_be_deep(text) and _is_deep(value):
+        raise ValueError("nested too deeply")
+    return value
+
+
+def _may_be_deep(text: str | bytes) -> bool:
+    if isinstance(text, str):
+        return text.count("[") + text.count("{") > MAX_DEPTH
+    return text.count(b"[") + text.count(b"{") > MAX_DEPTH
+
+
+def _is_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        level = [
+            item
+            for outer in level
+            for item in (outer.values() if type(outer) is dict else outer)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return False
+    return True
