@@ -33,8 +33,8 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
 
     from lusser_collector.decode import decode
     from lusser_collector.derive import derive
+    from lusser_collector.encodings.span_table import COLUMNS, to_row
     from lusser_collector.errors import BadInput
-    from lusser_collector.export.tables import COLUMNS, to_row
     from lusser_collector.importers import documents
     from lusser_collector.importers.batches import Options, read_batches
     from lusser_collector.importers.reading import NotTraces

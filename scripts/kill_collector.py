@@ -28,7 +28,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from lusser import conventions
 from lusser_collector.access import connect
-from lusser_collector.client import Client
+from lusser_collector.access.client import Client
 from lusser_collector.errors import Unavailable
 
 AGENTS = 6

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lusser import Approval, LusserError, Principal
-from lusser_collector.formats import to_json
+from lusser_collector.rendering import to_json
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `lusser approvals`.")]
 By = Annotated[str | None, typer.Option("--by", help="Who decides. [default: your user name]")]

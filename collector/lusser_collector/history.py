@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from lusser.budget import Budget
 from lusser_collector.access import Connection, connect
+from lusser_collector.access.protocol import Params
 from lusser_collector.analysis import (
     backtest,
     baselines,
@@ -28,7 +29,6 @@ from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.analysis.verdicts import Source
 from lusser_collector.errors import BadInput
-from lusser_collector.protocol import Params
 
 By = str | Sequence[str]
 File = str | os.PathLike[str]

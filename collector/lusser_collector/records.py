@@ -7,6 +7,7 @@ from typing import Any, Literal
 Json = dict[str, Any]
 
 STATUS_ERROR = 2
+SERVICE = "service.name"
 
 
 @dataclass(slots=True)

@@ -11,8 +11,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lusser.errors import LusserError
-from lusser_collector.client import Denied
-from lusser_collector.protocol import hostname, is_address, is_loopback
+from lusser_collector.access.protocol import hostname, is_address, is_loopback
+from lusser_collector.errors import Denied
 from lusser_dashboard import visitors
 from lusser_dashboard.markup import Html, asset, el
 from lusser_dashboard.settings import Settings

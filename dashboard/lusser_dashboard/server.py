@@ -12,8 +12,8 @@ import streamlit as st
 import uvicorn
 from streamlit.web.bootstrap import load_config_options
 
+from lusser_collector.access.protocol import is_loopback
 from lusser_collector.errors import BadInput
-from lusser_collector.protocol import is_loopback
 from lusser_dashboard.door import Door
 from lusser_dashboard.settings import read_settings
 

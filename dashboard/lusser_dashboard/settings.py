@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
+from lusser_collector.access.protocol import hostname, is_loopback
 from lusser_collector.errors import BadInput
-from lusser_collector.protocol import hostname, is_loopback
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,7 @@ import streamlit as st
 
 from lusser.errors import LusserError
 from lusser_collector import History
-from lusser_collector.client import Denied
-from lusser_collector.errors import Unavailable
+from lusser_collector.errors import Denied, Unavailable
 from lusser_dashboard import url
 from lusser_dashboard.markup import Content, Html, asset, draw, el
 from lusser_dashboard.parts import anchor, clip, notice, pill

@@ -12,8 +12,9 @@ from lusser import Approval, Approvals, LusserError
 from lusser.home import find_home
 from lusser_collector import History
 from lusser_collector.access import connect
-from lusser_collector.client import Client, Denied
-from lusser_collector.remote_approvals import RemoteApprovals
+from lusser_collector.access.approvals import RemoteApprovals
+from lusser_collector.access.client import Client
+from lusser_collector.errors import Denied
 from lusser_dashboard.settings import Settings
 from lusser_dashboard.visitors import Visitor
 

@@ -10,9 +10,10 @@ from typing import Any
 from starlette.requests import cookie_parser
 
 from lusser.home import find_home
-from lusser_collector.client import Client, Denied
-from lusser_collector.protocol import login
-from lusser_collector.tokens import READ, REVIEW, Tokens
+from lusser_collector.access.client import Client
+from lusser_collector.access.protocol import login
+from lusser_collector.errors import Denied
+from lusser_collector.server.tokens import READ, REVIEW, Tokens
 from lusser_dashboard.settings import Settings
 
 Headers = Mapping[str, str]

@@ -4,7 +4,7 @@ import pytest
 
 import lusser
 from lusser_collector import History
-from lusser_collector.tokens import Tokens
+from lusser_collector.server.tokens import Tokens
 from lusser_dashboard import site, visitors
 from lusser_dashboard.settings import read_settings
 from tests.dashboard.histories import Shop, five_steps

@@ -6,7 +6,7 @@ from starlette.testclient import TestClient
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from lusser import LusserError
-from lusser_collector.tokens import Tokens
+from lusser_collector.server.tokens import Tokens
 from lusser_dashboard import visitors
 from lusser_dashboard.door import Door
 from lusser_dashboard.settings import read_settings

@@ -11,7 +11,7 @@ import pytest
 import lusser
 from lusser.testing import fake_clock
 from lusser_collector import History
-from lusser_collector.tokens import Tokens
+from lusser_collector.server.tokens import Tokens
 from tests.collector.server.harness import FREE_PORTS, in_process, wait_until
 from tests.dashboard.histories import (
     HOSTILE,

@@ -6,7 +6,7 @@ from lusser.errors import LusserError
 from lusser.home import find_home
 from lusser_cli.options import Format
 from lusser_cli.output import print_rows, say, warn
-from lusser_collector.tokens import Tokens
+from lusser_collector.server.tokens import Tokens
 
 
 def command(

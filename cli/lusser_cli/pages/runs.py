@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lusser_cli.output import brief, heading, paragraph, print_rows, say
 from lusser_collector.analysis.words import counted, dollars, duration, shorten
-from lusser_collector.formats import Row, to_json
+from lusser_collector.rendering import Row, to_json
 
 _SHORT = 240
 

@@ -80,13 +80,15 @@ def _of_run(everything: Selection, sql: str, name: str) -> pa.Table:
 
 
 def timeline(everything: Selection, name: str) -> pa.Table:
-    from lusser_collector.timeline import read_timeline  # only here: it loads every dialect
+    from lusser_collector.analysis.timeline import (
+        read_timeline,  # only here: it loads every dialect
+    )
 
     return read_timeline(everything.connection, find(everything, name))
 
 
 def spans(everything: Selection, name: str) -> pa.Table:
-    from lusser_collector.timeline import read_spans
+    from lusser_collector.analysis.timeline import read_spans
 
     return read_spans(everything.connection, find(everything, name))
 

@@ -35,8 +35,8 @@ def import_verdicts(
 ) -> int:
     """Stores all of the file's verdicts, or none. A row whose `success` is empty is skipped."""
     # Here, so that the commands that only read do not wait for the importers to load.
-    from lusser_collector.importers.tables import read_table
-    from lusser_collector.importers.values import Spelling, truth
+    from lusser_collector.importers.csv_rows import read_table
+    from lusser_collector.importers.spelling import Spelling, truth
 
     rows = list(read_table(path, {"run_id", "success"}))
     spelling, now = Spelling(day_first=day_first), datetime.now(UTC)

@@ -17,12 +17,11 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from lusser_collector.address import write_private
-from lusser_collector.durable import put_in_place
+from lusser_collector.durable import put_in_place, write_private
 from lusser_collector.errors import Unavailable
 
 if TYPE_CHECKING:
-    from lusser_collector.store.database import Cursor
+    from duckdb import DuckDBPyConnection as Cursor
 
 FORMAT_VERSION = 1
 FOLDER_NAME = "archive"

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
-from lusser_collector import protocol, quick_json
-from lusser_collector.export.otlp import to_protobuf
-from lusser_collector.export.tagged import to_zipkin
+from lusser_collector import quick_json
+from lusser_collector.access import protocol
+from lusser_collector.encodings.otlp import to_protobuf
+from lusser_collector.encodings.tagged import to_zipkin
 from lusser_collector.export.targets import Target
 from lusser_collector.records import Span
 

@@ -21,7 +21,7 @@ from lusser_collector.analysis.selection import Selection
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export.delivery import Delivery
 from lusser_collector.export.files import WRITERS
-from lusser_collector.export.reading import Page, pages_of_runs
+from lusser_collector.export.paging import Page, pages_of_runs
 from lusser_collector.export.snapshot import write_snapshot
 from lusser_collector.export.targets import read_target
 

@@ -6,11 +6,11 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from lusser_collector import quick_json
-from lusser_collector.export import otlp, tables, tagged
+from lusser_collector.encodings import otlp, span_table, tagged
 from lusser_collector.export.outgoing import whole
-from lusser_collector.export.reading import Page
-from lusser_collector.formats import to_csv
+from lusser_collector.export.paging import Page
 from lusser_collector.records import Json, Span
+from lusser_collector.rendering import to_csv
 
 Writer = Callable[[Iterable[Page], BinaryIO], None]
 
@@ -45,19 +45,19 @@ def _json(opening: bytes, convert: Callable[[list[Span]], list[Json]], closing: 
 def _rows(page: Page) -> Iterator[Json]:
     for span in (*page.spans, *page.verdicts):
         run_id = page.runs.get((span.trace_id, span.span_id))
-        yield tables.to_row(whole(span), run_id, page.agents.get(run_id or ""))
+        yield span_table.to_row(whole(span), run_id, page.agents.get(run_id or ""))
 
 
 def _csv(pages: Iterable[Page], file: BinaryIO) -> None:
-    file.write(to_csv(tables.COLUMNS, []).encode())
+    file.write(to_csv(span_table.COLUMNS, []).encode())
     for page in pages:
-        file.write(to_csv(tables.COLUMNS, _rows(page), header=False).encode())
+        file.write(to_csv(span_table.COLUMNS, _rows(page), header=False).encode())
 
 
 def _parquet(pages: Iterable[Page], file: BinaryIO) -> None:
     from pyarrow import parquet
 
-    schema = pa.schema({name: _PARQUET_TYPES.get(name, pa.string()) for name in tables.COLUMNS})
+    schema = pa.schema({name: _PARQUET_TYPES.get(name, pa.string()) for name in span_table.COLUMNS})
     with parquet.ParquetWriter(file, schema, compression="zstd") as writer:
         for page in pages:
             writer.write_table(pa.Table.from_pylist([*_rows(page)], schema))

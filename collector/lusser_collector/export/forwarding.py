@@ -15,10 +15,10 @@ from lusser.errors import LusserError
 from lusser_collector.analysis.words import counted
 from lusser_collector.errors import BadInput
 from lusser_collector.export.delivery import Delivery
-from lusser_collector.export.positions import Positions
-from lusser_collector.export.reading import newest_batch, next_stop, pages_of_batches
+from lusser_collector.export.paging import newest_batch, next_stop, pages_of_batches
 from lusser_collector.export.targets import Target
 from lusser_collector.store import Store
+from lusser_collector.upkeep.positions import Positions
 
 _POLL_SECONDS = 1.0
 _STOP_SECONDS = 5.0

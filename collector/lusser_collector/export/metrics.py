@@ -20,9 +20,9 @@ from lusser_collector.analysis.completion import rates
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.derive.flags import FLAGS
-from lusser_collector.export.positions import lags
 from lusser_collector.export.totals import AGENT, Totals
 from lusser_collector.store.database import FILE_NAME, read_sql
+from lusser_collector.upkeep.positions import lags
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 WINDOWS = ("1h", "24h")
@@ -155,7 +155,7 @@ class Metrics:
         )
 
     def _forwarding(self) -> Iterator[Metric]:
-        found = [({"target": lag.target}, lag) for lag in lags(self._home, self._connection)]
+        found = [({"target": lag.target}, lag) for lag in lags(self._home, self._connection.query)]
         for name, about, field in (
             ("waiting_spans", "Spans that the target has yet to take.", "waiting_spans"),
             ("lag_seconds", "How long the target has been behind.", "seconds"),

@@ -15,9 +15,8 @@ from lusser_collector.derive.steps import step_rows
 from lusser_collector.derive.tree import Node, explicit_run_id
 from lusser_collector.dialects import ToolCall, describe
 from lusser_collector.dialects.values import text
-from lusser_collector.records import STATUS_ERROR, Json, Span, Verdict
+from lusser_collector.records import SERVICE, STATUS_ERROR, Json, Span, Verdict
 
-SERVICE = "service.name"
 SENDERS_SERVICE = "lusser.sender.service"  # on a resource whose service became the agent's name
 
 _INTERNAL = 1

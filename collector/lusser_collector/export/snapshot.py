@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.export.reading import (
+from lusser_collector.export.paging import (
     Query,
     in_parts,
     in_traces_of,

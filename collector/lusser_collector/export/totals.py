@@ -7,9 +7,9 @@ restart. So each row is added once, when it is new, and the totals are kept in t
 import json
 from pathlib import Path
 
-from lusser_collector.address import write_private
+from lusser_collector.durable import write_private
 from lusser_collector.errors import Unavailable
-from lusser_collector.export.reading import Query
+from lusser_collector.export.paging import Query
 from lusser_collector.records import Json
 
 FILE_NAME = "metrics.json"

@@ -12,11 +12,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from lusser import conventions, redaction
+from lusser_collector.importers.items import Encoded, Problem, Spans
 from lusser_collector.importers.reading import read_items
-from lusser_collector.importers.records import Encoded, Problem, Spans
 from lusser_collector.importers.runs import Run, Step, attributes, digest, run_spans
+from lusser_collector.importers.spelling import Spelling
 from lusser_collector.importers.tool_schemas import ToolSchemas
-from lusser_collector.importers.values import Spelling
 from lusser_collector.receive.otlp_json import parse_into
 from lusser_collector.wire import FlatRequest
 

@@ -9,7 +9,7 @@ from typing import Any
 from lusser import conventions as names
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.runs import ModelCall, Run, Step
-from lusser_collector.importers.values import (
+from lusser_collector.importers.spelling import (
     Spelling,
     dig,
     finite,

@@ -14,8 +14,8 @@ from typing import IO, Any
 
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_LARGE
-from lusser_collector.importers.records import Problem, Record
-from lusser_collector.importers.values import LongList, check_nesting
+from lusser_collector.importers.items import Problem, Record
+from lusser_collector.importers.spelling import LongList, check_nesting
 
 WINDOW = 256 * 1024  # characters that are kept both ahead and behind
 

@@ -11,8 +11,8 @@ from typing import cast
 from lusser_collector.access import Turns
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.batches import Options, read_batches
+from lusser_collector.importers.items import Problem
 from lusser_collector.importers.reading import NotTraces
-from lusser_collector.importers.records import Problem
 
 STANDARD_INPUT = Path("-")
 

@@ -11,10 +11,11 @@ from itertools import groupby, islice
 from typing import Any
 
 from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.importers.csv_rows import find_header, read_rows
 from lusser_collector.importers.documents import read_documents
 from lusser_collector.importers.files import Content, unpack
 from lusser_collector.importers.formats import BINARY_FORMATS, FORMATS
-from lusser_collector.importers.records import (
+from lusser_collector.importers.items import (
     Encoded,
     Format,
     Item,
@@ -25,8 +26,7 @@ from lusser_collector.importers.records import (
     each,
 )
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.tables import find_header, read_rows
-from lusser_collector.importers.values import LongList, Spelling
+from lusser_collector.importers.spelling import LongList, Spelling
 
 MAX_PARTS = 100_000  # steps or loose messages of one run
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lusser import conventions as names
-from lusser_collector.importers.values import to_json
+from lusser_collector.importers.spelling import to_json
 
 Span = dict[str, Any]  # as OTLP/JSON
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lusser.schemas import Schema
+from lusser.arguments.schemas import Schema
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.documents import read_documents
 from lusser_collector.importers.files import unpack
-from lusser_collector.importers.records import Problem
+from lusser_collector.importers.items import Problem
 from lusser_collector.importers.runs import Step
-from lusser_collector.importers.values import dig, first, label, listed
+from lusser_collector.importers.spelling import dig, first, label, listed
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 

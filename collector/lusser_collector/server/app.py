@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from lusser_collector import protocol
+from lusser_collector.access import protocol
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export import metrics
 from lusser_collector.receive.intake import Export
@@ -21,6 +21,7 @@ from lusser_collector.server import approvals
 from lusser_collector.server.collector import Collector
 from lusser_collector.server.fields import Fields, parse_json
 from lusser_collector.server.gate import OWN, Caller
+from lusser_collector.server.tokens import READ, REVIEW, SEND
 from lusser_collector.server.web import (
     Call,
     json_response,
@@ -29,7 +30,6 @@ from lusser_collector.server.web import (
     open_route,
     route,
 )
-from lusser_collector.tokens import READ, REVIEW, SEND
 from lusser_collector.upkeep.status import describe
 from lusser_collector.upkeep.tasks import perform
 

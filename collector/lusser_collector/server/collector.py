@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lusser.errors import LusserError
-from lusser_collector.access import Direct
-from lusser_collector.address import Address
+from lusser_collector.access.address import Address
+from lusser_collector.access.direct import Direct
 from lusser_collector.errors import Unavailable
 from lusser_collector.export.metrics import Metrics
 from lusser_collector.receive.evaluations import pass_marks
@@ -17,8 +17,8 @@ from lusser_collector.receive.intake import Counters, Intake
 from lusser_collector.receive.limits import MIB, Budget, Charge, Overloaded, decompress
 from lusser_collector.server.gate import Gate
 from lusser_collector.server.settings import Settings
+from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
-from lusser_collector.tokens import Tokens
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)

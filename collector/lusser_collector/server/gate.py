@@ -4,11 +4,11 @@ import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lusser_collector.client import Denied
-from lusser_collector.protocol import hostname, is_address, is_loopback, login
+from lusser_collector.access.protocol import hostname, is_address, is_loopback, login
+from lusser_collector.errors import Denied
 from lusser_collector.records import OWNER, Sender
 from lusser_collector.server.settings import Settings
-from lusser_collector.tokens import READ, REVIEW, RIGHTS, SEND, Tokens
+from lusser_collector.server.tokens import READ, REVIEW, RIGHTS, SEND, Tokens
 
 OWN = "own"  # the right that no token can be given
 

@@ -18,21 +18,21 @@ from starlette.applications import Starlette
 
 from lusser.home import make_home
 from lusser.prices import user_prices
-from lusser_collector.access import Patience
-from lusser_collector.address import Address, remove_address, write_address
-from lusser_collector.client import Client
+from lusser_collector.access.address import Address, remove_address, write_address
+from lusser_collector.access.client import Client
+from lusser_collector.access.patience import Patience
+from lusser_collector.access.protocol import is_loopback
 from lusser_collector.errors import BadInput, HomeBusy
 from lusser_collector.export.forwarding import check_targets, forwarding
 from lusser_collector.export.targets import read_target
-from lusser_collector.protocol import is_loopback
 from lusser_collector.server import runtime
 from lusser_collector.server.app import make_app
 from lusser_collector.server.collector import Collector
 from lusser_collector.server.dashboard import dashboard
 from lusser_collector.server.ports import authority, listen, port_of
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
+from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
-from lusser_collector.tokens import Tokens
 from lusser_collector.upkeep.retention import Keeper
 
 _log = logging.getLogger(__name__)

@@ -8,8 +8,7 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 
 from lusser.errors import LusserError
 from lusser.ledger import LedgerError
-from lusser_collector.client import Denied
-from lusser_collector.errors import Unavailable
+from lusser_collector.errors import Denied, Unavailable
 from lusser_collector.receive.intake import Counters
 from lusser_collector.receive.limits import Overloaded, TooLarge, Unsupported
 from lusser_collector.server.gate import UnknownCaller

@@ -15,7 +15,7 @@ from lusser_collector.server.collector import Collector
 from lusser_collector.server.ports import authority
 from lusser_collector.server.refusals import RETRY_SECONDS, Refusal, refuse
 from lusser_collector.server.settings import Settings
-from lusser_collector.tokens import SEND
+from lusser_collector.server.tokens import SEND
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 _MESSAGES_ARRIVING = 8  # a message's size is not known until all of it is in memory

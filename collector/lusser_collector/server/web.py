@@ -13,10 +13,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from lusser_collector import protocol
+from lusser_collector.access import protocol
 from lusser_collector.errors import Unavailable
-from lusser_collector.formats import to_json
 from lusser_collector.receive.limits import ARRIVAL_SECONDS, MIB, Charge, TooLarge, Unsupported
+from lusser_collector.rendering import to_json
 from lusser_collector.server.collector import Collector, Lane
 from lusser_collector.server.gate import Caller
 from lusser_collector.server.refusals import RETRY_SECONDS, refuse

@@ -6,9 +6,9 @@ the age of its latest span and stays or goes whole.
 
 from datetime import date
 
-from lusser_collector.export.positions import forwarded_through
 from lusser_collector.store.database import STORED, Cursor
 from lusser_collector.store.workshop import Workshop
+from lusser_collector.upkeep.positions import forwarded_through
 
 SPANS_A_SLICE = 500_000  # bounds a part of the archive, and how long ingest waits for a deletion
 

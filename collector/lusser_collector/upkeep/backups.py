@@ -14,10 +14,9 @@ from lusser.fingerprints import KEY_FILE
 from lusser.home import make_home
 from lusser.ledger import open_ledger, upkeep
 from lusser.ledger.database import FILE_NAME as LEDGER
-from lusser_collector.address import FILE_NAME as ADDRESS
-from lusser_collector.address import write_private
+from lusser_collector.access.address import FILE_NAME as ADDRESS
 from lusser_collector.archive.folder import FOLDER_NAME, POINTER, TABLES, Archive
-from lusser_collector.durable import flush, put_in_place
+from lusser_collector.durable import flush, put_in_place, write_private
 from lusser_collector.errors import BadInput
 from lusser_collector.store.copying import copying
 from lusser_collector.store.database import FILE_NAME as DATABASE

@@ -1,23 +1,15 @@
-"""Where the home is, what is running, and what is queued or dropped."""
+"""The part of a home's status that only the process with the store can tell."""
 
-from __future__ import annotations
-
-import os
 import shutil
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lusser import Approvals
 from lusser.errors import LusserError
-from lusser.home import find_home
 from lusser.ledger import open_ledger
-from lusser.telemetry.spool import Spool
-from lusser_collector.access import Direct, connect
 from lusser_collector.archive.folder import day_of
-from lusser_collector.export.positions import lags
-
-if TYPE_CHECKING:
-    from lusser_collector.store import Store
+from lusser_collector.store import Store
+from lusser_collector.upkeep.positions import lags
 
 _STORED = """
     select count(*) as runs, (select count(*) from store.spans) as spans,
@@ -29,28 +21,7 @@ _ARCHIVED = """
 """
 
 
-def read_status() -> dict[str, Any]:
-    """Creates no home. What cannot be read is None, with its cause in `problems`."""
-    home = find_home()
-    status: dict[str, Any] = {
-        "home": str(home),
-        "home_exists": home.is_dir(),
-        **asdict(Spool(home).status()),  # first, because opening the history empties the spool
-        **dict.fromkeys(("collector", "history", "archive", "ledger", "free_bytes")),
-        "forwarding": [],
-        "problems": [],
-    }
-    if home.is_dir() or os.environ.get("LUSSER_URL"):
-        try:
-            with connect() as connection:
-                status |= connection.status()
-        except LusserError as error:
-            status["problems"].append(str(error))
-    return status
-
-
 def describe(store: Store) -> dict[str, Any]:
-    """The part that only the process with the store can tell."""
     archive, problems = store.archive, [*store.workshop.faults.values()]
     store.workshop.catch_up()  # and peek, because a query would fail with a faulty archive
     [history] = store.peek(_STORED).to_pylist()
@@ -75,7 +46,7 @@ def describe(store: Store) -> dict[str, Any]:
         return {"place": found.name, "waiting": len(Approvals(home=store.home).list())}
 
     def forwarding() -> list[dict[str, Any]]:
-        return [asdict(lag) for lag in lags(store.home, Direct(store))]
+        return [asdict(lag) for lag in lags(store.home, store.query)]
 
     told: dict[str, Any] = {}
     for name, read in (("archive", archived), ("ledger", ledger), ("forwarding", forwarding)):

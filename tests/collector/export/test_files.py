@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from pyarrow import parquet
 
 from lusser_collector import History
-from lusser_collector.export import reading
+from lusser_collector.export import paging
 from lusser_collector.export.files import WRITERS
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store, queries
@@ -113,7 +113,7 @@ def test_pages_and_answers_past_the_limit_lose_nothing(lusser, home, tmp_path, m
         collector.owner().ingest(
             [encode(*a_run(n, steps=30 if n == 3 else 2)) for n in range(1, 9)]
         )
-        monkeypatch.setattr(reading, "PAGE_SPANS", 7)
+        monkeypatch.setattr(paging, "PAGE_SPANS", 7)
         with monkeypatch.context() as small:
             small.setattr(queries, "MAX_ROWS", 10)
             assert lusser("export", "--output", tmp_path / "all.csv")[0] == 0

@@ -11,10 +11,10 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 import lusser as tracer
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export import delivery, exporting, forwarding
-from lusser_collector.export.positions import forwarded_through, lags
 from lusser_collector.export.targets import read_target
+from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
-from lusser_collector.tokens import Tokens
+from lusser_collector.upkeep.positions import forwarded_through, lags
 from tests.collector.export.histories import a_run, tables
 from tests.collector.export.strict import checked, over_grpc, over_http
 from tests.collector.server.harness import FREE_PORTS, in_process, in_thread, wait_until
@@ -34,12 +34,12 @@ def named(*names):
 
 
 def lag_of(collector, place=0):
-    return lags(collector.home, collector.owner())[place]
+    return lags(collector.home, collector.owner().query)[place]
 
 
 def wait_for_forwarding(collector):
     wait_until(
-        lambda: not any(lag.waiting_spans for lag in lags(collector.home, collector.owner()))
+        lambda: not any(lag.waiting_spans for lag in lags(collector.home, collector.owner().query))
     )
 
 
@@ -148,7 +148,9 @@ def test_one_refused_span_costs_no_other_and_is_counted(home):
         with in_thread(home, forward=[web.url, rpc.url.replace("http", "grpc")]) as collector:
             collector.owner().ingest([named(*"abc", "bad", *"de")])
             wait_for_forwarding(collector)
-            counts = {(lag.sent_spans, lag.rejected_spans) for lag in lags(home, collector.owner())}
+            counts = {
+                (lag.sent_spans, lag.rejected_spans) for lag in lags(home, collector.owner().query)
+            }
     assert web.names == rpc.names == [*"abcde"] and counts == {(5, 1)}
 
 

@@ -10,8 +10,8 @@ import lusser as tracer
 from lusser_collector import History
 from lusser_collector.export import metrics, totals
 from lusser_collector.records import Verdict
+from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
-from lusser_collector.tokens import Tokens
 from tests.collector.export.histories import a_run
 from tests.collector.server.harness import in_thread
 from tests.collector.store.traces import agent, chat, encode, tool, trace_id

@@ -16,7 +16,7 @@ import requests
 from lusser_cli.demo.day import Day
 from lusser_collector import History
 from lusser_collector.export import forwarding
-from lusser_collector.tokens import Tokens
+from lusser_collector.server.tokens import Tokens
 from tests.collector.export.histories import tables
 from tests.collector.export.test_forwarding import wait_for_forwarding
 from tests.collector.server.harness import in_thread, wait_until

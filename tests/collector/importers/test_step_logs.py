@@ -9,7 +9,7 @@ import pytest
 from lusser import conventions as names
 from lusser_collector.errors import BadInput
 from lusser_collector.importers import reading
-from lusser_collector.importers.tables import read_table
+from lusser_collector.importers.csv_rows import read_table
 from tests.collector.importers import samples
 from tests.collector.importers.reading import read
 from tests.collector.importers.samples import STEP_TABLE

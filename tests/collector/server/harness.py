@@ -30,7 +30,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from lusser_collector.client import Client
+from lusser_collector.access.client import Client
 from lusser_collector.server.process import serve
 from lusser_collector.server.settings import Settings
 

@@ -15,13 +15,12 @@ import pytest
 
 from lusser.telemetry.spool import Spool
 from lusser_cli.main import main
-from lusser_collector import client
-from lusser_collector.access import connect
-from lusser_collector.address import read_address, write_address
+from lusser_collector.access import client, connect
+from lusser_collector.access.address import read_address, write_address
 from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.records import Receipt, Verdict
+from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
-from lusser_collector.tokens import Tokens
 from tests.collector.server.harness import (
     FREE_PORTS,
     LUSSER,

@@ -5,10 +5,10 @@ from functools import partial
 import pytest
 
 import lusser
-from lusser_collector.client import Client, Denied
-from lusser_collector.errors import BadInput
-from lusser_collector.remote_approvals import RemoteApprovals
-from lusser_collector.tokens import Tokens
+from lusser_collector.access.approvals import RemoteApprovals
+from lusser_collector.access.client import Client
+from lusser_collector.errors import BadInput, Denied
+from lusser_collector.server.tokens import Tokens
 
 
 @pytest.fixture

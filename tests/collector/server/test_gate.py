@@ -4,11 +4,11 @@ import dataclasses
 
 import pytest
 
-from lusser_collector.client import Client, Denied
-from lusser_collector.errors import BadInput
+from lusser_collector.access.client import Client
+from lusser_collector.errors import BadInput, Denied
 from lusser_collector.server.gate import Gate
 from lusser_collector.server.settings import Settings
-from lusser_collector.tokens import RIGHTS, Tokens
+from lusser_collector.server.tokens import RIGHTS, Tokens
 from tests.collector.server.harness import agent, in_thread, request, span
 
 QUERY = {"sql": "select 1 as one"}

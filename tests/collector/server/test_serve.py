@@ -13,7 +13,7 @@ import pytest
 from lusser_cli.main import main
 from lusser_collector.server import dashboard
 from lusser_collector.server.ports import listen, port_of
-from lusser_collector.tokens import Tokens
+from lusser_collector.server.tokens import Tokens
 from tests.collector.server.harness import (
     FREE_PORTS,
     agent,

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from lusser_collector.access import Direct
-from lusser_collector.timeline import read_timeline
+from lusser_collector.access.direct import Direct
+from lusser_collector.analysis.timeline import read_timeline
 from tests.collector.store.traces import agent, chat, rows, span, tool, trace_id
 
 KIND = "openinference.span.kind"

@@ -6,8 +6,8 @@ import pytest
 import lusser
 from lusser_collector.errors import BadInput, HomeBusy
 from lusser_collector.records import Verdict
+from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
-from lusser_collector.tokens import Tokens
 from lusser_collector.upkeep.backups import restore
 from lusser_collector.upkeep.tasks import perform
 from tests.collector.store.traces import everything, rows, trace_id

@@ -7,11 +7,11 @@ import pytest
 
 from lusser import conventions
 from lusser_collector.errors import BadInput
-from lusser_collector.export.positions import Position, Positions
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store, copying
 from lusser_collector.upkeep import ages
 from lusser_collector.upkeep.limits import DAY, Limits, read_age, read_size
+from lusser_collector.upkeep.positions import Position, Positions
 from lusser_collector.upkeep.retention import Keeper
 from tests.collector.store.traces import START, agent, everything, rows, span, tool, trace_id
 from tests.collector.upkeep.homes import DAY_MS, archive, bulky, prune, put, run, traces

@@ -12,7 +12,7 @@ from lusser_collector.importers.formats import (
     tau_bench,
     zipkin,
 )
-from lusser_collector.importers.records import BinaryFormat
+from lusser_collector.importers.items import BinaryFormat
 
 # For a JSON object or a row of a table, the first that recognises it reads it.
 FORMATS = (

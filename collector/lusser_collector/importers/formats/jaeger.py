@@ -6,9 +6,9 @@ from itertools import chain, groupby
 from typing import Any
 
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
-from lusser_collector.importers.records import Format, Item, Record, Spans
+from lusser_collector.importers.items import Format, Item, Record, Spans
 from lusser_collector.importers.runs import Span, attributes
-from lusser_collector.importers.values import Spelling, dig, listed
+from lusser_collector.importers.spelling import Spelling, dig, listed
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:

@@ -5,9 +5,9 @@ from typing import Any
 
 from lusser_collector.importers.conversations import add_messages, is_message, text_of
 from lusser_collector.importers.formats.tau_bench import judge
-from lusser_collector.importers.records import Format, Item, Part, Record
+from lusser_collector.importers.items import Format, Item, Part, Record
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.values import Spelling, dig, first, label, listed, truth
+from lusser_collector.importers.spelling import Spelling, dig, first, label, listed, truth
 
 _LISTS = ("messages", "conversation", "input")
 _OWNERS = ("run_id", "conversation_id", "session_id")  # of a message that comes by itself

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.records import Format, Item, Record, Spans, each
-from lusser_collector.importers.values import LongList, Spelling, first
+from lusser_collector.importers.items import Format, Item, Record, Spans, each
+from lusser_collector.importers.spelling import LongList, Spelling, first
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")

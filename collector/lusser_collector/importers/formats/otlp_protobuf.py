@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from lusser_collector.importers.files import Content
-from lusser_collector.importers.records import Encoded, Item, Problem
+from lusser_collector.importers.items import Encoded, Item, Problem
 
 MAX_RESOURCE_BYTES = 256 * 1024 * 1024
 

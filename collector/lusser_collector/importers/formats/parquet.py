@@ -8,7 +8,7 @@ from typing import Any
 
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import Content
-from lusser_collector.importers.records import Record
+from lusser_collector.importers.items import Record
 
 _MAGIC = b"PAR1"
 _ROWS = 1000

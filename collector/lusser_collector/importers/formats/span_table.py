@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
+from lusser_collector.encodings.otlp import to_protobuf
+from lusser_collector.encodings.span_table import from_row
 from lusser_collector.errors import BadInput
-from lusser_collector.export.otlp import to_protobuf
-from lusser_collector.export.tables import from_row
-from lusser_collector.importers.records import Encoded, Format, Item, Record
-from lusser_collector.importers.values import Spelling
+from lusser_collector.importers.items import Encoded, Format, Item, Record
+from lusser_collector.importers.spelling import Spelling
 
 _NEEDED = ("trace_id", "span_id", "start_ns", "end_ns", "attributes")
 

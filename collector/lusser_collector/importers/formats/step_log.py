@@ -5,9 +5,9 @@ from typing import Any
 
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import fail, parse_arguments
-from lusser_collector.importers.records import Format, Item, Part, Problem, Record, each
+from lusser_collector.importers.items import Format, Item, Part, Problem, Record, each
 from lusser_collector.importers.runs import Run, Step, digest
-from lusser_collector.importers.values import (
+from lusser_collector.importers.spelling import (
     LongList,
     Spelling,
     column_name,

@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
+from lusser_collector.encodings.otlp import to_json_attributes
+from lusser_collector.encodings.tagged import ESCAPE, EXACT
 from lusser_collector.errors import BadInput
-from lusser_collector.export.otlp import to_json_attributes
-from lusser_collector.export.tagged import ESCAPE, EXACT
 from lusser_collector.importers.runs import Span, attributes
-from lusser_collector.importers.values import finite, listed, parse_json
+from lusser_collector.importers.spelling import finite, listed, parse_json
 
 _SHORT_HEX = re.compile(r"[0-9a-fA-F]+")
 

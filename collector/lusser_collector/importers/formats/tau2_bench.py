@@ -7,9 +7,9 @@ from typing import Any
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import add_messages, text_of
 from lusser_collector.importers.formats.tau_bench import expected_tools, judge
-from lusser_collector.importers.records import Format, Item, Record, each
+from lusser_collector.importers.items import Format, Item, Record, each
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.values import LongList, Spelling, dig, label, listed
+from lusser_collector.importers.spelling import LongList, Spelling, dig, label, listed
 
 _NORMAL_ENDS = ("user_stop", "agent_stop")
 

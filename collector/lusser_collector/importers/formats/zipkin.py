@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
-from lusser_collector.importers.records import Format, Item, Record, Spans
+from lusser_collector.importers.items import Format, Item, Record, Spans
 from lusser_collector.importers.runs import Span, attributes, digest
-from lusser_collector.importers.values import Spelling, dig, listed, parse_json, to_text
+from lusser_collector.importers.spelling import Spelling, dig, listed, parse_json, to_text
 
 # Every tag is text. These are the ones whose type Lusser's own figures depend on.
 _TYPED = re.compile(

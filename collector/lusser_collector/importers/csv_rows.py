@@ -11,8 +11,8 @@ from pathlib import Path
 
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_LARGE, Content, unpack
-from lusser_collector.importers.records import Problem
-from lusser_collector.importers.values import column_name
+from lusser_collector.importers.items import Problem
+from lusser_collector.importers.spelling import column_name
 
 Row = dict[str, str]
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from lusser_collector import protocol
-from lusser_collector.address import read_address
-from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.formats import to_json
+from lusser_collector.access import protocol
+from lusser_collector.access.address import read_address
+from lusser_collector.errors import BadInput, Denied, Unavailable
 from lusser_collector.records import Json, Receipt, Verdict
+from lusser_collector.rendering import to_json
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,10 +26,6 @@ _BATCH_BYTES = 8 * 2**20
 _ATTEMPTS = 5
 _TIMEOUT = 300.0
 _PROBE_TIMEOUT = 3.0
-
-
-class Denied(BadInput):
-    """The collector does not know the token, or the token lacks the right."""
 
 
 class Client:

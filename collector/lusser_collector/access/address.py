@@ -2,10 +2,10 @@
 
 import hmac
 import json
-import os
-import tempfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+from lusser_collector.durable import write_private
 
 FILE_NAME = "collector.json"
 
@@ -36,16 +36,3 @@ def write_address(home: Path, address: Address) -> None:
 
 def remove_address(home: Path) -> None:
     (home / FILE_NAME).unlink(missing_ok=True)
-
-
-def write_private(path: Path, text: str) -> None:
-    """Replace a file in one step, readable by its owner alone."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)

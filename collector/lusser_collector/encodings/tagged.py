@@ -10,8 +10,7 @@ from typing import Any
 
 from lusser_collector import quick_json
 from lusser_collector.dialects.values import text
-from lusser_collector.export.outgoing import SERVICE
-from lusser_collector.records import STATUS_ERROR, Json, Span
+from lusser_collector.records import SERVICE, STATUS_ERROR, Json, Span
 
 EXACT = "lusser.otlp"
 ESCAPE = "lusser.otlp."  # before an attribute whose name has a meaning of its own as a tag

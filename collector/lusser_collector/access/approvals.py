@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 
 from lusser import Approval, Principal
 from lusser.policy import as_principal
-from lusser_collector.client import Client
+from lusser_collector.access.client import Client
 
 Who = Principal | str | None
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import Content
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.values import Spelling
+from lusser_collector.importers.spelling import Spelling
 
 
 @dataclass(frozen=True)

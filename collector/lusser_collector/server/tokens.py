@@ -13,7 +13,7 @@ from typing import TypedDict
 from filelock import FileLock
 
 from lusser.home import make_home
-from lusser_collector.address import write_private
+from lusser_collector.durable import write_private
 from lusser_collector.errors import BadInput, Unavailable
 
 SEND, READ, REVIEW = RIGHTS = ("send", "read", "review")

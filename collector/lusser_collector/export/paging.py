@@ -6,9 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lusser_collector.client import Denied
 from lusser_collector.derive.tree import group_into_runs
-from lusser_collector.errors import BadInput
+from lusser_collector.errors import BadInput, Denied
 from lusser_collector.export.outgoing import for_viewers, verdict_span
 from lusser_collector.records import Json, Span, Verdict
 from lusser_collector.store.backlog import SpanKey, key_of, keys_in

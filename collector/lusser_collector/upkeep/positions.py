@@ -3,12 +3,12 @@
 import json
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from lusser_collector.access import Connection
-from lusser_collector.address import write_private
+from lusser_collector.durable import write_private
 from lusser_collector.errors import Unavailable
 
 FILE_NAME = "forwarding.json"
@@ -70,11 +70,11 @@ def forwarded_through(home: Path) -> int | None:
     return min((position.batch for position in _active(home).values()), default=None)
 
 
-def lags(home: Path, connection: Connection) -> list[Lag]:
+def lags(home: Path, query: Callable[[str], Any]) -> list[Lag]:
     """One for each target of the collector's latest start, whether or not it still runs."""
     found = []
     for target, at in _active(home).items():
-        waiting = connection.query(f"""
+        waiting = query(f"""
             select (select count(*) from store.spans where batch > {at.batch:d})
                 + (select count(*) from store.verdicts where batch > {at.batch:d})
         """)[0][0].as_py()
