@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 
 from lusser.budget import Budget, exceeds
+from lusser.calls.memory import Memory
 from lusser.guards.budget import limit_reached
-from lusser.record import Record
 from lusser_collector.analysis.causes import EXAMPLES
 from lusser_collector.analysis.selection import FINISHED, Row, Selection
 from lusser_collector.analysis.tables import make_table
@@ -72,10 +72,10 @@ def backtest(selection: Selection, budget: Budget, stop_on_loop: bool) -> pa.Tab
 
 
 class Replay:
-    """Stands in for a live run's state, of which the guard reads budget, record and time_left."""
+    """Stands in for a live run's state, of which the guard reads budget, memory and time_left."""
 
     def __init__(self, budget: Budget, stop_on_loop: bool) -> None:
-        self.budget, self.record = budget, Record()
+        self.budget, self.memory = budget, Memory()
         self._stop_on_loop = stop_on_loop
         self._spent: Counter[str] = Counter()
         self._seconds: float | None = None
@@ -101,7 +101,7 @@ class Replay:
                 return run | {"rule": rule, "calls": len(steps) - made} | _usage(ahead, model_calls)
             if step["status"] != "waiting":
                 ended: Any = SimpleNamespace(ok=step["status"] == "ok", failure=step["failure"])
-                self.record.note_streaks(ended)
+                self.memory.note_streaks(ended)
             previous = step
         return None
 

@@ -18,20 +18,8 @@ _LISTED = """run_id, agent, version, task, conversation, started_at, duration_ms
 
 
 def page(selection: Selection, limit: int | None, offset: int) -> pa.Table:
-    # Sorting only ids keeps the wide columns of every other run on the disk.
-    ids = selection.table(
-        f"select run_id from runs order by {_ORDER} limit $limit offset $offset",
-        limit=limit,
-        offset=offset,
-    )
-    return _with_why(
-        Selection(selection.connection).table(
-            f"""
-            select {_LISTED} from runs where run_id in (select unnest($ids::varchar[]))
-            order by {_ORDER}""",
-            ids=ids["run_id"].to_pylist(),
-        )
-    )
+    sql = f"select {_LISTED} from runs order by {_ORDER} limit $limit offset $offset"
+    return _with_why(selection.table(sql, limit=limit, offset=offset))
 
 
 def first_flagged_steps(everything: Selection, run_ids: Sequence[str]) -> pa.Table:

@@ -1,12 +1,12 @@
 """Which SQL a caller may run, judged from DuckDB's own parse of it."""
 
+import json
 import re
 from functools import lru_cache
 from typing import Any
 
 import duckdb
 
-from lusser_collector import quick_json
 from lusser_collector.errors import BadInput
 
 ONE_SELECT = "History is read-only: give exactly one SELECT statement."
@@ -70,8 +70,8 @@ def _parse(sql: str) -> Any:
     with _parser().cursor() as cursor:
         [(encoded,)] = cursor.execute("select json_serialize_sql(?::text)", [sql]).fetchall()
     try:
-        tree = quick_json.loads(encoded)
-    except ValueError:
+        tree = json.loads(encoded)
+    except RecursionError:
         raise BadInput("The query is nested too deeply. Simplify it.") from None
     if tree["error"] and tree["error_type"] == "parser":
         raise duckdb.ParserException(f"Parser Error: {tree['error_message']}")
