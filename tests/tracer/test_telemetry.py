@@ -14,7 +14,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser import telemetry
-from lusser.telemetry import pipeline, sender
+from lusser.telemetry import sender, writer
 from lusser.telemetry.encoding import encode
 from lusser.telemetry.spool import Spool
 from tests.tracer.otlp_servers import grpc_receiver, http_receiver, spans_of, spooled, wait_until
@@ -202,7 +202,7 @@ def test_a_fork_survives_grpc(monkeypatch):
 
 
 def test_a_flush_waits_for_a_healthy_endpoint(collector, home, monkeypatch):
-    monkeypatch.setattr(pipeline, "_FLUSH_WAIT", 30)
+    monkeypatch.setattr(writer, "_FLUSH_WAIT", 30)
     emit("a")
 
     assert collector.names == ["a"]
@@ -259,11 +259,11 @@ def test_a_hung_endpoint_is_waited_for_once(collector, monkeypatch):
     release = threading.Event()
     collector.answer = lambda _: release.wait() and 200
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "600")
-    monkeypatch.setattr(pipeline, "_FLUSH_WAIT", 0.05)
+    monkeypatch.setattr(writer, "_FLUSH_WAIT", 0.05)
     emit("first")
 
-    monkeypatch.setattr(pipeline, "_FLUSH_WAIT", 600)
-    monkeypatch.setattr(pipeline, "_WAIT_SHARE", 1e9)
+    monkeypatch.setattr(writer, "_FLUSH_WAIT", 600)
+    monkeypatch.setattr(writer, "_WAIT_SHARE", 1e9)
     for _ in range(50):  # 50 waits of 30 s would outlast the test's timeout
         emit("more")
     release.set()

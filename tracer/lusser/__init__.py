@@ -11,9 +11,9 @@ from lusser.ledger import LedgerError
 from lusser.ledger.requests import ApprovalError
 from lusser.policy import Policy, Principal
 from lusser.runs import Run
-from lusser.scope import ToolContext
 from lusser.settings import configure
 from lusser.steps import Step
+from lusser.tool_context import ToolContext
 from lusser.tools import Tool, tool
 from lusser.tracing import trace
 

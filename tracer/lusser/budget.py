@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, fields
 
 from lusser import clock
-from lusser.failures import checked_number
+from lusser.errors import checked_number
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Lusser's law."""
 
-from lusser.failures import UsageError
+from lusser.errors import UsageError
 
 
 def compound_success_rate(per_step_accuracy: float, num_steps: int) -> float:

@@ -9,11 +9,11 @@ from opentelemetry.trace import TracerProvider
 
 from lusser import pipeline
 from lusser.approvals import Approval, Approvals
-from lusser.calls import Call
+from lusser.calls.call import Call
+from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.conventions import LOW_CONFIDENCE_THRESHOLD
 from lusser.design import ToolDesignWarning, design_faults
-from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.failures import UsageError, checked_number
+from lusser.errors import UsageError, checked_number
 from lusser.ledger import Location, open_ledger, requests
 from lusser.ledger import runs as ledger_runs
 from lusser.policy import Condition, Policy, Principal, as_principal

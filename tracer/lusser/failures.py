@@ -1,8 +1,6 @@
 """The ways in which a call, or a whole run, goes wrong."""
 
-import math
-from numbers import Real
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from lusser.errors import LusserError
 
@@ -52,18 +50,3 @@ class DeadlineExceeded(TimeoutError):
 
 class Paused(Exception):
     """From an adapter's handler: the framework's tool paused itself, and had no effect."""
-
-
-class UsageError(LusserError, ValueError):
-    """A mistake in the program that uses Lusser, as opposed to one that a model made."""
-
-
-def checked_number(name: str, value: Any, *, most: float = math.inf) -> float | None:
-    """`value` as a float, if it is None or a finite number from 0 to `most`."""
-    if value is None:
-        return None
-    is_number = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
-    if is_number and 0 <= value <= most and value != math.inf:
-        return float(value)
-    span = "of 0 or more" if most == math.inf else f"from 0 to {most:g}"
-    raise UsageError(f"{name} is {value!r:.40}. Give a number {span}, or None.")

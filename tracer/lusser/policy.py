@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lusser.failures import UsageError
+from lusser.errors import UsageError
 
 Condition = Callable[[dict[str, Any]], Any]
 Grants = Iterable[str] | Mapping[str, Condition | bool]

@@ -13,18 +13,20 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 from lusser import conventions as names
 from lusser import pipeline
 from lusser.budget import Budget
-from lusser.calls import Call
-from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.failures import FAILURE_KINDS, RunStopped, ToolFailure, UsageError, checked_number
+from lusser.calls.call import Call
+from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.calls.recorder import Recorder
+from lusser.calls.scope import Scope
+from lusser.calls.state import FINISHED, RunState
+from lusser.calls.trouble import notify
+from lusser.errors import UsageError, checked_number
+from lusser.failures import FAILURE_KINDS, RunStopped, ToolFailure
 from lusser.guards import budget as hard_stops
 from lusser.policy import Principal, as_principal
 from lusser.policy import names as several
-from lusser.scope import Scope, WhileOpen
-from lusser.spans import Recorder
-from lusser.state import FINISHED, RunState
 from lusser.steps import UNEXPECTED, Outcome, Step, failed
+from lusser.telemetry.stand_ins import WhileOpen
 from lusser.tools import Style
-from lusser.trouble import notify
 from lusser.values import to_text
 
 if TYPE_CHECKING:
@@ -195,11 +197,11 @@ class Run:
             self._recorder.flush()
 
     def summary(self) -> dict[str, Any]:
-        flagged = self._state.record.flagged()
+        flagged = self._state.memory.flagged()
         return {
             "run_id": self.run_id,
             "total_steps": self._state.spent["steps"],
-            "total_latency_ms": self._state.record.total_latency_ms(),
+            "total_latency_ms": self._state.memory.total_latency_ms(),
             "flagged_steps": len(flagged),
             "flagged_details": flagged,
         }

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from lusser.arguments.schemas import Fault
 from lusser.failures import FailureKind
 from lusser.redaction import Redactor
 from lusser.redaction.values import cut_text
-from lusser.schemas import Fault
 from lusser.values import to_text
 
 Status = Literal["ok", "failed", "waiting"]

@@ -16,9 +16,11 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from lusser import clock, pipeline, telemetry
-from lusser.failures import ToolFailure, UsageError
+from lusser import clock, telemetry
+from lusser.errors import UsageError
+from lusser.failures import ToolFailure
 from lusser.ledger import open_ledger
+from lusser.pipeline import concluding
 from lusser.steps import Step
 from lusser.tools import Tool
 
@@ -51,7 +53,7 @@ def capture() -> Iterator[Captured]:
         tempfile.TemporaryDirectory(prefix="lusser-") as home,
         mock.patch.dict(os.environ, LUSSER_HOME=home, LUSSER_LEDGER=""),
         mock.patch.multiple(telemetry, provider=lambda *_: provider, flush=lambda: None),
-        mock.patch.object(pipeline, "observers", [*pipeline.observers, captured.steps.append]),
+        mock.patch.object(concluding, "observers", [*concluding.observers, captured.steps.append]),
     ):
         ledger = open_ledger()
         try:

@@ -8,10 +8,10 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from lusser.failures import UsageError, checked_number
+from lusser.arguments.schemas import Fault, Schema
+from lusser.arguments.signatures import Signature, context_parameter, is_async, layers
+from lusser.errors import UsageError, checked_number
 from lusser.policy import names
-from lusser.schemas import Fault, Schema
-from lusser.signatures import Signature, context_parameter, is_async, layers
 
 Arguments = dict[str, Any]
 Style = Literal["openai", "anthropic", "mcp"]

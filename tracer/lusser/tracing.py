@@ -8,15 +8,15 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, overload
 
 from lusser import executor, pipeline
-from lusser.calls import Call
-from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.failures import UsageError
+from lusser.arguments.signatures import is_async
+from lusser.calls.call import Call
+from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.calls.scope import Scope, current_scope
+from lusser.calls.trouble import report
+from lusser.errors import UsageError
 from lusser.policy import names
 from lusser.runs import Run, outcome_of
-from lusser.scope import Scope, current_scope
-from lusser.signatures import is_async
 from lusser.tools import Tool
-from lusser.trouble import report
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from lusser.budget import Budget
+from lusser.errors import UsageError
 from lusser.executor import Executor
-from lusser.failures import UsageError
 from lusser.ledger import open_ledger
 from lusser.policy import Principal
 from lusser.runs import Run

@@ -10,7 +10,7 @@ import pytest
 from opentelemetry import trace
 
 import lusser
-from lusser.telemetry import pipeline
+from lusser.telemetry import writer
 from lusser.testing import capture, fake_clock, inject
 from tests.tracer.executor.helpers import KEY
 from tests.tracer.executor.test_runs import sql
@@ -104,8 +104,8 @@ def echo(n: int) -> int:
 
 
 def test_a_backlog_of_both_kinds_is_bounded_and_all_written(home, monkeypatch, caplog):
-    monkeypatch.setattr(pipeline, "_MAX_PENDING", 300)
-    monkeypatch.setattr(pipeline.Pipeline, "_keep_writing", lambda _: None)
+    monkeypatch.setattr(writer, "_MAX_PENDING", 300)
+    monkeypatch.setattr(writer.Writer, "_keep_writing", lambda _: None)
     with lusser.Executor([echo]).run("agent", budget=lusser.Budget(max_calls=None)) as run:
         for n in range(590):
             run.record_model("model")

@@ -10,9 +10,9 @@ from lusser.agent.conversations import Conversation, Journal, Overtaken, Result
 from lusser.agent.loop import Loop
 from lusser.agent.models import Model
 from lusser.agent.replies import Message, ToolCall, is_message
-from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.errors import UsageError
 from lusser.executor import Executor
-from lusser.failures import UsageError
 from lusser.ledger import LedgerError, open_ledger
 from lusser.ledger import runs as ledger_runs
 from lusser.policy import Principal

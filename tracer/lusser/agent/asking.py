@@ -12,13 +12,13 @@ from lusser.agent import transcripts
 from lusser.agent.errors import ModelError, classify, may_pass, retry_after
 from lusser.agent.models import Model
 from lusser.agent.replies import Message, Reply
-from lusser.attempts import backoff
 from lusser.budget import exceeds
-from lusser.drivers import Driver, pause
+from lusser.calls.drivers import Driver, pause
+from lusser.calls.scope import time_left
 from lusser.failures import RunStopped
 from lusser.guards.budget import limit_reached
+from lusser.pipeline.attempts import backoff
 from lusser.runs import Run
-from lusser.scope import time_left
 from lusser.values import describe_error
 
 MOST_ATTEMPTS = 5

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from lusser.agent.plans import Plan
 from lusser.agent.replies import Message
-from lusser.drivers import Driver
+from lusser.calls.drivers import Driver
+from lusser.calls.state import RunState
+from lusser.calls.trouble import report
 from lusser.ledger import LedgerError
-from lusser.state import RunState
 from lusser.steps import Step
-from lusser.trouble import report
 from lusser.values import to_json
 
 Status = Literal["completed", "waiting", "stopped"]

@@ -12,14 +12,15 @@ from lusser.agent import confidence, plans, repairs, routing, transcripts
 from lusser.agent.asking import Asker
 from lusser.agent.conversations import Conversation, Journal, Proposal, Result
 from lusser.agent.replies import Message, Reply, ToolCall, as_message, as_object
-from lusser.calls import Call
-from lusser.drivers import Driver
-from lusser.failures import RunStopped, checked_number
+from lusser.arguments.schemas import Fault
+from lusser.calls.call import Call
+from lusser.calls.drivers import Driver
+from lusser.calls.trouble import report
+from lusser.errors import checked_number
+from lusser.failures import RunStopped
 from lusser.runs import Run
-from lusser.schemas import Fault
 from lusser.steps import Outcome, failed
 from lusser.tools import Tool
-from lusser.trouble import report
 from lusser.values import to_text
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import Any
 
 from lusser.agent import anthropic_messages, openai_chat
 from lusser.agent.replies import Message, Reply, ToolCall
-from lusser.drivers import Attempt, Driver
-from lusser.failures import UsageError
-from lusser.signatures import is_async
+from lusser.arguments.signatures import is_async
+from lusser.calls.drivers import Attempt, Driver
+from lusser.errors import UsageError
 
 _RESERVED = {"messages", "model", "n", "stream", "system", "tools"}
 

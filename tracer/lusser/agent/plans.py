@@ -6,10 +6,10 @@ from typing import Any
 
 from lusser import clock
 from lusser import conventions as names
+from lusser.calls.recorder import LONGEST_NAME
+from lusser.calls.scope import current_scope
 from lusser.redaction import Redactor
 from lusser.runs import Run
-from lusser.scope import current_scope
-from lusser.spans import LONGEST_NAME
 from lusser.tools import Tool
 
 TOOL = "plan"

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from lusser.agent.conversations import Conversation, Journal, Proposal, Result
 from lusser.agent.errors import ModelError
-from lusser.calls import Call
-from lusser.drivers import BLOCKING, Driver, run_blocking
+from lusser.calls.call import Call
+from lusser.calls.drivers import BLOCKING, Driver, run_blocking
+from lusser.calls.scope import current_scope
+from lusser.errors import UsageError
 from lusser.executor import Executor
-from lusser.failures import RunStopped, UsageError
+from lusser.failures import RunStopped
 from lusser.policy import Condition, Principal
 from lusser.runs import Run
-from lusser.scope import current_scope
 from lusser.steps import Outcome, Step, failed, waiting
 from lusser.tools import Tool
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from lusser import conventions as names
 from lusser.agent.replies import Message, Reply, as_message, as_object
+from lusser.calls.recorder import LONGEST_NAME, LONGEST_RESULT, LONGEST_TEXT
+from lusser.calls.trouble import report
 from lusser.redaction import Redactor
 from lusser.runs import Run
-from lusser.spans import LONGEST_NAME, LONGEST_RESULT, LONGEST_TEXT
-from lusser.trouble import report
 
 MOST_MESSAGES = 20
 

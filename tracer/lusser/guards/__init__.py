@@ -7,7 +7,7 @@ refuses the call.
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from lusser.calls import Call
+from lusser.calls.call import Call
 from lusser.guards import (
     approval,
     budget,

@@ -4,13 +4,13 @@ from functools import partial
 
 from lusser import clock
 from lusser.approvals import Approval, Decision
-from lusser.calls import Call
+from lusser.calls.call import Call
+from lusser.calls.trouble import notify
 from lusser.guards import budget
 from lusser.ledger import requests
 from lusser.ledger.entries import CLAIMED, Entry
 from lusser.policy import as_principal
 from lusser.steps import Outcome, failed, waiting
-from lusser.trouble import notify
 
 
 async def check(call: Call) -> Outcome | None:

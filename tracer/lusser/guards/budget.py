@@ -4,9 +4,9 @@ from typing import Any
 
 from lusser import prices
 from lusser.budget import exceeds
-from lusser.calls import Call
+from lusser.calls.call import Call
+from lusser.calls.state import RunState
 from lusser.failures import RunStopped
-from lusser.state import RunState
 from lusser.steps import Outcome, failed
 
 
@@ -21,7 +21,7 @@ async def check(call: Call) -> Outcome | None:
     if reason := spent["ended"] or limit_reached(state, spent):
         return await stop(call, reason)
     limit = state.budget.max_same_call
-    if not call.polling and exceeds(state.record.count_call(call.fingerprint), limit):
+    if not call.polling and exceeds(state.memory.count_call(call.fingerprint), limit):
         return await stop(call, "max_same_call")
     return None
 
@@ -55,7 +55,7 @@ def charge_model(
 
 
 def limit_reached(state: RunState, spent: dict[str, Any]) -> str | None:
-    budget, record = state.budget, state.record
+    budget, memory = state.budget, state.memory
     if exceeds(spent["calls"], budget.max_calls):
         return "max_calls"
     if exceeds(spent["turns"], budget.max_turns):
@@ -66,12 +66,12 @@ def limit_reached(state: RunState, spent: dict[str, Any]) -> str | None:
         spent["unpriced"] or spent["cost_usd"] > budget.max_cost_usd
     ):
         return "max_cost_usd"
-    if record.denials_in_a_row and exceeds(
-        record.denials_in_a_row + 1, budget.max_denials_in_a_row
+    if memory.denials_in_a_row and exceeds(
+        memory.denials_in_a_row + 1, budget.max_denials_in_a_row
     ):
         return "max_denials_in_a_row"
-    if record.failures_in_a_row and exceeds(
-        record.failures_in_a_row + 1, budget.max_failures_in_a_row
+    if memory.failures_in_a_row and exceeds(
+        memory.failures_in_a_row + 1, budget.max_failures_in_a_row
     ):
         return "max_failures_in_a_row"
     return "timeout" if state.time_left() <= 0 else None

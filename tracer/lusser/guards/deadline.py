@@ -1,8 +1,8 @@
 """Nothing starts once the time is up."""
 
-from lusser.calls import Call
+from lusser.calls.call import Call
+from lusser.calls.scope import time_left
 from lusser.guards import budget
-from lusser.scope import time_left
 from lusser.steps import Outcome, failed
 
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from uuid import NAMESPACE_OID, UUID, uuid5
 
-from lusser.calls import Call
+from lusser.calls.call import Call
+from lusser.calls.scope import time_left
 from lusser.guards import approval, budget
 from lusser.ledger import claims, requests
 from lusser.ledger.entries import Entry
-from lusser.scope import time_left
 from lusser.steps import Outcome, failed, waiting
 
 PATIENCE_SECONDS = 30.0  # with a call that is being made elsewhere

@@ -2,7 +2,7 @@
 
 import difflib
 
-from lusser.calls import Call
+from lusser.calls.call import Call
 from lusser.guards import validation
 from lusser.steps import Outcome, failed
 

@@ -1,6 +1,6 @@
 """The policy must grant the call. It reads the principal and the arguments, and nothing else."""
 
-from lusser.calls import Call
+from lusser.calls.call import Call
 from lusser.steps import Outcome, failed
 
 

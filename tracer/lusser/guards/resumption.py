@@ -1,6 +1,6 @@
 """A call that waited, or that was made before the run was resumed, is still the same step."""
 
-from lusser.calls import Call
+from lusser.calls.call import Call
 from lusser.steps import Outcome, failed
 
 

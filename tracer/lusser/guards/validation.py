@@ -2,10 +2,10 @@
 
 import json
 
-from lusser.calls import Call
+from lusser.arguments.identity import identity
+from lusser.arguments.schemas import Fault
+from lusser.calls.call import Call
 from lusser.failures import ToolFailure
-from lusser.identity import identity
-from lusser.schemas import Fault
 from lusser.steps import Outcome, failed
 from lusser.values import canonical, strict_json
 

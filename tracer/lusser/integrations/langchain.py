@@ -11,11 +11,11 @@ from opentelemetry.trace import set_span_in_context
 from pydantic import BaseModel, ValidationError
 
 from lusser.approvals import Decision
-from lusser.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.failures import Paused
-from lusser.integrations._extras import from_extra
-from lusser.integrations._guard import BaseGuard, Offer, reported_failure
-from lusser.integrations._proposal import Proposal, faults_of, is_fresh
+from lusser.integrations.common.extras import from_extra
+from lusser.integrations.common.guard import BaseGuard, Offer, reported_failure
+from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
 from lusser.steps import Step
 
 with from_extra("langchain"):

@@ -7,9 +7,10 @@ from typing import Any
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from lusser.design import ToolDesignWarning
-from lusser.failures import ToolFailure, UsageError
-from lusser.integrations._extras import from_extra
-from lusser.integrations._guard import Rules, checked_rules, reported_failure
+from lusser.errors import UsageError
+from lusser.failures import ToolFailure
+from lusser.integrations.common.extras import from_extra
+from lusser.integrations.common.guard import Rules, checked_rules, reported_failure
 from lusser.tools import Options, Tool
 
 with from_extra("mcp"):

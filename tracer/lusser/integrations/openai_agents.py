@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from lusser.approvals import Decision
-from lusser.drivers import AWAITING
-from lusser.failures import Paused, RunStopped, ToolFailure, UsageError
-from lusser.integrations._extras import from_extra
-from lusser.integrations._guard import BaseGuard, Offer
-from lusser.integrations._pauses import Pauses
-from lusser.integrations._proposal import Proposal, is_fresh, record_declined
+from lusser.calls.drivers import AWAITING
+from lusser.errors import UsageError
+from lusser.failures import Paused, RunStopped, ToolFailure
+from lusser.integrations.common.extras import from_extra
+from lusser.integrations.common.guard import BaseGuard, Offer
+from lusser.integrations.common.pauses import Pauses
+from lusser.integrations.common.proposal import Proposal, is_fresh, record_declined
 from lusser.steps import Step
 from lusser.tools import Options
 from lusser.values import strict_json

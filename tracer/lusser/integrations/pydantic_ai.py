@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from lusser.drivers import AWAITING
+from lusser.calls.drivers import AWAITING
 from lusser.failures import Paused
-from lusser.integrations._extras import from_extra
-from lusser.integrations._guard import BaseGuard, Offer, reported_failure
-from lusser.integrations._proposal import Proposal, faults_of, is_fresh, record_declined
+from lusser.integrations.common.extras import from_extra
+from lusser.integrations.common.guard import BaseGuard, Offer, reported_failure
+from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh, record_declined
 
 with from_extra("pydantic-ai"):
     from pydantic_ai import RunContext, ToolReturn

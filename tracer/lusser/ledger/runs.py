@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lusser import clock
-from lusser.failures import UsageError
+from lusser.errors import UsageError
 from lusser.ledger import entries
 from lusser.ledger.database import Database, Row
 from lusser.ledger.entries import IS_UNFINISHED, Entry

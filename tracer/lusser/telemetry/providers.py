@@ -17,9 +17,9 @@ from lusser import redaction
 from lusser.home import find_home
 from lusser.telemetry.drafts import next_span_id
 from lusser.telemetry.endpoints import named_endpoints, otlp_setting
-from lusser.telemetry.pipeline import Pipeline
 from lusser.telemetry.sender import Sender
 from lusser.telemetry.spool import Spool
+from lusser.telemetry.writer import Writer
 
 _SETTINGS = ("LUSSER_HOME", "OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_SDK_DISABLED")
 _EXPORTER_SETTINGS = (
@@ -31,8 +31,8 @@ _NO_LIMITS = SpanLimits(*[SpanLimits.UNSET] * 8)
 _log = logging.getLogger("lusser")
 _lock = threading.RLock()
 _current: "_Route | None" = None
-# An open run keeps its pipeline alive after the settings have moved on.
-_pipelines: "weakref.WeakValueDictionary[int, Pipeline]" = weakref.WeakValueDictionary()
+# An open run keeps its writer alive after the settings have moved on.
+_writers: "weakref.WeakValueDictionary[int, Writer]" = weakref.WeakValueDictionary()
 
 
 class _Ids(RandomIdGenerator):
@@ -56,9 +56,9 @@ class _Route:
         self.settings = settings
         home = find_home()
         senders = [Sender(home, endpoint) for endpoint in named_endpoints()]
-        self.pipeline = Pipeline(senders or [Spool(home)])
+        self.writer = Writer(senders or [Spool(home)])
         self.provider = lru_cache(maxsize=256)(self._make_provider)
-        _pipelines[id(self.pipeline)] = self.pipeline
+        _writers[id(self.writer)] = self.writer
         if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
             _log.warning("OTEL_SDK_DISABLED is true, so no run is recorded. Unset it to record.")
 
@@ -74,8 +74,8 @@ class _Route:
             id_generator=_Ids(),
             span_limits=_NO_LIMITS,
         )
-        made.add_span_processor(self.pipeline)
-        made.defer = self.pipeline.defer
+        made.add_span_processor(self.writer)
+        made.defer = self.writer.defer
         return made
 
 
@@ -90,32 +90,32 @@ def provider(service_name: str | None = None) -> TracerProvider:
     with _lock:
         if _current is None or _current.settings != settings:
             if _current:
-                _current.pipeline.retire()
+                _current.writer.retire()
             _current = _Route(settings)
         return _current.provider(service_name)
 
 
 def flush() -> None:
-    for pipeline in _live_pipelines():
-        pipeline.force_flush()
+    for writer in _live_writers():
+        writer.force_flush()
 
 
-def _live_pipelines() -> list[Pipeline]:
+def _live_writers() -> list[Writer]:
     with _lock:
-        return list(_pipelines.values())
+        return list(_writers.values())
 
 
 @atexit.register
 def _finish() -> None:
-    for pipeline in _live_pipelines():
-        pipeline.finish()
+    for writer in _live_writers():
+        writer.finish()
 
 
 def _reset_after_fork() -> None:
     global _lock
     _lock = threading.RLock()
-    for pipeline in _live_pipelines():
-        pipeline.reset()
+    for writer in _live_writers():
+        writer.reset()
 
 
 if hasattr(os, "register_at_fork"):

@@ -32,3 +32,28 @@ for _name in dir(trace.Span):
     if not _name.startswith("_"):
         setattr(StandIn, _name, _forward(_name))
 abc.update_abstractmethods(StandIn)  # type: ignore[type-abstract]
+
+
+class WhileOpen(StandIn):
+    """The current span in a run's block: the run's own, and once that has ended, the one before.
+
+    A block that another task closes cannot restore the context in which it was entered.
+    """
+
+    _ended = False
+
+    def __init__(self, span: trace.Span) -> None:
+        before = trace.get_current_span()
+        self._inner = span
+        self._before: trace.Span = (
+            before._before if isinstance(before, WhileOpen) and before._ended else before
+        )
+
+    def close(self) -> None:
+        self._ended = True
+
+    def _real(self) -> trace.Span:
+        return self._before if self._ended else self._inner
+
+    def __repr__(self) -> str:
+        return f"WhileOpen({self._inner!r})"

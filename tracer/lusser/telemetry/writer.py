@@ -26,7 +26,7 @@ _WARN_EVERY = 60.0
 _log = logging.getLogger("lusser")
 
 
-class Pipeline(SpanProcessor):
+class Writer(SpanProcessor):
     def __init__(self, destinations: Sequence[Spool | Sender]) -> None:
         self._destinations = destinations
         self._senders = [each for each in destinations if isinstance(each, Sender)]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lusser import redaction
-from lusser.drivers import AWAITING, BLOCKING, Driver
+from lusser.calls.drivers import AWAITING, BLOCKING, Driver
 
 _log = logging.getLogger("lusser")
 _in_background: set[asyncio.Task[None]] = set()

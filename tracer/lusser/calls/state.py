@@ -9,14 +9,14 @@ from typing import Any
 from uuid import uuid4
 
 from lusser.budget import Budget, Stopwatch
-from lusser.drivers import Driver
+from lusser.calls.drivers import Driver
+from lusser.calls.memory import Memory
+from lusser.calls.trouble import report
 from lusser.fingerprints import fingerprinter
 from lusser.ledger import Database, LedgerError, Location, open_ledger
 from lusser.ledger import runs as ledger_runs
 from lusser.ledger.entries import UNUSED
 from lusser.policy import Principal
-from lusser.record import Record
-from lusser.trouble import report
 
 FINISHED = "finished"
 _RETRY_SECONDS = 30  # for which calls that can do without an unreachable ledger leave it alone
@@ -43,7 +43,7 @@ class RunState:
         self.ended: str | None = None  # FINISHED, or the limit that was reached
         self.stopped_here = False
         self.stopwatch = Stopwatch()
-        self.record = Record()
+        self.memory = Memory()
         self.fingerprint = fingerprinter()
         self.spent: dict[str, Any] = dict.fromkeys(ledger_runs.COUNTERS, 0)
 
@@ -108,9 +108,9 @@ class RunState:
             self.stopwatch.wake()
             if not self.joined:
                 return math.inf if self.waiting else None
-            memory = self.record.memory() | {"ledgered": self.steps.copy()}
+            kept = self.memory.to_keep() | {"ledgered": self.steps.copy()}
             self._if_reachable(self._save)
-            left = self._if_reachable(lambda ledger: ledger_runs.leave(ledger, self.run_id, memory))
+            left = self._if_reachable(lambda ledger: ledger_runs.leave(ledger, self.run_id, kept))
         if approvals := [entry.expires_at for entry in left or () if entry.state in UNUSED]:
             return float(max(approvals))
         # Otherwise a call can wait behind an unknown outcome, of this run or of one with its key.
@@ -127,7 +127,7 @@ class RunState:
         self.labels = {name: row["profile"].get(name) for name in self.labels}
         self.budget = Budget(**row["profile"].get("budget") or {})
         self.stopwatch.add(row["seconds"])
-        self.record.recall(row["memory"])
+        self.memory.recall(row["memory"])
         self.steps |= row["memory"].get("ledgered", {}) | {e.digest: e.step for e in entries}
         self.unrepeated = set(row["memory"].get("ledgered", {})) | {e.digest for e in entries}
         self.asked |= {entry.digest for entry in entries if entry.expires_at is not None}

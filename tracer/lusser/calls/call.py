@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lusser import clock
-from lusser.drivers import Driver
-from lusser.failures import checked_number
+from lusser.calls.drivers import Driver
+from lusser.calls.scope import enclosing_call
+from lusser.errors import checked_number
 from lusser.ledger.entries import CUSTOM_KEY, Entry
 from lusser.lookups import looks_read_only
 from lusser.redaction import MARK, Redactor
-from lusser.scope import enclosing_call
 from lusser.values import canonical, to_json
 
 if TYPE_CHECKING:
@@ -169,7 +169,7 @@ class Call:
             roles=json.dumps(sorted(state.principal.roles if state.principal else ())),
             call_id=None if self.call_id is None else str(self.call_id),
             confidence=self.confidence,
-            earlier_flags=json.dumps(state.record.flagged(before=self.number)),
+            earlier_flags=json.dumps(state.memory.flagged(before=self.number)),
             requested_at=clock.now(),
             role=self.tool.approver_role,
             holder=state.holder,

@@ -8,17 +8,18 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from lusser.calls import Call
-from lusser.drivers import Attempt, caller_is_cancelled, pause
+from lusser.arguments.signatures import context_parameter, is_async
+from lusser.calls.call import Call
+from lusser.calls.drivers import Attempt, caller_is_cancelled, pause
+from lusser.calls.scope import Scope, time_left
+from lusser.calls.trouble import report
 from lusser.failures import Paused, RunStopped, ToolFailure
 from lusser.guards import budget, validation
 from lusser.guards.idempotency import UNKNOWN
 from lusser.ledger import LedgerError
 from lusser.ledger.claims import Claim
-from lusser.scope import Scope, ToolContext, time_left
-from lusser.signatures import context_parameter, is_async
 from lusser.steps import UNEXPECTED, Outcome, failed, waiting
-from lusser.trouble import report
+from lusser.tool_context import ToolContext
 from lusser.values import to_json
 
 FIRST_BACKOFF_SECONDS = 0.1

@@ -7,9 +7,9 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from lusser.failures import UsageError
-from lusser.schemas import Fault
-from lusser.scope import ToolContext
+from lusser.arguments.schemas import Fault
+from lusser.errors import UsageError
+from lusser.tool_context import ToolContext
 
 
 def is_async(function: Callable[..., Any]) -> bool:

@@ -10,15 +10,16 @@ from typing import Any, TypedDict, Unpack
 from opentelemetry.trace import TracerProvider
 
 from lusser.approvals import Approval
+from lusser.calls.drivers import Driver
+from lusser.calls.scope import current_scope
 from lusser.design import ToolDesignWarning
-from lusser.drivers import Driver
+from lusser.errors import UsageError
 from lusser.executor import Executor
-from lusser.failures import ToolFailure, UsageError
+from lusser.failures import ToolFailure
 from lusser.guards import budget
 from lusser.ledger import Location
 from lusser.policy import Policy
 from lusser.runs import Run, RunOptions
-from lusser.scope import current_scope
 from lusser.steps import Step
 from lusser.tools import Options, Tool
 

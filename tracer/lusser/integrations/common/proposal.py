@@ -12,12 +12,12 @@ from pydantic import ValidationError
 
 from lusser import pipeline
 from lusser.approvals import Approval, Decision
-from lusser.calls import Call
-from lusser.drivers import AWAITING, Driver
-from lusser.failures import UsageError
-from lusser.integrations._guard import BaseGuard, Offer, not_run
-from lusser.integrations._pauses import Pauses
-from lusser.schemas import Fault
+from lusser.arguments.schemas import Fault
+from lusser.calls.call import Call
+from lusser.calls.drivers import AWAITING, Driver
+from lusser.errors import UsageError
+from lusser.integrations.common.guard import BaseGuard, Offer, not_run
+from lusser.integrations.common.pauses import Pauses
 from lusser.steps import Step, failed
 from lusser.tools import Arguments, Tool
 

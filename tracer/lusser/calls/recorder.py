@@ -14,17 +14,17 @@ from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
 from lusser import clock, redaction, telemetry
 from lusser import conventions as names
-from lusser.calls import SHORT, Call
+from lusser.calls.call import SHORT, Call
+from lusser.calls.scope import current_scope, enclosing_call
+from lusser.calls.trouble import report
 from lusser.fingerprints import fingerprint
 from lusser.redaction.values import to_plain
-from lusser.scope import current_scope, enclosing_call
 from lusser.steps import Outcome, Step, describe_faults
 from lusser.telemetry.drafts import Draft
-from lusser.trouble import report
 from lusser.values import describe_error
 
 if TYPE_CHECKING:
-    from lusser.state import RunState
+    from lusser.calls.state import RunState
 
 # In characters.
 LONGEST_NAME = 200

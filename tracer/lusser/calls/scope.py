@@ -5,19 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 
 from lusser import clock
-from lusser.failures import DeadlineExceeded
-from lusser.policy import Principal
-from lusser.telemetry.stand_ins import StandIn
 
 if TYPE_CHECKING:
-    from lusser.calls import Call
+    from lusser.calls.call import Call
     from lusser.runs import Run
 
 _current: ContextVar[Scope | None] = ContextVar("lusser_scope", default=None)
@@ -84,51 +80,3 @@ def time_left(run: Run) -> float:
     """Seconds until the nearest deadline of `run` or of anything that encloses this code."""
     scope = current_scope()
     return min(run._state.time_left(), scope.time_left() if scope else math.inf)
-
-
-@dataclass(frozen=True)
-class ToolContext:
-    """What a tool can ask for, by annotating a parameter with this class. No model sees it."""
-
-    run_id: str
-    principal: Principal | None
-    idempotency_key: str | None
-    """The same for every repeat of the call: pass it to the remote service."""
-    attempt: int
-    _scope: Scope = field(repr=False)
-
-    @property
-    def time_left(self) -> float | None:
-        """Seconds until the deadline, or None if there is none."""
-        left = self._scope.time_left()
-        return None if left == math.inf else max(left, 0)
-
-    def check_deadline(self) -> None:
-        """Raise TimeoutError if the time is up. A sync tool cannot be stopped any other way."""
-        if self._scope.time_left() <= 0:
-            raise DeadlineExceeded("The deadline has passed.")
-
-
-class WhileOpen(StandIn):
-    """The current span in a run's block: the run's own, and once that has ended, the one before.
-
-    A block that another task closes cannot restore the context in which it was entered.
-    """
-
-    _ended = False
-
-    def __init__(self, span: trace.Span) -> None:
-        before = trace.get_current_span()
-        self._inner = span
-        self._before: trace.Span = (
-            before._before if isinstance(before, WhileOpen) and before._ended else before
-        )
-
-    def close(self) -> None:
-        self._ended = True
-
-    def _real(self) -> trace.Span:
-        return self._before if self._ended else self._inner
-
-    def __repr__(self) -> str:
-        return f"WhileOpen({self._inner!r})"

@@ -11,7 +11,7 @@ from lusser.steps import Step
 _DENIALS = ("permission_denied", "approval_rejected")
 
 
-class Record:
+class Memory:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._steps: dict[int, dict[str, Any]] = {}
@@ -63,7 +63,7 @@ class Record:
         known = [latency for latency in latencies if latency is not None]
         return None if latencies and not known else round(math.fsum(known), 6)
 
-    def memory(self) -> dict[str, dict[Any, Any]]:
+    def to_keep(self) -> dict[str, dict[Any, Any]]:
         """What a resume needs. Progress is left out: a replayed turn repeats its look-ups."""
         with self._lock:
             return {
@@ -72,13 +72,13 @@ class Record:
                 "in_a_row": {"failures": self.failures_in_a_row, "denials": self.denials_in_a_row},
             }
 
-    def recall(self, memory: dict[str, dict[str, Any]]) -> None:
+    def recall(self, kept: dict[str, dict[str, Any]]) -> None:
         with self._lock:
-            for number, step in memory.get("steps", {}).items():
+            for number, step in kept.get("steps", {}).items():
                 self._keep(int(number), step)
-            self._same_call.update(memory.get("same_call", {}))
-            self.failures_in_a_row += memory.get("in_a_row", {}).get("failures", 0)
-            self.denials_in_a_row += memory.get("in_a_row", {}).get("denials", 0)
+            self._same_call.update(kept.get("same_call", {}))
+            self.failures_in_a_row += kept.get("in_a_row", {}).get("failures", 0)
+            self.denials_in_a_row += kept.get("in_a_row", {}).get("denials", 0)
 
     def _keep(self, number: int, step: dict[str, Any]) -> None:
         self._steps[number] = step

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from lusser.failures import UsageError
+from lusser.errors import UsageError
 
 _COMBINING = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
 

@@ -1,0 +1,1 @@
+"""What the frameworks' modules share. Nothing here imports a framework."""

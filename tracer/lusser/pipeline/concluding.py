@@ -1,0 +1,97 @@
+"""Turns a call's outcome into its step."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from lusser import clock
+from lusser.calls.call import Call
+from lusser.calls.trouble import notify, report
+from lusser.steps import Outcome, Step, explain, show
+from lusser.values import describe_error, to_text
+
+_log = logging.getLogger("lusser.steps")
+_log.addHandler(logging.NullHandler())  # quiet, unless the application has set up logging
+observers: list[Callable[[Step], Any]] = []  # of every run; for `lusser.testing`
+
+
+async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
+    """Make the step, remember it, and tell of it."""
+    ended_ns = call.ended_ns or max(clock.now_ns(), call.started_ns)
+    step = Step(
+        run_id=call.run.run_id,
+        step=call.number,
+        tool=call.name if call.known else call.redactor.preview(call.name, 200),
+        status=outcome.status,
+        value=outcome.value,
+        failure=outcome.failure,
+        observation=(
+            show(outcome) if outcome.status == "ok" else explain(outcome, call.error_redactor)
+        ),
+        retryable=outcome.retryable,
+        confidence=call.confidence,
+        low_confidence=call.low_confidence,
+        flags=_flags(call, outcome),
+        attempts=call.attempts,
+        replayed=outcome.replayed,
+        fallback=outcome.fallback,
+        approval_id=call.approval_id,
+        call_id=call.call_id,
+        latency_ms=(ended_ns - call.started_ns) / 1e6 if timed else None,
+    )
+    fingerprint = call.run._state.fingerprint
+    result = None if outcome.status == "waiting" else fingerprint(_what_was_learned(step, outcome))
+    _remember(call, step, result)
+    call.run._recorder.end_step(call, outcome, step, result, ended_ns)
+    _log_step(call, step)
+    for callback in (*observers, call.run._executor.on_step):
+        if callback:
+            await notify(call.driver, callback, step)
+    return step
+
+
+def _flags(call: Call, outcome: Outcome) -> list[str]:
+    expected = call.run._state.labels["expected_tools"]
+    unexpected = expected is not None and call.name not in expected and not call.read_only
+    raised = {
+        "low_confidence": call.low_confidence,
+        "failed_step": outcome.status == "failed",
+        "loop": call.looping or outcome.failure == "loop",
+        "wrong_tool": outcome.failure == "unknown_tool" or unexpected,
+    }
+    return [flag for flag, is_raised in raised.items() if is_raised]
+
+
+def _what_was_learned(step: Step, outcome: Outcome) -> str:
+    if outcome.replayed:  # Being told that it is a replay is no news.
+        return to_text(outcome.value)
+    return step.observation + (describe_error(outcome.error) if outcome.error else "")
+
+
+def _remember(call: Call, step: Step, result: str | None) -> None:
+    state = call.run._state
+    state.memory.keep(step)
+    if call.in_ledger:
+        state.steps[call.digest] = call.number
+        if step.ok:
+            state.done_steps.add(call.number)
+        (state.waiting.add if result is None else state.waiting.discard)(call.digest)
+    if result is None:
+        state.stopwatch.rest()
+    elif not (call.resumed and step.replayed):
+        if call.decisions:
+            state.memory.note_streaks(step)
+        if step.failure != "loop" and not call.resumed:
+            state.memory.note_result(call.fingerprint, result)
+
+
+def _log_step(call: Call, step: Step) -> None:
+    level = logging.WARNING if step.flags else logging.INFO
+    if _log.isEnabledFor(level):
+        fields = call.run._recorder.log_fields(call, step)
+        flags = f" [{', '.join(step.flags)}]" if step.flags else ""
+        told = (fields["run_id"], step.step, step.tool, step.failure or step.status, flags)
+        try:
+            _log.log(level, "run %s step %d: %r %s%s", *told, extra={"lusser": fields})
+        except Exception as error:
+            report("A step was not logged", error)

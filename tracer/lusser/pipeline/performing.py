@@ -1,0 +1,108 @@
+"""Takes a call through the guards, to its tool, and on to its end."""
+
+from lusser.calls.call import Call
+from lusser.calls.drivers import BLOCKING
+from lusser.failures import RunStopped
+from lusser.guards import GUARDS, SCREENING, Guard, budget, lookup, loop, validation
+from lusser.pipeline.attempts import Execution
+from lusser.pipeline.concluding import conclude
+from lusser.steps import Outcome, Step, failed
+
+
+async def perform(call: Call) -> Step:
+    step = await _see_through(call, GUARDS, execute=True)
+    assert step
+    return step
+
+
+async def screen(call: Call) -> Step | None:
+    """Only the guards up to approval. None if they pass, and the call may then be performed."""
+    step = await _see_through(call, SCREENING, execute=False)
+    call.decisions.clear()
+    return step
+
+
+async def refuse(call: Call, outcome: Outcome) -> Step:
+    """A call that the model loop will not put forward. It is a step, and is charged as one."""
+
+    async def check(call: Call) -> Outcome:
+        await lookup.check(call)  # These two find what is sensitive in it.
+        validation.read(call)
+        return outcome
+
+    step = await _see_through(call, [Guard("runtime", check)], execute=False)
+    assert step
+    return step
+
+
+async def _see_through(call: Call, guards: list[Guard], execute: bool) -> Step | None:
+    state = call.run._state
+    if state.stopped_here or call.run._left:
+        budget.require_open(state)
+    call.run._require_entered()
+    state.stopwatch.wake()
+    execution, outcome = Execution(call), None
+    try:
+        outcome = await _guard(call, guards)
+        if outcome is None:
+            if not execute:
+                return None
+            outcome = await execution.run()
+        if call.claim:
+            await call.driver.block(execution.close_claim, outcome)
+    except RunStopped:
+        raise
+    except BaseException as error:
+        # A cancelled caller may not be able to await again, so this is done on the spot.
+        outcome = outcome or execution.interrupted(error)
+        execution.close_claim(outcome)
+        if call.number:
+            call.driver = BLOCKING
+            await conclude(call, outcome)
+        raise
+    step = await conclude(call, outcome)
+    if outcome.stop:
+        raise RunStopped(outcome.stop)
+    return step
+
+
+async def _guard(call: Call, guards: list[Guard]) -> Outcome | None:
+    for name, check, applies in guards:
+        if applies and not applies(call):
+            continue
+        try:
+            outcome = await check(call)
+        except RunStopped:
+            raise
+        except Exception as error:
+            told = "A safety check could not be made, so nothing ran."
+            outcome = failed("internal_error", told, error=error)
+        if outcome is not None:
+            call.decisions.append(f"{name}: {outcome.decision}")
+            return await _charge_refusal(call, outcome)
+        call.decisions.append(f"{name}: passed")
+    return None
+
+
+async def _charge_refusal(call: Call, outcome: Outcome) -> Outcome:
+    """Refused calls count too, and so does asking again while the answer is still to come."""
+    stopped = None
+    if outcome.status != "ok" and call.number in call.run._state.done_steps:
+        # That step had its effect, and a refusal of its repeat must not be written over it.
+        call.number, call.same_step, call.resumed, call.in_ledger = 0, False, False, False
+    if not call.number:
+        loop.is_loop(call)
+        stopped = await budget.check(call)
+    elif call.same_step and not call.resumed and outcome.status == "waiting":
+        stopped = await budget.charge(call, "calls", "max_calls")
+    if stopped:
+        call.decisions.append(f"budget: {stopped.decision}")
+    return stopped or outcome
+
+
+async def begin_unguarded(call: Call) -> None:
+    """Number a step that Lusser only records."""
+    state = call.run._state
+    state.stopwatch.wake()
+    call.number = (await state.update(call.driver, state.spend, {"steps": 1}))["steps"]
+    loop.is_loop(call)

@@ -1,0 +1,36 @@
+"""What a running tool may know of its call."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from lusser.failures import DeadlineExceeded
+from lusser.policy import Principal
+
+if TYPE_CHECKING:
+    from lusser.calls.scope import Scope
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    """What a tool can ask for, by annotating a parameter with this class. No model sees it."""
+
+    run_id: str
+    principal: Principal | None
+    idempotency_key: str | None
+    """The same for every repeat of the call: pass it to the remote service."""
+    attempt: int
+    _scope: Scope = field(repr=False)
+
+    @property
+    def time_left(self) -> float | None:
+        """Seconds until the deadline, or None if there is none."""
+        left = self._scope.time_left()
+        return None if left == math.inf else max(left, 0)
+
+    def check_deadline(self) -> None:
+        """Raise TimeoutError if the time is up. A sync tool cannot be stopped any other way."""
+        if self._scope.time_left() <= 0:
+            raise DeadlineExceeded("The deadline has passed.")
