@@ -117,8 +117,15 @@ class Lusser(Server):
             raise AssertionError(f"Planted {truth}, but found {found}.")
 
     def peak_bytes(self) -> int:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        """The collector's peak and its workers', with the libraries that they share counted once."""
+        lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        workers = [pid for each in lists for pid in each.read_text().split()]
+        theirs = sum(_memory(pid, "VmHWM") - _memory(pid, "RssFile") for pid in workers)
+        return _memory(self.process.pid, "VmHWM") + theirs
+
+
+def _memory(pid: int | str, measure: str) -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{measure}:")[1].split()[0]) * 1024
 
 
 class MLflow(Server):

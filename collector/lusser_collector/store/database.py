@@ -168,7 +168,7 @@ def _stamp(archived: str | None) -> str:
 
 
 def _memory_limit() -> int:
-    given = os.environ.get("LUSSER_MEMORY_MIB") or "512"
+    given = os.environ.get("LUSSER_MEMORY_MIB") or "384"
     if not given.isdecimal() or int(given) < 128:
         raise BadInput(f"LUSSER_MEMORY_MIB is {given!r}. Give a whole number, at least 128.")
     return int(given) << 20

@@ -127,8 +127,8 @@ class Tables:
 
     def append(self, table: str, rows: pa.Table) -> None:
         if rows:
-            self.cursor.register("incoming", rows)
-            self.cursor.execute(f"insert into store.{table} select {self.batch}, * from incoming")
+            numbered = rows.add_column(0, "batch", pa.repeat(self.batch, len(rows)))
+            self.cursor.from_arrow(numbered).insert_into(f"store.{table}")
 
     def delete(self, table: str, column: str, keys: Collection[str], since: int) -> None:
         if keys:
