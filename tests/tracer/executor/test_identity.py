@@ -156,3 +156,62 @@ def test_a_run_whose_effect_another_had_no_longer_waits(style, refund, paid, led
     assert [style.resume(executor, id).replayed for id in (*ids, ids[1])] == [False, True, True]
     assert [executor.approvals.get(id).state for id in ids] == ["done", "withdrawn"]
     assert (len(paid), endings(captured)[2:]) == (1, ["completed"] * 3)
+
+
+def priced(prices):
+    """Types that look the amount up each time that they are made."""
+
+    @dataclass
+    class Line:
+        order: str
+        amount: int = 0
+
+        def __post_init__(self):
+            self.amount = prices[self.order]
+
+    looked_up = Annotated[str, AfterValidator(lambda order: f"{order} at {prices[order]}")]
+    return {"post-init": (Line, {"order": "A"}), "validator": (looked_up, "A")}
+
+
+@pytest.mark.parametrize("by", ["post-init", "validator"])
+@pytest.mark.parametrize("in_line", [True, False])
+@pytest.mark.parametrize("later", [10, 500])
+def test_only_what_was_approved_runs(style, paid, by, in_line, later):
+    prices = {"A": 10}
+    kind, given = priced(prices)[by]
+
+    def pay(what: kind):
+        paid.append(what)
+
+    def approver(request):
+        prices["A"] = later
+        return in_line or None
+
+    executor = Executor([style.tool(pay, irreversible=True)], approver=approver)
+    with executor.run("agent") as run:
+        step = style.call(run, "pay", {"what": given})
+    if not in_line:
+        executor.approvals.approve(step.approval_id, by="maria")
+        step = style.resume(executor, step.approval_id)
+
+    assert (step.failure, len(paid)) == ((None, 1) if later == 10 else ("invalid_arguments", 0))
+
+
+@pytest.mark.parametrize("again", ["retry", "fallback"])
+@pytest.mark.parametrize("needs_approval", [True, False])
+def test_nor_does_a_later_attempt_get_other_arguments(style, paid, clock, again, needs_approval):
+    prices = {"A": 10}
+    kind, given = priced(prices)["post-init"]
+
+    def pay(what: kind):
+        if prices["A"] == 10:
+            prices["A"] = 500
+            raise lusser.ToolFailure("The bank is busy.", retryable=True)
+        paid.append(what.amount)
+
+    options = {"safe_to_retry": True} if again == "retry" else {"fallback": pay}
+    tool = style.tool(pay, irreversible=True, needs_approval=needs_approval, **options)
+    with Executor([tool], approver=lambda _: True).run("agent") as run:
+        step = style.call(run, "pay", {"what": given})
+
+    assert (step.failure, paid) == (("tool_error", []) if needs_approval else (None, [500]))

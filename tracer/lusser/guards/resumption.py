@@ -1,14 +1,14 @@
 """A call that waited, or that was made before the run was resumed, is still the same step."""
 
 from lusser.calls.call import Call
+from lusser.guards.validation import NOT_AS_APPROVED
 from lusser.steps import Outcome, failed
 
 
 async def check(call: Call) -> Outcome | None:
     state, digest = call.run._state, call.digest
     if call.pinned and call.pinned.digest != digest:
-        told = "These arguments no longer mean what was approved: the tool or a default changed."
-        return failed("invalid_arguments", told)
+        return failed("invalid_arguments", NOT_AS_APPROVED)
     if call.tool._once or (state.named and not state.joined):
         await call.driver.block(state.ledger)
     call.in_ledger = call.tool._once or digest in state.asked

@@ -9,22 +9,32 @@ from lusser.failures import ToolFailure
 from lusser.steps import Outcome, failed
 from lusser.values import canonical, strict_json
 
+NOT_AS_APPROVED = (
+    "These arguments no longer mean what was approved: "
+    "the tool, a default or a computed value changed."
+)
+
 
 async def check(call: Call) -> Outcome | None:
-    faults = read(call) or convert(call, call.given)
+    faults = read(call) or _convert(call, call.given)
     if faults and call.sensitive and isinstance(call.given, dict):  # One may be misspelt.
         call.sensitive = {*call.sensitive, *(call.given.keys() - call.tool._schema.properties)}
     if not faults:
-        try:
-            arguments = call.tool._defaults | call.arguments
-            call.validated = identity(arguments, call.given, call.tool._schema.defaults.keys())
-        except TypeError:  # a default that JSON cannot carry
-            call.validated = canonical(call.given)
+        call.validated = _identity(call, call.given)
     return await _judge(call, faults)
 
 
 async def check_again(call: Call) -> Outcome | None:
-    return await _judge(call, convert(call, json.loads(call.text)))
+    return await _judge(call, renew(call))
+
+
+def renew(call: Call) -> list[Fault]:
+    """Convert the arguments afresh. A type's own code may then give other values than before."""
+    given = json.loads(call.text)
+    faults = _convert(call, given)
+    if not faults and call.approval_id and _identity(call, given) != call.validated:
+        return [Fault((), NOT_AS_APPROVED)]
+    return faults
 
 
 def read(call: Call) -> list[Fault]:
@@ -44,12 +54,20 @@ def read(call: Call) -> list[Fault]:
     return []
 
 
-def convert(call: Call, arguments: dict[str, object]) -> list[Fault]:
+def _convert(call: Call, arguments: dict[str, object]) -> list[Fault]:
     converted = call.tool._convert(arguments)
     if isinstance(converted, list):
         return converted
     call.arguments = converted
     return []
+
+
+def _identity(call: Call, given: dict[str, object]) -> str:
+    try:
+        arguments = call.tool._defaults | call.arguments
+        return identity(arguments, given, call.tool._schema.defaults.keys())
+    except TypeError:  # a default that JSON cannot carry
+        return canonical(given)
 
 
 async def _judge(call: Call, faults: list[Fault]) -> Outcome | None:

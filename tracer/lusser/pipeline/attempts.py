@@ -1,7 +1,6 @@
 """Runs a call that the guards let through: execute, classify, retry, fall back."""
 
 import asyncio
-import json
 import random
 from collections.abc import Callable
 from contextlib import suppress
@@ -88,9 +87,9 @@ class Execution:
                 stopped.error = outcome.error
                 return stopped
             await pause(call.driver, wait)
-            if not self._may_retry(within=0):
+            # The tool may have changed the arguments that it was handed.
+            if not self._may_retry(within=0) or validation.renew(call):
                 return outcome
-            validation.convert(call, json.loads(call.text))  # The tool may have changed its own.
 
     def _may_retry(self, within: float) -> bool:
         call = self._call
@@ -106,8 +105,7 @@ class Execution:
         call, fallback = self._call, self._call.tool.fallback
         if not callable(fallback):
             outcome = Outcome("ok", fallback)
-        elif time_left(call.run) > 0:
-            validation.convert(call, json.loads(call.text))
+        elif time_left(call.run) > 0 and not validation.renew(call):
             outcome = await self._try_other(fallback)
         else:
             return failure
