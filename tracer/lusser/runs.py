@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 
+from lusser import clock, pipeline
 from lusser import conventions as names
-from lusser import pipeline
 from lusser.budget import Budget
 from lusser.calls.call import Call
 from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from lusser.executor import Executor
 
 Given = Mapping[str, Any] | str | None
-_TOKENS = {
+TOKEN_KINDS = {
     "input_tokens": names.INPUT_TOKENS,
     "output_tokens": names.OUTPUT_TOKENS,
     "cache_read_tokens": names.CACHE_READ_TOKENS,
@@ -174,16 +174,18 @@ class Run:
         finish_reason: str | None = None,
         cost_usd: float | None = None,
         content: dict[str, Any] | None = None,
+        ended_ns: int | None = None,
     ) -> None:
         self._require_entered()
         latency_ms = checked_number("latency_ms", latency_ms)
-        tokens = {kind: _count(kind, counts.get(kind)) for kind in _TOKENS}
-        attributes = {attribute: tokens[kind] for kind, attribute in _TOKENS.items()} | {
+        tokens = {kind: _count(kind, counts.get(kind)) for kind in TOKEN_KINDS}
+        attributes = {attribute: tokens[kind] for kind, attribute in TOKEN_KINDS.items()} | {
             names.PROVIDER: provider,
             names.FINISH_REASONS: None if finish_reason is None else [str(finish_reason)],
             names.COST: checked_number("cost_usd", cost_usd),
         }
-        self._recorder.model_call(model, attributes, latency_ms, error, content or {})
+        ended_ns = ended_ns or clock.now_ns()
+        self._recorder.model_call(model, attributes, latency_ms, error, content or {}, ended_ns)
         self._state.stopwatch.wake(busy_for=(latency_ms or 0) / 1000)
         hard_stops.charge_model(self._state, model, provider, tokens, cost_usd, error is not None)
 

@@ -22,7 +22,7 @@ def request(run: Run, own: list[Node[Any]]) -> str | None:
 
 
 def answer(run: Run, own: list[Node[Any]]) -> str | None:
-    for node in reversed(own):
+    for node in sorted(own, key=lambda node: node.span.end_ns)[::-1]:
         if stated := text(node.span.attributes.get(conventions.OUTPUT)):
             return stated
     for node in reversed(_outer_agents(run, -1)):

@@ -25,19 +25,12 @@ class Ending:
 def own_nodes(run: Run) -> list[Node[Any]]:
     """The spans that stand for the run as a whole. While it goes on, they have yet to arrive."""
     if stated := [node for node in run.nodes if conventions.ENDING in node.span.attributes]:
-        return [node for node in stated if not _is_inside(node, stated)]
+        return stated  # even one inside another: a run can be resumed from within its own block
     outermost = [node for node in run.agents if node.owner is None]
     if outermost and all(_under_an_agent(node) for node in (*run.steps, *run.model_calls)):
         return outermost
     roots = [node for node in run.nodes if node.span.parent_span_id is None]
     return roots or outermost
-
-
-def _is_inside(node: Node[Any], others: list[Node[Any]]) -> bool:
-    above = node.owner if len(others) > 1 else None
-    while above and conventions.ENDING not in above.span.attributes:
-        above = above.owner
-    return above is not None
 
 
 def _under_an_agent(node: Node[Any]) -> bool:

@@ -6,7 +6,7 @@ import pytest
 
 import lusser
 from lusser import Budget, testing
-from lusser.agent import Agent, Model, ModelError, Reply, ToolCall
+from lusser.agent import Agent, Model, ModelError, Reply, ToolCall, transcripts
 from lusser_collector import History
 from tests.tracer.agent.helpers import KEY, Script, call, rows, stored, together, told
 
@@ -249,3 +249,12 @@ def test_a_caller_that_goes_away_cancels_the_run():
 def test_a_mistake_is_named(mistake, words):
     with pytest.raises(lusser.LusserError, match=words):
         mistake()
+
+
+def test_a_model_call_keeps_its_time_however_long_recording_it_takes(way, monkeypatch):
+    with testing.capture() as captured, testing.fake_clock() as clock:
+        monkeypatch.setattr(transcripts, "attributes", lambda *_: clock.advance(60) or {})
+        way.run(Agent("support", Script("Hello.")))
+
+    request, run = captured.spans
+    assert request.start_time - run.start_time < 30e9

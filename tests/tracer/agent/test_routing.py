@@ -127,6 +127,17 @@ def test_of_two_that_resume_inside_a_sub_agent_only_one_acts(way, shop):
     assert rows("select outcome, output from runs") == [("completed", "Quick.")]
 
 
+@pytest.mark.parametrize(("outer_says", "output"), [(None, "Quick."), ("Last.", "Last.")])
+def test_a_run_that_is_finished_inside_itself_keeps_its_last_word(outer_says, output):
+    with lusser.run("front", run_id="ticket") as outer:
+        with lusser.run("front", run_id="ticket") as inner:
+            inner.finish(success=True, output="Quick.")
+        if outer_says:
+            outer.finish(output=outer_says)
+
+    assert rows("select output, verified from runs") == [(output, True)]
+
+
 @pytest.mark.parametrize(
     ("last", "options", "why"),
     [

@@ -18,7 +18,7 @@ from lusser.calls.scope import time_left
 from lusser.failures import RunStopped
 from lusser.guards.budget import limit_reached
 from lusser.pipeline.attempts import backoff
-from lusser.runs import Run
+from lusser.runs import TOKEN_KINDS, Run
 from lusser.values import describe_error
 
 MOST_ATTEMPTS = 5
@@ -81,13 +81,13 @@ class Asker:
             detail = transcripts.redactor_for(run, messages).preview(said, 300)
             reply, error = Reply(), ModelError(classify(raised, said), detail)
             error.__cause__ = raised
-        kinds = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
         usual = "length" if reply.cut_off else "tool_calls" if reply.calls else "stop"
         record = partial(
             run._record_model,
             self.model.name,
-            {kind: getattr(reply, kind) for kind in kinds},
+            {kind: getattr(reply, kind) for kind in TOKEN_KINDS},
             latency_ms=(clock.monotonic() - started) * 1000,
+            ended_ns=clock.now_ns(),  # or the span would slip by as long as recording takes
             error=error and str(error),
             finish_reason=None if error and error.__cause__ else reply._finish_reason or usual,
             content={names.ERROR_TYPE: error and error.kind, names.RESPONSE_ID: reply._id}

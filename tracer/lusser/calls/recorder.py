@@ -243,9 +243,10 @@ class Recorder:
         latency_ms: float | None,
         error: Any,
         content: Attributes,
+        ended_ns: int,
     ) -> None:
         """`content` is set as it is, so it must be redacted and cut already."""
-        name, ended_ns = self._name(model), clock.now_ns()
+        name = self._name(model)
         attributes = {
             key: self._name(value) if isinstance(value, str) else value
             for key, value in attributes.items()
