@@ -117,7 +117,7 @@ class Lusser(Server):
             raise AssertionError(f"Planted {truth}, but found {found}.")
 
     def peak_bytes(self) -> int:
-        """The collector's peak and its workers', with the libraries that they share counted once."""
+        """The collector's peak and its workers', with their shared libraries counted once."""
         lists = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         workers = [pid for each in lists for pid in each.read_text().split()]
         theirs = sum(_memory(pid, "VmHWM") - _memory(pid, "RssFile") for pid in workers)
