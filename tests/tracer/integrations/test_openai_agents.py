@@ -128,6 +128,27 @@ def test_always_approve_answers_later_calls_too():
     assert (len(effects), suite.outcomes()) == (2, ["completed"])
 
 
+@pytest.mark.parametrize("where", ["beside it", "in another agent", "added later"])
+def test_one_name_in_two_namespaces_is_refused(where):
+    def in_namespace(name):
+        tools = [agents.function_tool(suite.shop([])[1])]
+        return agents.tool_namespace(name=name, description="Refunds.", tools=tools)
+
+    guard = Guard(suite.RULES)
+    agent = guard.protect(agents.Agent("support", tools=in_namespace("eu")))
+    guard.protect(agents.Agent("twin", tools=in_namespace("eu")))
+    other = agents.Agent("other", tools=in_namespace("us"))
+
+    with pytest.raises(lusser.LusserError, match=r"'eu\.issue_refund' and 'us\.issue_refund'"):
+        if where == "beside it":
+            Guard().protect(agents.Agent("both", tools=agent.tools + other.tools))
+        elif where == "in another agent":
+            guard.protect(other)
+        else:
+            agent.tools += other.tools
+            asyncio.run(agent.get_all_tools(agents.RunContextWrapper(None)))
+
+
 def test_a_clone_is_guarded():
     with ModelServer([suite.REFUND]) as server:
         driver = Driver(server, (), suite.RULES)

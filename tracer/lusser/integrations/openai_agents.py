@@ -1,8 +1,9 @@
 """The OpenAI Agents SDK: `Guard(rules).protect(agent)`."""
 
 import copy
+import functools
 import json
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -39,6 +40,7 @@ class Guard(BaseGuard):
     def protect(self, agent: A) -> A:
         """Guard this agent in place, with its clones and each that it hands off to or calls."""
         for member in _team(agent, []):
+            self._refuse_namesakes(member.tools)
             guard = getattr(member, "_lusser_guard", None)
             if guard is None:  # The SDK has no hook around a tool, and a clone keeps its class.
                 kind = type(member)
@@ -48,6 +50,21 @@ class Guard(BaseGuard):
             if not isinstance(member.hooks, _Hooks):
                 member.hooks = _Hooks(self, member.hooks or AgentHooks())
         return agent
+
+    @functools.cached_property
+    def _qualified_names(self) -> dict[str, str]:
+        return {}
+
+    def _refuse_namesakes(self, tools: Iterable[Any]) -> None:
+        """Rules, policies and the ledger know a tool by its name, without its namespace."""
+        for tool in tools:
+            if isinstance(tool, FunctionTool):
+                first = self._qualified_names.setdefault(tool.name, tool.qualified_name)
+                if first != tool.qualified_name:
+                    raise UsageError(
+                        f"Tools {first!r} and {tool.qualified_name!r} have one name, so they would "
+                        "share rules and stored results. Rename one with name_override."
+                    )
 
 
 @dataclass
@@ -72,6 +89,7 @@ class _Guarded(Agent[Any]):
         guard, turn = self._lusser_guard, _Turn.of(run_context)
         guard.protect(self)  # Hand-offs that form a circle are added late.
         tools = await super().get_all_tools(run_context)
+        guard._refuse_namesakes(tools)
         turn.tools = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
         turn.approval_rules.clear()
         for tool in tools:
