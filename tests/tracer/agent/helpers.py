@@ -4,6 +4,7 @@ import json
 import lusser
 from lusser.agent import Reply, ToolCall
 from lusser_collector import History
+from tests.tracer.stored import rows
 
 KEY = "sk-proj-4fJ8aQ2mZx7Lw9Rt1Vb6Nc3Hd5Ke0Ys"
 
@@ -71,10 +72,6 @@ class Awaiting:
 
     def resume(self, agent, run_id, **options):
         return asyncio.run(agent.aresume(run_id, **options))
-
-
-def rows(query):
-    return [tuple(row.values()) for row in History().sql(query).to_pylist()]
 
 
 def stored():

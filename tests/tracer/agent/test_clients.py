@@ -11,8 +11,9 @@ import pytest
 from lusser import testing
 from lusser.agent import Agent, Model, ModelError, anthropic_messages, openai_chat
 from lusser.agent.replies import as_message
-from tests.tracer.agent.helpers import KEY, rows, stored
+from tests.tracer.agent.helpers import KEY, stored
 from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, cut_off, fails, says
+from tests.tracer.stored import rows
 
 openai = pytest.importorskip("openai", reason="needs the openai package")
 anthropic = pytest.importorskip("anthropic", reason="needs the anthropic package")

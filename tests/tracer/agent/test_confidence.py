@@ -4,7 +4,8 @@ import pytest
 
 import lusser
 from lusser.agent import Agent, Reply, ToolCall
-from tests.tracer.agent.helpers import Script, call, rows, together
+from tests.tracer.agent.helpers import Script, call, together
+from tests.tracer.stored import rows
 
 
 def confidences(shop, source, *answers, **options):

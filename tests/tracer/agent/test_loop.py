@@ -8,7 +8,8 @@ import lusser
 from lusser import Budget, testing
 from lusser.agent import Agent, Model, ModelError, Reply, ToolCall, transcripts
 from lusser_collector import History
-from tests.tracer.agent.helpers import KEY, Script, call, rows, stored, together, told
+from tests.tracer.agent.helpers import KEY, Script, call, stored, together, told
+from tests.tracer.stored import rows
 
 
 def test_a_bad_argument_is_repaired_and_the_story_can_be_read(way, shop):

@@ -2,7 +2,8 @@ import json
 
 import lusser
 from lusser.agent import Agent
-from tests.tracer.agent.helpers import Script, call, rows, together, told
+from tests.tracer.agent.helpers import Script, call, together, told
+from tests.tracer.stored import rows
 
 
 def plan(*tools, **reason):

@@ -8,8 +8,9 @@ import lusser
 from lusser import Budget, Principal, testing
 from lusser.agent import Agent, ModelError
 from lusser.ledger import open_ledger, upkeep
-from tests.tracer.agent.helpers import Script, Shop, call, rows, together
+from tests.tracer.agent.helpers import Script, Shop, call, together
 from tests.tracer.executor.conftest import postgres, postgres_server  # noqa: F401
+from tests.tracer.stored import rows
 
 REFUND = call("refund", order_id=7, amount=30)
 

@@ -5,7 +5,8 @@ import pytest
 import lusser
 from lusser import Budget, Executor, Policy, Principal
 from lusser.agent import Agent
-from tests.tracer.agent.helpers import Script, Shop, call, rows, together, told
+from tests.tracer.agent.helpers import Script, Shop, call, together, told
+from tests.tracer.stored import rows
 
 ASK = call("orders", request="See to order 7.")
 LOOK, REFUND = call("get_order", order_id=7), call("refund", order_id=7, amount=30)

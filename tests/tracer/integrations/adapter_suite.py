@@ -18,7 +18,8 @@ from tests.tracer.integrations.model_server import (
     says,
     together,
 )
-from tests.tracer.integrations.suite import REFUND, RULES, Suite, outcomes, rows, shop, steps
+from tests.tracer.integrations.suite import REFUND, RULES, Suite, outcomes, shop, steps
+from tests.tracer.stored import rows
 
 
 class AdapterSuite(Suite):

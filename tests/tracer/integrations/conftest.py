@@ -19,6 +19,13 @@ def pytest_itemcollected(item):
         item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture(autouse=True)
+def _no_certificates(monkeypatch, tmp_path):
+    """Every client would load them all, though the model is plain HTTP on loopback."""
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+
+
 class ToSpool(SpanExporter):
     def __init__(self, home):
         self.spool = Spool(home)
