@@ -16,7 +16,7 @@ from lusser.design import ToolDesignWarning, design_faults
 from lusser.errors import UsageError, checked_number
 from lusser.ledger import Location, open_ledger, requests
 from lusser.ledger import runs as ledger_runs
-from lusser.policy import Condition, Policy, Principal, as_principal
+from lusser.policy import Granted, Policy, Principal, as_principal, checked_policy
 from lusser.runs import Run, RunOptions
 from lusser.steps import Step
 from lusser.tools import Style, Tool
@@ -47,7 +47,7 @@ class Executor:
         for callback in (approver, on_step, on_run_end, on_request, on_decision):
             if not (callback is None or callable(callback)):
                 raise UsageError(f"An approver or callback is {callback!r:.40}. Give a function.")
-        self.policy = policy
+        self.policy = checked_policy(policy)
         self.approver = approver
         self.confidence_threshold = (
             checked_number("confidence_threshold", confidence_threshold, most=1) or 0.0
@@ -58,9 +58,9 @@ class Executor:
         self.on_request = on_request
         self._ledger = open_ledger(ledger) if ledger else None  # The default follows the home.
         self._tracer_provider = tracer_provider
-        self._everything: dict[str, list[Condition | bool]] = {name: [True] for name in self.tools}
+        self._everything: Granted = {name: [True] for name in self.tools}
         if policy is not None:
-            _check_policy(policy, self.tools)
+            _check_grants(policy, self.tools)
         for fault in design_faults(list(self.tools.values())):
             warnings.warn(fault, ToolDesignWarning, stacklevel=2)
 
@@ -110,7 +110,7 @@ class Executor:
         await run._close(driver, None)
         return step
 
-    def _granted(self, principal: Principal | None) -> dict[str, list[Condition | bool]]:
+    def _granted(self, principal: Principal | None) -> Granted:
         return self._everything if self.policy is None else self.policy._granted(principal)
 
 
@@ -146,9 +146,7 @@ def _by_name(tools: Iterable[Tool | Callable[..., Any]]) -> dict[str, Tool]:
     return found
 
 
-def _check_policy(policy: Policy, tools: Mapping[str, Tool]) -> None:
-    if not isinstance(policy, Policy):
-        raise UsageError("policy is not a Policy. Wrap the grants in lusser.Policy(...).")
+def _check_grants(policy: Policy, tools: Mapping[str, Tool]) -> None:
     reached = {name for tool in tools.values() for name in tool._reaches}
     if missing := sorted(policy._named_tools() - tools.keys() - reached):
         raise UsageError(

@@ -9,6 +9,7 @@ from lusser.errors import UsageError
 
 Condition = Callable[[dict[str, Any]], Any]
 Grants = Iterable[str] | Mapping[str, Condition | bool]
+Granted = dict[str, list[Condition | bool]]  # for each tool, conditions of which one must hold
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:
@@ -53,15 +54,20 @@ class Policy:
     def _named_tools(self) -> set[str]:
         return {tool for tools in self._grants.values() for tool in tools}
 
-    def _granted(self, principal: Principal | None) -> dict[str, list[Condition | bool]]:
-        """For each tool that the principal may call, the conditions of which one must hold."""
-        granted: dict[str, list[Condition | bool]] = {}
+    def _granted(self, principal: Principal | None) -> Granted:
+        granted: Granted = {}
         if principal is not None:
             for role in names(self._roles(principal.id)) if self._roles else principal.roles:
                 for tool, condition in self._grants.get(role, {}).items():
                     if condition is not False:
                         granted.setdefault(tool, []).append(condition)
         return granted
+
+
+def checked_policy(policy: Policy | None) -> Policy | None:
+    if not isinstance(policy, Policy | None):
+        raise UsageError("policy is not a Policy. Wrap the grants in lusser.Policy(...).")
+    return policy
 
 
 def _conditions(role: str, tools: Grants) -> dict[str, Condition | bool]:

@@ -20,14 +20,13 @@ from lusser.calls.scope import Scope
 from lusser.calls.state import FINISHED, RunState
 from lusser.calls.trouble import notify
 from lusser.errors import UsageError, checked_number
-from lusser.failures import FAILURE_KINDS, RunStopped, ToolFailure
+from lusser.failures import RunStopped
 from lusser.guards import budget as hard_stops
 from lusser.policy import Principal, as_principal
 from lusser.policy import names as several
-from lusser.steps import UNEXPECTED, Outcome, Step, failed
+from lusser.steps import Step, outcome_of
 from lusser.telemetry.stand_ins import WhileOpen
 from lusser.tools import Style
-from lusser.values import to_text
 
 if TYPE_CHECKING:
     from lusser.executor import Executor
@@ -274,22 +273,6 @@ class Run:
     def _require_entered(self) -> None:
         if self._left or not self._entered:
             raise UsageError("This run is not open. Use it inside its `with` block.")
-
-
-def outcome_of(result: Any, failure: str | BaseException | None) -> Outcome:
-    """Of a step that Lusser did not run."""
-    if isinstance(failure, ToolFailure):
-        retryable = bool(failure.retryable)
-        return failed("tool_error", str(failure.message), retryable=retryable, error=failure)
-    if isinstance(failure, BaseException):
-        timed_out = isinstance(failure, TimeoutError)
-        return failed("timeout" if timed_out else "tool_error", UNEXPECTED, error=failure)
-    if not failure:
-        return Outcome("ok", result)
-    for kind in FAILURE_KINDS:
-        if failure == kind:
-            return failed(kind, kind if result is None else to_text(result), value=result)
-    return failed("tool_error", str(failure), value=result)
 
 
 def _text(value: object) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from lusser.arguments.schemas import Fault
-from lusser.failures import FailureKind
+from lusser.failures import FAILURE_KINDS, FailureKind, ToolFailure
 from lusser.redaction import Redactor
 from lusser.redaction.values import cut_text
 from lusser.values import to_text
@@ -14,6 +14,7 @@ from lusser.values import to_text
 Status = Literal["ok", "failed", "waiting"]
 MOST_FAULTS = 50
 LONGEST_MESSAGE = 2000
+CUT_OFF = "Your reply was cut off, so nothing ran. Call again, with fewer or shorter calls."
 UNEXPECTED = "The tool failed unexpectedly. The details were recorded for an engineer."
 _REPLAYED = "This call was already made, and nothing was done again. Its result was: "
 _FALLBACK = "The tool failed, so this is a fallback result: "
@@ -72,6 +73,22 @@ def failed(kind: FailureKind, message: str, **details: Any) -> Outcome:
 
 def waiting(message: str) -> Outcome:
     return Outcome("waiting", message=message)
+
+
+def outcome_of(result: Any, failure: str | BaseException | None) -> Outcome:
+    """What a result or a failure means, where no rule of the tool says otherwise."""
+    if isinstance(failure, ToolFailure):
+        retryable = bool(failure.retryable)
+        return failed("tool_error", str(failure.message), retryable=retryable, error=failure)
+    if isinstance(failure, BaseException):
+        timed_out = isinstance(failure, TimeoutError)
+        return failed("timeout" if timed_out else "tool_error", UNEXPECTED, error=failure)
+    if not failure:
+        return Outcome("ok", result)
+    for kind in FAILURE_KINDS:
+        if failure == kind:
+            return failed(kind, kind if result is None else to_text(result), value=result)
+    return failed("tool_error", str(failure), value=result)
 
 
 def show(outcome: Outcome) -> str:

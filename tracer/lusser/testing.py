@@ -26,7 +26,7 @@ from lusser.tools import Tool
 
 __all__ = ["Captured", "FakeClock", "capture", "fake_clock", "inject"]
 
-Fault = Literal["error", "timeout", "lost_response"] | BaseException | None
+Injected = Literal["error", "timeout", "lost_response"] | BaseException | None
 
 
 @dataclass
@@ -90,7 +90,7 @@ def fake_clock() -> Iterator[FakeClock]:
         yield fake
 
 
-def inject(tool: Tool, *faults: Fault) -> Tool:
+def inject(tool: Tool, *faults: Injected) -> Tool:
     """A copy of a tool whose next attempts each meet one of these faults, and then work.
 
     "error" is a retryable `ToolFailure`, and "timeout" a TimeoutError, both before any effect.

@@ -92,6 +92,7 @@ class Tool:
         self._once = irreversible or idempotency_key is not None
         self.read_only = False if read_only is None and self._once else read_only
         self._may_wait = bool(self.needs_approval) or approve_low_confidence
+        self._uses_ledger = self._once or self._may_wait
         self._is_async = is_async(handler)
         self._context = context_parameter(handler)
         self._given_schema: Mapping[str, Any] | None = None
@@ -190,7 +191,7 @@ class Tool:
             problem = "needs a function of the arguments as its idempotency_key or validate"
         elif self.approver_role and not self._may_wait:
             problem = "has an approver_role but never needs approval. Add needs_approval=True"
-        elif (other := _tool_inside(self.fallback)) and (other._once or other._may_wait):
+        elif (other := _tool_inside(self.fallback)) and other._uses_ledger:
             problem = f"falls back on {other.name!r}, which would run unguarded. List it as a tool"
         else:
             return

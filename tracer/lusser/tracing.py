@@ -15,7 +15,8 @@ from lusser.calls.scope import Scope, current_scope
 from lusser.calls.trouble import report
 from lusser.errors import UsageError
 from lusser.policy import names
-from lusser.runs import Run, outcome_of
+from lusser.runs import Run
+from lusser.steps import outcome_of
 from lusser.tools import Tool
 
 F = TypeVar("F", bound=Callable[..., Any])

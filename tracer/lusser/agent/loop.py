@@ -19,14 +19,13 @@ from lusser.calls.trouble import report
 from lusser.errors import checked_number
 from lusser.failures import RunStopped
 from lusser.runs import Run
-from lusser.steps import Outcome, failed
+from lusser.steps import CUT_OFF, Outcome, failed
 from lusser.tools import Tool
 from lusser.values import to_text
 
 if TYPE_CHECKING:
     from lusser.agent.agents import Agent
 
-_CUT_OFF = "Your reply was cut off, so nothing ran. Call again, with fewer or shorter calls."
 _SLIPS = ("invalid_arguments", "unknown_tool")  # after which a plan still holds
 
 
@@ -75,7 +74,7 @@ class Loop:
             return reply.text
         repairs.link(talk)
         known = filter(None, (self.run._executor.tools.get(call.name) for call in reply.calls))
-        await self.journal.save(join=any(tool._once or tool._may_wait for tool in known))
+        await self.journal.save(join=any(tool._uses_ledger for tool in known))
         return None
 
     def _offered(self) -> list[Message]:
@@ -117,7 +116,7 @@ class Loop:
     async def _execute(self, proposal: Proposal) -> None:
         refusal = None
         if proposal.cut_off:
-            refusal = failed("invalid_arguments", _CUT_OFF)
+            refusal = failed("invalid_arguments", CUT_OFF)
         elif self._is_plan(proposal.tool):
             if (refusal := self._adopt_plan(proposal)) is None:
                 return

@@ -15,7 +15,7 @@ from lusser.calls.scope import current_scope
 from lusser.errors import UsageError
 from lusser.executor import Executor
 from lusser.failures import RunStopped
-from lusser.policy import Condition, Principal
+from lusser.policy import Condition, Granted, Principal
 from lusser.runs import Run
 from lusser.steps import Outcome, Step, failed, waiting
 from lusser.tools import Tool
@@ -23,7 +23,6 @@ from lusser.tools import Tool
 if TYPE_CHECKING:
     from lusser.agent.agents import Agent
 
-Grants = dict[str, list[Condition | bool]]
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -117,7 +116,7 @@ class _Narrowed(Executor):
         self._judges: list[Executor] = [*above, own]
         self.tools, self.policy = own.tools, caller.policy or own.policy
 
-    def _granted(self, principal: Principal | None) -> Grants:
+    def _granted(self, principal: Principal | None) -> Granted:
         grants = [judge._granted(principal) for judge in self._judges if judge.policy]
         return {
             name: _all_of([granted[name] for granted in grants])

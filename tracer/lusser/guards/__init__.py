@@ -29,7 +29,7 @@ class Guard(NamedTuple):
 
 
 def _uses_ledger(call: Call) -> bool:
-    return call.tool._once or call.tool._may_wait or call.pinned is not None
+    return call.tool._uses_ledger or call.pinned is not None
 
 
 def _may_claim(call: Call) -> bool:

@@ -17,7 +17,7 @@ from lusser.guards import budget, validation
 from lusser.guards.idempotency import UNKNOWN
 from lusser.ledger import LedgerError
 from lusser.ledger.claims import Claim
-from lusser.steps import UNEXPECTED, Outcome, failed, waiting
+from lusser.steps import UNEXPECTED, Outcome, failed, outcome_of, waiting
 from lusser.tool_context import ToolContext
 from lusser.values import to_json
 
@@ -150,8 +150,7 @@ class Execution:
         if isinstance(error, Paused):
             return waiting(str(error))
         if isinstance(error, ToolFailure):
-            message, retryable = str(error.message), bool(error.retryable)
-            return failed("tool_error", message, retryable=retryable, error=error)
+            return outcome_of(None, error)
         stop = state.ended if isinstance(error, RunStopped) else None  # by a nested call
         timed_out = isinstance(error, TimeoutError)
         if tool._once or (timed_out and not tool.safe_to_retry):

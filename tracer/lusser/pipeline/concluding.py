@@ -6,6 +6,7 @@ from typing import Any
 
 from lusser import clock
 from lusser.calls.call import Call
+from lusser.calls.recorder import LONGEST_NAME
 from lusser.calls.trouble import notify, report
 from lusser.steps import Outcome, Step, explain, show
 from lusser.values import describe_error, to_text
@@ -21,7 +22,7 @@ async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
     step = Step(
         run_id=call.run.run_id,
         step=call.number,
-        tool=call.name if call.known else call.redactor.preview(call.name, 200),
+        tool=call.name if call.known else call.redactor.preview(call.name, LONGEST_NAME),
         status=outcome.status,
         value=outcome.value,
         failure=outcome.failure,

@@ -18,7 +18,7 @@ from lusser.executor import Executor
 from lusser.failures import ToolFailure
 from lusser.guards import budget
 from lusser.ledger import Location
-from lusser.policy import Policy
+from lusser.policy import Policy, checked_policy
 from lusser.runs import Run, RunOptions
 from lusser.steps import Step
 from lusser.tools import Options, Tool
@@ -54,13 +54,11 @@ class BaseGuard:
         **settings: Unpack[Settings],
     ) -> None:
         """`rules` gives tools, by name, the options of `lusser.tool`. The rest is as `Executor`."""
-        if not isinstance(policy, Policy | None):
-            raise UsageError("policy is not a Policy. Wrap the grants in lusser.Policy(...).")
         self._rules = checked_rules(rules)
         self._unseen = set(self._rules)
         # A framework says which tools there are only as it runs, so each call brings its own.
         self._executor = Executor(**settings)
-        self._executor.policy = policy
+        self._executor.policy = checked_policy(policy)
         self.approvals = self._executor.approvals
 
     def run(self, agent: str, **options: Unpack[RunOptions]) -> Run:

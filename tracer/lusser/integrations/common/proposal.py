@@ -18,7 +18,7 @@ from lusser.calls.drivers import AWAITING, Driver
 from lusser.errors import UsageError
 from lusser.integrations.common.guard import BaseGuard, Offer, not_run
 from lusser.integrations.common.pauses import Pauses
-from lusser.steps import Step, failed
+from lusser.steps import CUT_OFF, Step, failed
 from lusser.tools import Arguments, Tool
 
 
@@ -82,8 +82,7 @@ class Proposal:
 
     async def refuse_cut_off(self) -> Step:
         """Frameworks close a cut-off call's JSON, so that an amount of 500 could run as 5."""
-        told = "Your reply was cut off, so nothing ran. Call again, with fewer or shorter calls."
-        return await pipeline.refuse(self.call, failed("invalid_arguments", told))
+        return await pipeline.refuse(self.call, failed("invalid_arguments", CUT_OFF))
 
     def needs_person(self, step: Step) -> bool:
         """Only a tool that can need approval may pause: its agent is built to be resumed."""
