@@ -26,7 +26,7 @@ from lusser_collector.analysis import (
     verdicts,
 )
 from lusser_collector.analysis.filter import Filter
-from lusser_collector.analysis.selection import Selection
+from lusser_collector.analysis.selection import Answers, Selection
 from lusser_collector.analysis.verdicts import Source
 from lusser_collector.errors import BadInput
 
@@ -57,6 +57,7 @@ class History:
         if str(home).startswith(("http://", "https://")):
             raise BadInput("A home is a folder. Name a collector with History(url=...).")
         self._home, self._url, self._token = home, url, token
+        self._answers: Answers | None = None  # kept between calls only for one drawing of a page
 
     # SQL
 
@@ -376,4 +377,4 @@ class History:
     @contextmanager
     def _select(self, filter: Filter | None = None) -> Iterator[Selection]:
         with self._connect() as connection:
-            yield Selection(connection, filter)
+            yield Selection(connection, filter, self._answers)

@@ -125,15 +125,10 @@ def errors(selection: Selection, limit: int | None) -> pa.Table:
 def first_failures(selection: Selection, limit: int | None) -> pa.Table:
     return selection.table(
         f"""
-        with failed as (select run_id from runs where {FAILED}),
-        firsts as (
-            select run_id, min(step) as step, arg_min_null(tool, step) as tool,
-                arg_min_null(failure, step) as failure
-            from steps semi join failed using (run_id) where status = 'failed' group by run_id
-        )
-        select tool, failure, count(*) as runs, count(*) / sum(count(*)) over () as share,
-            median(step) as median_step, min(run_id, {EXAMPLES}) as example_runs
-        from failed left join firsts using (run_id)
+        select first_failed_tool as tool, first_failure as failure,
+            count(*) as runs, count(*) / sum(count(*)) over () as share,
+            median(first_failed_step) as median_step, min(run_id, {EXAMPLES}) as example_runs
+        from runs where {FAILED}
         group by tool, failure order by runs desc, tool, failure limit $limit""",
         limit=limit,
     )

@@ -3,6 +3,7 @@
 These are not its methods, because those are public and these may change.
 """
 
+import copy
 from collections.abc import Sequence
 
 import pyarrow as pa
@@ -10,6 +11,13 @@ import pyarrow as pa
 from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.history import History
+
+
+def remembering(history: History) -> History:
+    """A copy that runs each query once: the figures of one page rest on the same few."""
+    other = copy.copy(history)
+    other._answers = {}
+    return other
 
 
 def why_empty(history: History, filter: Filter | None = None) -> str | None:

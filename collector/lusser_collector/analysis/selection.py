@@ -12,6 +12,7 @@ from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.errors import BadInput
 
 Row = dict[str, Any]
+Answers = dict[str, pa.Table]  # by query
 
 # A run that is still going, or whose caller left, says nothing about the agent either way.
 FINISHED = "outcome not in ('waiting', 'running', 'cancelled')"
@@ -45,7 +46,9 @@ _CONDITIONS = {
 class Selection:
     """Runs SQL in which `runs`, `steps` and `model_calls` hold only the selected runs' rows."""
 
-    def __init__(self, connection: Connection, filter: Filter | None = None) -> None:
+    def __init__(
+        self, connection: Connection, filter: Filter | None = None, answers: Answers | None = None
+    ) -> None:
         if not isinstance(filter, Filter | None):
             raise BadInput(f'{filter!r:.40} is not a filter. Pass one like Filter(version="v2").')
         self.connection = connection
@@ -54,7 +57,7 @@ class Selection:
         if self.filter.search:
             self._params["search"] = self.filter.search.lower()
         self._condition = " and ".join(self._conditions())
-        self._answers: dict[str, pa.Table] = {}
+        self._answers = {} if answers is None else answers
 
     def table(self, sql: str, **params: Any) -> pa.Table:
         for name in ("limit", "offset"):

@@ -35,6 +35,8 @@ def run_row(run: Run, steps: list[Json], calls: list[Json], verdicts: Sequence[V
     raised = {flag for step in steps for flag in step["flags"]}
     trace_ids = list(dict.fromkeys([node.span.trace_id for node in run.nodes]))
     stated = [step["confidence"] for step in steps if step["confidence"] is not None]
+    failed = [step for step in steps if step["status"] == "failed"]
+    first_failed = failed[0] if failed else {}
     models = [call["model"] for call in calls if call["model"]]
     # A request that failed was not billed, so its missing figures leave the totals known.
     billed = [call for call in calls if not call["error"] or call["input_tokens"] is not None]
@@ -57,7 +59,10 @@ def run_row(run: Run, steps: list[Json], calls: list[Json], verdicts: Sequence[V
         "total_latency_ms": _total_latency(steps),
         "flagged_steps": sum([bool(step["flags"]) for step in steps]),
         "low_confidence_steps": sum([step["low_confidence"] for step in steps]),
-        "failed_steps": sum([step["status"] == "failed" for step in steps]),
+        "failed_steps": len(failed),
+        "first_failed_step": first_failed.get("step"),
+        "first_failed_tool": first_failed.get("tool"),
+        "first_failure": first_failed.get("failure"),
         "lowest_confidence": min(stated, default=None),
         "total_model_calls": len(calls),
         "input_tokens": _total(billed, "input_tokens"),

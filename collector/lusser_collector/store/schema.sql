@@ -139,6 +139,9 @@ create table store.runs (
     output_tokens bigint,
     cost_usd double,
     lowest_confidence double,
+    first_failed_step integer,
+    first_failed_tool varchar,
+    first_failure varchar,
     expected_tools varchar[],
     flags varchar[]
 );

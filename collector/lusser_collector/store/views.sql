@@ -98,6 +98,9 @@ create or replace view runs as select
     flagged_steps > 0 as flagged,  -- Whether it has a flag.
     model,  -- The model that it called most.
     lowest_confidence,  -- The confidence of its least sure step.
+    first_failed_step,  -- The number of its first failed step; null when none failed.
+    first_failed_tool,  -- That step's tool.
+    first_failure,  -- That step's kind of failure.
     total_model_calls,  -- How many model requests it made.
     expected_tools,  -- The tools that the task calls for; empty when nothing should change, null when unknown.
     verdict_source,  -- Whose verdict stands: person or program.
