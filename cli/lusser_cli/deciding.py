@@ -1,11 +1,11 @@
 """What the commands that answer a request share."""
 
-import getpass
 from typing import Annotated
 
 import typer
 
 from lusser import Approval, LusserError, Principal
+from lusser_collector.access.owner import login
 from lusser_collector.rendering import to_json
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `lusser approvals`.")]
@@ -21,10 +21,9 @@ Ledger = Annotated[
 
 
 def decider(by: str | None, roles: list[str] | None) -> Principal:
-    try:
-        return Principal(getpass.getuser() if by is None else by, roles or ())
-    except (KeyError, OSError):
-        raise LusserError("This account has no user name. Say who decides with --by.") from None
+    if (name := login() if by is None else by) is None:
+        raise LusserError("This account has no user name. Say who decides with --by.")
+    return Principal(name, roles or ())
 
 
 def describe(approval: Approval) -> str:

@@ -1,9 +1,31 @@
-"""Files that are whole or absent, even after a power cut."""
+"""The home's small files: whole or absent even after a power cut, and stamped with a format."""
 
+import json
 import os
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeVar
+
+from lusser_collector.errors import Unavailable
+
+ADDRESS_FILE = "collector.json"  # access/address.py writes it, and no backup may hold it
+
+_T = TypeVar("_T")
+
+
+def read_saved(path: Path, format: int, read: Callable[[Any], _T], remedy: str) -> _T | None:
+    """What `read` makes of a JSON file, or None if there is none. `remedy` is for a damaged one."""
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["format"] > format:
+            raise Unavailable(f"The home's {path.name} is from a newer Lusser. Upgrade Lusser.")
+        return read(saved)
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Unavailable(f"The home's {path.name} is damaged. {remedy}") from None
 
 
 def write_private(path: Path, text: str) -> None:

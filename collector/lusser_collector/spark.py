@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from importlib import resources
 from typing import TYPE_CHECKING
 
 from lusser_collector.analysis.portable import FAILURES_SQL, completion_sql
@@ -14,6 +12,7 @@ from lusser_collector.analysis.selection import LABELS
 from lusser_collector.archive.copies import SUPERSEDED, standing_sql
 from lusser_collector.archive.folder import FORMAT_VERSION, TABLES
 from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.views import view_select
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -46,11 +45,9 @@ def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
         spark.sql(_translate(select)).createOrReplaceTempView(name)
     for table in _VIEWS:
         spark.sql(_translate(standing_sql(table))).createOrReplaceTempView(f"standing_{table}")
-    views = resources.files("lusser_collector").joinpath("store/views.sql").read_text("utf-8")
-    for name, select in re.findall(r"^create or replace view (\w+) as (.*?);$", views, re.M | re.S):
-        if name in _VIEWS:
-            select = select.replace("from store.", "from standing_")
-            spark.sql(_translate(select)).createOrReplaceTempView(name)
+    for name in _VIEWS:
+        select = view_select(name).replace("from store.", "from standing_")
+        spark.sql(_translate(select)).createOrReplaceTempView(name)
 
 
 def completion(spark: SparkSession, by: Sequence[str] = ()) -> DataFrame:

@@ -4,16 +4,18 @@ import argparse
 import os
 import sys
 import threading
+from pathlib import Path
 
 from lusser.errors import LusserError
+from lusser_collector.server.settings import DASHBOARD_PORT
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m lusser_dashboard", description="Lusser's pages.")
     parser.add_argument("--host", default="127.0.0.1", help="beyond loopback, people must sign in")
-    parser.add_argument("--port", type=int, default=8501, help="0 takes a free one")
-    parser.add_argument("--tls-cert", metavar="FILE")
-    parser.add_argument("--tls-key", metavar="FILE")
+    parser.add_argument("--port", type=int, default=DASHBOARD_PORT, help="0 takes a free one")
+    parser.add_argument("--tls-cert", type=Path, metavar="FILE")
+    parser.add_argument("--tls-key", type=Path, metavar="FILE")
     parser.add_argument("--exit-with-parent", action="store_true", help="exit when stdin closes")
     options = parser.parse_args()
     if options.exit_with_parent:

@@ -1,8 +1,6 @@
 """Streamlit behind the door, with its defaults turned to the safe side."""
 
 import os
-import socket
-import ssl
 import threading
 from importlib import import_module
 from pathlib import Path
@@ -12,8 +10,8 @@ import streamlit as st
 import uvicorn
 from streamlit.web.bootstrap import load_config_options
 
-from lusser_collector.access.protocol import is_loopback
-from lusser_collector.errors import BadInput
+from lusser_collector.access.hosts import is_loopback
+from lusser_collector.server.ports import authority, check_certificate, listen, port_of
 from lusser_dashboard.door import Door
 from lusser_dashboard.settings import read_settings
 
@@ -39,7 +37,7 @@ _OPTIONS: dict[str, Any] = {
     "theme.baseRadius": "8px",
     "theme.showWidgetBorder": True,
 }
-# Light, then dark. assets/style.css has the same colours, and more.
+# Light, then dark. assets/base.css has the same colours, and more.
 _COLOURS = {
     "primaryColor": ("#4f46e5", "#6d66f2"),
     "backgroundColor": ("#f6f7f9", "#0d0f14"),
@@ -49,12 +47,12 @@ _COLOURS = {
 }
 
 
-def serve(host: str, port: int, cert: str | None, key: str | None, *, announce: bool) -> None:
+def serve(host: str, port: int, cert: Path | None, key: Path | None, *, announce: bool) -> None:
     if not is_loopback(host):
         os.environ["LUSSER_REQUIRE_TOKEN"] = "1"
     settings = read_settings()
-    _check_certificate(cert, key)
-    listener = _listen(host, port)
+    check_certificate(cert, key)
+    listener = listen(host, port, port, "--port")
     theme = {
         f"theme.{mode}.{name}": colour
         for name, pair in _COLOURS.items()
@@ -72,29 +70,8 @@ def serve(host: str, port: int, cert: str | None, key: str | None, *, announce: 
         timeout_graceful_shutdown=1,
     )
     if announce:
-        name = f"[{host}]" if ":" in host else host
         scheme = "https" if cert else "http"
-        print(f"Dashboard: {scheme}://{name}:{listener.getsockname()[1]}", flush=True)
+        print(f"Dashboard: {scheme}://{authority(host, port_of(listener))}", flush=True)
     # The first visitor should not wait for Altair to load.
     threading.Thread(target=import_module, args=["lusser_dashboard.site"], daemon=True).start()
     uvicorn.Server(config).run([listener])
-
-
-def _check_certificate(cert: str | None, key: str | None) -> None:
-    if cert or key:
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert or "", key)
-        except OSError as error:
-            raise BadInput(
-                f"The certificate cannot be used ({error}). Give --tls-cert and --tls-key, as PEM."
-            ) from None
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
-    except (OSError, OverflowError) as error:
-        raise BadInput(
-            f"The dashboard cannot listen on {host}, port {port} ({error}). Choose another."
-        ) from None

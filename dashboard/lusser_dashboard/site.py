@@ -29,7 +29,7 @@ from lusser_dashboard.visit import Visit
 from lusser_dashboard.visitors import identify
 
 _PULSE_SECONDS = 2
-_REST = 5  # a page is redrawn unasked only after this many times what it took to draw
+_REDRAW_AFTER = 5  # times what the page took to draw, unless the reader asks
 
 _PAGES: dict[str, tuple[str, Callable[[Visit], None]]] = {
     "": ("Overview", overview.show),
@@ -95,7 +95,7 @@ def show_page(path: str) -> None:
             visit = None
     ended = time.monotonic()
     st.session_state["shown"] = None if visit is None or visit.is_behind else visit.state
-    st.session_state["due"] = ended + max(1.0, _REST * (ended - began))
+    st.session_state["due"] = ended + max(1.0, _REDRAW_AFTER * (ended - began))
     with pulse:
         _pulse()
 

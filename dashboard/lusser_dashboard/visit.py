@@ -14,7 +14,9 @@ from lusser_collector import History
 from lusser_collector.access import connect
 from lusser_collector.access.approvals import RemoteApprovals
 from lusser_collector.access.client import Client
+from lusser_collector.analysis.hints import remembering
 from lusser_collector.errors import Denied
+from lusser_collector.pacing import rest_after
 from lusser_dashboard.settings import Settings
 from lusser_dashboard.visitors import Visitor
 
@@ -27,8 +29,7 @@ _REVISION = "select count(*) from spans union all select count(*) from verdicts"
 _MOST_ANSWERS = 200
 _MOST_BYTES = 1_000_000  # of one answer that is worth keeping
 _FRESH_SECONDS = 60.0  # a silent run becomes abandoned without any write
-_COSTLY_SECONDS = 0.2
-_REST = 20  # a costly question is asked again only after this many times what it took
+_CHEAP_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Visit:
         self.visitor = visitor
         self.settings = settings
         self.history = History(token=visitor.token)
+        self._remembering = remembering(self.history)
         with connect(token=visitor.token) as connection:
             self.collector_url = connection.collector_url
             self._revision = connection.query(_REVISION).to_pylist()
@@ -86,12 +88,12 @@ class Visit:
         key, began = repr((source, question.__name__, args, kwargs)), time.monotonic()
         if known := _answers.get(key):
             age, current = began - known.at, known.revision == self._revision
-            resting = known.seconds > _COSTLY_SECONDS and age < _REST * known.seconds
+            resting = age < rest_after(known.seconds, _CHEAP_SECONDS)
             if resting or (current and age < _FRESH_SECONDS):
                 self.is_behind |= not current
                 value: T = known.value
                 return value
-        value = question(self.history, *args, **kwargs)
+        value = question(self._remembering, *args, **kwargs)
         if getattr(value, "nbytes", 0) <= _MOST_BYTES:
             now = time.monotonic()
             _remember(key, _Answer(value, self._revision, now, now - began))
@@ -112,6 +114,7 @@ class Visit:
         )
         with _lock:  # a reviewer must see their own verdict in every figure
             _answers.clear()
+        self._remembering = remembering(self.history)
 
     def reviewer(self) -> Visitor:
         if not self.visitor.may_review:

@@ -11,7 +11,7 @@ from starlette.requests import cookie_parser
 
 from lusser.home import find_home
 from lusser_collector.access.client import Client
-from lusser_collector.access.protocol import login
+from lusser_collector.access.owner import owner_name
 from lusser_collector.errors import Denied
 from lusser_collector.server.tokens import READ, REVIEW, Tokens
 from lusser_dashboard.settings import Settings
@@ -37,7 +37,7 @@ class Visitor:
 def identify(headers: Headers, settings: Settings) -> Visitor | None:
     """None for someone who must sign in. A token is checked each time: it may have been removed."""
     if not settings.needs_sign_in:
-        return Visitor(login(), may_review=True, is_owner=True)
+        return Visitor(owner_name(), may_review=True, is_owner=True)
     if settings.user_header and (name := headers.get(settings.user_header, "").strip()):
         grants = [role for who, role in settings.reviewers if who in (name, "*")]
         return Visitor(name, may_review=bool(grants), roles=tuple(filter(None, grants)))

@@ -7,7 +7,7 @@ from tests.collector.server.harness import in_thread
 @pytest.fixture(autouse=True)
 def never_resting(monkeypatch):
     """On a busy machine any answer is costly, and would be reused after the next write."""
-    monkeypatch.setattr(visit, "_REST", 0)
+    monkeypatch.setattr(visit, "rest_after", lambda *_: 0)
 
 
 @pytest.fixture

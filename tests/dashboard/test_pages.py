@@ -273,8 +273,7 @@ def test_an_answer_is_reused_until_something_changes(monkeypatch):
     five_steps()
     assert look() == (1, False)
 
-    monkeypatch.setattr(visit, "_COSTLY_SECONDS", 0)
-    monkeypatch.setattr(visit, "_REST", 10**9)
+    monkeypatch.setattr(visit, "rest_after", lambda *_: 10**9)
     five_steps(run_id="more")
     assert look() == (1, True)
     assert asked == [0, 1]

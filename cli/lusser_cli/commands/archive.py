@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from lusser_cli.pages.upkeep import DryRun, perform, print_tally
+from lusser_cli.upkeep import DryRun, perform, print_tally
 from lusser_collector.upkeep.limits import read_age
 
 

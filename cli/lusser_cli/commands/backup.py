@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from lusser_cli.output import say, warn
-from lusser_cli.pages.upkeep import perform
+from lusser_cli.upkeep import perform
 from lusser_collector.upkeep.limits import size
 
 

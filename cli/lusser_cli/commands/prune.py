@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from lusser.errors import LusserError
-from lusser_cli.pages.upkeep import DryRun, perform, print_tally
+from lusser_cli.upkeep import DryRun, perform, print_tally
 from lusser_collector.upkeep.limits import Limits, read_age, read_size
 
 

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 import typer
 
 from lusser_cli.output import print_json
-from lusser_cli.pages.upkeep import print_status
+from lusser_cli.pages.status import print_status
 from lusser_collector.access.status import read_status
 
 

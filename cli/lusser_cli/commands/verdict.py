@@ -1,5 +1,3 @@
-import getpass
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,6 +6,7 @@ import typer
 from lusser.errors import LusserError
 from lusser_cli.output import say
 from lusser_collector import History
+from lusser_collector.access.owner import login
 from lusser_collector.analysis.words import counted
 
 
@@ -34,8 +33,7 @@ def command(
     """Say whether a run really did its task. Every figure follows."""
     history = History()
     if not by and source == "person":
-        with suppress(KeyError, OSError):  # a container's user may have no name
-            by = getpass.getuser()
+        by = login()
     if file and not (run or note):
         stored = history.import_verdicts(file, source=source, judged_by=by, day_first=day_first)
         say(f"Stored {counted(stored, 'verdict')}.")

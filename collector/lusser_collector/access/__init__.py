@@ -17,8 +17,9 @@ from lusser.home import find_home, make_home
 from lusser_collector.access.address import read_address
 from lusser_collector.access.client import Client
 from lusser_collector.access.direct import Direct, borrow
+from lusser_collector.access.hosts import is_loopback
 from lusser_collector.access.patience import Patience
-from lusser_collector.access.protocol import Params, is_loopback
+from lusser_collector.access.protocol import Params
 from lusser_collector.errors import HomeBusy, Unavailable
 from lusser_collector.records import Json, Receipt, Verdict
 

@@ -5,9 +5,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from lusser_collector.durable import write_private
-
-FILE_NAME = "collector.json"
+from lusser_collector.durable import ADDRESS_FILE, write_private
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,15 @@ class Address:
 def read_address(home: Path) -> Address | None:
     """What the file says. A killed collector leaves it behind, so ask for the proof."""
     try:
-        found = json.loads((home / FILE_NAME).read_bytes())
+        found = json.loads((home / ADDRESS_FILE).read_bytes())
         return Address(str(found["url"]), str(found["secret"]), int(found["pid"]))
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
 def write_address(home: Path, address: Address) -> None:
-    write_private(home / FILE_NAME, json.dumps(asdict(address)))
+    write_private(home / ADDRESS_FILE, json.dumps(asdict(address)))
 
 
 def remove_address(home: Path) -> None:
-    (home / FILE_NAME).unlink(missing_ok=True)
+    (home / ADDRESS_FILE).unlink(missing_ok=True)

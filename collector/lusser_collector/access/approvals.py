@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -25,7 +26,7 @@ class RemoteApprovals:
 
     def list(self, *, all: bool = False, run_id: str | None = None) -> builtins.list[Approval]:
         query = urlencode({"all": all} | ({} if run_id is None else {"run_id": run_id}))
-        return [_approval(found) for found in self._client.ask(f"/api/approvals?{query}")]
+        return [_decode_approval(found) for found in self._client.ask(f"/api/approvals?{query}")]
 
     def approve(self, id: str, *, by: Who = None, reason: str | None = None) -> Approval:
         return self._answer(id, "approve", by, reason=reason)
@@ -47,10 +48,17 @@ class RemoteApprovals:
     def _answer(self, id: str, action: str, by: Who, **fields: Any) -> Approval:
         if who := as_principal(by):
             fields |= {"by": who.id, "roles": sorted(who.roles)}
-        return _approval(self._client.ask(f"/api/approvals/{quote(id, safe='')}/{action}", fields))
+        return _decode_approval(
+            self._client.ask(f"/api/approvals/{quote(id, safe='')}/{action}", fields)
+        )
 
 
-def _approval(sent: dict[str, Any]) -> Approval:
+def encode_approval(approval: Approval) -> dict[str, Any]:
+    who = approval.principal
+    return asdict(approval) | {"principal": who and {"id": who.id, "roles": sorted(who.roles)}}
+
+
+def _decode_approval(sent: dict[str, Any]) -> Approval:
     fields = {name: sent.get(name) for name in Approval.__dataclass_fields__}
     times = {
         name: datetime.fromisoformat(text)

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from lusser_collector.access import protocol
 from lusser_collector.access.address import read_address
+from lusser_collector.access.hosts import is_loopback
 from lusser_collector.errors import BadInput, Denied, Unavailable
 from lusser_collector.records import Json, Receipt, Verdict
 from lusser_collector.rendering import to_json
@@ -39,7 +40,7 @@ class Client:
         # Without the default handlers no redirect is followed, so a token goes nowhere else.
         self._opener = urllib.request.OpenerDirector()
         place = urlsplit(self.collector_url)
-        if not protocol.is_loopback(place.hostname or ""):
+        if not is_loopback(place.hostname or ""):
             self._opener.add_handler(urllib.request.ProxyHandler())
         self._opener.add_handler(urllib.request.HTTPHandler())
         self._opener.add_handler(urllib.request.UnknownHandler())

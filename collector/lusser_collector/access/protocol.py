@@ -1,14 +1,10 @@
 """What the collector and its clients agree on beyond OTLP."""
 
-import getpass
-import ipaddress
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
-from urllib.parse import urlsplit
 from uuid import UUID
 
 from lusser_collector.errors import BadInput
@@ -46,32 +42,6 @@ def decode_query(body: bytes) -> Any:
         return json.loads(body, object_hook=_untag)
     except (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise BadInput(f'The query cannot be read ({error}). Send {{"sql": "..."}}.') from None
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-def hostname(authority: str) -> str:
-    with suppress(ValueError):
-        return (urlsplit(f"//{authority}").hostname or "").removesuffix(".")
-    return ""
-
-
-def is_address(host: str) -> bool:
-    with suppress(ValueError):
-        return bool(ipaddress.ip_address(host))
-    return False
-
-
-def login() -> str:
-    """The name that the home's owner goes by."""
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return getpass.getuser()
-    return "owner"
 
 
 def _tag(value: Any) -> Any:

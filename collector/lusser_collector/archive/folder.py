@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from lusser_collector.durable import put_in_place, write_private
+from lusser_collector.durable import put_in_place, read_saved, write_private
 from lusser_collector.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -174,15 +174,8 @@ def day_of(part: str) -> date:
 def archive_of(home: Path, chosen: Path | None = None) -> Archive:
     """The home remembers a chosen folder, so that no later command overlooks the archive."""
     pointer, usual = home / POINTER, home / FOLDER_NAME
-    try:
-        saved = json.loads(pointer.read_bytes())
-        if saved["format"] > FORMAT_VERSION:
-            raise Unavailable(f"{pointer} is from a newer Lusser. Upgrade Lusser.")
-        root = Path(saved["folder"])
-    except FileNotFoundError:
-        root = usual
-    except (ValueError, KeyError, TypeError):
-        raise Unavailable(f"{pointer} is damaged. Delete it, and set LUSSER_ARCHIVE.") from None
+    remedy = "Delete it, and set LUSSER_ARCHIVE."
+    root = read_saved(pointer, FORMAT_VERSION, lambda saved: Path(saved["folder"]), remedy) or usual
     named = chosen or os.environ.get("LUSSER_ARCHIVE")
     if named and (new := Archive(Path(named).expanduser().absolute())).root != root:
         new.check()

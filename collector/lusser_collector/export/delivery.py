@@ -7,6 +7,7 @@ from typing import Any, cast
 from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
 from lusser_collector import quick_json
 from lusser_collector.access import protocol
+from lusser_collector.access.hosts import is_loopback
 from lusser_collector.encodings.otlp import to_protobuf
 from lusser_collector.encodings.tagged import to_zipkin
 from lusser_collector.export.targets import Target
@@ -97,7 +98,7 @@ def _over_http(target: Target) -> Transport:
         params=target.query,
         verify=files.get("tls.ca", True),
         cert=(files["tls.cert"], files["tls.key"]) if "tls.cert" in files else None,
-        proxies={"no_proxy": target.host} if protocol.is_loopback(target.host) else None,
+        proxies={"no_proxy": target.host} if is_loopback(target.host) else None,
         timeout=TIMEOUT,
     )
 
@@ -111,7 +112,7 @@ def _over_grpc(target: Target) -> Transport:
     address = f"[{target.host}]" if ":" in target.host else target.host
     address += f":{target.port}"
     options = [
-        ("grpc.enable_http_proxy", int(not protocol.is_loopback(target.host))),
+        ("grpc.enable_http_proxy", int(not is_loopback(target.host))),
         ("grpc.use_local_subchannel_pool", 1),  # a new channel does not inherit the old's backoff
     ]
     if target.scheme == "grpcs":

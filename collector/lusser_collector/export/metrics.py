@@ -21,8 +21,10 @@ from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.derive.flags import FLAGS
 from lusser_collector.export.totals import AGENT, Totals
-from lusser_collector.store.database import FILE_NAME, read_sql
+from lusser_collector.pacing import rest_after
+from lusser_collector.store.database import FILE_NAME
 from lusser_collector.upkeep.positions import lags
+from lusser_collector.views import view_select
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 WINDOWS = ("1h", "24h")
@@ -31,7 +33,6 @@ OUTCOMES = ("completed", "failed", "stopped", "cancelled", "waiting", "running",
 Samples = Iterable[tuple[Mapping[str, str], float | None]]
 
 _CHEAP_SECONDS = 0.5
-_REST = 20  # after a costly reading, its answer stands for this many times as long
 _LONGEST_REST = 300.0  # seconds; one reading that waited long must not freeze the alerts for hours
 _TOTALS = {
     "lusser_steps": "Tool calls that have ended; failure is none for those that succeeded.",
@@ -77,7 +78,7 @@ class Metrics:
             if (began := time.monotonic()) >= self._stale_at:
                 self._history = [*self._counted(), *self._runs(), *self._recent()]
                 took = time.monotonic() - began
-                rest = min(_REST * took, _LONGEST_REST) if took > _CHEAP_SECONDS else 0
+                rest = min(rest_after(took, _CHEAP_SECONDS), _LONGEST_REST)
                 self._stale_at = began + took + rest
         yield from self._history
         yield from self._approvals()
@@ -100,10 +101,11 @@ class Metrics:
     def _runs(self) -> Iterator[Metric]:
         counts = [f"count(*) filter (outcome = '{name}') as {name}" for name in OUTCOMES]
         counts += [f"count(*) filter (list_contains(flags, '{name}')) as {name}" for name in FLAGS]
+        # Without the archive, which is large and may be other collectors' too.
         rows = self._connection.query(f"""
             select {AGENT} as label, {", ".join(counts)},
                 count(*) filter (false_success) as false_successes
-            from ({_own_runs()}) group by label order by label""").to_pylist()
+            from ({view_select("runs")}) group by label order by label""").to_pylist()
 
         def by(label: str, names: Iterable[str]) -> Samples:
             return (({"agent": r["label"], label: name}, r[name]) for r in rows for name in names)
@@ -182,11 +184,6 @@ class Metrics:
             ("spool_dropped_spans_total", "Spans that the spool had to drop.", dropped),
         ):
             yield _family(f"lusser_collector_{name}", about, [({}, value)])
-
-
-def _own_runs() -> str:
-    """The view `runs` without the archive, which is large and may be other collectors' too."""
-    return read_sql("views").partition("view runs as ")[2].partition(";\n")[0]
 
 
 def _family(name: str, about: str, samples: Samples) -> Metric:

@@ -7,8 +7,7 @@ restart. So each row is added once, when it is new, and the totals are kept in t
 import json
 from pathlib import Path
 
-from lusser_collector.durable import write_private
-from lusser_collector.errors import Unavailable
+from lusser_collector.durable import read_saved, write_private
 from lusser_collector.export.paging import Query
 from lusser_collector.records import Json
 
@@ -99,7 +98,8 @@ def _commonest(table: str, most: int) -> str:
 class Totals:
     def __init__(self, home: Path) -> None:
         self._path = home / FILE_NAME
-        self._through, self.series = self._read()
+        remedy = "Delete it, and the counters start again."
+        self._through, self.series = read_saved(self._path, _FORMAT, _totals, remedy) or (0, {})
         self._saved = self._through
         labels = [dict(labels) for _, labels in self.series]
         self._agents = {each["agent"] for each in labels}
@@ -164,17 +164,8 @@ class Totals:
             self._add(f"{name}_count", labels, row["buckets"][-1])
             self._add(f"{name}_sum", labels, row["seconds"])
 
-    def _read(self) -> tuple[int, dict[tuple[str, Labels], float]]:
-        try:
-            saved = json.loads(self._path.read_bytes())
-            if saved["format"] > _FORMAT:
-                raise Unavailable(f"The home's {FILE_NAME} is from a newer Lusser. Upgrade Lusser.")
-            return int(saved["through"]), {
-                (name, (*labels.items(),)): float(value) for name, labels, value in saved["series"]
-            }
-        except FileNotFoundError:
-            return 0, {}
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise Unavailable(
-                f"The home's {FILE_NAME} is damaged. Delete it, and the counters start again."
-            ) from None
+
+def _totals(saved: Json) -> tuple[int, dict[tuple[str, Labels], float]]:
+    return int(saved["through"]), {
+        (name, (*labels.items(),)): float(value) for name, labels, value in saved["series"]
+    }

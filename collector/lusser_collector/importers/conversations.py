@@ -8,18 +8,9 @@ from typing import Any
 
 from lusser import conventions as names
 from lusser_collector.errors import BadInput
+from lusser_collector.importers.loose_json import dig, first, listed, parse_json, to_text
 from lusser_collector.importers.runs import ModelCall, Run, Step
-from lusser_collector.importers.spelling import (
-    Spelling,
-    dig,
-    finite,
-    first,
-    label,
-    listed,
-    parse_json,
-    says_failure,
-    to_text,
-)
+from lusser_collector.importers.spelling import Spelling, finite, label, says_failure
 
 Message = dict[str, Any]
 

@@ -15,7 +15,8 @@ from typing import IO, Any
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_LARGE
 from lusser_collector.importers.items import Problem, Record
-from lusser_collector.importers.spelling import LongList, check_nesting
+from lusser_collector.importers.long_list import LongList
+from lusser_collector.importers.loose_json import check_nesting
 
 WINDOW = 256 * 1024  # characters that are kept both ahead and behind
 

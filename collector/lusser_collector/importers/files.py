@@ -16,7 +16,7 @@ MAX_RECORD = 64 * 1024 * 1024  # characters of one record, such as a line or a c
 TOO_LARGE = f"This record is over the limit of {MAX_RECORD >> 20} MiB. Shorten it or leave it out."
 REMARKS = ("#", "//", "```")  # how a line begins that is not meant as data
 
-_MAX_WRAPPINGS = 3
+_MAX_COMPRESSIONS = 3
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -74,7 +74,7 @@ class Content(io.RawIOBase):
 
 def unpack(stream: io.BufferedIOBase) -> Content:
     content = Content(stream)
-    for _ in range(_MAX_WRAPPINGS):  # a browser may compress a download a second time
+    for _ in range(_MAX_COMPRESSIONS):  # a browser may compress a download a second time
         for magic, decompress in _COMPRESSIONS.items():
             if content.head.startswith(magic):
                 content = Content(decompress(io.BufferedReader(content)))

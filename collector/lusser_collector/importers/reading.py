@@ -25,8 +25,9 @@ from lusser_collector.importers.items import (
     Spans,
     each,
 )
+from lusser_collector.importers.long_list import LongList
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.spelling import LongList, Spelling
+from lusser_collector.importers.spelling import Spelling
 
 MAX_PARTS = 100_000  # steps or loose messages of one run
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lusser import conventions as names
-from lusser_collector.importers.spelling import to_json
-
-Span = dict[str, Any]  # as OTLP/JSON
+from lusser_collector.importers.loose_json import json_text
+from lusser_collector.records import STATUS_ERROR, Json
 
 _TICK_NS = 1000  # between things whose times are made up
-_INTERNAL, _CLIENT, _ERROR = 1, 3, 2
+_INTERNAL, _CLIENT = 1, 3
 
 
 @dataclass(kw_only=True)
@@ -86,13 +85,14 @@ def digest(*parts: Any) -> str:
 
 def attributes(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [
-        {"key": key, "value": to_json(value) if isinstance(value, dict) else value}
+        {"key": key, "value": json_text(value) if isinstance(value, dict) else value}
         for key, value in values.items()
         if value is not None
     ]
 
 
-def run_spans(run: Run, trace_id: str) -> Iterator[Span]:
+def run_spans(run: Run, trace_id: str) -> Iterator[Json]:
+    """As OTLP/JSON."""
     shared = {
         names.RUN_ID: run.run_id,
         names.AGENT: run.agent,
@@ -103,7 +103,7 @@ def run_spans(run: Run, trace_id: str) -> Iterator[Span]:
     known = [event.start_ns for event in run.events if event.start_ns is not None]
     begun = run.start_ns if run.start_ns is not None else min(known, default=None)
 
-    def span(key: Any, name: str, start: int, timed: Timed, values: Mapping[str, Any]) -> Span:
+    def span(key: Any, name: str, start: int, timed: Timed, values: Mapping[str, Any]) -> Json:
         unknown = {
             names.START_UNKNOWN: timed.start_ns is None or None,
             names.DURATION_UNKNOWN: timed.duration_ns is None or None,
@@ -127,7 +127,7 @@ def run_spans(run: Run, trace_id: str) -> Iterator[Span]:
             key = event.number, event.tool, event.arguments, event.result
             child = span(key, f"{names.EXECUTE_TOOL} {event.tool}", clock, event, _step(event))
             if event.failure:
-                child["status"] = {"code": _ERROR, "message": event.error}
+                child["status"] = {"code": STATUS_ERROR, "message": event.error}
         else:
             name = f"{names.CHAT} {event.details.get(names.MODEL) or ''}".strip()
             child = span([place], name, clock, event, _model_call(event))
@@ -141,7 +141,7 @@ def run_spans(run: Run, trace_id: str) -> Iterator[Span]:
     root = span(None, f"{names.INVOKE_AGENT} {run.agent}", opening, timed, _root(run))
     root["endTimeUnixNano"] = ended = max(ended, root["endTimeUnixNano"])
     if run.ending == "failed":
-        root["status"] = {"code": _ERROR, "message": run.reason}
+        root["status"] = {"code": STATUS_ERROR, "message": run.reason}
     yield root
     if run.success is not None:
         judged = Timed(start_ns=None if begun is None else ended, duration_ns=0)
@@ -167,7 +167,7 @@ def _step(step: Step) -> dict[str, Any]:
         names.TOOL: step.tool,
         names.STEP: step.number,
         names.CALL_ID: step.call_id,
-        names.ARGUMENTS: None if step.arguments is None else to_json(step.arguments),
+        names.ARGUMENTS: None if step.arguments is None else json_text(step.arguments),
         names.RESULT: step.result,
         names.CONFIDENCE: step.confidence,
         names.READ_ONLY: step.read_only,
@@ -198,4 +198,4 @@ def _messages(messages: list[tuple[str, str]]) -> str | None:
     shaped = [
         {"role": role, "parts": [{"type": "text", "content": text}]} for role, text in messages
     ]
-    return to_json(shaped) if shaped else None
+    return json_text(shaped) if shaped else None

@@ -1,28 +1,21 @@
 """Values as files spell them: names, numbers, truths and times. Unknown is None."""
 
-import ast
-import json
-import marshal
-import os
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from typing import IO, Any
+from typing import Any
 
 from dateutil import parser
 
+from lusser_collector.decode import EPOCH
 from lusser_collector.errors import BadInput
+from lusser_collector.importers.loose_json import to_text
 
-MAX_NESTING = 200
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_NS = 2**63 - 1
-_MAX_LITERAL = 100_000  # characters; its syntax tree takes a hundred times the room
 _NOTHING = {"", "-", "—", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n"}  # noqa: RUF001
 _TRUE = {"true", "t", "yes", "y", "1", "1.0", "ok", "success", "pass", "passed", "wahr", "vrai"}
 _FALSE = {
@@ -51,104 +44,6 @@ _TIME_RESPELLINGS = [  # into what dateutil reads rightly
         (r" @ |(?<=/\d{4}):", " "),  # Kibana's and Apache's way to join date and time
     )
 ]
-
-
-class LongList:
-    """A JSON list whose items wait in a file."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._ranges: list[Any] = []  # (start, end) in the file, or an item that has its own lists
-
-    def append(self, item: Any) -> None:
-        try:
-            data = marshal.dumps(item)
-        except ValueError:
-            self._ranges.append(item)
-            return
-        start = end = self._file.seek(0, os.SEEK_END)
-        end += self._file.write(len(data).to_bytes(4) + data)
-        if self._ranges and isinstance(self._ranges[-1], tuple) and self._ranges[-1][1] == start:
-            start = self._ranges.pop()[0]
-        self._ranges.append((start, end))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
-
-    def __bool__(self) -> bool:
-        return bool(self._ranges)
-
-    def __iter__(self) -> Iterator[Any]:
-        for entry in self._ranges:
-            if not isinstance(entry, tuple):
-                yield entry
-                continue
-            at, end = entry
-            while at < end:
-                self._file.seek(at)
-                data = self._file.read(int.from_bytes(self._file.read(4)))
-                at += 4 + len(data)
-                yield marshal.loads(data)
-
-
-def check_nesting(value: Any) -> None:
-    """Raise now the RecursionError that would otherwise come wherever the value is next used."""
-    level = [[value]]
-    for _ in range(MAX_NESTING + 1):
-        insides = (one.values() if isinstance(one, dict) else one for one in level)
-        level = [item for inside in insides for item in inside if type(item) in (dict, list)]
-        if not level:
-            return
-    raise RecursionError
-
-
-def parse_json(text: str) -> Any:
-    """The value, or else the text itself."""
-    try:
-        check_nesting(value := json.loads(text))
-    except (ValueError, RecursionError):
-        return text
-    return value
-
-
-def parse_literal(value: Any) -> Any:
-    """Python's csv module and pandas write a dict as Python spells it."""
-    if isinstance(value, str) and value.startswith("{'") and len(value) < _MAX_LITERAL:
-        with (
-            suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            return parse_json(json.dumps(ast.literal_eval(value)))
-    return value
-
-
-def listed(value: Any) -> list[Any] | LongList:
-    return value if isinstance(value, list | LongList) else []
-
-
-def dig(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def first(fields: Mapping[str, Any], *keys: str) -> Any:
-    """The first of these fields that has a value."""
-    return next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
-
-
-def to_text(value: Any) -> str | None:
-    """Text as it is, and anything else as JSON."""
-    if value is None or isinstance(value, str):
-        return value
-    return to_json(value)
-
-
-def to_json(value: Any) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=list)
-    except ValueError:  # NaN and infinity are not JSON
-        return to_json(json.loads(json.dumps(value, default=list), parse_constant=lambda _: None))
 
 
 def label(value: Any) -> str | None:
@@ -251,7 +146,7 @@ class Spelling:
             else:
                 moment = self._moment(text[:100], name)
                 moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-                time = (moment - _EPOCH) // timedelta(microseconds=1) * 1000
+                time = (moment - EPOCH) // timedelta(microseconds=1) * 1000
         except (ValueError, ArithmeticError, Warning):
             time = -1
         if not 0 <= time <= _LAST_NS:

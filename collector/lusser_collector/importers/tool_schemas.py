@@ -9,8 +9,9 @@ from lusser_collector.errors import BadInput
 from lusser_collector.importers.documents import read_documents
 from lusser_collector.importers.files import unpack
 from lusser_collector.importers.items import Problem
+from lusser_collector.importers.loose_json import dig, first, listed
 from lusser_collector.importers.runs import Step
-from lusser_collector.importers.spelling import dig, first, label, listed
+from lusser_collector.importers.spelling import label
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 

@@ -11,6 +11,7 @@ from typing import Any
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from lusser import conventions
+from lusser_collector.decode import EPOCH
 from lusser_collector.errors import BadInput
 from lusser_collector.records import Verdict
 
@@ -19,7 +20,6 @@ PassMarks = Mapping[str, float | None]  # by the evaluation's name
 _EVENT = "gen_ai.evaluation.result"
 _PASSED = {"pass", "passed", "success", "succeeded", "correct", "true", "yes"}
 _FAILED = {"fail", "failed", "failure", "incorrect", "false", "no"}
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def pass_marks(settings: Iterable[str]) -> PassMarks:
@@ -57,7 +57,7 @@ def verdict_of(
     if not run_id:
         raise BadInput(f"An evaluation names no run. Give it a trace id or {conventions.RUN_ID}.")
     nanoseconds = record.time_unix_nano or record.observed_time_unix_nano
-    at = _EPOCH + timedelta(microseconds=nanoseconds // 1000) if nanoseconds else datetime.now(UTC)
+    at = EPOCH + timedelta(microseconds=nanoseconds // 1000) if nanoseconds else datetime.now(UTC)
     return Verdict(
         run_id=str(run_id),
         success=success,

@@ -1,12 +1,11 @@
 """Approvals over HTTP. The ledger takes a name on trust; here the token gives it."""
 
 from collections.abc import Callable
-from dataclasses import asdict
-from typing import Any
 
 from starlette.responses import Response
 
 from lusser import Approval, Approvals, Principal
+from lusser_collector.access.approvals import encode_approval
 from lusser_collector.server.fields import Fields, parse_json
 from lusser_collector.server.gate import OWN
 from lusser_collector.server.web import Call, json_response
@@ -18,7 +17,7 @@ async def waiting(call: Call) -> Response:
 
     def find() -> Response:
         found = _ledger(call).list(all=everything, run_id=asked.get("run_id"))
-        return json_response([_plain(approval) for approval in found])
+        return json_response([encode_approval(approval) for approval in found])
 
     return await call.collector.readers.run(find)
 
@@ -35,7 +34,7 @@ async def _decide(call: Call, record: Callable[..., Approval]) -> Response:
     def answer(body: bytes) -> Response:
         given = Fields(parse_json(body), "A decision", "reason", "by", "roles")
         id, reason = call.request.path_params["id"], given.get("reason", str)
-        return json_response(_plain(record(id, by=_reviewer(call, given), reason=reason)))
+        return json_response(encode_approval(record(id, by=_reviewer(call, given), reason=reason)))
 
     return await call.read(answer)
 
@@ -51,7 +50,7 @@ async def settle(call: Call) -> Response:
             result=sent.get("result"),
             reason=given.get("reason", str),
         )
-        return json_response(_plain(settled))
+        return json_response(encode_approval(settled))
 
     return await call.read(answer)
 
@@ -64,8 +63,3 @@ def _reviewer(call: Call, given: Fields) -> Principal:
     caller = call.caller
     roles = given.get("roles", list) if OWN in caller.rights else caller.roles
     return Principal(caller.signature(given.get("by", str)) or "", roles=roles or ())
-
-
-def _plain(approval: Approval) -> dict[str, Any]:
-    who = approval.principal
-    return asdict(approval) | {"principal": who and {"id": who.id, "roles": sorted(who.roles)}}

@@ -3,58 +3,24 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from lusser.errors import LusserError
 from lusser_collector.access.address import Address
 from lusser_collector.access.direct import Direct
-from lusser_collector.errors import Unavailable
 from lusser_collector.export.metrics import Metrics
 from lusser_collector.receive.evaluations import pass_marks
 from lusser_collector.receive.intake import Counters, Intake
-from lusser_collector.receive.limits import MIB, Budget, Charge, Overloaded, decompress
+from lusser_collector.receive.limits import MIB, Budget, Charge, decompress
 from lusser_collector.server.gate import Gate
+from lusser_collector.server.lanes import Lane
 from lusser_collector.server.settings import Settings
 from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)
-
-
-class Lane:
-    """Threads for one kind of blocking work, so that it cannot hold up another kind."""
-
-    def __init__(self, name: str, *, threads: int, queue: int) -> None:
-        self._pool = ThreadPoolExecutor(threads, f"lusser-{name}")
-        self._room = threads + queue
-        self._waiting: set[asyncio.Future[Any]] = set()
-
-    async def run(self, work: Callable[..., _T], *arguments: Any) -> _T:
-        if len(self._waiting) >= self._room:
-            raise Overloaded
-        result = asyncio.wrap_future(self._pool.submit(work, *arguments))
-        self._waiting.add(result)
-        try:
-            await asyncio.wait([result])
-        finally:
-            self._waiting.discard(result)
-        if result.cancelled():
-            raise Unavailable("The collector is stopping. Try again.")
-        return result.result()
-
-    def is_busy(self) -> bool:
-        return bool(self._waiting)
-
-    def abandon(self) -> None:
-        """Answer those who wait, without waiting for their work."""
-        for result in self._waiting:
-            result.cancel()
-
-    def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)  # closing the store ends the rest
 
 
 class Collector:

@@ -4,7 +4,8 @@ import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lusser_collector.access.protocol import hostname, is_address, is_loopback, login
+from lusser_collector.access.hosts import hostname, is_address, is_loopback
+from lusser_collector.access.owner import owner_name
 from lusser_collector.errors import Denied
 from lusser_collector.records import OWNER, Sender
 from lusser_collector.server.settings import Settings
@@ -52,7 +53,7 @@ class Gate:
         self._needs_token = settings.needs_token
         self._hosts = {hostname(host) for host in settings.allowed_hosts}
         self._owner_secret = owner_secret.encode()
-        self._owner = Caller(login(), (*RIGHTS, OWN))
+        self._owner = Caller(owner_name(), (*RIGHTS, OWN))
 
     def refuse_browsers(self, headers: Mapping[str, str]) -> None:
         """A web page can reach any address that its reader can, directly or by rebinding a name."""

@@ -1,8 +1,10 @@
-"""Listening sockets."""
+"""Listening sockets and their certificate, for the collector and the dashboard."""
 
 import errno
 import logging
 import socket
+import ssl
+from pathlib import Path
 
 from lusser_collector.errors import BadInput
 
@@ -12,6 +14,8 @@ _log = logging.getLogger(__name__)
 def listen(host: str, named: int | None, usual: int, flag: str) -> socket.socket:
     """On the port that the user named, or else on the usual one, or else on a free one."""
     port = usual if named is None else named
+    if not 0 <= port <= 65535:  # or it would wrap round
+        raise BadInput(f"There is no port {port}. Choose another with {flag}.")
     try:
         return _listen(host, port)
     except (OSError, UnicodeError) as error:
@@ -27,6 +31,19 @@ def listen(host: str, named: int | None, usual: int, flag: str) -> socket.socket
     free = _listen(host, 0)
     _log.warning("Port %d is in use, so %s is %d instead.", usual, flag, port_of(free))
     return free
+
+
+def check_certificate(cert: Path | None, key: Path | None) -> None:
+    if bool(cert) != bool(key):
+        raise BadInput("TLS needs a certificate and its key. Give both --tls-cert and --tls-key.")
+    if cert:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
+        except OSError as error:
+            raise BadInput(
+                f"{cert} and {key} cannot be used ({error.strerror}). "
+                "Give a PEM certificate and its unencrypted key."
+            ) from None
 
 
 def port_of(listener: socket.socket) -> int:

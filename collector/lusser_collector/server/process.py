@@ -6,7 +6,6 @@ import logging
 import os
 import secrets
 import socket
-import ssl
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
@@ -20,8 +19,8 @@ from lusser.home import make_home
 from lusser.prices import user_prices
 from lusser_collector.access.address import Address, remove_address, write_address
 from lusser_collector.access.client import Client
+from lusser_collector.access.hosts import is_loopback
 from lusser_collector.access.patience import Patience
-from lusser_collector.access.protocol import is_loopback
 from lusser_collector.errors import BadInput, HomeBusy
 from lusser_collector.export.forwarding import check_targets, forwarding
 from lusser_collector.export.targets import read_target
@@ -29,7 +28,7 @@ from lusser_collector.server import runtime
 from lusser_collector.server.app import make_app
 from lusser_collector.server.collector import Collector
 from lusser_collector.server.dashboard import dashboard
-from lusser_collector.server.ports import authority, listen, port_of
+from lusser_collector.server.ports import authority, check_certificate, listen, port_of
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
 from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
@@ -140,18 +139,8 @@ def _check(settings: Settings, home: Path) -> None:
             "Beyond loopback, and with --require-token or --allowed-host, every caller needs a "
             "token, and this home has none. Make one with `lusser token add NAME --rights send`."
         )
-    if bool(settings.tls_cert) != bool(settings.tls_key):
-        raise BadInput("TLS needs a certificate and its key. Give both --tls-cert and --tls-key.")
-    if settings.tls_cert:
-        try:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
-        except OSError as error:
-            raise BadInput(
-                f"{settings.tls_cert} and {settings.tls_key} cannot be used ({error.strerror}). "
-                "Give a PEM certificate and its unencrypted key."
-            ) from None
-    elif not is_loopback(settings.host):
+    check_certificate(settings.tls_cert, settings.tls_key)
+    if not settings.tls_cert and not is_loopback(settings.host):
         _log.warning("Without TLS, tokens and spans cross the network unencrypted.")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lusser_collector.access.protocol import is_loopback
+from lusser_collector.access.hosts import is_loopback
 from lusser_collector.upkeep.limits import Limits
 
 HTTP_PORT = 4318

@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from filelock import FileLock
 
 from lusser.home import make_home
-from lusser_collector.durable import write_private
-from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.durable import read_saved, write_private
+from lusser_collector.errors import BadInput
 
 SEND, READ, REVIEW = RIGHTS = ("send", "read", "review")
 
@@ -83,27 +83,21 @@ class Tokens:
             return {}
         stamp = status.st_ino, status.st_mtime_ns, status.st_size
         if self._cache[0] != stamp:
-            self._cache = stamp, self._read()
+            remedy = "Restore it, or delete it and add tokens again."
+            self._cache = stamp, read_saved(self._path, _FORMAT, _tokens, remedy) or {}
         return self._cache[1]
 
-    def _read(self) -> dict[str, Token]:
-        try:
-            saved = json.loads(self._path.read_bytes())
-            if saved["format"] > _FORMAT:
-                raise Unavailable("The home's tokens.json is from a newer Lusser. Upgrade Lusser.")
-            return {
-                key: Token(
-                    name=it["name"],
-                    rights=[*it["rights"]],
-                    roles=[*it["roles"]],
-                    created_at=it["created_at"],
-                )
-                for key, it in saved["tokens"].items()
-            }
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise Unavailable(
-                "The home's tokens.json is damaged. Restore it, or delete it and add tokens again."
-            ) from None
+
+def _tokens(saved: Any) -> dict[str, Token]:
+    return {
+        key: Token(
+            name=it["name"],
+            rights=[*it["rights"]],
+            roles=[*it["roles"]],
+            created_at=it["created_at"],
+        )
+        for key, it in saved["tokens"].items()
+    }
 
 
 def _hash(secret: str) -> str:

@@ -17,8 +17,9 @@ from lusser_collector.access import protocol
 from lusser_collector.errors import Unavailable
 from lusser_collector.receive.limits import ARRIVAL_SECONDS, MIB, Charge, TooLarge, Unsupported
 from lusser_collector.rendering import to_json
-from lusser_collector.server.collector import Collector, Lane
+from lusser_collector.server.collector import Collector
 from lusser_collector.server.gate import Caller
+from lusser_collector.server.lanes import Lane
 from lusser_collector.server.refusals import RETRY_SECONDS, refuse
 
 _MAX_QUERY_BYTES = 4 * MIB

@@ -14,9 +14,8 @@ from lusser.fingerprints import KEY_FILE
 from lusser.home import make_home
 from lusser.ledger import open_ledger, upkeep
 from lusser.ledger.database import FILE_NAME as LEDGER
-from lusser_collector.access.address import FILE_NAME as ADDRESS
 from lusser_collector.archive.folder import FOLDER_NAME, POINTER, TABLES, Archive
-from lusser_collector.durable import flush, put_in_place, write_private
+from lusser_collector.durable import ADDRESS_FILE, flush, put_in_place, write_private
 from lusser_collector.errors import BadInput
 from lusser_collector.store.copying import copying
 from lusser_collector.store.database import FILE_NAME as DATABASE
@@ -41,7 +40,7 @@ def back_up(workshop: Workshop, target: Path, *, with_archive: bool = True) -> d
         archive.check()
     is_there = target.is_dir()  # it may be a mount point, which cannot be replaced
     with workshop.cursor() as cursor, _draft(target if is_there else target.parent) as draft:
-        left_out = {ADDRESS, POINTER} if with_archive else {ADDRESS}
+        left_out = {ADDRESS_FILE, POINTER} if with_archive else {ADDRESS_FILE}
         for path in [path for pattern in _SMALL_FILES for path in home.glob(pattern)]:
             if path.is_file() and path.name not in left_out and path.suffix != ".lock":
                 with suppress(FileNotFoundError):  # spans that have just been taken

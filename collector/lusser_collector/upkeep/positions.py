@@ -8,8 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lusser_collector.durable import write_private
-from lusser_collector.errors import Unavailable
+from lusser_collector.durable import read_saved, write_private
 
 FILE_NAME = "forwarding.json"
 
@@ -88,17 +87,12 @@ def _active(home: Path) -> dict[str, Position]:
 
 
 def _read(home: Path) -> dict[str, Position]:
-    try:
-        saved = json.loads((home / FILE_NAME).read_bytes())
-        if saved["format"] > _FORMAT:
-            raise Unavailable(f"The home's {FILE_NAME} is from a newer Lusser. Upgrade Lusser.")
-        return {
-            target: Position(**fields | {"batch": int(fields["batch"])})
-            for target, fields in saved["targets"].items()
-        }
-    except FileNotFoundError:
-        return {}
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise Unavailable(
-            f"The home's {FILE_NAME} is damaged. Delete it, and every span is forwarded again."
-        ) from None
+    remedy = "Delete it, and every span is forwarded again."
+    return read_saved(home / FILE_NAME, _FORMAT, _positions, remedy) or {}
+
+
+def _positions(saved: Any) -> dict[str, Position]:
+    return {
+        target: Position(**fields | {"batch": int(fields["batch"])})
+        for target, fields in saved["targets"].items()
+    }

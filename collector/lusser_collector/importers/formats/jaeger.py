@@ -7,8 +7,10 @@ from typing import Any
 
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
 from lusser_collector.importers.items import Format, Item, Record, Spans
-from lusser_collector.importers.runs import Span, attributes
-from lusser_collector.importers.spelling import Spelling, dig, listed
+from lusser_collector.importers.loose_json import dig, listed
+from lusser_collector.importers.runs import attributes
+from lusser_collector.importers.spelling import Spelling
+from lusser_collector.records import Json
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:
@@ -31,7 +33,7 @@ def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
         yield Spans(record.place, resource, scope, chain([leader], rest), number)
 
 
-def _span(span: Span, trace: Span) -> tuple[Any, Span | None, Span, Span]:
+def _span(span: Json, trace: Json) -> tuple[Any, Json | None, Json, Json]:
     """Its process, its resource if a tag has it, its scope, and itself."""
     trace_id = padded(span.get("traceID") or trace.get("traceID"), 32)
     references = [
@@ -64,7 +66,7 @@ def _span(span: Span, trace: Span) -> tuple[Any, Span | None, Span, Span]:
     return process, resource, scope, fields | tagged
 
 
-def _event(log: Any) -> Span:
+def _event(log: Any) -> Json:
     fields = _tags(dig(log, "fields"))
     name = fields.pop("event", None)
     time = nanoseconds(dig(log, "timestamp"))
@@ -75,7 +77,7 @@ def _tags(tags: Any) -> dict[str, Any]:
     return {str(tag["key"]): _value(tag) for tag in listed(tags) if dig(tag, "key") is not None}
 
 
-def _value(tag: Span) -> Any:
+def _value(tag: Json) -> Any:
     """JavaScript cannot hold every int64, so numbers may come as text; and it writes 1.0 as 1."""
     value = tag.get("value")
     with suppress(ValueError, TypeError, OverflowError):

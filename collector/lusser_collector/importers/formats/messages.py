@@ -6,8 +6,9 @@ from typing import Any
 from lusser_collector.importers.conversations import add_messages, is_message, text_of
 from lusser_collector.importers.formats.tau_bench import judge
 from lusser_collector.importers.items import Format, Item, Part, Record
+from lusser_collector.importers.loose_json import dig, first, listed
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.spelling import Spelling, dig, first, label, listed, truth
+from lusser_collector.importers.spelling import Spelling, label, truth
 
 _LISTS = ("messages", "conversation", "input")
 _OWNERS = ("run_id", "conversation_id", "session_id")  # of a message that comes by itself

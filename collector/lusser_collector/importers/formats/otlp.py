@@ -5,7 +5,9 @@ from typing import Any
 
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.items import Format, Item, Record, Spans, each
-from lusser_collector.importers.spelling import LongList, Spelling, first
+from lusser_collector.importers.long_list import LongList
+from lusser_collector.importers.loose_json import first
+from lusser_collector.importers.spelling import Spelling
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")

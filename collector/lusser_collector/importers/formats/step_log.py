@@ -6,18 +6,16 @@ from typing import Any
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import fail, parse_arguments
 from lusser_collector.importers.items import Format, Item, Part, Problem, Record, each
+from lusser_collector.importers.long_list import LongList
+from lusser_collector.importers.loose_json import first, parse_literal, to_text
 from lusser_collector.importers.runs import Run, Step, digest
 from lusser_collector.importers.spelling import (
-    LongList,
     Spelling,
     column_name,
-    first,
     is_nothing,
     label,
-    parse_literal,
     refusal,
     says_failure,
-    to_text,
     truth,
 )
 

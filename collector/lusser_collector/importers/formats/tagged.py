@@ -6,8 +6,10 @@ from typing import Any
 from lusser_collector.encodings.otlp import to_json_attributes
 from lusser_collector.encodings.tagged import ESCAPE, EXACT
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.runs import Span, attributes
-from lusser_collector.importers.spelling import finite, listed, parse_json
+from lusser_collector.importers.loose_json import listed, parse_json
+from lusser_collector.importers.runs import attributes
+from lusser_collector.importers.spelling import finite
+from lusser_collector.records import Json
 
 _SHORT_HEX = re.compile(r"[0-9a-fA-F]+")
 
@@ -24,7 +26,7 @@ def nanoseconds(microseconds: Any) -> int:
     return int((finite(microseconds) or 0) * 1000)
 
 
-def split_tags(tags: dict[str, Any]) -> tuple[Span | None, Span, Span]:
+def split_tags(tags: dict[str, Any]) -> tuple[Json | None, Json, Json]:
     """A span's resource if Lusser wrote it there, its scope, and the fields that its tags give."""
     scope = {
         part: tags.pop(f"otel.scope.{part}", None) or tags.get(f"otel.library.{part}")

@@ -8,8 +8,10 @@ from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import add_messages, text_of
 from lusser_collector.importers.formats.tau_bench import expected_tools, judge
 from lusser_collector.importers.items import Format, Item, Record, each
+from lusser_collector.importers.long_list import LongList
+from lusser_collector.importers.loose_json import dig, listed
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.spelling import LongList, Spelling, dig, label, listed
+from lusser_collector.importers.spelling import Spelling, label
 
 _NORMAL_ENDS = ("user_stop", "agent_stop")
 

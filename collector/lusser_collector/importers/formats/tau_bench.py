@@ -6,8 +6,9 @@ from typing import Any
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import add_messages
 from lusser_collector.importers.items import Format, Item, Record
+from lusser_collector.importers.loose_json import dig
 from lusser_collector.importers.runs import Run, Step
-from lusser_collector.importers.spelling import Spelling, dig, label
+from lusser_collector.importers.spelling import Spelling, label
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:

@@ -6,8 +6,10 @@ from typing import Any
 
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
 from lusser_collector.importers.items import Format, Item, Record, Spans
-from lusser_collector.importers.runs import Span, attributes, digest
-from lusser_collector.importers.spelling import Spelling, dig, listed, parse_json, to_text
+from lusser_collector.importers.loose_json import dig, listed, parse_json, to_text
+from lusser_collector.importers.runs import attributes, digest
+from lusser_collector.importers.spelling import Spelling
+from lusser_collector.records import Json
 
 # Every tag is text. These are the ones whose type Lusser's own figures depend on.
 _TYPED = re.compile(
@@ -52,7 +54,7 @@ def _typed(key: str, value: Any) -> Any:
     return value
 
 
-def _event(annotation: Any) -> Span:
+def _event(annotation: Any) -> Json:
     """OpenTelemetry's exporters write an event as {"name": {attributes}}, some without braces."""
     name, values = to_text(dig(annotation, "value")), {}
     parsed = parse_json(name if name[0] == "{" else f"{{{name}}}") if name else None

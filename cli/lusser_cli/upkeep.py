@@ -1,0 +1,46 @@
+"""What the upkeep commands share: asking for a task, and saying what it did."""
+
+from typing import Annotated
+
+import typer
+
+from lusser.errors import LusserError
+from lusser.home import find_home
+from lusser_cli.output import say
+from lusser_collector.access import connect
+from lusser_collector.analysis.words import counted
+from lusser_collector.records import Json
+from lusser_collector.upkeep.limits import size
+
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count the runs.")]
+
+
+def perform(task: str, **arguments: object) -> Json:
+    """A mistyped LUSSER_HOME must not pass for a home with nothing to do."""
+    if not find_home().is_dir():
+        raise LusserError(
+            f"There is no home at {find_home()}. Run this on the collector's machine, "
+            "with its LUSSER_HOME."
+        )
+    with connect() as connection:
+        return connection.upkeep(task, **arguments)
+
+
+def print_tally(tally: Json, dry_run: bool, *, archiving: bool = False) -> None:
+    if archiving or tally["archived_runs"]:
+        runs = counted(tally["archived_runs"], "run")
+        say(f"{'Would move' if dry_run else 'Moved'} {runs} to {tally['archive']}.")
+    if not archiving:
+        say(f"{'Would remove' if dry_run else 'Removed'} {counted(tally['removed_runs'], 'run')}.")
+    if tally["held_runs"]:
+        runs = counted(tally["held_runs"], "run")
+        say(f"Kept {runs} that a forward target or an approver has yet to get.")
+    if tally["ledger_forgotten"]:
+        say(f"The ledger forgot {counted(tally['ledger_forgotten'], 'run')}.")
+    if tally["ledger_kept"]:
+        say(
+            f"The ledger keeps {counted(tally['ledger_kept'], 'run')} with a live claim or "
+            "approval. Settle and finish each, then prune again."
+        )
+    if not dry_run:
+        say(f"On disk: {size(tally['bytes_before'])} before, {size(tally['bytes_after'])} now.")

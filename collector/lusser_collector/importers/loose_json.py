@@ -1,0 +1,74 @@
+"""JSON from files, which may have any shape: what does not fit is text, empty or None."""
+
+import ast
+import json
+import warnings
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from lusser_collector.importers.long_list import LongList
+
+MAX_NESTING = 200
+
+_MAX_LITERAL = 100_000  # characters; its syntax tree takes a hundred times the room
+
+
+def check_nesting(value: Any) -> None:
+    """Raise now the RecursionError that would otherwise come wherever the value is next used."""
+    level = [[value]]
+    for _ in range(MAX_NESTING + 1):
+        insides = (one.values() if isinstance(one, dict) else one for one in level)
+        level = [item for inside in insides for item in inside if type(item) in (dict, list)]
+        if not level:
+            return
+    raise RecursionError
+
+
+def parse_json(text: str) -> Any:
+    """The value, or else the text itself."""
+    try:
+        check_nesting(value := json.loads(text))
+    except (ValueError, RecursionError):
+        return text
+    return value
+
+
+def parse_literal(value: Any) -> Any:
+    """Python's csv module and pandas write a dict as Python spells it."""
+    if isinstance(value, str) and value.startswith("{'") and len(value) < _MAX_LITERAL:
+        with (
+            suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return parse_json(json.dumps(ast.literal_eval(value)))
+    return value
+
+
+def listed(value: Any) -> list[Any] | LongList:
+    return value if isinstance(value, list | LongList) else []
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def first(fields: Mapping[str, Any], *keys: str) -> Any:
+    """The first of these fields that has a value."""
+    return next((fields[key] for key in keys if fields.get(key) not in (None, "")), None)
+
+
+def to_text(value: Any) -> str | None:
+    """Text as it is, and anything else as JSON."""
+    if value is None or isinstance(value, str):
+        return value
+    return json_text(value)
+
+
+def json_text(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=list)
+    except ValueError:  # NaN and infinity are not JSON
+        return json_text(json.loads(json.dumps(value, default=list), parse_constant=lambda _: None))
