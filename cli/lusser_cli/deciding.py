@@ -11,7 +11,8 @@ from lusser_collector.rendering import to_json
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `lusser approvals`.")]
 By = Annotated[str | None, typer.Option("--by", help="Who decides. [default: your user name]")]
 Roles = Annotated[
-    list[str] | None, typer.Option("--role", help="A role of yours, if the request needs one.")
+    list[str] | None,
+    typer.Option("--role", metavar="ROLE", help="A role of yours, if the request needs one."),
 ]
 Reason = Annotated[str | None, typer.Option("--reason", help="Why, for the audit log.")]
 Ledger = Annotated[

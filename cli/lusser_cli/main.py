@@ -16,19 +16,22 @@ from lusser_cli.output import warn
 
 BAD_INPUT = 2
 
+_FIRST = ("demo", "serve", "import", "runs", "show", "report")  # in a newcomer's order
+
 
 class Commands(TyperGroup):
     """Imports only the command that runs, so that none pays for another's libraries."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return sorted(_modules())
+        return [*_FIRST, *sorted(_modules().keys() - {*_FIRST})]
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in _modules():
             return None
         module = importlib.import_module(f"{commands.__name__}.{_modules()[cmd_name]}")
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cmd_name)(module.command)
+        summary = module.command.__doc__.partition("\n")[0]  # given, or it would be cut short
+        single.command(cmd_name, short_help=summary)(module.command)
         return typer.main.get_command(single)
 
 
@@ -66,7 +69,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "lusser"
-        warn(f"{error.format_message()} See `{command} --help`.")
+        message = error.format_message().replace("Value error, ", "")
+        warn(f"{message} See `{command} --help`.")
         return BAD_INPUT
     except LusserError as error:
         warn(str(error))

@@ -142,3 +142,13 @@ def test_a_terminal_shows_progress(save):
     finally:
         os.close(screen)
         os.close(terminal)
+
+
+def test_columns_that_are_not_read_are_named(save, capsys):
+    path = save("log.csv", "Run,Tool name,OK?,Remark\n1,refund,no,\n")
+    assert main(["import", path]) == 0
+    assert f"{path}: Not read: ok. " in capsys.readouterr().err
+
+    assert main(["import", save("log.csv", "Run,Tool name,Success\n1,refund,no\n")]) == 0
+    assert not capsys.readouterr().err
+    assert rows("select failed_steps from runs") == [(1,)]

@@ -12,6 +12,11 @@ WAITING += ["run_id", "step", "expires_at"]
 AUDIT = ["id", "requested_at", "principal", "tool", "arguments", "approved", "decided_by", "reason"]
 AUDIT += ["state", "settled_by", "note", "run_id"]
 
+_NEXT_STEPS = {
+    "pending": "To decide: lusser approve ID, or lusser reject ID.",
+    "unknown": "To settle: lusser settle ID --happened, or --did-not-happen.",
+}
+
 
 def command(
     everything: Annotated[
@@ -32,6 +37,10 @@ def command(
         for row in rows:
             flagged = row["earlier_flags"]
             row["earlier_flags"] = [f"step {s['step']}: {' '.join(s['flags'])}" for s in flagged]
-        print_rows(AUDIT if everything else WAITING, rows)
+        columns = AUDIT if everything else WAITING
+        print_rows([name for name in columns if any(r[name] not in (None, []) for r in rows)], rows)
+        for state, step in _NEXT_STEPS.items():
+            if any(row["state"] == state for row in rows):
+                say(step)
     else:
         say("The ledger has no calls." if everything else "Nothing waits for a person.")

@@ -8,4 +8,5 @@ def command(
 ) -> None:
     """Approve a waiting call. It runs when the application resumes it."""
     approval = Approvals(ledger).approve(id, by=decider(by, roles), reason=reason)
-    say(f"Approved {describe(approval)}. It runs when the application resumes it.")
+    say(f"Approved {describe(approval)}.")
+    say(f"It runs when the application resumes it, as with executor.resume({approval.id!r}).")

@@ -15,7 +15,9 @@ GATE_FAILED = 1
 @with_filter
 def command(
     filter: Filter,
-    min_runs: Annotated[int, typer.Option(min=1, help="The fewest finished runs.")] = 1,
+    min_runs: Annotated[
+        int, typer.Option(metavar="N", min=1, help="The fewest finished runs.")
+    ] = 1,
     min_completion: Annotated[
         float | None, typer.Option(help="A floor on the completion rate, from 0 to 1.")
     ] = None,
@@ -41,7 +43,7 @@ def command(
         bool, typer.Option("--strict", help="Also fail what the runs are too few to settle.")
     ] = False,
     allow_unfinished: Annotated[
-        bool, typer.Option("--allow-unfinished", help="Pass with runs still going, as cron must.")
+        bool, typer.Option("--allow-unfinished", help="Pass even if runs are running or waiting.")
     ] = False,
     webhook: Annotated[
         str | None,

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 
 from lusser_cli.main import BAD_INPUT
 from lusser_cli.output import say, warn
+from lusser_collector.analysis.words import counted, listed
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.batches import Options
 from lusser_collector.importers.importing import Source, Tally, find_sources, import_sources
@@ -85,20 +86,15 @@ def _summarise(tally: Tally, options: Options) -> None:
     for warning in sorted(tally.warnings):
         warn(warning)
     if tally.skipped:
-        names = ", ".join(path.name for path in tally.skipped[:_SKIPPED_SHOWN])
-        more = ", ..." if len(tally.skipped) > _SKIPPED_SHOWN else ""
-        say(f"Skipped {_many(len(tally.skipped), 'file')} of other kinds: {names}{more}")
+        names = listed([path.name for path in tally.skipped], _SKIPPED_SHOWN)
+        say(f"Skipped {counted(len(tally.skipped), 'file')} of other kinds: {names}")
     if tally.problems and not (tally.stored or tally.repeated or tally.problems > _PROBLEMS_SHOWN):
         return
-    line = f"Imported {_many(tally.stored, 'span')} from {_many(tally.files, 'file')}"
+    line = f"Imported {counted(tally.stored, 'span')} from {counted(tally.files, 'file')}"
     if tally.repeated:
         line += f"; {tally.repeated:,} already there"
     if tally.problems:
-        line += f"; {_many(tally.problems, 'bad record')} left out"
+        line += f"; {counted(tally.problems, 'bad record')} left out"
     say(line + ".")
     if tally.repeated and (options.tools or options.agent or options.version):
         say("Spans that were already there may keep their earlier labels and checks.")
-
-
-def _many(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -29,6 +29,7 @@ Answer = Literal[
     "thresholds",
     "drop",
 ]
+_TARGET, _STEPS = 0.9, 12
 _RANKED = ("tasks", "tools", "errors", "models", "first_failures", "paths")
 
 
@@ -48,8 +49,10 @@ def command(
     ] = None,
     target: Annotated[
         float, typer.Option(help="The completion rate to aim for, from 0 to 1.")
-    ] = 0.9,
-    steps: Annotated[int, typer.Option(min=1, help="The run length to reach it over.")] = 12,
+    ] = _TARGET,
+    steps: Annotated[
+        int, typer.Option(metavar="N", min=1, help="The run length to reach it over.")
+    ] = _STEPS,
     review_load: Annotated[
         float, typer.Option(help="The share of runs that people can review, from 0 to 1.")
     ] = 0.1,
@@ -77,5 +80,5 @@ def command(
     report = report_document(history.report(filter, review_load=review_load, **grouping, **aim))
     if format == "json":
         print_json(report)
-    else:
+    elif report["runs"] or (target, steps) != (_TARGET, _STEPS):  # an aim needs no runs
         print_report(report, review_load, grouped=bool(by))

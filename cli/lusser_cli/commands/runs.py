@@ -34,9 +34,10 @@ def command(
     ] = False,
     search: Annotated[str | None, typer.Option(help="An id, or text anywhere in the run.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=0, help=f"How many: {_A_PAGE} in a table, or else all.")
+        int | None,
+        typer.Option(metavar="N", min=0, help=f"How many: {_A_PAGE} in a table, or else all."),
     ] = None,
-    offset: Annotated[int, typer.Option(min=0, help="How many to skip.")] = 0,
+    offset: Annotated[int, typer.Option(metavar="N", min=0, help="How many to skip.")] = 0,
     format: Format = "table",
 ) -> None:
     """List runs: those flagged and unreviewed first, then the newest."""

@@ -15,7 +15,7 @@ def _option(flag: str, help: str, variable: str | None = None, **more: Any) -> A
 
 def _port(flag: str, what: str, usual: int) -> Any:
     help = f"The port for {what}. Default: {usual}, or a free one if that is taken."
-    return _option(flag, help, min=0, max=65535)
+    return _option(flag, help, min=0, max=65535, metavar="PORT")
 
 
 def _split(values: list[str] | None) -> list[str]:
@@ -44,6 +44,7 @@ def command(
             "--allowed-host",
             "A name to answer to; needs tokens. Repeatable.",
             "LUSSER_ALLOWED_HOSTS",
+            metavar="NAME",
         ),
     ] = None,
     verdicts_from: Annotated[
@@ -55,11 +56,24 @@ def command(
         ),
     ] = None,
     max_request_mib: Annotated[
-        int, _option("--max-request-mib", "The largest request, decompressed.", min=1, max=1024)
+        int,
+        _option(
+            "--max-request-mib",
+            "The largest request, decompressed.",
+            min=1,
+            max=1024,
+            metavar="MIB",
+        ),
     ] = Settings.max_request_mib,
     workers: Annotated[
         int | None,
-        _option("--workers", "Processes for large requests. Default: up to 3.", min=0, max=16),
+        _option(
+            "--workers",
+            "Processes for large requests. Default: up to 3.",
+            min=0,
+            max=16,
+            metavar="N",
+        ),
     ] = None,
     forward: Annotated[
         list[str] | None,

@@ -11,7 +11,8 @@ from lusser_collector import History
 def command(
     query: Annotated[str, typer.Argument(help="One read-only statement, or - for standard input.")],
     max_rows: Annotated[
-        int | None, typer.Option(min=1, help="Fail, and do not cut, past this many rows.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="Fail, and do not cut, past this many rows."),
     ] = None,
     format: Format = "table",
 ) -> None:

@@ -16,11 +16,17 @@ def command(
     ] = None,
     rights: Annotated[
         list[str] | None,
-        typer.Option("--rights", help="For add: any of send, read and review, with commas."),
+        typer.Option(
+            "--rights", metavar="RIGHTS", help="For add: any of send, read and review, with commas."
+        ),
     ] = None,
     roles: Annotated[
         list[str] | None,
-        typer.Option("--role", help="For add: a role that an approval may ask for. Repeatable."),
+        typer.Option(
+            "--role",
+            metavar="ROLE",
+            help="For add: a role that an approval may ask for. Repeatable.",
+        ),
     ] = None,
     format: Format = "table",
 ) -> None:

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -21,7 +22,7 @@ def print_runs(runs: Sequence[Row], first_flagged: Sequence[Row], total: int, of
     rows = [
         {
             "run": brief(run["run_id"]) if sys.stdout.isatty() else run["run_id"],
-            "started (UTC)": run["started_at"] and f"{run['started_at']:%m-%d %H:%M:%S}",
+            "started (UTC)": run["started_at"] and _started(run["started_at"]),
             **{name: run[name] for name in ("agent", "version", "task", "outcome")},
             "steps": run["total_steps"],
             "first flagged": firsts.get(run["run_id"], ""),
@@ -40,6 +41,11 @@ def print_runs(runs: Sequence[Row], first_flagged: Sequence[Row], total: int, of
     common = f" Those shown have {labels}." if labels else ""
     paragraph(f"{len(rows):,} of {counted(total, 'run')}.{common}", "")
     say(f"For one: lusser show RUN.{more}")
+
+
+def _started(at: datetime) -> str:
+    year = "" if at.year == datetime.now(UTC).year else f"{at.year}-"
+    return f"{year}{at:%m-%d %H:%M:%S}"
 
 
 def run_document(run: pa.Table, parts: Mapping[str, pa.Table]) -> dict[str, Any]:

@@ -16,7 +16,12 @@ _LIMITS = {
     "retention": ("remove after", age),
     "max_size": ("at most", size),
 }
-_LOSSES = ("spans_rejected", "requests_overloaded", "requests_refused", "requests_failed")
+_LOSSES = {
+    "spans_rejected": ("span", "rejected"),
+    "requests_overloaded": ("request", "turned away for load"),
+    "requests_refused": ("request", "refused"),
+    "requests_failed": ("request", "failed"),
+}
 
 
 def print_status(status: Json) -> None:
@@ -80,8 +85,8 @@ def _queued(status: Json) -> Lines:
     ]
     counters = status["collector"]["counters"] if status["collector"] else {}
     dropped += [
-        ("Dropped", f"{counters[name]:,} {name.replace('_', ' ')} by the collector")
-        for name in _LOSSES
+        ("Dropped", f"{counted(counters[name], noun)} {fate} by the collector")
+        for name, (noun, fate) in _LOSSES.items()
         if counters.get(name)
     ]
     yield from dropped or [("Dropped", "nothing")]

@@ -24,6 +24,7 @@ BATCH_BYTES = 4 * 1024 * 1024
 BATCH_SPANS = 5000
 
 _CHUNK = 100  # spans converted at once
+_UNREAD_SHOWN = 10
 
 Holders = Callable[[Collection[str]], Mapping[str, str]]  # the traces of stored runs, by run id
 
@@ -37,10 +38,14 @@ class Options:
 
 
 def read_batches(
-    stream: io.BufferedIOBase, options: Options, holders: Holders = lambda run_ids: {}
+    stream: io.BufferedIOBase,
+    options: Options,
+    holders: Holders = lambda run_ids: {},
+    warn: Callable[[str], None] = lambda warning: None,
 ) -> Iterator[bytes | Problem]:
     """The requests, and the records left out. Raises NotTraces for another kind of file."""
-    items = read_items(stream, Spelling(day_first=options.day_first))
+    spelling = Spelling(day_first=options.day_first)
+    items = read_items(stream, spelling)
     pieces: list[bytes] = []  # requests end to end are one request
     size = count = 0
     runs = _Runs(options, holders)
@@ -57,6 +62,12 @@ def read_batches(
             size, count = size + len(data), count + spans
     if pieces:
         yield b"".join(pieces)
+    if unread := sorted(spelling.unread_columns):  # one of them may say which steps failed
+        warn(
+            f"Not read: {', '.join(unread[:_UNREAD_SHOWN])}"
+            f"{' and more' if unread[_UNREAD_SHOWN:] else ''}. If you need one, give it a step "
+            "log's name, such as success, error or latency_ms, and import the file again."
+        )
 
 
 class _Runs:

@@ -91,10 +91,14 @@ class _Importer:
             self._problem(source, Problem("", f"{error.strerror}. Check its permissions."))
             return
         before = self.tally.bytes_read
+
+        def warn(warning: str) -> None:
+            self.tally.warnings.add(f"{source}: {warning}")
+
         with opened as file:
             stream = _Counted(cast(io.BufferedIOBase, file), self._advance)
             try:
-                for batch in read_batches(stream, self.options, self._holders):
+                for batch in read_batches(stream, self.options, self._holders, warn):
                     if isinstance(batch, Problem):
                         self._problem(source, batch)
                     else:

@@ -97,6 +97,7 @@ class Spelling:
     """
 
     def __init__(self, *, day_first: bool | None = None) -> None:
+        self.unread_columns: set[str] = set()  # a format adds those that it has no use for
         self._day_first = day_first
         self._day_orders: set[bool] = set()
         self._decimal_marks: set[str] = set()

@@ -25,7 +25,14 @@ _STEP = ("step", "step_number", "step_index")
 _LATENCY = ("latency_ms", "duration_ms")
 _TIME = ("timestamp", "started_at", "time")
 _ABOUT_RUN = ("agent", "version", "task")
+_ARGUMENTS = ("args", "arguments", "tool_args")
+_RESULT = ("result", "result_preview")
 _VERDICT = "the run's success"  # which no column can be named
+_READ = {
+    *(*_RUN, *_TOOL, *_STEP, *_LATENCY, *_TIME, *_ABOUT_RUN, *_ARGUMENTS, *_RESULT),
+    *(_VERDICT, "confidence", "success", "error", "status"),
+}
+_MOST_UNREAD = 100
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:
@@ -76,6 +83,10 @@ def _part(place: str, row: dict[str, Any], spelling: Spelling) -> Iterator[Item]
     for keys in (_RUN, _TOOL):
         if not label(first(row, *keys)):
             raise BadInput(f"This step has no {keys[0]}. Give it one, or take it out.")
+    if len(spelling.unread_columns) < _MOST_UNREAD:
+        spelling.unread_columns.update(
+            name for name in row.keys() - _READ if name and not is_nothing(row[name])
+        )
     spelling.notice_number(first(row, *_LATENCY))
     spelling.notice_number(row.get("confidence"))
     spelling.notice_time(first(row, *_TIME))
@@ -115,8 +126,8 @@ def _step(row: dict[str, Any], spelling: Spelling) -> Step:
         raise refusal("confidence", row["confidence"], "is out of range. Write it from 0 to 1")
     step = Step(
         tool=str(label(first(row, *_TOOL))),
-        arguments=parse_literal(parse_arguments(first(row, "args", "arguments", "tool_args"))),
-        result=to_text(first(row, "result", "result_preview")),
+        arguments=parse_literal(parse_arguments(first(row, *_ARGUMENTS))),
+        result=to_text(first(row, *_RESULT)),
         confidence=confidence,
         start_ns=spelling.time_ns(first(row, *_TIME), "timestamp"),
         duration_ns=None if latency is None else round(latency * 1e6),
