@@ -1,6 +1,8 @@
 """The folder that holds the spool, the ledger and the database."""
 
 import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -13,4 +15,9 @@ def make_home(home: str | os.PathLike[str] | None = None) -> Path:
     """As `find_home`, and creates the folder, private to its owner."""
     path = find_home(home)
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(OSError):
+        # An empty one was made for Lusser. Any other may have uses that a change would break.
+        mode = path.stat().st_mode
+        if mode & 0o077 and not mode & stat.S_ISVTX and not any(path.iterdir()):
+            path.chmod(0o700)
     return path
