@@ -17,7 +17,8 @@ from lusser_dashboard import charts, visit
 from lusser_dashboard.settings import read_settings
 from lusser_dashboard.views import runs, timeline, welcome
 from lusser_dashboard.visitors import Visitor
-from tests.collector.server.harness import LUSSER, agent, in_thread, request, tool
+from tests.collector.server.harness import LUSSER, in_thread
+from tests.collector.store.traces import agent, message, tool
 from tests.dashboard.histories import HOSTILE, PAGES, five_steps, hostile, lookup, two_versions
 from tests.dashboard.pages import Page
 
@@ -221,8 +222,8 @@ def test_spans_of_several_megabytes_keep_the_pages_small(collector):
     huge = "many words " * 300_000
     content = {"gen_ai.tool.call.arguments": huge, "gen_ai.tool.call.result": huge}
     labels = {"lusser.run.id": "big", "lusser.input": huge}
-    spans = agent(attributes=labels), tool(2, attributes=content), tool(3, attributes=content)
-    assert collector.send("protobuf", request(*spans)).status == 200
+    spans = agent(1, None, 0, more=labels), tool(2, 1, 1, more=content), tool(3, 1, 2, more=content)
+    assert collector.send("protobuf", message(*spans)).status == 200
 
     assert len(Page("runs").html) < 5_000
     for tab in ("timeline", "spans"):

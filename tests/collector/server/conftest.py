@@ -15,7 +15,7 @@ def collector(tmp_path_factory):
 
 @pytest.fixture
 def trace(request):
-    return hashlib.sha256(request.node.nodeid.encode()).digest()[:16]
+    return int.from_bytes(hashlib.sha256(request.node.nodeid.encode()).digest()[:16])
 
 
 @pytest.fixture(params=TRANSPORTS)

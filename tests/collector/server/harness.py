@@ -25,17 +25,14 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
     ExportMetricsServiceResponse,
 )
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTraceServiceRequest,
     ExportTraceServiceResponse,
 )
-from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from lusser_collector.access.client import Client
 from lusser_collector.server.process import serve
 from lusser_collector.server.settings import Settings
 
 TRANSPORTS = ("protobuf", "json", "grpc")
-TRACE = bytes.fromhex("abcdef0123456789abcdef0123456789")
 LUSSER = (sys.executable, "-m", "lusser_cli")
 FREE_PORTS = ("--port", "0", "--grpc-port", "0")
 
@@ -52,50 +49,6 @@ _HTTP_STATUSES = {
     "INTERNAL": 500,
     "UNAVAILABLE": 503,
 }
-_VALUE_KINDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
-_START = time.time_ns()
-
-
-def pairs(attributes):
-    return [
-        {"key": key, "value": {_VALUE_KINDS[type(value)]: value}}
-        for key, value in attributes.items()
-    ]
-
-
-def span(number, name="work", parent=None, attributes=None, trace=TRACE):
-    return Span(
-        trace_id=trace,
-        span_id=span_id(number),
-        parent_span_id=span_id(parent) if parent else b"",
-        name=name,
-        start_time_unix_nano=_START + number * 1_000_000,
-        end_time_unix_nano=_START + number * 1_000_000 + 500_000,
-        attributes=pairs(attributes or {}),
-    )
-
-
-def span_id(number):
-    return b"\xab\xcd" + number.to_bytes(6)
-
-
-def agent(number=1, parent=None, attributes=None, trace=TRACE):
-    own = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "support"}
-    return span(number, "invoke_agent support", parent, own | (attributes or {}), trace)
-
-
-def tool(number, parent=1, attributes=None, trace=TRACE):
-    own = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": f"tool_{number}"}
-    return span(number, f"execute_tool tool_{number}", parent, own | (attributes or {}), trace)
-
-
-def chat(number, parent=1, attributes=None, trace=TRACE):
-    own = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "some-model"}
-    return span(number, "chat some-model", parent, own | (attributes or {}), trace)
-
-
-def request(*spans):
-    return ExportTraceServiceRequest(resource_spans=[{"scope_spans": [{"spans": spans}]}])
 
 
 def as_otlp_json(message):

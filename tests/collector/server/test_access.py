@@ -21,19 +21,10 @@ from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.records import Receipt, Verdict
 from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
-from tests.collector.server.harness import (
-    FREE_PORTS,
-    LUSSER,
-    TRACE,
-    agent,
-    in_process,
-    in_thread,
-    request,
-    tool,
-    wait_until,
-)
+from tests.collector.server.harness import FREE_PORTS, LUSSER, in_process, in_thread, wait_until
+from tests.collector.store.traces import agent, message, tool, trace_id
 
-RUN = request(agent(), tool(2)).SerializeToString()
+RUN = message(agent(1, None, 0), tool(2, 1, 1)).SerializeToString()
 
 
 def count_spans(home):
@@ -55,7 +46,7 @@ def another_program(code, *arguments):
 def test_everything_works_alike_with_and_without_a_collector(home, served, monkeypatch):
     monkeypatch.setattr(client, "_BATCH_BYTES", 2 * len(RUN))
     at = datetime(2026, 1, 31, 9, 0, 0, 123456, UTC)
-    verdict = Verdict(TRACE.hex(), False, "person", "dana", at, "wrong order")
+    verdict = Verdict(trace_id(1), False, "person", "dana", at, "wrong order")
     with ExitStack() as stack:
         url = stack.enter_context(in_thread(home)).http_url if served else None
         connection = stack.enter_context(connect())
@@ -225,7 +216,7 @@ def test_reading_works_while_the_collector_writes(collector, monkeypatch):
         sent = 0
         while sql.poll() is None:
             sent += 1
-            collector.send("protobuf", request(agent(trace=sent.to_bytes(16))))
+            collector.send("protobuf", message(agent(1, None, 0, trace=1 + sent)))
             assert collector.value("select count(*) from runs") > sent  # as the dashboard asks
 
         assert (sql.returncode, sql.stdout.read().split()) == (0, ["any", "true"])

@@ -9,7 +9,8 @@ from lusser_collector.errors import BadInput, Denied
 from lusser_collector.server.gate import Gate
 from lusser_collector.server.settings import Settings
 from lusser_collector.server.tokens import RIGHTS, Tokens
-from tests.collector.server.harness import agent, in_thread, request, span
+from tests.collector.server.harness import in_thread
+from tests.collector.store.traces import agent, message, span, trace_id
 
 QUERY = {"sql": "select 1 as one"}
 
@@ -24,11 +25,13 @@ def team(tmp_path_factory):
 
 
 def verdict(trace, **more):
-    return {"run_id": trace.hex(), "success": False, **more}
+    return {"run_id": trace_id(trace), "success": False, **more}
 
 
 def judges(running, trace):
-    return running.rows("select source, judged_by from verdicts where run_id = ?", [trace.hex()])
+    return running.rows(
+        "select source, judged_by from verdicts where run_id = ?", [trace_id(trace)]
+    )
 
 
 def test_listening_beyond_loopback_needs_a_token_to_exist(home):
@@ -53,8 +56,8 @@ def test_sending_needs_the_right_to_send(team, transport, signal):
     [
         ("/api/sql", QUERY, ["read"]),
         ("/api/counters", None, ["read"]),
-        ("/api/verdicts", verdict(b"1"), ["send", "review"]),
-        ("/api/verdicts", verdict(b"1", source="person"), ["review"]),
+        ("/api/verdicts", verdict(1), ["send", "review"]),
+        ("/api/verdicts", verdict(1, source="person"), ["review"]),
         ("/api/approvals", None, ["review"]),
         ("/api/rebuild", {}, []),
         ("/api/whoami", None, RIGHTS),
@@ -96,10 +99,13 @@ def test_a_reviewer_cannot_sign_another_name(team, trace):
 
 def test_a_persons_verdict_cannot_come_in_as_a_span(team, collector, transport, trace):
     claim = {"lusser.success": True, "lusser.verdict.source": "person"}
-    message = request(agent(trace=trace), span(2, "lusser.verdict", None, claim, trace))
+    batch = message(
+        agent(1, None, 0, trace=trace),
+        span(2, None, 1, more=claim, name="lusser.verdict", trace=trace),
+    )
 
     for running, token in [(team[0], team[1]["send"]), (collector, None)]:
-        answer = running.send(transport, message, token=token)
+        answer = running.send(transport, batch, token=token)
 
         assert answer.response.partial_success.rejected_spans == 1
         assert judges(running, trace) == []
@@ -119,7 +125,7 @@ def test_on_loopback_anyone_sends_and_reads_but_only_the_owner_reviews(collector
 
 
 def test_another_vendors_key_does_not_lose_spans_on_loopback(collector, transport):
-    assert collector.send(transport, request(), token="their-key").status == 200
+    assert collector.send(transport, message(), token="their-key").status == 200
     assert collector.api("/api/whoami", token="their-key")[0] == 401
 
 
@@ -178,7 +184,7 @@ def test_beyond_loopback_host_names_are_checked_once_any_is_given(home):
     ],
 )
 def test_sql_only_reads_history(collector, sql):
-    collector.send("protobuf", request(span(1)))
+    collector.send("protobuf", message(span(1, None, 0)))
 
     status, answer = collector.api("/api/sql", {"sql": sql.format(home=collector.home)})
 
@@ -200,9 +206,9 @@ def test_sql_only_reads_history(collector, sql):
         ("/api/sql", {"sql": "from range(3)", "max_rows": -1}, "rows"),
         ("/api/verdicts", {"run_id": "r", "success": "false"}, "true or false"),
         ("/api/verdicts", {"run_id": "", "success": True}, "`run_id`"),
-        ("/api/verdicts", verdict(b"1", sorce="person"), "only these"),
-        ("/api/verdicts", verdict(b"1", source="human"), "person or program"),
-        ("/api/verdicts", verdict(b"1", judged_at="noon"), "`judged_at`"),
+        ("/api/verdicts", verdict(1, sorce="person"), "only these"),
+        ("/api/verdicts", verdict(1, source="human"), "person or program"),
+        ("/api/verdicts", verdict(1, judged_at="noon"), "`judged_at`"),
     ],
 )
 def test_a_bad_body_is_named(collector, path, body, complaint):

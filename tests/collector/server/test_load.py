@@ -20,17 +20,8 @@ from hypothesis import strategies as st
 from lusser_collector.receive import limits
 from lusser_collector.server import web
 from lusser_collector.store import Store
-from tests.collector.server.harness import (
-    FREE_PORTS,
-    TRANSPORTS,
-    agent,
-    in_process,
-    in_thread,
-    request,
-    span,
-    tool,
-    wait_until,
-)
+from tests.collector.server.harness import FREE_PORTS, TRANSPORTS, in_process, in_thread, wait_until
+from tests.collector.store.traces import agent, message, span, tool
 
 
 @contextmanager
@@ -52,7 +43,7 @@ def held_up(monkeypatch, method):
 
 def test_overload_is_refused_with_a_delay_and_passes(home, monkeypatch):
     monkeypatch.setattr(limits, "_CAPACITY", 0)  # leaves room for two of the largest request
-    large = request(span(1, attributes={"text": "x" * 950_000}))
+    large = message(span(1, None, 0, more={"text": "x" * 950_000}))
 
     with in_thread(home, max_request_mib=1) as running, ThreadPoolExecutor() as pool:
         with held_up(monkeypatch, "ingest") as calls:
@@ -86,7 +77,7 @@ def test_slow_queries_do_not_hold_up_spans(collector, monkeypatch, trace):
             answers = [pool.submit(collector.value, "select 1") for _ in range(8)]
             wait_until(lambda: len(calls) == 4)
 
-            assert collector.send("protobuf", request(span(1, trace=trace))).status == 200
+            assert collector.send("protobuf", message(span(1, None, 0, trace=trace))).status == 200
 
         assert [answer.result() for answer in answers] == [1] * 8
 
@@ -101,7 +92,9 @@ def test_stopping_answers_the_requests_in_flight(home, monkeypatch):
     with ThreadPoolExecutor() as pool, ExitStack() as stack:
         running = stack.enter_context(in_thread(home))
         with held_up(monkeypatch, "ingest") as calls:
-            answers = [pool.submit(running.send, each, request(span(1))) for each in TRANSPORTS]
+            answers = [
+                pool.submit(running.send, each, message(span(1, None, 0))) for each in TRANSPORTS
+            ]
             wait_until(lambda: len(calls) == 3)
             stopped = pool.submit(stack.close)
             wait_until(lambda: running.owner() is None)
@@ -139,10 +132,10 @@ def test_200_agents_at_once_all_succeed(collector):
     start = threading.Barrier(200)
 
     def send(number):
-        trace = b"two hundred " + number.to_bytes(4)
-        message = request(agent(trace=trace), tool(2, trace=trace))
+        trace = int.from_bytes(b"two hundred " + number.to_bytes(4))
+        batch = message(agent(1, None, 0, trace=trace), tool(2, 1, 1, trace=trace))
         start.wait()
-        return collector.send(TRANSPORTS[number % 3], message).status
+        return collector.send(TRANSPORTS[number % 3], batch).status
 
     with ThreadPoolExecutor(200) as pool:
         assert list(pool.map(send, range(200))) == [200] * 200
@@ -157,16 +150,16 @@ def test_a_failed_write_is_never_acknowledged_and_needs_no_restart(home):
         resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
     with in_process(home, *FREE_PORTS, "--no-dashboard") as running:
-        assert running.send("protobuf", request(agent())).status == 200
+        assert running.send("protobuf", message(agent(1, None, 0))).status == 200
         for number, transport in enumerate(TRANSPORTS, start=2):
             limit_files(1)
             for _ in range(2):
-                answer = running.send(transport, request(tool(number)))
+                answer = running.send(transport, message(tool(number, 1, number)))
                 assert (answer.status, answer.retry_after) == (503, 1)
 
             limit_files(resource.RLIM_INFINITY)
 
-            assert running.send(transport, request(tool(number))).status == 200
+            assert running.send(transport, message(tool(number, 1, number))).status == 200
             assert running.value("select total_steps from runs") == number - 1
         assert running.value("select count(*) from spans") == 4
 

@@ -14,14 +14,8 @@ from lusser_cli.main import main
 from lusser_collector.server import dashboard
 from lusser_collector.server.ports import listen, port_of
 from lusser_collector.server.tokens import Tokens
-from tests.collector.server.harness import (
-    FREE_PORTS,
-    agent,
-    in_process,
-    in_thread,
-    request,
-    wait_until,
-)
+from tests.collector.server.harness import FREE_PORTS, in_process, in_thread, wait_until
+from tests.collector.store.traces import agent, message
 
 
 @pytest.fixture
@@ -47,7 +41,7 @@ def test_a_signal_stops_it_cleanly(home, number):
     with in_process(home, environment=settings) as running:
         assert running.http_url.startswith("http://127.0.0.1:")
         assert stat.S_IMODE((home / "collector.json").stat().st_mode) == 0o600
-        running.send("grpc", request(agent()))
+        running.send("grpc", message(agent(1, None, 0)))
 
         running.process.send_signal(number)
 
@@ -76,7 +70,7 @@ def test_spans_are_still_collected_when_the_dashboard_fails(home, monkeypatch, c
     with in_thread(home, dashboard=True, dashboard_port=0) as running:
         wait_until(lambda: "The dashboard stopped (status 3)" in caplog.text)
 
-        assert running.send("protobuf", request(agent())).status == 200
+        assert running.send("protobuf", message(agent(1, None, 0))).status == 200
 
 
 def test_the_browser_opens_once_the_dashboard_listens(home, monkeypatch):
@@ -129,7 +123,7 @@ def test_bad_settings_get_one_line(capsys, options, complaint):
 
 def test_rebuild_works_with_and_without_a_collector(home, capsys):
     with in_thread(home) as running:
-        running.send("protobuf", request(agent()))
+        running.send("protobuf", message(agent(1, None, 0)))
         assert main(["rebuild"]) == 0
     assert main(["rebuild"]) == 0
 

@@ -3,10 +3,11 @@
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from lusser_collector.errors import BadInput
 from lusser_collector.receive.evaluations import pass_marks
-from tests.collector.server.harness import agent, chat, pairs, request
+from tests.collector.store.traces import agent, chat, message, put, trace_id
 
 EVENT = "gen_ai.evaluation.result"
 LABEL = "gen_ai.evaluation.score.label"
@@ -18,29 +19,30 @@ def logs(*records):
 
 
 def evaluation(trace, name, attributes, event=EVENT):
-    return {
-        "event_name": event,
-        "trace_id": trace,
-        "time_unix_nano": 1_700_000_000 * 10**9,
-        "attributes": pairs({"gen_ai.evaluation.name": name} | attributes),
-    }
+    record = LogRecord(
+        event_name=event, trace_id=trace and trace.to_bytes(16), time_unix_nano=17 * 10**17
+    )
+    put(record, {"gen_ai.evaluation.name": name} | attributes)
+    return record
 
 
 def verdicts(collector, trace):
     sql = "select success, source, judged_by, note from verdicts where run_id = ?"
-    return collector.rows(sql, [trace.hex()])
+    return collector.rows(sql, [trace_id(trace)])
 
 
 def test_a_named_evaluation_is_a_programs_verdict_once(collector, transport, trace):
     given = {LABEL: "fail", "gen_ai.evaluation.explanation": "wrong order"}
     for _ in range(2):  # before its run, and again as an exporter's retry
         collector.send(transport, logs(evaluation(trace, "solved", given)), signal="logs")
-    collector.send(transport, request(agent(trace=trace)))
+    collector.send(transport, message(agent(1, None, 0, trace=trace)))
 
     assert verdicts(collector, trace) == [
         {"success": False, "source": "program", "judged_by": "solved", "note": "wrong order"}
     ]
-    assert collector.value("select outcome from runs where run_id = ?", [trace.hex()]) == "failed"
+    assert (
+        collector.value("select outcome from runs where run_id = ?", [trace_id(trace)]) == "failed"
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,8 +66,11 @@ def test_what_counts_as_passing(collector, trace, name, attributes, successes):
 
 def test_an_older_event_is_named_by_attribute_and_may_name_only_a_response(collector, trace):
     response = {"gen_ai.response.id": "response-17"}
-    collector.send("protobuf", request(agent(trace=trace), chat(2, 1, response, trace)))
-    record = evaluation(b"", "solved", {"event.name": EVENT, LABEL: "pass"} | response, event="")
+    collector.send(
+        "protobuf",
+        message(agent(1, None, 0, trace=trace), chat(2, 1, 1, more=response, trace=trace)),
+    )
+    record = evaluation(None, "solved", {"event.name": EVENT, LABEL: "pass"} | response, event="")
 
     collector.send("protobuf", logs(record), signal="logs")
 
@@ -74,7 +79,7 @@ def test_an_older_event_is_named_by_attribute_and_may_name_only_a_response(colle
 
 def test_an_unreadable_evaluation_is_reported_and_the_rest_are_kept(collector, transport, trace):
     records = [
-        evaluation(b"", "solved", {LABEL: "pass"}),
+        evaluation(None, "solved", {LABEL: "pass"}),
         evaluation(trace, "solved", {SCORE: float("nan")}),
         evaluation(trace, "solved", {SCORE: 3}),
         evaluation(trace, "solved", {LABEL: "pass"}),
