@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from lusser.arguments.schemas import Fault, Schema
 from lusser.arguments.signatures import Signature, context_parameter, is_async, layers
+from lusser.calls.scope import current_scope
 from lusser.errors import UsageError, checked_number
 from lusser.policy import names
 
@@ -137,6 +139,9 @@ class Tool:
         raise UsageError(f"There is no style {style!r}. Use 'openai', 'anthropic' or 'mcp'.")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._uses_ledger and self._slips_past_a_run():
+            told = f"{self.name} was called directly, so no guard applied. Use run.call()."
+            warnings.warn(told, RuntimeWarning, stacklevel=2)
         return self.handler(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Tool:
@@ -177,6 +182,12 @@ class Tool:
         if self._given_schema is None:
             return self._signature.convert(arguments)
         return self._schema.convert(arguments)
+
+    def _slips_past_a_run(self) -> bool:
+        scope = current_scope()
+        if scope is None or (scope.call and scope.call.name == self.name):
+            return False
+        return self.name in scope.run._executor.tools
 
     def _check_options(self) -> None:
         if inspect.isgeneratorfunction(self.handler) or inspect.isasyncgenfunction(self.handler):

@@ -251,3 +251,20 @@ def test_finishing_withdraws_what_still_waits(style, refund, paid):
     with pytest.raises(RunStopped, match="finished"):
         style.resume(executor, id)
     assert (executor.approvals.get(id).state, paid) == ("withdrawn", [])
+
+
+def test_finishing_says_which_approval_it_withdraws(style, refund, ledger, caplog):
+    with Executor([refund()]).run("agent") as run:
+        id = style.call(run, "refund", {"order": "A"}).approval_id
+        run.finish(success=True)
+
+    assert caplog.text.count(f"withdrew the approval for refund ({id})") == 1
+
+
+def test_a_runs_id_is_told_from_a_requests(style, refund):
+    executor = Executor([refund()])
+    with executor.run("agent") as run:
+        style.call(run, "refund", {"order": "A"})
+
+    with pytest.raises(ApprovalError, match="is a run's id"):
+        style.resume(executor, run.run_id)

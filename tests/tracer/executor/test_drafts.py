@@ -13,8 +13,8 @@ import lusser
 from lusser.telemetry import writer
 from lusser.testing import capture, fake_clock, inject
 from tests.tracer.executor.helpers import KEY
-from tests.tracer.executor.test_runs import sql
 from tests.tracer.otlp_servers import spans_of, spooled
+from tests.tracer.stored import rows
 
 NAME = "Ada " + "Lovelace"
 
@@ -66,8 +66,8 @@ def test_spans_made_later_equal_those_made_at_once(style):
         (span.context.span_id, span.parent and span.parent.span_id, dict(span.attributes))
         for span in captured.spans
     ]
-    rows = sql("select span_id, parent_span_id, attributes::varchar from spans")
-    later = [(id, parent, json.loads(attributes)) for id, parent, attributes in rows]
+    stored = rows("select span_id, parent_span_id, attributes::varchar from spans")
+    later = [(id, parent, json.loads(attributes)) for id, parent, attributes in stored]
     assert len(later) == 10
     assert comparable(later) == comparable(at_once)
     assert "from.the.tool" in str(later)

@@ -14,6 +14,7 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 import lusser
 from lusser import Executor, LusserError, ToolFailure
 from tests.tracer.executor.helpers import KEY, endings, exported, spans_of, told
+from tests.tracer.stored import rows
 
 FIVE = [(45.2, 0.95), (38.7, 0.91), (210.5, 0.61), (55.1, 0.88), (30.0, 0.52)]
 
@@ -273,12 +274,6 @@ def test_a_run_takes_calls_only_inside_its_block():
 # From here on, through the real spool and into SQL.
 
 
-def sql(query):
-    from lusser_collector import History
-
-    return [tuple(row.values()) for row in History().sql(query).to_pylist()]
-
-
 def test_sql_agrees_with_the_summary_and_holds_no_secret(home):
     with lusser.run("agent") as run:
         for n, (latency, confidence) in enumerate(FIVE):
@@ -290,15 +285,15 @@ def test_sql_agrees_with_the_summary_and_holds_no_secret(home):
     assert run.run_id.encode() in spooled
     assert KEY.encode() not in spooled
     assert b"ann@example.com" not in spooled
-    assert sql("select total_steps, total_latency_ms, verified from runs") == [(5, 379.5, True)]
-    assert sql("select step from steps where low_confidence order by step") == [(3,), (5,)]
+    assert rows("select total_steps, total_latency_ms, verified from runs") == [(5, 379.5, True)]
+    assert rows("select step from steps where low_confidence order by step") == [(3,), (5,)]
 
 
 def test_a_paused_run_is_one_completed_run_in_sql(style, refund):
     executor = Executor([refund()])
     with executor.run("agent") as run:
         id = style.call(run, "refund", {"order": "A"}).approval_id
-    assert sql("select outcome from runs") == [("waiting",)]
+    assert rows("select outcome from runs") == [("waiting",)]
 
     executor.approvals.approve(id, by="maria")
     style.resume(executor, id)
@@ -306,8 +301,8 @@ def test_a_paused_run_is_one_completed_run_in_sql(style, refund):
         style.call(run, "refund", {"order": "A"})
         run.finish(success=True)
 
-    assert sql("select outcome, total_steps, flagged from runs") == [("completed", 1, False)]
-    assert sql("select status, attempts from steps") == [("ok", 1)]
+    assert rows("select outcome, total_steps, flagged from runs") == [("completed", 1, False)]
+    assert rows("select status, attempts from steps") == [("ok", 1)]
 
 
 def test_an_applications_sampler_drops_no_run(style):
@@ -318,7 +313,7 @@ def test_an_applications_sampler_drops_no_run(style):
             style.call(run, "echo")
 
     assert trace.get_tracer_provider() is before
-    assert sql("select count(*), count(*) filter (total_steps = 1) from runs") == [(20, 20)]
+    assert rows("select count(*), count(*) filter (total_steps = 1) from runs") == [(20, 20)]
 
 
 BURST = '''
@@ -350,4 +345,4 @@ os.kill(os.getpid(), signal.SIGTERM)
 def test_every_step_survives_a_sigterm_just_after_the_run(mode, steps):
     assert subprocess.run([sys.executable, "-c", BURST, mode, str(steps)]).returncode == -15
 
-    assert sql("select total_steps, outcome from runs") == [(steps, "completed")]
+    assert rows("select total_steps, outcome from runs") == [(steps, "completed")]

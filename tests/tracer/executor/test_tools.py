@@ -175,3 +175,19 @@ def test_importing_lusser_loads_nothing_heavy():
     program = f"import sys, lusser; print({heavy} & set(sys.modules))"
 
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+@pytest.mark.filterwarnings("error")
+def test_going_round_the_guards_inside_a_run_draws_a_warning():
+    @lusser.tool(irreversible=True, needs_approval=False)
+    def refund(parts: int) -> str:
+        """Pay an order back, part by part."""
+        return refund(parts - 1) if parts else "paid"
+
+    assert refund(1) == "paid"
+    with Executor([refund]).run("agent") as run:
+        assert run.call("refund", {"parts": 1}).value == "paid"
+        with pytest.warns(RuntimeWarning, match="refund was called directly"):
+            assert refund(0) == "paid"
+        with pytest.raises(LusserError, match="Give its name"):
+            run.call(refund, {"parts": 0})

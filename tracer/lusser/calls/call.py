@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from lusser import clock
 from lusser.calls.drivers import Driver
 from lusser.calls.scope import enclosing_call
-from lusser.errors import checked_number
+from lusser.errors import UsageError, checked_number
 from lusser.ledger.entries import CUSTOM_KEY, Entry
 from lusser.lookups import looks_read_only
 from lusser.redaction import MARK, Redactor
@@ -73,6 +73,8 @@ class Call:
 
     def __post_init__(self) -> None:
         self.confidence = checked_number("confidence", self.confidence, most=1)
+        if callable(self.name):
+            raise UsageError(f"The tool is {self.name!r:.60}. Give its name, as a model would.")
         self.name = str(self.name)
         self._outer = enclosing_call()
 

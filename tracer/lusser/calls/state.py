@@ -1,5 +1,6 @@
 """What every call of a run shares, and its link to the ledger."""
 
+import logging
 import math
 import threading
 import time
@@ -20,6 +21,7 @@ from lusser.policy import Principal
 
 FINISHED = "finished"
 _RETRY_SECONDS = 30  # for which calls that can do without an unreachable ledger leave it alone
+_log = logging.getLogger("lusser")
 
 
 class RunState:
@@ -97,7 +99,7 @@ class RunState:
                 self.ended, self.stopped_here = reason, reason != FINISHED
                 if self.joined:
                     self._retry_at = 0
-                    self._if_reachable(lambda ledger: ledger_runs.end(ledger, self.run_id, reason))
+                    self._if_reachable(self._save_ending)
 
     def disown_claims(self) -> None:
         self.holder = uuid4().hex
@@ -135,7 +137,16 @@ class RunState:
         self.joined = True
         self._save(ledger)
         if self.ended:
-            ledger_runs.end(ledger, self.run_id, self.ended)
+            self._save_ending(ledger)
+
+    def _save_ending(self, ledger: Database) -> None:
+        for withdrawn in ledger_runs.end(ledger, self.run_id, str(self.ended)):
+            if self.ended == FINISHED:  # A hard stop is told of already.
+                _log.warning(
+                    "finish() withdrew the approval for %(tool)s (%(id)s), which never ran. "
+                    "To wait for it, leave the run's block without finish().",
+                    withdrawn,
+                )
 
     def _save(self, ledger: Database) -> None:
         totals = ledger_runs.spend(ledger, self.run_id, self._unsaved, self.stopwatch.used())

@@ -38,8 +38,13 @@ def get(database: Database, id: str) -> Entry:
         with database.transaction():
             if entry := entries.by_id(database, id):
                 return entry
+            if entries.select(database, "run_id = ?", id):
+                raise ApprovalError(
+                    f"{id!r:.60} is a run's id. Give a request's: see `lusser approvals --all`."
+                )
     raise ApprovalError(
-        f"The ledger at {database.name} has no request {id!r:.60}. See `lusser approvals`."
+        f"The ledger at {database.name} has no request {id!r:.60}. "
+        "Give a whole id from `lusser approvals`."
     )
 
 

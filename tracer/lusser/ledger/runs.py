@@ -51,14 +51,15 @@ def spend(database: Database, run_id: str, amounts: Mapping[str, float], seconds
     return totals[0] if totals else {"ended": FORGOTTEN}
 
 
-def end(database: Database, run_id: str, reason: str) -> None:
-    """From now on the run only replays, so nobody need decide its requests."""
+def end(database: Database, run_id: str, reason: str) -> list[Row]:
+    """From now on the run only replays. Gives the requests that this withdraws."""
     with database.transaction(run_id):
         sql = "update lusser_runs set ended = ? where run_id = ? and ended is null"
         database.rows(sql, reason, run_id)
-        database.rows(
+        return database.rows(
             "update lusser_entries set state = 'withdrawn', note = ? "
-            "where run_id = ? and state in ('pending', 'approved') and expires_at > ?",
+            "where run_id = ? and state in ('pending', 'approved') and expires_at > ? "
+            "returning id, tool",
             *(f"The run ended ({reason}).", run_id, clock.now()),
         )
 
