@@ -39,7 +39,12 @@ def _modules() -> dict[str, str]:
     return {found.name.rstrip("_"): found.name for found in pkgutil.iter_modules(commands.__path__)}
 
 
-app = typer.Typer(cls=Commands, add_completion=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=Commands,
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 @app.callback(invoke_without_command=True)

@@ -180,7 +180,7 @@ class History:
 
         runs, finished, completed, completion_rate, low, high, verified, verified_share,
         false_successes, false_success_rate, flagged, flagged_share, tasks, effective_runs,
-        cost_usd, cost_per_completed_usd.
+        cost_usd, cost_per_completed_usd, priced_completed (the completed runs of known cost).
         """
         with self._select(filter) as selection:
             return completion.completion(selection, by)

@@ -14,8 +14,8 @@ from lusser_collector import History
 from lusser_collector.access import connect
 from lusser_collector.access.approvals import RemoteApprovals
 from lusser_collector.access.client import Client
-from lusser_collector.analysis.hints import remembering
 from lusser_collector.errors import Denied
+from lusser_collector.hints import remembering
 from lusser_collector.pacing import rest_after
 from lusser_dashboard.settings import Settings
 from lusser_dashboard.visitors import Visitor

@@ -50,7 +50,8 @@ def test_importing_again_changes_nothing_even_renamed_and_gzipped(save, capsys):
     assert main(["import", save("b.csv", gzip.compress(text.encode()))]) == 0
     assert list(map(rows, everything)) == before
     assert len(before[1]) == 4
-    assert "Imported 0 spans" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "Imported 0 spans" in said and "now has 4 runs" in said
 
 
 def test_a_step_log_is_flagged_but_its_steps_do_not_judge_the_run(save):

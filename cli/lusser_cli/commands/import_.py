@@ -1,4 +1,5 @@
 import sys
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -9,8 +10,9 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeE
 
 from lusser_cli.main import BAD_INPUT
 from lusser_cli.output import say, warn
+from lusser_collector import History
 from lusser_collector.analysis.words import counted, listed
-from lusser_collector.errors import BadInput
+from lusser_collector.errors import BadInput, Denied
 from lusser_collector.importers.batches import Options
 from lusser_collector.importers.importing import Source, Tally, find_sources, import_sources
 from lusser_collector.importers.tool_schemas import ToolSchemas
@@ -97,4 +99,6 @@ def _summarise(tally: Tally, options: Options) -> None:
         line += f"; {counted(tally.problems, 'bad record')} left out"
     say(line + ".")
     if tally.repeated and (options.tools or options.agent or options.version):
-        say("Spans that were already there may keep their earlier labels and checks.")
+        say("Of two copies of a span the fuller is kept, so earlier labels and checks may stand.")
+    with suppress(Denied):  # a token may have only the right to send
+        say(f"The history now has {counted(History().count(), 'run')}. See `lusser report`.")

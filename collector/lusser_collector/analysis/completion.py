@@ -30,6 +30,7 @@ COLUMNS: dict[str, Any] = {
     "effective_runs": float,
     "cost_usd": float,
     "cost_per_completed_usd": float,
+    "priced_completed": int,
 }
 
 

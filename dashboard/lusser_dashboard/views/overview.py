@@ -124,6 +124,8 @@ def _figures(total: Row, to_review: int) -> Html:
             f"{dollars(total['cost_usd'])} in all, failures included"
             if priced
             else "No run has a known price",
+            0 < total["priced_completed"] < total["completed"]
+            and f"Known for {total['priced_completed']:,} of {total['completed']:,} completed runs",
             href=url.link("runs"),
         ),
     )
