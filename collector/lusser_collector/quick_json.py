@@ -15,6 +15,8 @@ def loads(text: str | bytes) -> Any:
     """Raises ValueError for whatever is not JSON, or is nested too deeply."""
     try:
         value = _decode(text)
+    except msgspec.DecodeError as error:  # which is no ValueError in msgspec 0.19
+        raise ValueError(str(error)) from None
     except RecursionError:
         raise ValueError("nested too deeply") from None
     if len(text) > 2 * MAX_DEPTH and _may_be_deep(text) and _is_deep(value):
