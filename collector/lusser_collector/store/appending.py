@@ -32,7 +32,7 @@ def _confirmed(tables: Tables, requests: Sequence[Request]) -> Sequence[Request]
     if not (mentions := Counter([key for _, it in requests if it for key in it.trace_of])):
         return requests
     known = tables.directory.find([*mentions, *(JUDGED + key for key in mentions)])
-    mentions.update(key.removeprefix(JUDGED) for key in known)
+    mentions.update([key for key in mentions if key in known or JUDGED + key in known])
     for batch, _ in requests:
         mentions.update(keys_in(batch.spans) | {verdict.run_id for verdict in batch.verdicts})
 

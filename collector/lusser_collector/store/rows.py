@@ -9,6 +9,7 @@ import pyarrow as pa
 from lusser_collector import quick_json
 from lusser_collector.derive import Derived
 from lusser_collector.derive.tree import duration_known, explicit_run_id, start_known
+from lusser_collector.encodings.span_table import JSON_COLUMNS
 from lusser_collector.records import Json, Span, Verdict
 
 DERIVED = ("steps", "model_calls", "runs")
@@ -16,8 +17,6 @@ SPAN_FIELDS = [field.name for field in fields(Span)]
 SPAN_COLUMNS = ", ".join(SPAN_FIELDS)
 
 Schemas = dict[str, pa.Schema]  # of each table, without `batch`
-
-_JSON_COLUMNS = ("attributes", "events", "links", "resource", "scope", "extras")
 
 log = logging.getLogger("lusser.collector")
 
@@ -54,7 +53,7 @@ def _encode(value: Any) -> str:
 def spans_from(table: pa.Table) -> list[Span]:
     """From the SPAN_COLUMNS of `store.spans`."""
     columns = {name: table[name].to_pylist() for name in table.column_names}
-    for name in _JSON_COLUMNS:
+    for name in JSON_COLUMNS:
         columns[name] = [value and quick_json.loads(value) for value in columns[name]]
     return [Span(*values) for values in zip(*columns.values(), strict=True)]
 

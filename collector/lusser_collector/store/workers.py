@@ -1,21 +1,24 @@
 """Processes that decode and derive large requests, since Python's threads share one core.
 
-A worker only computes. One that is not ready, or that dies, costs time and nothing else.
+A worker only computes. One that is not ready, hangs or dies costs time and nothing else.
 """
 
 import gc
 import logging
+import math
 import os
 import pickle
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO
 
+from lusser import settings
+from lusser.fingerprints import fingerprint
 from lusser_collector.decode import decode
 from lusser_collector.records import Sender
 from lusser_collector.store.ahead import Request, derive_ahead
@@ -24,9 +27,11 @@ from lusser_collector.store.rows import Schemas
 MIN_BYTES = 64 * 1024  # a smaller request is not worth the trip
 MAX_BYTES = 4 * 1024 * 1024  # a larger one would leave each worker holding its memory
 IDLE_SECONDS = 60.0
+STUCK_SECONDS = 30.0
 
 # Arrow loads pandas if it can, which would double a worker's memory and its time to start.
 _START = f"import sys; sys.modules['pandas'] = None; import {__name__} as it; it.work()"
+_READY = b"The worker is ready.\n"
 
 log = logging.getLogger("lusser.collector")
 
@@ -41,7 +46,7 @@ class Workers:
         self._changed = threading.Condition()
         self._all: set[_Worker] = set()  # starting, idle or busy
         self._idle: list[_Worker] = []
-        self._busy = 0
+        self._busy: set[_Worker] = set()
         self._used_at = 0.0
 
     def prepare(self, payloads: Sequence[bytes], sender: Sender) -> Request | None:
@@ -49,27 +54,24 @@ class Workers:
         if not MIN_BYTES <= sum(map(len, payloads)) <= MAX_BYTES or not (worker := self._borrow()):
             return None
         try:
-            prepared: Request | None = worker.ask(payloads, sender)
-        except _BROKEN:
-            self._lose(worker)
+            with suppress(Exception):
+                return worker.ask(payloads, sender, _redaction(self._home))
             return None
         finally:
-            with self._changed:
-                self._busy -= 1
-                self._offer(worker)
-        return prepared
+            self._release(worker)
 
     def rest(self) -> None:
         with self._changed:
-            if time.monotonic() - self._used_at > IDLE_SECONDS:
-                for worker in [*self._idle]:
-                    self._end(worker)
+            while self._idle and time.monotonic() - self._used_at > IDLE_SECONDS:
+                self._all.remove(worker := self._idle.pop())
+                worker.end()
 
     def close(self) -> None:
         with self._changed:
             self._count = 0
-            for worker in [*self._all]:
-                self._end(worker)
+            self._idle.clear()
+            while self._all:
+                self._all.pop().end()
 
     def _borrow(self) -> "_Worker | None":
         with self._changed:
@@ -79,38 +81,28 @@ class Workers:
                     self._all.add(worker := _Worker())
                     threading.Thread(target=self._start, args=[worker], daemon=True).start()
             self._changed.wait_for(lambda: self._idle or not self._busy)
-            self._busy += bool(self._idle)
-            return self._idle.pop() if self._idle else None
+            if not self._idle:
+                return None
+            self._busy.add(worker := self._idle.pop())
+            return worker
 
     def _start(self, worker: "_Worker") -> None:
         try:
-            worker.ask(self._home, self._schemas())
+            worker.start(self._home, self._schemas)
         except Exception:
-            self._lose(worker)
             with self._changed:
                 self._count -= 1  # or each request would try again
-        with self._changed:
-            self._offer(worker)
+        self._release(worker)
 
-    def _offer(self, worker: "_Worker") -> None:
-        if worker in self._all:
-            self._idle.append(worker)
-        self._changed.notify_all()
-
-    def _lose(self, worker: "_Worker") -> None:
+    def _release(self, worker: "_Worker") -> None:
         with self._changed:
-            if worker in self._all:
+            self._busy.discard(worker)
+            if not worker.ended.is_set():
+                self._idle.append(worker)
+            elif worker in self._all:
+                self._all.remove(worker)
                 log.warning("A worker process ended. Nothing is lost, but ingest may be slower.")
-                self._end(worker)
-
-    def _end(self, worker: "_Worker") -> None:
-        self._all.discard(worker)
-        with suppress(ValueError):
-            self._idle.remove(worker)
-        worker.end()
-
-
-_BROKEN = (OSError, EOFError, ValueError, pickle.UnpicklingError)
+            self._changed.notify_all()
 
 
 class _Worker:
@@ -122,33 +114,71 @@ class _Worker:
             pipesize=2**20,
             process_group=0 if os.name == "posix" else None,  # Ctrl-C is for the collector
         )
+        assert self._process.stdin and self._process.stdout
+        self._asking, self._answering = self._process.stdin, self._process.stdout
+        self._due = math.inf
+        self.ended = threading.Event()
 
-    def ask(self, *question: object) -> Any:
-        asking, answering = self._process.stdin, self._process.stdout
-        assert asking and answering
-        pickle.dump(question, asking, pickle.HIGHEST_PROTOCOL)
-        asking.flush()
-        return pickle.load(answering)
+    def start(self, home: Path, schemas: Callable[[], Schemas]) -> None:
+        with self._exchange():
+            threading.Thread(target=self._watch, daemon=True).start()
+            _send((home, schemas()), self._asking)
+            if _READY not in self._answering:  # after whatever Python printed as it started
+                raise EOFError
+
+    def ask(self, *question: object) -> Request | None:
+        with self._exchange():
+            _send(question, self._asking)
+            answer: Request | None = pickle.load(self._answering)
+            return answer
 
     def end(self) -> None:
+        self.ended.set()
         with suppress(OSError), self._process:
             self._process.kill()
+
+    @contextmanager
+    def _exchange(self) -> Iterator[None]:
+        """One that is cut short ends the worker, or the next request would get this answer."""
+        self._due = time.monotonic() + STUCK_SECONDS
+        try:
+            yield
+        except BaseException:
+            self.end()
+            raise
+        self._due = math.inf
+
+    def _watch(self) -> None:
+        while not self.ended.wait(1):
+            if time.monotonic() > self._due:
+                self._process.kill()
 
 
 def work() -> None:
     """A worker's life. Its input closes when the collector ends, however that happens."""
-    asking, answering, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
+    asking, answering = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # so that nothing printed, even by C, falls among the answers
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         home, schemas = pickle.load(asking)
-        answer = None
+        answering.write(b"\n" + _READY)
+        answering.flush()
         while True:
-            pickle.dump(answer, answering, pickle.HIGHEST_PROTOCOL)
-            answering.flush()
-            payloads, sender = pickle.load(asking)
-            try:
-                answer = derive_ahead(decode(payloads, sender, home), schemas)
-            except Exception:  # The collector meets it again, and answers for it.
-                answer = None
+            payloads, sender, redaction = pickle.load(asking)
+            answer = None
+            with suppress(Exception):  # The collector meets it again, and answers for it.
+                if redaction == _redaction(home):
+                    answer = derive_ahead(decode(payloads, sender, home), schemas)
+            _send(answer, answering)
     os._exit(0)  # without flushing to a pipe that nobody reads
+
+
+def _redaction(home: Path) -> object:
+    """A worker inherits the environment, but not `configure`, nor a key that is only in memory."""
+    return settings.extra_patterns(), settings.disabled_patterns(), fingerprint("", home)
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()

@@ -5,12 +5,14 @@ import random
 import signal
 import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import lusser
 from benchmarks.speed.load import TRUTH, make_load
 from lusser_collector.decode import decode
 from lusser_collector.errors import BadInput
@@ -18,6 +20,7 @@ from lusser_collector.records import OWNER, Verdict
 from lusser_collector.store import Store, workers
 from lusser_collector.store.ahead import derive_ahead
 from lusser_collector.store.appending import append
+from lusser_collector.store.tables import JUDGED
 from tests.collector.server.harness import FREE_PORTS, in_process, wait_until
 from tests.collector.store.test_any_order import made_spans
 from tests.collector.store.traces import agent, chat, encode, everything, tool, trace_id
@@ -85,6 +88,13 @@ def test_a_verdict_counts_whenever_it_comes(store, run_first):
     assert store.query("select outcome from runs").to_pylist() == [{"outcome": "failed"}]
 
 
+def test_a_run_whose_name_looks_like_the_mark_of_a_verdict_is_one_run(store):
+    for trace in (1, 2):
+        send_ahead(store, [encode(agent(9, None, 0, {"lusser.run.id": JUDGED + "r"}, trace=trace))])
+
+    assert len(store.query("from runs")) == 1
+
+
 def test_rows_that_were_only_in_memory_are_derived_again_after_a_crash(store, tmp_path):
     send_ahead(store, RUN)
     store._writer._recover(RuntimeError())
@@ -92,12 +102,14 @@ def test_rows_that_were_only_in_memory_are_derived_again_after_a_crash(store, tm
     assert everything(store) == plainly(tmp_path, RUN)[1]
 
 
+LARGE = [encode(agent(9, None, 0), tool(2, 9, 30, "pay", "order-17", "x " * workers.MIN_BYTES))]
+
+
 @pytest.fixture
 def working(home):
     """A store whose worker is ready."""
     with Store(home, "a test", workers=1) as store:
-        large = make_load(200, seed=2).bodies
-        wait_until(lambda: store.workers.prepare(large, OWNER))
+        wait_until(lambda: store.workers.prepare(LARGE, OWNER))
         yield store
 
 
@@ -125,6 +137,63 @@ def test_a_bad_request_is_refused_as_ever_and_an_idle_worker_ends(working, monke
     monkeypatch.setattr(workers, "IDLE_SECONDS", 0)
     working.workers.rest()
     assert worker._process.poll() is not None
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGSTOP")
+def test_a_stuck_worker_is_ended_and_its_request_is_stored(working, monkeypatch):
+    [worker] = working.workers._all
+    monkeypatch.setattr(workers, "STUCK_SECONDS", 0)
+    worker._process.send_signal(signal.SIGSTOP)
+
+    assert working.ingest(LARGE).stored == 2
+    assert worker._process.poll() is not None
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGSTOP")
+def test_closing_frees_the_requests_that_wait_for_a_worker(working):
+    [worker] = working.workers._all
+    worker._process.send_signal(signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        waiting = [pool.submit(working.workers.prepare, LARGE, OWNER) for _ in range(3)]
+        wait_until(lambda: working.workers._busy)
+        working.workers.close()
+
+        assert [each.result(10) for each in waiting] == [None] * 3
+    assert worker._process.poll() is not None
+
+
+def test_what_a_worker_prints_is_not_taken_for_an_answer(home, monkeypatch):
+    noisy = (
+        "import gc, os; os.write(1, b'Starting'); "
+        "gc.freeze = lambda: os.write(1, b'Working'); " + workers._START
+    )
+    monkeypatch.setattr(workers, "_START", noisy)
+    with Store(home, "a test", workers=1) as store:
+        wait_until(lambda: store.workers.prepare(LARGE, OWNER))
+
+        assert store.ingest(LARGE).stored == 2
+        assert store._writer._tables.backlog.ready
+
+
+def test_a_worker_that_cannot_start_is_not_tried_again(home, monkeypatch, caplog):
+    monkeypatch.setattr(workers, "_START", "raise SystemExit(1)")
+    with Store(home, "a test", workers=1) as store:
+        assert store.ingest(LARGE).stored == 2
+        wait_until(lambda: "A worker process ended" in caplog.text)
+
+        assert store.ingest(LARGE).repeated == 2
+        assert not store.workers._all
+
+
+def test_a_pattern_that_the_worker_does_not_know_is_redacted_all_the_same(working):
+    lusser.configure(extra_patterns=r"order-\d+")
+    try:
+        working.ingest(LARGE)
+    finally:
+        lusser.configure(extra_patterns=None)
+
+    stored = str(everything(working))
+    assert "pay" in stored and "order-17" not in stored
 
 
 @pytest.mark.slow
