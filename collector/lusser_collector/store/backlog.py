@@ -42,10 +42,10 @@ class Backlog:
         self.ready_keys: set[str] = set()  # their traces and runs, whose spans are not held here
         self.bytes = 0
 
-    def add(self, spans: list[Span], judged: Iterable[str]) -> None:
+    def add(self, spans: list[Span], also: Iterable[str]) -> None:
         self.spans.update({key_of(span): span for span in spans})
         self.sizes.update(map(run_key, spans))
-        self.keys.update(keys_in(spans), judged)
+        self.keys.update(keys_in(spans), also)
 
     def older(self, first_batches: dict[str, int]) -> dict[str, int]:
         """Of these traces and runs, those with spans that only the database has."""

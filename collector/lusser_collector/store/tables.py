@@ -36,7 +36,8 @@ class Tables:
         if self.batch > after:
             judged = self._table(f"select subject from store.verdicts where batch > {after}")
             spans = self._table(f"select {SPAN_COLUMNS} from store.spans where batch > {after}")
-            self.backlog.add(spans_from(spans), judged["subject"].to_pylist())
+            stale = self._table(_stale(after))["key"].to_pylist()
+            self.backlog.add(spans_from(spans), judged["subject"].to_pylist() + stale)
 
     @cached_property
     def directory(self) -> Directory:
@@ -66,6 +67,7 @@ class Tables:
                     select trace_id as key, batch from store.spans
                     union all select run_id, batch from store.spans where run_id is not null
                     union all select '{JUDGED}' || subject, batch from store.verdicts
+                    union all {_stale(self.backlog.after)}
                 ) group by key order by batch
             """)
             for part in keys.to_arrow_reader(500):
@@ -149,6 +151,18 @@ class Tables:
 
     def _table(self, sql: str) -> pa.Table:
         return self.cursor.sql(sql).to_arrow_table()
+
+
+def _stale(after: int) -> str:
+    """The runs that later spans have changed, and their traces, each with the run's first batch.
+
+    The spans cannot tell that: those that a run was derived from may all have been replaced.
+    """
+    return f"""
+        select unnest([run_id, trace_id]) as key, first_batch
+        from (select run_id, unnest(trace_ids) as trace_id, first_batch from store.runs)
+        where trace_id in (select trace_id from store.spans where batch > {after})
+    """
 
 
 def _spans_of(keys: FirstBatches) -> str:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser_collector.store import Store
-from tests.collector.store.traces import agent, chat, encode, everything, span, tool
+from tests.collector.store.traces import agent, chat, encode, everything, rows, span, tool, trace_id
 from tests.collector.test_frameworks import CAPTURES, requests_in
 
 
@@ -75,6 +75,17 @@ def test_an_echo_in_its_own_trace_is_no_run_whichever_comes_first(store, send, f
     send(*halves[1 - first])
     send(chat(1, None, 5000, more=answer, trace=3, scope="other"))  # later, so its own run
     assert [run[0][-1] for run in everything(store)["runs"]] == ["1", "3"]
+
+
+@pytest.mark.parametrize(("was", "now"), [(None, None), ("r", "r"), ("r", "s"), ("r", None)])
+def test_a_replaced_span_leaves_no_old_rows_after_a_crash(store, send, was, now):
+    send(tool(1, None, 0, "old", more={"lusser.run.id": was}))
+    store.query("from runs")
+    send(tool(1, None, 0, "new", more={"lusser.run.id": now}, lasts=2))
+    store._writer._recover(RuntimeError())
+
+    assert rows(store, "select run_id from runs") == [(now or trace_id(1),)]
+    assert rows(store, "select tool from steps") == [("new",)]
 
 
 def test_spans_from_real_frameworks(shared_data):
