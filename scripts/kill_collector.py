@@ -3,8 +3,9 @@
     python scripts/kill_collector.py --kills 100
 
 Agents send over HTTP and gRPC, and send a request again until it is acknowledged, as exporters
-do. An acknowledged request is never sent again, so a lost one stays lost. Every fifth kill is
-followed by another during start-up, while the database is being recovered.
+do. An acknowledged request is never sent again, so a lost one stays lost. Two of them send
+requests that are large enough for a worker process, and every fourth kill waits for one to start.
+Every fifth kill is followed by another during start-up, while the database is being recovered.
 """
 
 import argparse
@@ -30,8 +31,10 @@ from lusser import conventions
 from lusser_collector.access import connect
 from lusser_collector.access.client import Client
 from lusser_collector.errors import Unavailable
+from lusser_collector.store.workers import MIN_BYTES
 
 AGENTS = 6
+WORKER_SECONDS = 2.5  # for one to start on a busy machine
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 CHECK = """
     with
@@ -44,14 +47,15 @@ CHECK = """
     from kept left join derived using (trace_id) left join runs using (trace_id)
 """
 
+Spans = list[dict[str, object]]
+Request = tuple[Counter[str], bytes]  # with its spans by trace
+
 
 class Agent:
-    """Sends runs in two halves, so that kills also fall between the parts of a run."""
-
-    def __init__(self, seed: int) -> None:
+    def __init__(self, requests: Iterator[Request]) -> None:
         self.acknowledged: Counter[str] = Counter()  # spans, by trace
         self.interrupted = 0
-        self._requests = requests(random.Random(seed))
+        self._requests = requests
         self._pending = next(self._requests)
 
     def send_until_it_fails(self, send: Callable[[bytes], object], alive: threading.Event) -> None:
@@ -63,13 +67,37 @@ class Agent:
             self.interrupted += 1
 
     def send_one(self, send: Callable[[bytes], object]) -> None:
-        trace_id, spans, payload = self._pending
+        spans, payload = self._pending
         send(payload)
-        self.acknowledged[trace_id] += spans
+        self.acknowledged.update(spans)
         self._pending = next(self._requests)
 
 
-def requests(chance: random.Random) -> Iterator[tuple[str, int, bytes]]:
+def half_runs(seed: int) -> Iterator[Request]:
+    """So that kills also fall between the parts of a run."""
+    for spans in runs(random.Random(seed)):
+        yield request(spans[: len(spans) // 2])
+        yield request(spans[len(spans) // 2 :])
+
+
+def whole_runs(seed: int) -> Iterator[Request]:
+    """Several at once, which a worker derives ahead of the writer."""
+    held: Spans = []
+    for spans in runs(random.Random(seed)):
+        held += spans
+        counts, payload = request(held)
+        if len(counts) > 2 and len(payload) > MIN_BYTES:
+            yield counts, payload
+            held = []
+
+
+def request(spans: Spans) -> Request:
+    message = ExportTraceServiceRequest()
+    [scope] = message.resource_spans.add(scope_spans=[{"spans": spans}]).scope_spans
+    return Counter(span.trace_id.hex() for span in scope.spans), message.SerializeToString()
+
+
+def runs(chance: random.Random) -> Iterator[Spans]:
     def span(number: int, attributes: dict[str, str]) -> dict[str, object]:
         return {
             "trace_id": trace_id,
@@ -90,16 +118,12 @@ def requests(chance: random.Random) -> Iterator[tuple[str, int, bytes]]:
             span(number, call | {conventions.RESULT: chance.randbytes(100).hex()})
             for number in range(2, chance.randint(4, 200))
         ]
-        spans.append(span(1, {conventions.OPERATION: conventions.INVOKE_AGENT}))
-        for half in (spans[: len(spans) // 2], spans[len(spans) // 2 :]):
-            message = ExportTraceServiceRequest()
-            message.resource_spans.add(scope_spans=[{"spans": half}])
-            yield trace_id.hex(), len(half), message.SerializeToString()
+        yield [*spans, span(1, {conventions.OPERATION: conventions.INVOKE_AGENT})]
 
 
 @contextmanager
 def collector(home: Path) -> Iterator[subprocess.Popen[str]]:
-    options = ["--no-dashboard", "--port", "0", "--grpc-port", "0"]
+    options = ["--no-dashboard", "--port", "0", "--grpc-port", "0", "--workers", "1"]
     own = {name: value for name, value in os.environ.items() if not name.startswith("LUSSER_")}
     with subprocess.Popen(
         [sys.executable, "-m", "lusser_cli", "serve", *options],
@@ -161,11 +185,11 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=100)
     kills = parser.parse_args().kills
     chance = random.Random(0)
-    agents = [Agent(seed) for seed in range(AGENTS)]
+    agents = [Agent(whole_runs(seed) if seed < 2 else half_runs(seed)) for seed in range(AGENTS)]
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         for kill in range(kills):
-            load_and_kill(home, agents, chance.uniform(0, 0.8))
+            load_and_kill(home, agents, chance.uniform(0, 0.8) + WORKER_SECONDS * (kill % 4 == 3))
             if kill % 5 == 0:
                 with collector(home):
                     time.sleep(chance.uniform(0.3, 1.2))
