@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+EXTRAS := postgres,spark
 
 # Without cached bytecode, every command would compile its libraries again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -41,7 +42,7 @@ $(READY)-test: $(READY)
 	@touch $@
 
 $(READY)-full: $(READY)-test
-	@$(call install,-e ".[postgres,spark]" --group lint --group full)
+	@$(call install,-e ".[$(EXTRAS)]" --group lint --group full)
 	@touch $@
 
 # About half an hour on an idle Linux machine with Chromium. For a part: make bench ONLY="mlflow step"
