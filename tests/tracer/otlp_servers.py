@@ -4,7 +4,7 @@ import gzip
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
@@ -52,7 +52,8 @@ def http_receiver(tls=None):
             reply = ExportTraceServiceResponse(partial_success={"rejected_spans": seen.rejected})
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(reply.SerializeToString())
+            with suppress(ConnectionError):  # the sender has given up
+                self.wfile.write(reply.SerializeToString())
 
         def log_message(self, *_):
             pass

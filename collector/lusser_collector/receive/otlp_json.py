@@ -118,7 +118,8 @@ def _id(size: int, value: Any) -> bytes:
 
 def _base64(text: str) -> bytes | None:
     try:
-        return base64.b64decode(text + "=" * (-len(text) % 4), altchars=b"-_", validate=True)
+        standard = text.replace("-", "+").replace("_", "/")  # protobuf's JSON allows both alphabets
+        return base64.b64decode(standard + "=" * (-len(text) % 4), validate=True)
     except ValueError:
         return None
 

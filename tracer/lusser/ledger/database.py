@@ -179,7 +179,7 @@ class SQLite(Database):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
         with _creating:
             connection = sqlite3.connect(
-                self.path, WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
         connection.execute("pragma secure_delete = on")
         return connection
