@@ -6,6 +6,7 @@
 import inspect
 import re
 import tempfile
+import typing
 from importlib import import_module
 from pathlib import Path
 from unittest.mock import MagicMock
@@ -83,9 +84,12 @@ def _parameters(function):
 
 def _unpacked(function, parameter):
     """The keywords of `**options: Unpack[Options]`."""
-    if not (found := re.search(r"Unpack\[[\w.]*?(\w+)\]", str(parameter.annotation))):
+    hint = parameter.annotation
+    if isinstance(hint, str):
+        hint = eval(hint, function.__globals__)
+    if typing.get_origin(hint) is not typing.Unpack:
         return [f"**{parameter.name}"]
-    return [*function.__globals__[found[1]].__annotations__]
+    return [*typing.get_args(hint)[0].__annotations__]
 
 
 def commands():

@@ -82,6 +82,8 @@ class Database:
     def _disconnect(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
+            with suppress(duckdb.Error):  # Or each short command would leave a tiny row group.
+                connection.execute("set global max_vacuum_tasks = 1")
             connection.close()
 
     def _open(self) -> Cursor:
@@ -97,6 +99,7 @@ class Database:
             folders = ", ".join(literal(f"{folder}{os.sep}") for folder in self._folders)
             connection.execute(
                 f"set global TimeZone = 'UTC'; set allowed_directories = [{folders}];"
+                "set allowed_configs = ['max_vacuum_tasks'];"
                 "set enable_external_access = false; set lock_configuration = true"
             )
         except BaseException as error:
@@ -178,8 +181,10 @@ def _settings(memory_limit: int) -> dict[str, str]:
     return {
         "memory_limit": f"{memory_limit}B",
         "max_temp_directory_size": "8GB",
-        # Each checkpoint compresses the last row group again, so fewer of them are much cheaper.
+        # Each checkpoint starts a row group. Merging those compresses them again while ingest
+        # waits, so they are made large, and merged only on closing.
         "checkpoint_threshold": "64MB",
+        "max_vacuum_tasks": "0",
         "autoinstall_known_extensions": "false",
         "autoload_known_extensions": "false",
         "allow_community_extensions": "false",

@@ -231,3 +231,13 @@ def test_the_directory_keeps_each_keys_first_batch_across_merges():
         "key 15000": 2,
         "key 74999": 5,
     }
+
+
+def test_short_commands_leave_no_trail_of_tiny_row_groups(home):
+    for trace in range(1, 9):
+        with Store(home, "a test") as store:
+            store.ingest([encode(tool(1, None, 0, trace=trace))])
+
+    with duckdb.connect(home / "history.duckdb", read_only=True) as database:
+        groups = "select count(distinct row_group_id) from pragma_storage_info('store.spans')"
+        assert database.execute(groups).fetchall()[0][0] <= 2
