@@ -69,7 +69,7 @@ def small_requests(bench: Bench) -> None:
     report("One small request, from send to queryable, p95", f"{p95:.0f} ms", "100 ms", p95 <= 100)
 
 
-def many_agents(bench: Bench, agents: int = 200, runs_each: int = 50) -> None:
+def many_agents(bench: Bench, agents: int = 200, runs_each: int = 150) -> None:
     load = make_load(agents * runs_each * 10, batch=10)
     with Lusser(bench.folder / "agents", dashboard=True) as lusser:
 
@@ -91,7 +91,9 @@ def many_agents(bench: Bench, agents: int = 200, runs_each: int = 50) -> None:
         with ThreadPoolExecutor(agents + 1) as pool:
             visits = pool.submit(browser.keep_visiting, lusser.dashboard_url, ready, done)
             ready.wait(120)
+            started = time.perf_counter()
             waits = [wait for each in pool.map(agent, range(agents)) for wait in each]
+            took = time.perf_counter() - started
             done.set()
             pages = visits.result()
         lost = (load.truth + lusser.first.truth)["spans"] - lusser.found()["spans"]
@@ -99,7 +101,7 @@ def many_agents(bench: Bench, agents: int = 200, runs_each: int = 50) -> None:
     report(
         f"{agents} agents sending small batches at once, with the dashboard in use",
         f"{lost} spans lost; {failed} of {len(waits):,} requests refused or timed out, "
-        f"the slowest {max(waits):.1f} s; {pages} pages loaded",
+        f"the slowest {max(waits):.1f} s; {pages} pages loaded in those {took:.0f} s",
         "none lost, none timed out",
         not lost and not failed,
     )

@@ -7,6 +7,7 @@ import pytest
 
 from lusser_cli.main import main
 from lusser_collector import Filter, History
+from lusser_collector.hints import first_flagged_steps
 from tests.collector.server.harness import in_thread
 from tests.release.stored_home import KEPT, rows, shop, unpack
 
@@ -35,6 +36,8 @@ def test_the_database_the_archive_and_the_spool_give_every_row(expected, home):
     assert_holds(rows(home), expected["rows"])
     runs = {run["run_id"] for run in expected["rows"]["runs"]}
     assert runs == {"archived", "stored", "paid", "waiting", "spooled"}
+    flagged = first_flagged_steps(History(), [*runs])["run_id"].to_pylist()
+    assert flagged == ["archived", "spooled", "stored"]
 
 
 def test_what_was_done_is_not_done_again_and_what_waits_can_go_on(expected):

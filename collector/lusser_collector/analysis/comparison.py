@@ -87,18 +87,23 @@ def _on_both_sides(base: Selection, candidate: Selection) -> int:
 
 
 def summarise(selection: Selection) -> Row:
-    """One side of a comparison. `by_task` maps a task to its completed and finished runs."""
+    """One side of a comparison."""
     usage = selection.row(f"""
         select avg(cost_usd) as cost_per_run_usd, count(*) - count(cost_usd) as unpriced,
             quantile_cont(duration_ms, 0.5) as p50_ms, quantile_cont(duration_ms, 0.95) as p95_ms
         from runs where {FINISHED}""")
+    return outcomes(selection) | usage
+
+
+def outcomes(selection: Selection) -> Row:
+    """What `weigh` needs. `by_task` maps a task to its completed and finished runs."""
     # Past the limit, the hash picks the same tasks on both sides, and without favour.
     tasks = selection.rows(f"""
         select task, count(*) filter (outcome = 'completed') as completed, count(*) as finished
         from runs where {FINISHED} and task is not null
         group by task order by hash(task) limit {MOST_TASKS}""")
     by_task = {row["task"]: (row["completed"], row["finished"]) for row in tasks}
-    return overall(selection) | usage | {"by_task": dict(sorted(by_task.items()))}
+    return overall(selection) | {"by_task": dict(sorted(by_task.items()))}
 
 
 def weigh(base: Mapping[str, Any], candidate: Mapping[str, Any]) -> Row:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lusser_collector.analysis.changes import COLUMNS as CHANGE_COLUMNS
 from lusser_collector.analysis.changes import changes
-from lusser_collector.analysis.comparison import summarise, weigh
+from lusser_collector.analysis.comparison import outcomes, weigh
 from lusser_collector.analysis.groups import bucket_sql, fitting_width
 from lusser_collector.analysis.selection import FINISHED, Row, Selection
 from lusser_collector.analysis.stats import surprise
@@ -63,7 +63,7 @@ def _confirmed(selection: Selection) -> list[Row]:
         selection.connection, replace(whole, since=since, until=until or whole.until)
     )
     # The search took runs as independent; a batch of trials of one hard task is not a drop.
-    was, became = summarise(before), summarise(during)
+    was, became = outcomes(before), outcomes(during)
     if weigh(was, became)["result"] != "worse":
         return []
     return [

@@ -23,10 +23,14 @@ def page(selection: Selection, limit: int | None, offset: int) -> pa.Table:
 
 
 def first_flagged_steps(everything: Selection, run_ids: Sequence[str]) -> pa.Table:
+    # A run's steps are written with it, so its batch lets DuckDB skip nearly all the others.
+    listed = "run_id in (select unnest($ids::varchar[]))"
     return everything.table(
-        """
-        select run_id, step, tool, failure, left(error, 200) as error, confidence, flags from steps
-        where run_id in (select unnest($ids::varchar[])) and len(flags) > 0
+        f"""
+        select run_id, step, tool, failure, left(error, 200) as error, confidence, flags
+        from whole.steps
+        where batch in (select batch from whole.runs where {listed})
+            and {listed} and len(flags) > 0
         qualify step = min(step) over (partition by run_id) order by run_id""",
         ids=list(run_ids),
     )
