@@ -45,7 +45,7 @@ $(READY)-full: $(READY)-test
 	@$(call install,-e ".[$(EXTRAS)]" --group lint --group full)
 	@touch $@
 
-# About half an hour on an idle Linux machine with Chromium. For a part: make bench ONLY="mlflow step"
+# For an idle Linux machine with Chromium. For a part: make bench ONLY="mlflow step"
 bench: $(READY)-full .venv-mlflow/bin/mlflow
 	$(BIN)/python -m benchmarks.speed --mlflow .venv-mlflow/bin/mlflow $(if $(ONLY),--only $(ONLY))
 

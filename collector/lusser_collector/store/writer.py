@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
@@ -30,6 +30,8 @@ class Writer:
         self._queries = queries
         self._changed = threading.Condition()
         self._busy = False
+        self._asking: Counter[bool] = Counter()  # for a turn, by whether it is to commit
+        self._commit_is_next = False
         self._waiting: deque[tuple[Request, Future[Receipt]]] = deque()
         self._tables: Tables | None = None
 
@@ -38,7 +40,7 @@ class Writer:
         receipt: Future[Receipt] = Future()
         self._waiting.append(((batch, ahead), receipt))
         while not receipt.done():
-            with self._turn(unless=receipt.done) as ours:
+            with self._turn(receipt) as ours:
                 if ours:
                     self._commit(self._take())
         return receipt.result()
@@ -65,12 +67,27 @@ class Writer:
             self._database.close()
 
     @contextmanager
-    def _turn(self, unless: Callable[[], bool] = lambda: False) -> Iterator[bool]:
-        """Not a plain lock: a caller whose spans another has committed must leave at once."""
+    def _turn(self, receipt: Future[Receipt] | None = None) -> Iterator[bool]:
+        """Not a plain lock: a caller whose spans another has committed must leave at once. And
+        commits alternate with other work, or one query would queue behind hundreds of agents."""
+        commits = receipt is not None
+
+        def is_done() -> bool:
+            return receipt is not None and receipt.done()
+
+        def is_next() -> bool:
+            return commits == self._commit_is_next or not self._asking[not commits]
+
         with self._changed:
-            self._changed.wait_for(lambda: unless() or not self._busy)
-            ours = not unless()
-            self._busy |= ours
+            self._asking[commits] += 1
+            try:
+                self._changed.wait_for(lambda: is_done() or (not self._busy and is_next()))
+                if ours := not is_done():
+                    self._busy, self._commit_is_next = True, not commits
+            finally:
+                self._asking[commits] -= 1
+                if not self._busy and not self._asking[commits]:
+                    self._changed.notify_all()
         try:
             yield ours
         finally:

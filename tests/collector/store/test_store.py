@@ -13,6 +13,7 @@ import lusser
 from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.store import Store
 from lusser_collector.store.directory import Directory
+from tests.collector.server.harness import wait_until
 from tests.collector.store.traces import (
     TABLES,
     agent,
@@ -241,3 +242,21 @@ def test_short_commands_leave_no_trail_of_tiny_row_groups(home):
     with duckdb.connect(home / "history.duckdb", read_only=True) as database:
         groups = "select count(distinct row_group_id) from pragma_storage_info('store.spans')"
         assert database.execute(groups).fetchall()[0][0] <= 2
+
+
+def test_commits_and_other_work_take_turns_however_many_wait(store, monkeypatch):
+    monkeypatch.setattr("lusser_collector.store.writer.MAX_SPANS_A_COMMIT", 1)
+    writer, still_waiting = store._writer, []
+
+    def look():
+        with writer.exclusively():
+            still_waiting.append(len(writer._waiting))
+
+    with ThreadPoolExecutor(12) as pool, writer.exclusively():
+        for trace in range(1, 10):
+            pool.submit(store.ingest, [encode(tool(1, None, 0, trace=trace))])
+        for _ in range(3):
+            pool.submit(look)
+        wait_until(lambda: writer._asking == {True: 9, False: 3})
+
+    assert still_waiting == [8, 7, 6]
