@@ -22,9 +22,31 @@ from tests.dashboard.histories import (
     two_versions,
 )
 
-expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright").expect
+playwright = pytest.importorskip("playwright.sync_api", reason="needs Playwright")
 
 pytestmark = pytest.mark.slow
+
+
+class expect:
+    """Playwright's, which gives up at once on two matches. But until a redraw ends, Streamlit
+    keeps the old element beside the new."""
+
+    def __init__(self, subject):
+        self._subject = subject
+
+    def __getattr__(self, name):
+        assertion = getattr(playwright.expect(self._subject), name)
+
+        def check(*args, **kwargs):
+            try:
+                assertion(*args, **kwargs)
+            except AssertionError as error:
+                if "strict mode violation" not in str(error):
+                    raise
+                playwright.expect(self._subject).to_have_count(1)
+                assertion(*args, **kwargs)
+
+        return check
 
 
 @contextmanager
