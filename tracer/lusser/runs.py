@@ -197,6 +197,10 @@ class Run:
         if self._left:
             self._recorder.flush()
 
+    async def afinish(self, *, success: bool | None = None, output: Any = None) -> None:
+        """As `finish`, and waits for the ledger without blocking the event loop."""
+        await self._state.update(AWAITING, lambda: self.finish(success=success, output=output))
+
     def summary(self) -> dict[str, Any]:
         flagged = self._state.memory.flagged()
         return {
