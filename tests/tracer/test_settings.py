@@ -1,6 +1,6 @@
 import pytest
 
-from lusser import redaction, telemetry
+from lusser import redaction, settings
 from lusser.errors import LusserError
 from lusser.settings import configure
 
@@ -17,17 +17,17 @@ def unconfigure():
 )
 def test_the_content_switch(monkeypatch, text, expected):
     monkeypatch.setenv("LUSSER_RECORD_CONTENT", text)
-    assert telemetry.records_content() is expected
+    assert settings.records_content() is expected
 
 
 def test_code_outranks_the_environment_until_it_hands_back(monkeypatch):
     monkeypatch.setenv("LUSSER_RECORD_CONTENT", "true")
     configure(record_content=False)
     configure(disabled_patterns=["email"])
-    assert not telemetry.records_content()
+    assert not settings.records_content()
 
     configure(record_content=None)
-    assert telemetry.records_content()
+    assert settings.records_content()
 
 
 def test_patterns_from_code():
@@ -51,4 +51,4 @@ def test_a_bad_setting_is_refused_and_changes_nothing():
     with pytest.raises(TypeError, match="True, False or None"):
         configure(record_content="false")
 
-    assert telemetry.records_content()
+    assert settings.records_content()

@@ -5,6 +5,7 @@ constants for them are deprecated.
 """
 
 LOW_CONFIDENCE_THRESHOLD = 0.70
+SCOPE = "lusser"  # the instrumentation scope of the tracer's spans
 
 OPERATION = "gen_ai.operation.name"
 INVOKE_AGENT = "invoke_agent"
@@ -72,6 +73,8 @@ CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
 INPUT_MESSAGES = "gen_ai.input.messages"  # the whole history, or only what is new
 OUTPUT_MESSAGES = "gen_ai.output.messages"
+SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"
+TOOL_DEFINITIONS = "gen_ai.tool.definitions"
 COST = "lusser.cost_usd"  # stands in place of the price list's figure
 
 # A verdict travels as a span of this name, with RUN_ID and SUCCESS, so that every trace format

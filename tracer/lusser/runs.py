@@ -26,6 +26,7 @@ from lusser.policy import Principal, as_principal
 from lusser.policy import names as several
 from lusser.steps import Step, outcome_of
 from lusser.telemetry.stand_ins import WhileOpen
+from lusser.telemetry.transcript import ModelContent
 from lusser.tools import Style
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ class Run:
             expected_tools=None if expected_tools is None else [*several(expected_tools)],
         )
         self.run_id = self._state.run_id
-        self._recorder = Recorder(self._state, executor._tracer_provider)
+        self._recorder = Recorder(self._state, executor._tracer_provider, executor.tools)
         self._input, self._attributes = input, dict(attributes or {})
         self._entered = self._left = False
 
@@ -153,26 +154,38 @@ class Run:
         provider: str | None = None,
         finish_reason: str | None = None,
         cost_usd: float | None = None,
+        messages: Any = None,
+        instructions: Any = None,
+        tools: Any = None,
+        answer: Any = None,
     ) -> None:
-        """Note a model request, and charge it to the budget. Input tokens include cached ones."""
+        """Note a model request, and charge it to the budget. Input tokens include cached ones.
+
+        `messages`, `instructions` and `tools` are what the model was sent, in OpenAI's or
+        Anthropic's shape. `answer` is its text, its message, or a list of messages.
+        """
         counts = {
             "input_tokens": input_tokens,
             "output_tokens": output_tokens,
             "cache_read_tokens": cache_read_tokens,
             "cache_write_tokens": cache_write_tokens,
         }
-        self._record_model(model, counts, latency_ms, error, provider, finish_reason, cost_usd)
+        content = ModelContent(messages, instructions, tools, answer)
+        self._record_model(
+            model, counts, content, latency_ms, error, provider, finish_reason, cost_usd
+        )
 
     def _record_model(
         self,
         model: str,
         counts: Mapping[str, int | None],
+        content: ModelContent,
         latency_ms: float | None = None,
         error: str | BaseException | None = None,
         provider: str | None = None,
         finish_reason: str | None = None,
         cost_usd: float | None = None,
-        content: dict[str, Any] | None = None,
+        more: Mapping[str, Any] | None = None,
         ended_ns: int | None = None,
     ) -> None:
         self._require_entered()
@@ -182,9 +195,10 @@ class Run:
             names.PROVIDER: provider,
             names.FINISH_REASONS: None if finish_reason is None else [str(finish_reason)],
             names.COST: checked_number("cost_usd", cost_usd),
+            **(more or {}),
         }
         ended_ns = ended_ns or clock.now_ns()
-        self._recorder.model_call(model, attributes, latency_ms, error, content or {}, ended_ns)
+        self._recorder.model_call(model, attributes, latency_ms, error, content, ended_ns)
         self._state.stopwatch.wake(busy_for=(latency_ms or 0) / 1000)
         hard_stops.charge_model(self._state, model, provider, tokens, cost_usd, error is not None)
 

@@ -10,6 +10,9 @@ from typing import Any
 
 from lusser.errors import LusserError
 
+DEFAULT_MAX_CONTENT_BYTES = 2**20
+_SMALLEST_CONTENT_LIMIT = 512  # A message that is cut needs room for its role and its marks.
+
 _log = logging.getLogger("lusser")
 _configured: dict[str, Any] = {}
 
@@ -17,6 +20,7 @@ _configured: dict[str, Any] = {}
 def configure(
     *,
     record_content: bool | EllipsisType | None = ...,
+    max_content_bytes: int | EllipsisType | None = ...,
     extra_patterns: Iterable[str | re.Pattern[str]] | EllipsisType | None = ...,
     disabled_patterns: Iterable[str] | EllipsisType | None = ...,
 ) -> None:
@@ -25,7 +29,8 @@ def configure(
     A keyword that is left out keeps its value; `None` hands it back to its `LUSSER_*` variable.
 
     Args:
-        record_content: Whether spans hold arguments, results, inputs and outputs.
+        record_content: Whether spans hold arguments, results, messages, inputs and outputs.
+        max_content_bytes: The most that a span keeps of one result, answer or conversation.
         extra_patterns: Regular expressions to redact, besides the built-in ones.
         disabled_patterns: Names of built-in patterns to switch off, such as `"email"`.
     """
@@ -34,6 +39,13 @@ def configure(
         if not isinstance(record_content, bool | None):
             raise TypeError(f"record_content must be True, False or None, not {record_content!r}.")
         changes["record_content"] = record_content
+    if max_content_bytes is not ...:
+        if max_content_bytes is not None and not _is_content_limit(max_content_bytes):
+            raise LusserError(
+                f"max_content_bytes is {max_content_bytes!r}. Give a whole number of at least "
+                f"{_SMALLEST_CONTENT_LIMIT}, or set record_content=False to record no content."
+            )
+        changes["max_content_bytes"] = max_content_bytes
     if extra_patterns is not ...:
         changes["extra_patterns"] = (
             None if extra_patterns is None else tuple(map(_compile, _many(extra_patterns)))
@@ -49,6 +61,11 @@ def records_content() -> bool:
     """Whether spans hold arguments, results, inputs and outputs."""
     chosen: bool | None = _configured.get("record_content")
     return _parse_switch(os.environ.get("LUSSER_RECORD_CONTENT", "")) if chosen is None else chosen
+
+
+def max_content_bytes() -> int:
+    chosen: int | None = _configured.get("max_content_bytes")
+    return chosen or _parse_content_limit(os.environ.get("LUSSER_MAX_CONTENT_BYTES", "").strip())
 
 
 def extra_patterns() -> tuple[re.Pattern[str], ...]:
@@ -75,6 +92,22 @@ def _parse_switch(text: str) -> bool:
     if word not in ("0", "false", "no", "off"):
         _log.warning("LUSSER_RECORD_CONTENT=%r is taken as false. Set it to true or false.", text)
     return False
+
+
+def _is_content_limit(size: object) -> bool:
+    return isinstance(size, int) and size >= _SMALLEST_CONTENT_LIMIT
+
+
+@cache
+def _parse_content_limit(text: str) -> int:
+    if text.isdecimal() and _is_content_limit(int(text)):
+        return int(text)
+    if text:
+        _log.warning(
+            "LUSSER_MAX_CONTENT_BYTES=%r is not a whole number of at least %d. Using %d.",
+            *(text, _SMALLEST_CONTENT_LIMIT, DEFAULT_MAX_CONTENT_BYTES),
+        )
+    return DEFAULT_MAX_CONTENT_BYTES
 
 
 @cache

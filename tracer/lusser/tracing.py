@@ -11,6 +11,7 @@ from lusser import executor, pipeline
 from lusser.arguments.signatures import is_async
 from lusser.calls.call import Call
 from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.calls.recorder import traced_secrets
 from lusser.calls.scope import Scope, current_scope
 from lusser.calls.trouble import report
 from lusser.errors import UsageError
@@ -46,6 +47,8 @@ def trace(
         traced.handler = trace(name=function.name, sensitive=traced.sensitive)(function.handler)
         return traced
     name = name or getattr(function, "__name__", type(function).__name__)
+    if sensitive:
+        traced_secrets[name] = tuple({*traced_secrets.get(name, ()), *sensitive})
     return functools.wraps(function)(_Traced(function, name, sensitive).wrapper)
 
 

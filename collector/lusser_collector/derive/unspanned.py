@@ -53,6 +53,8 @@ def _turns(calls: list[Call], steps: list[Step]) -> list[_Turn]:
     turns = []
     for call in reversed(calls):
         following, later[call.owner] = later.get(call.owner), call
+        if call.span.scope.get("name") == conventions.SCOPE:
+            continue  # The tracer gives each step a span. Other calls are plans or samples.
         answer = call.meaning.answered(call.span) or _repeated_answer(call, following)
         requests = (
             [r for said in answer for r in said.requests] if answer else _refused(call, steps)

@@ -92,13 +92,17 @@ def finish_reason(value: object) -> str | None:
 
 def offered_tools(span: Span) -> list[str] | None:
     """The tools that a model was told of, which some record even when they record no content."""
-    tools = parsed(span.attributes.get("gen_ai.tool.definitions"))
+    tools = parsed(span.attributes.get(conventions.TOOL_DEFINITIONS))
     found = [dig(tool, "name") for tool in tools] if isinstance(tools, list) else []
     return found if found and None not in found else None
 
 
 def asked(span: Span) -> list[Message]:
-    return _messages(span, conventions.INPUT_MESSAGES, "gen_ai.prompt", "user")
+    said = _messages(span, conventions.INPUT_MESSAGES, "gen_ai.prompt", "user")
+    instructions = span.attributes.get(conventions.SYSTEM_INSTRUCTIONS)
+    if not instructions or any(message.role == "system" for message in said[:1]):
+        return said
+    return [_message("system", instructions, None), *said]
 
 
 def answered(span: Span) -> list[Message]:

@@ -6,7 +6,8 @@ import pytest
 
 import lusser
 from lusser import Budget, testing
-from lusser.agent import Agent, Model, ModelError, Reply, ToolCall, transcripts
+from lusser.agent import Agent, Model, ModelError, Reply, ToolCall
+from lusser.telemetry.transcript import Transcript
 from lusser_collector import History
 from tests.tracer.agent.helpers import KEY, Script, call, stored, together, told
 from tests.tracer.stored import rows
@@ -161,7 +162,9 @@ def test_a_fault_in_the_function_is_not_retried_and_leaks_nothing(answer):
     assert KEY not in str(raised.value) + stored()
 
 
-def test_the_conversation_is_recorded_once_redacted_and_bounded():
+def test_the_conversation_is_recorded_redacted_and_bounded(monkeypatch):
+    monkeypatch.setenv("LUSSER_MAX_CONTENT_BYTES", "2000")
+
     @lusser.tool(sensitive=["answer"])
     def unlock(answer: str) -> str:
         """Unlock the account with a secret answer."""
@@ -174,7 +177,7 @@ def test_the_conversation_is_recorded_once_redacted_and_bounded():
     assert KEY in model.asked[0][-1]["content"]
     assert KEY not in stored()
     assert "rosebud" not in stored()
-    assert stored().count("UNIQUE") == 1
+    assert stored().count("UNIQUE") == 2  # once for each model call
     assert len(stored()) < 20_000
 
 
@@ -254,7 +257,7 @@ def test_a_mistake_is_named(mistake, words):
 
 def test_a_model_call_keeps_its_time_however_long_recording_it_takes(way, monkeypatch):
     with testing.capture() as captured, testing.fake_clock() as clock:
-        monkeypatch.setattr(transcripts, "attributes", lambda *_: clock.advance(60) or {})
+        monkeypatch.setattr(Transcript, "attributes", lambda *_: clock.advance(60) or {})
         way.run(Agent("support", Script("Hello.")))
 
     request, run = captured.spans

@@ -1,17 +1,17 @@
 """Requests to a model: each is recorded and charged, and retried within the budget."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import NoReturn
+from uuid import uuid4
 
 from lusser import clock
 from lusser import conventions as names
 from lusser.agent import transcripts
 from lusser.agent.errors import ModelError, classify, may_pass, retry_after
 from lusser.agent.models import Model
-from lusser.agent.replies import Message, Reply
+from lusser.agent.replies import Message, Reply, ToolCall, as_message
 from lusser.budget import exceeds
 from lusser.calls.drivers import Driver, pause
 from lusser.calls.scope import time_left
@@ -19,6 +19,7 @@ from lusser.failures import RunStopped
 from lusser.guards.budget import limit_reached
 from lusser.pipeline.attempts import backoff
 from lusser.runs import TOKEN_KINDS, Run
+from lusser.telemetry.transcript import ModelContent
 from lusser.values import describe_error
 
 MOST_ATTEMPTS = 5
@@ -34,14 +35,12 @@ class Asker:
     driver: Driver
     logprobs: bool
 
-    async def ask(
-        self, messages: list[Message], tools: list[Message], new: Sequence[Message] = ()
-    ) -> Reply:
-        """A reply with calls, or a whole answer. Only the messages that are `new` are recorded."""
+    async def ask(self, messages: list[Message], tools: list[Message]) -> Reply:
+        """A reply with calls, or a whole answer."""
         state = self.run._state
         for attempt in count(1):
             await self.obey_budget(turns_ahead=1)
-            answer = await self._once(messages, tools, new if attempt == 1 else ())
+            answer = await self._once(messages, tools)
             if isinstance(answer, Reply):
                 break
             await self.obey_budget()
@@ -68,13 +67,12 @@ class Asker:
         await self.run._state.update(self.driver, self.run._state.end, reason)
         raise RunStopped(reason)
 
-    async def _once(
-        self, messages: list[Message], tools: list[Message], new: Sequence[Message]
-    ) -> Reply | ModelError:
+    async def _once(self, messages: list[Message], tools: list[Message]) -> Reply | ModelError:
         run, started = self.run, clock.monotonic()
         try:
             left = partial(time_left, run)
             reply = await self.model._ask(self.driver, messages, tools, self.logprobs, left)
+            reply = replace(reply, calls=_with_ids(reply, messages))
             error = _fault_in(reply)
         except Exception as raised:
             said = f"{type(raised).__name__}: {describe_error(raised)}"
@@ -82,16 +80,17 @@ class Asker:
             reply, error = Reply(), ModelError(classify(raised, said), detail)
             error.__cause__ = raised
         usual = "length" if reply.cut_off else "tool_calls" if reply.calls else "stop"
+        answer = as_message(reply) if reply.text or reply.calls else None
         record = partial(
             run._record_model,
             self.model.name,
             {kind: getattr(reply, kind) for kind in TOKEN_KINDS},
+            ModelContent(messages, tools=tools, answer=answer),
             latency_ms=(clock.monotonic() - started) * 1000,
             ended_ns=clock.now_ns(),  # or the span would slip by as long as recording takes
             error=error and str(error),
             finish_reason=None if error and error.__cause__ else reply._finish_reason or usual,
-            content={names.ERROR_TYPE: error and error.kind, names.RESPONSE_ID: reply._id}
-            | transcripts.attributes(run, messages, new, reply),
+            more={names.ERROR_TYPE: error and error.kind, names.RESPONSE_ID: reply._id},
         )
         await run._state.update(self.driver, record)
         return error or reply
@@ -106,3 +105,14 @@ def _fault_in(reply: Reply) -> ModelError | None:
     if reply.cut_off:
         return ModelError("cut_off")
     return None if (reply.text or "").strip() else ModelError("empty")
+
+
+def _with_ids(reply: Reply, earlier: list[Message]) -> list[ToolCall]:
+    """Some servers give no ids, or the same ones in every turn."""
+    taken = {call["id"] for message in earlier for call in message.get("tool_calls") or ()}
+    calls = []
+    for call in reply.calls:
+        id = call.id if call.id and call.id not in taken else uuid4().hex[:9]
+        taken.add(id)
+        calls.append(replace(call, id=id))
+    return calls

@@ -61,7 +61,7 @@ class Conversation:
     turn: list[Proposal] = field(default_factory=list)
     unrepaired: list[Proposal] = field(default_factory=list)
     plan: Plan = field(default_factory=Plan)
-    recorded: int = 0  # how many of its messages a span has told
+    recorded: int = 0  # unused; Lusser 0.1 needs it to resume from a shared ledger
 
     def with_results(self) -> list[Message]:
         """The messages, with an answer to each call of the turn in hand."""

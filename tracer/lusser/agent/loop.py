@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
 from lusser import pipeline
 from lusser.agent import confidence, plans, repairs, routing, transcripts
 from lusser.agent.asking import Asker
 from lusser.agent.conversations import Conversation, Journal, Proposal, Result
-from lusser.agent.replies import Message, Reply, ToolCall, as_message, as_object
+from lusser.agent.replies import Message, Reply, as_message, as_object
 from lusser.arguments.schemas import Fault
 from lusser.calls.call import Call
 from lusser.calls.drivers import Driver
@@ -64,12 +63,10 @@ class Loop:
         talk, instructions = self.talk, self.agent.instructions
         system = [{"role": "system", "content": instructions}] if instructions else []
         messages, tools = system + talk.messages, self._offered()
-        new = talk.messages[talk.recorded :] if talk.recorded else messages
-        reply = await self._asker.ask(messages, tools, new)
-        reply = replace(reply, calls=_with_ids(reply, talk.messages))
+        reply = await self._asker.ask(messages, tools)
         turn = await self._propose(reply, messages, tools) if reply.calls else []
         talk.messages.append(as_message(reply))
-        talk.turn, talk.recorded = turn, len(talk.messages)
+        talk.turn = turn
         if not turn:
             return reply.text
         repairs.link(talk)
@@ -184,14 +181,3 @@ class Loop:
             approval_ids=[*dict.fromkeys(filter(None, waiting))],
             **ending,
         )
-
-
-def _with_ids(reply: Reply, earlier: list[Message]) -> list[ToolCall]:
-    """Some servers give no ids, or the same ones in every turn."""
-    taken = {call["id"] for message in earlier for call in message.get("tool_calls") or ()}
-    calls = []
-    for call in reply.calls:
-        id = call.id if call.id and call.id not in taken else uuid4().hex[:9]
-        taken.add(id)
-        calls.append(replace(call, id=id))
-    return calls

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import traceback
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
@@ -12,7 +13,7 @@ from opentelemetry import context as otel_context
 from opentelemetry import trace
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
-from lusser import clock, redaction, telemetry
+from lusser import clock, redaction, settings, telemetry
 from lusser import conventions as names
 from lusser.calls.call import SHORT, Call
 from lusser.calls.scope import current_scope, enclosing_call
@@ -21,16 +22,19 @@ from lusser.fingerprints import fingerprint
 from lusser.redaction.values import to_plain
 from lusser.steps import Outcome, Step, describe_faults
 from lusser.telemetry.drafts import Draft
+from lusser.telemetry.transcript import ModelContent, SecretArguments, Transcript
+from lusser.telemetry.truncation import truncate
 from lusser.values import describe_error
 
 if TYPE_CHECKING:
     from lusser.calls.state import RunState
+    from lusser.tools import Tool
 
 # In characters.
 LONGEST_NAME = 200
 LONGEST_ARGUMENTS = 4096
-LONGEST_RESULT = 1000
-LONGEST_TEXT = 4096  # what was asked and answered, and an error's message
+LONGEST_ATTRIBUTE = 1000
+LONGEST_TEXT = 4096  # of an error's message
 LONGEST_STACK = 8192
 MOST_ATTRIBUTES = 64
 _MOST_ESCAPED = 32
@@ -38,6 +42,10 @@ _MOST_ESCAPED = 32
 P = ParamSpec("P")
 T = TypeVar("T")
 Attributes = dict[str, Any]
+
+# The sensitive arguments of functions with `@lusser.trace`, by name. No executor lists them, and a
+# model's answer holds those arguments before the function is called.
+traced_secrets: dict[str, tuple[str, ...]] = {}
 
 
 def _never_raises(method: Callable[P, T]) -> Callable[P, T | None]:
@@ -54,13 +62,15 @@ def _never_raises(method: Callable[P, T]) -> Callable[P, T | None]:
 
 @functools.lru_cache(maxsize=32)
 def _tracer_of(provider: trace.TracerProvider) -> trace.Tracer:
-    return provider.get_tracer("lusser")
+    return provider.get_tracer(names.SCOPE)
 
 
 class Recorder:
     """The spans of one run."""
 
-    def __init__(self, state: RunState, provider: trace.TracerProvider | None) -> None:
+    def __init__(
+        self, state: RunState, provider: trace.TracerProvider | None, tools: Mapping[str, Tool]
+    ) -> None:
         self.redactor = redaction.current()
         if outer := enclosing_call():
             self.redactor = self.redactor.joined(outer.redactor)
@@ -69,7 +79,11 @@ class Recorder:
         self._state = state
         self._process = os.getpid()
         self._provider = provider
-        self._content = telemetry.records_content()
+        self._content = settings.records_content()
+        self._limit = settings.max_content_bytes()
+        self.sensitive: set[str] = set()  # names of secret arguments of a framework's own tools
+        secrets_of = functools.partial(_secret_arguments, tools, self.sensitive)
+        self._transcript = Transcript(self.redactor, self._limit, secrets_of)
         self._tracer: trace.Tracer = trace.NoOpTracer()
         self._defer: Callable[[Callable[[], object]], None] | None = None  # only Lusser's own can
         self._common: Attributes = {}
@@ -96,7 +110,7 @@ class Recorder:
             names.CONVERSATION: name(labels["conversation"]),
             names.PRINCIPAL: name(state.principal and state.principal.id),
             names.EXPECTED_TOOLS: None if expected is None else [*map(name, expected)],
-            names.INPUT: self._text(input),
+            names.INPUT: self._whole(input, self.redactor),
         }
         for key, value in list(attributes.items())[:MOST_ATTRIBUTES]:
             own[f"{names.RUN_ATTRIBUTE_PREFIX}{name(key)}"] = self._attribute(str(key), value)
@@ -107,7 +121,7 @@ class Recorder:
 
     @_never_raises
     def note_finish(self, success: bool | None, output: Any) -> None:
-        verdict = {names.SUCCESS: success, names.OUTPUT: self._text(output)}
+        verdict = {names.SUCCESS: success, names.OUTPUT: self._whole(output, self.redactor)}
         if self.span.is_recording():
             self.span.set_attributes(_known(verdict))
         elif success is not None:  # The run has been left, so the verdict travels alone.
@@ -191,7 +205,7 @@ class Recorder:
         span = self.start_step(call)
         plain = step.ok and not (step.replayed or step.fallback)
         if self._defer and isinstance(span, Draft) and plain and len(step.observation) <= SHORT:
-            value = to_plain(step.value, max_items=LONGEST_RESULT)  # The application may change it.
+            value = to_plain(step.value)  # The application may change it.
             end = functools.partial(self._end_step, call, outcome, step, value, result, ended_ns)
             self._defer(end)
         else:
@@ -223,7 +237,9 @@ class Recorder:
                 names.DURATION_UNKNOWN: step.latency_ms is None or None,
             }
             if step.ok and self._content:
-                attributes[names.RESULT] = call.redactor.preview(value, LONGEST_RESULT)
+                attributes[names.RESULT] = (
+                    "null" if value is None else self._whole(value, call.redactor)
+                )
             if at_fault := sorted({str(fault.path[0]) for fault in outcome.faults if fault.path}):
                 attributes[names.INVALID_ARGUMENTS] = [*map(self._name, at_fault[:MOST_ATTRIBUTES])]
             span.set_attributes(_known(attributes))
@@ -242,10 +258,9 @@ class Recorder:
         attributes: Attributes,
         latency_ms: float | None,
         error: Any,
-        content: Attributes,
+        content: ModelContent,
         ended_ns: int,
     ) -> None:
-        """`content` is set as it is, so it must be redacted and cut already."""
         name = self._name(model)
         attributes = {
             key: self._name(value) if isinstance(value, str) else value
@@ -260,14 +275,23 @@ class Recorder:
         span = self._start(f"{names.CHAT} {name}", attributes, parent, started_ns, SpanKind.CLIENT)
         if error is not None:
             raised = isinstance(error, BaseException)
-            span.set_attribute(names.ERROR_TYPE, type(error).__name__ if raised else "error")
+            kind = type(error).__name__ if raised else "error"
+            span.set_attribute(names.ERROR_TYPE, attributes.get(names.ERROR_TYPE) or kind)
             span.set_status(StatusCode.ERROR, self._text(describe_error(error)))
             if raised:
                 span.add_event("exception", self._exception(error, self.redactor), ended_ns)
-        span.set_attributes(_known(content))
+        span.set_attributes(self._model_content(content, attributes) or {})
         span.end(ended_ns)
         if self.inherited:
             self.flush()
+
+    @_never_raises
+    def _model_content(self, content: ModelContent, attributes: Attributes) -> Attributes:
+        if not self._content:
+            return {}
+        call, reasons = enclosing_call(), attributes.get(names.FINISH_REASONS)
+        redactor = call.redactor if call else self.redactor
+        return self._transcript.attributes(content, reasons and reasons[0], redactor)
 
     def log_fields(self, call: Call, step: Step) -> Attributes:
         fields = ("step", "tool", "status", "failure", "confidence", "flags", "latency_ms")
@@ -312,6 +336,13 @@ class Recorder:
             return name
         return f"{name[:LONGEST_NAME]}#{fingerprint(str(value))}"
 
+    def _whole(self, value: Any, redactor: redaction.Redactor) -> str | None:
+        """Text as it is and anything else as JSON: redacted, then cut to the limit on content."""
+        if value is None or not self._content:
+            return None
+        plain = to_plain(value, max_items=self._limit // 3)  # No member of JSON takes fewer bytes.
+        return truncate(redactor.preview(plain, sys.maxsize), self._limit)
+
     def _text(self, value: Any) -> str | None:
         shown = self._content and value is not None
         return self.redactor.preview(value, LONGEST_TEXT) if shown else None
@@ -321,7 +352,7 @@ class Recorder:
         is_simple = isinstance(value, float | None) or (
             isinstance(value, int) and abs(value) < 2**63
         )
-        return value if is_simple else self.redactor.preview(value, LONGEST_RESULT)
+        return value if is_simple else self.redactor.preview(value, LONGEST_ATTRIBUTE)
 
     def _explain(self, call: Call, outcome: Outcome) -> str | None:
         if not self._content:
@@ -346,6 +377,15 @@ class Recorder:
                 cut = "[cut]\n" if len(whole) > LONGEST_STACK else ""
                 told["exception.stacktrace"] = cut + whole[-LONGEST_STACK:]
         return told
+
+
+def _secret_arguments(tools: Mapping[str, Tool], more: set[str], name: str) -> SecretArguments:
+    reachable = {**{n: t for tool in tools.values() for n, t in tool._reaches.items()}, **tools}
+    if tool := reachable.get(name):
+        return SecretArguments(tool.sensitive, tool._schema.properties)
+    # The model may have meant any tool, so whatever is sensitive to one is hidden.
+    anywhere = (secret for tool in reachable.values() for secret in tool.sensitive)
+    return SecretArguments({*anywhere, *traced_secrets.get(name, ()), *more})
 
 
 def _known(attributes: Attributes) -> Attributes:

@@ -6,12 +6,10 @@ What writes and sends them is imported with the first run, which keeps `import l
 import logging
 from typing import TYPE_CHECKING
 
-from lusser.settings import records_content
-
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
 
-__all__ = ["flush", "provider", "records_content"]
+__all__ = ["flush", "provider"]
 
 
 def provider(service_name: str | None = None) -> "TracerProvider":
