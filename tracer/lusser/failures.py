@@ -49,4 +49,14 @@ class DeadlineExceeded(TimeoutError):
 
 
 class Paused(Exception):
-    """From an adapter's handler: the framework's tool paused itself, and had no effect."""
+    """From an adapter's handler: the tool paused its framework, perhaps after its effect.
+
+    `restarts` is False only where the framework resumes the tool at the place where it paused.
+    """
+
+    def __init__(self, *, restarts: bool = True) -> None:
+        super().__init__(
+            "The tool paused its framework after it had started. "
+            "Ask before the tool starts, with needs_approval or in a tool of its own."
+        )
+        self.restarts = restarts

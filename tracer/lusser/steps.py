@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from lusser.arguments.schemas import Fault
+from lusser.binary import without_binary
 from lusser.failures import FAILURE_KINDS, FailureKind, ToolFailure
 from lusser.redaction import Redactor
 from lusser.redaction.values import cut_text
@@ -92,9 +93,9 @@ def outcome_of(result: Any, failure: str | BaseException | None) -> Outcome:
 
 
 def show(outcome: Outcome) -> str:
-    """A result reaches the model as it is."""
+    """A result reaches the model as it is, except that a note stands for any binary data."""
     notes = (_REPLAYED if outcome.replayed else "") + (_FALLBACK if outcome.fallback else "")
-    return notes + to_text(outcome.value)
+    return notes + without_binary(outcome.value)
 
 
 def explain(outcome: Outcome, redactor: Redactor) -> str:

@@ -1,9 +1,11 @@
 """Python values as JSON text."""
 
+import base64
 import dataclasses
 import json
 import re
 from collections.abc import Mapping, Set
+from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -52,7 +54,18 @@ def _whole(text: str) -> int | float:
     return int(number) if number.is_integer() else number
 
 
-_lenient = json.JSONEncoder(default=_plain, ensure_ascii=False).encode
+def _lossless(value: Any) -> Any:
+    """As `_plain`, for a result. Bytes that are not text become a data URL."""
+    if not isinstance(value, bytes | bytearray | memoryview):
+        return _plain(value)
+    data = bytes(value)
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data:
+            return data.decode()
+    return f"data:application/octet-stream;base64,{base64.b64encode(data).decode()}"
+
+
+_lenient = json.JSONEncoder(default=_lossless, ensure_ascii=False).encode
 _strict = json.JSONEncoder(default=_plain, ensure_ascii=False, allow_nan=False).encode
 _sorted = json.JSONEncoder(default=_exact, sort_keys=True, separators=(",", ":")).encode
 _WHOLE_FLOAT = re.compile(r"\.0[,\]}]|e\+\d")

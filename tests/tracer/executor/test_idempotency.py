@@ -284,3 +284,20 @@ def test_a_key_must_name_something(style, refund, paid, key, runs):
         step = style.call(run, "refund", A)
 
     assert (len(paid), step.failure) == (runs, None if runs else "internal_error")
+
+
+def test_an_interrupt_just_after_the_effect_keeps_the_claim(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    @lusser.tool(irreversible=True, needs_approval=False)
+    def pay() -> str:
+        """Pay the supplier for this month."""
+        raise ConnectionError
+
+    monkeypatch.setattr("lusser.calls.recorder.Recorder.note_attempt", interrupt)
+    executor = lusser.Executor([pay])
+    with pytest.raises(KeyboardInterrupt), executor.run("shop") as run:
+        run.call("pay")
+
+    assert [entry.state for entry in executor.approvals.list(all=True)] == ["unknown"]

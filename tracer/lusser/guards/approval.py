@@ -52,7 +52,7 @@ def refusal(entry: Entry) -> Outcome:
             return failed("approval_expired", "The request for approval expired. Nothing ran.")
         case "failed":
             why = f" {entry.note}" if entry.note else ""
-            return failed("tool_error", f"This call was tried, and had no effect.{why}")
+            return failed("tool_error", f"This call was tried, and failed.{why}")
         case _:
             why = f" The reason given: {entry.reason}" if entry.reason else ""
             return failed("approval_rejected", f"This call was not approved. Nothing ran.{why}")

@@ -95,7 +95,7 @@ def _answer(call: Call, wanted: Entry, obstacle: Entry) -> Outcome:
         return waiting("An earlier call to this tool is still running. Nothing was done again.")
     if obstacle.state != "unknown":
         return approval.refusal(obstacle)
-    if ours and call.resumed and obstacle.step == call.number:
+    if ours and call.same_step and obstacle.step == call.number:
         return failed("outcome_unknown", UNKNOWN)
     return waiting(
         "An earlier call to this tool may or may not have had its effect, so nothing ran. "

@@ -35,7 +35,8 @@ def backoff(attempts: int, first: float) -> float:
 class Execution:
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._attempt: Attempt | None = None  # while its effect is in doubt
+        self._attempt: Attempt | None = None  # until the attempt is known to have ended
+        self._may_have_acted = False  # from a start of the tool, until it reports no effect
 
     async def run(self) -> Outcome:
         call = self._call
@@ -47,7 +48,7 @@ class Execution:
     def interrupted(self, error: BaseException) -> Outcome:
         """The caller went away, or the process is being stopped."""
         tool = self._call.tool
-        if self._attempt and (tool._once or not tool.safe_to_retry):
+        if self._may_have_acted and (tool._once or not tool.safe_to_retry):
             return failed("outcome_unknown", UNKNOWN, error=error)
         return failed("timeout", "The caller stopped waiting.", retryable=True, error=error)
 
@@ -131,6 +132,7 @@ class Execution:
                 given = ToolContext(run.run_id, principal, call.key, call.attempts, scope)
                 bound = partial(bound, **{context: given})
             self._attempt = Attempt(bound, awaits, timeout is not None, scope.time_left)
+            self._may_have_acted = True
             try:
                 value = await call.driver.invoke(self._attempt)
                 # A sub-agent's handler says for itself how the call ended.
@@ -139,6 +141,7 @@ class Execution:
                 if isinstance(error, asyncio.CancelledError) and caller_is_cancelled():
                     raise
                 outcome = self._classify(error)
+        self._may_have_acted = outcome.status == "ok" or outcome.failure == "outcome_unknown"
         if self._attempt.abandoned is None:
             self._attempt = None
         else:
@@ -148,7 +151,11 @@ class Execution:
     def _classify(self, error: BaseException) -> Outcome:
         tool, state = self._call.tool, self._call.run._state
         if isinstance(error, Paused):
-            return waiting(str(error))
+            # A pause proves nothing about the effect, and resuming would run the tool again.
+            repeats_unsafely = error.restarts and not tool.safe_to_retry
+            if tool._once or (self._call.approval_id and repeats_unsafely):
+                return failed("outcome_unknown", UNKNOWN, error=error)
+            return waiting("The tool has paused, and waits for an answer.")
         if isinstance(error, ToolFailure):
             return outcome_of(None, error)
         stop = state.ended if isinstance(error, RunStopped) else None  # by a nested call

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lusser import clock
+from lusser.binary import NOT_SHOWN
 from lusser.calls.call import Call
 from lusser.calls.recorder import LONGEST_NAME
 from lusser.calls.trouble import notify, report
@@ -64,7 +65,8 @@ def _flags(call: Call, outcome: Outcome) -> list[str]:
 
 
 def _what_was_learned(step: Step, outcome: Outcome) -> str:
-    if outcome.replayed:  # Being told that it is a replay is no news.
+    # Being told of a replay is no news. Two pictures may differ although their notes are equal.
+    if outcome.replayed or (step.ok and NOT_SHOWN in step.observation):
         return to_text(outcome.value)
     return step.observation + (describe_error(outcome.error) if outcome.error else "")
 
