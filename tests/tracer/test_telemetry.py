@@ -14,7 +14,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser import telemetry
-from lusser.telemetry import sender, writer
+from lusser.telemetry import exporter, writer
 from lusser.telemetry.encoding import encode
 from lusser.telemetry.spool import Spool
 from tests.tracer.otlp_servers import grpc_receiver, http_receiver, spans_of, spooled, wait_until
@@ -50,7 +50,7 @@ def unsent(home):
 
 @pytest.fixture(autouse=True)
 def stop_sending(monkeypatch):
-    """A sender left retrying could reach the next test's server on a reused port."""
+    """An exporter left retrying could reach the next test's server on a reused port."""
     yield
     monkeypatch.delenv("LUSSER_URL", raising=False)
     monkeypatch.delenv("OTEL_EXPORTER_OTLP_ENDPOINT", raising=False)
@@ -274,7 +274,7 @@ def test_a_hung_endpoint_is_waited_for_once(collector, monkeypatch):
 def test_a_hung_endpoint_does_not_keep_a_process_alive(collector, home):
     release = threading.Event()
     collector.answer = lambda _: release.wait() and 503
-    result = run_program("telemetry.provider(); telemetry.sender._EXIT_SILENCE = 0.1; emit('a')")
+    result = run_program("telemetry.provider(); telemetry.exporter._EXIT_SILENCE = 0.1; emit('a')")
     release.set()
 
     assert b"it was too slow" in result.stderr
@@ -294,8 +294,8 @@ def test_a_refused_request_costs_no_other(collector, home):
 
 
 def test_requests_that_break_the_endpoint_block_no_other(collector, home, monkeypatch):
-    monkeypatch.setattr(sender, "_FIRST_RETRY", 0.001)
-    monkeypatch.setattr(sender, "_LONGEST_RETRY", 0.01)
+    monkeypatch.setattr(exporter, "_FIRST_RETRY", 0.001)
+    monkeypatch.setattr(exporter, "_LONGEST_RETRY", 0.01)
     collector.answer = lambda _: 500
     for name in ("bad", "bad", "bad", "bad", "a"):
         emit(name)

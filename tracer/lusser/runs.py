@@ -25,7 +25,7 @@ from lusser.guards import budget as hard_stops
 from lusser.policy import Principal, as_principal
 from lusser.policy import names as several
 from lusser.steps import Step, outcome_of
-from lusser.telemetry.stand_ins import WhileOpen
+from lusser.telemetry.span_proxy import CurrentRunSpan
 from lusser.telemetry.transcript import ModelContent
 from lusser.tools import Style
 
@@ -280,7 +280,7 @@ class Run:
         return ("waiting" if waits and not ended else "completed"), None
 
     def _make_current(self) -> Self:
-        self._current_span = WhileOpen(self._recorder.span)
+        self._current_span = CurrentRunSpan(self._recorder.span)
         self._scope = Scope(self, self._current_span).__enter__()
         return self
 

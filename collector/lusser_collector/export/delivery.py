@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
-from lusser.telemetry.transports import NotTaken, Refused, TooLarge, Transport
+from lusser.telemetry.transports import RejectedError, RetryableError, TooLargeError, Transport
 from lusser_collector import quick_json
 from lusser_collector.access import protocol
 from lusser_collector.access.hosts import is_loopback
@@ -60,7 +60,7 @@ class Delivery:
         while True:
             try:
                 return self._try(payload)
-            except NotTaken as failure:
+            except RetryableError as failure:
                 self.close()  # gRPC would otherwise sit out a backoff of its own
                 self.pause(str(failure), max(seconds, min(failure.retry_after, _LONGEST_ASKED)))
                 seconds = min(2 * seconds, _LONGEST_PAUSE)
@@ -71,15 +71,15 @@ class Delivery:
             self._transport = self._transport or _connect(self.target)
             return self._transport.send(payload)
         except OSError as error:
-            raise NotTaken("a TLS file cannot be read") from error
-        except TooLarge:
+            raise RetryableError("a TLS file cannot be read") from error
+        except TooLargeError:
             return None
-        except Refused:
+        except RejectedError:
             assert self._transport
         try:
             self._transport.send(self._encode([]))
-        except Refused as refusal:  # so the spans are not at fault: a wrong port does this
-            raise NotTaken(f"{refusal} for any request") from None
+        except RejectedError as refusal:  # so the spans are not at fault: a wrong port does this
+            raise RetryableError(f"{refusal} for any request") from None
         return None
 
 

@@ -73,7 +73,7 @@ class DiskQueue:
                     full = file.tell() >= min(_FILE_BYTES, _max_bytes() // 4)
                 if full:
                     self._seal()
-        except Timeout:  # its holder is suspended, and the agent must not wait for that
+        except Timeout:  # The lock's holder may be suspended, and the agent must not wait for it.
             self._write_whole(self._sealed_name(), record)
             full = True
         if full:
@@ -91,7 +91,7 @@ class DiskQueue:
         if not any(name.endswith(_SUFFIX) for name in sizes):
             return
         with self._lock("drain").acquire(_DRAIN_WAIT, _POLL):
-            # The backlog goes first: a consumer that keeps failing then seals no tiny files.
+            # Sealed files go first, or a consumer that keeps failing would seal a file on each try.
             self._consume_sealed(consume)
             with suppress(Timeout), self._lock("write").acquire(_WRITE_WAIT, _POLL):
                 self._seal()
@@ -103,7 +103,7 @@ class DiskQueue:
         return QueueStatus(readable, tuple(self._dropped()), sum(sizes.values()) - readable)
 
     def note_drop(self, reason: str, spans: int | None, size: int) -> None:
-        """Say what was lost: in the log now, and in the status from now on."""
+        """Log a loss, and add it to the counts that `queue_status` gives."""
         lost = f"{size:,} bytes" if spans is None else f"{spans:,} spans"
         _log.warning("Dropped %s from %s: %s.", lost, self.folder, reason)
         with suppress(OSError), self._lock("tally").acquire(_WRITE_WAIT, _POLL):
@@ -127,18 +127,18 @@ class DiskQueue:
         return self.folder / f"{time.time_ns():020}-{os.urandom(4).hex()}{_SUFFIX}"
 
     def _seal(self) -> None:
-        # Windows refuses while any other program has the file open; a later call will succeed.
+        # Windows refuses to rename a file that another program has open. A later call succeeds.
         with suppress(FileNotFoundError, PermissionError):
             self._open.rename(self._sealed_name())
 
     def _write_whole(self, path: Path, data: bytes) -> None:
-        descriptor, draft = tempfile.mkstemp(dir=self.folder, suffix=".draft")
+        descriptor, temporary = tempfile.mkstemp(dir=self.folder, suffix=".draft")
         try:
             with os.fdopen(descriptor, "wb") as file:
                 file.write(data)
-            Path(draft).replace(path)
+            Path(temporary).replace(path)
         finally:
-            Path(draft).unlink(missing_ok=True)
+            Path(temporary).unlink(missing_ok=True)
 
     def _sizes(self) -> dict[str, int]:
         sizes = {}
@@ -180,13 +180,13 @@ class DiskQueue:
 
     def _trim(self) -> None:
         sealed = self._sealed()
-        room = _max_bytes() - min(_FILE_BYTES, _max_bytes() // 4)  # the rest is the open file's
+        room = _max_bytes() - min(_FILE_BYTES, _max_bytes() // 4)  # less the open file's share
         excess = sum(size for _, size in sealed) - room
         for path, size in sealed[:-1]:
             if excess <= 0:
                 break
             excess -= size
-            with suppress(OSError):  # a reader, or another writer, got there first
+            with suppress(OSError):  # A reader or another writer may have removed the file.
                 payloads, _ = records.unframe(path.read_bytes())
                 path.unlink()
                 reason = "the queue was full (raise LUSSER_SPOOL_MAX_MIB, or keep a collector up)"
@@ -213,7 +213,7 @@ def count_spans(payloads: list[bytes]) -> int | None:
 def _read(path: Path) -> bytes:
     try:
         return path.read_bytes()
-    except FileNotFoundError:  # a writer needed the room
+    except FileNotFoundError:  # A writer dropped the file because the queue was full.
         return b""
 
 

@@ -16,7 +16,7 @@ from opentelemetry.trace import (
     set_span_in_context,
 )
 
-from lusser.telemetry.stand_ins import StandIn
+from lusser.telemetry.span_proxy import SpanProxy
 
 _reserved_id: ContextVar[int] = ContextVar("lusser_span_id", default=0)
 _SAMPLED = TraceFlags(TraceFlags.SAMPLED)
@@ -29,7 +29,7 @@ def next_span_id() -> int:
     return _reserved_id.get() or _ids.getrandbits(64) or 1
 
 
-class Draft(StandIn):
+class Draft(SpanProxy):
     """It can be a parent as it is. Any other use makes the real span on the spot."""
 
     def __init__(self, parent: SpanContext, start: Callable[[Context], Span | None]) -> None:

@@ -17,7 +17,7 @@ from lusser import redaction
 from lusser.home import find_home
 from lusser.telemetry.drafts import next_span_id
 from lusser.telemetry.endpoints import named_endpoints, otlp_setting
-from lusser.telemetry.sender import Sender
+from lusser.telemetry.exporter import Exporter
 from lusser.telemetry.spool import Spool
 from lusser.telemetry.writer import Writer
 
@@ -31,7 +31,7 @@ _NO_LIMITS = SpanLimits(*[SpanLimits.UNSET] * 8)
 _log = logging.getLogger("lusser")
 _lock = threading.RLock()
 _current: "_Route | None" = None
-# An open run keeps its writer alive after the settings have moved on.
+# An open run keeps its writer alive after the settings have changed.
 _writers: "weakref.WeakValueDictionary[int, Writer]" = weakref.WeakValueDictionary()
 
 
@@ -50,13 +50,13 @@ class _Provider(TracerProvider):
 
 
 class _Route:
-    """Where spans go under one set of settings."""
+    """The writer and the providers for one set of settings."""
 
     def __init__(self, settings: object) -> None:
         self.settings = settings
         home = find_home()
-        senders = [Sender(home, endpoint) for endpoint in named_endpoints()]
-        self.writer = Writer(senders or [Spool(home)])
+        exporters = [Exporter(home, endpoint) for endpoint in named_endpoints()]
+        self.writer = Writer(exporters or [Spool(home)])
         self.provider = lru_cache(maxsize=256)(self._make_provider)
         _writers[id(self.writer)] = self.writer
         if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":

@@ -11,11 +11,11 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
 from lusser.telemetry.disk_queue import count_spans
 from lusser.telemetry.encoding import encode
-from lusser.telemetry.sender import Sender
+from lusser.telemetry.exporter import Exporter
 from lusser.telemetry.spool import Spool
 
 _INTERVAL = 0.5
-_MAX_PENDING = 4096  # past this, the agent's own thread writes: slower, but nothing is dropped
+_MAX_PENDING = 4096  # With more spans waiting, the agent's thread writes them, so none is dropped.
 _FLUSH_WAIT = 2.0
 _EXIT_WAIT = 30.0
 # Runs may wait on endpoints for this share of the time, plus a reserve for short-lived programs.
@@ -27,23 +27,23 @@ _log = logging.getLogger("lusser")
 
 
 class Writer(SpanProcessor):
-    def __init__(self, destinations: Sequence[Spool | Sender]) -> None:
+    def __init__(self, destinations: Sequence[Spool | Exporter]) -> None:
         self._destinations = destinations
-        self._senders = [each for each in destinations if isinstance(each, Sender)]
+        self._exporters = [each for each in destinations if isinstance(each, Exporter)]
         self.reset()
-        for sender in self._senders:
-            sender.wake()  # an earlier process may have left spans for it
+        for exporter in self._exporters:
+            exporter.wake()  # An earlier process may have left spans to send.
 
     def reset(self) -> None:
-        """Start empty, as the child of a fork must: what was pending is the parent's to write."""
+        """Start empty. After a fork, the parent writes the spans that were pending."""
         self._pending: deque[ReadableSpan] = deque()
         self._deferred: deque[Callable[[], object]] = deque()
         self._writing = threading.RLock()  # a signal handler or a finaliser may end a run
         self._writer_alive = threading.Lock()
         self._wait_allowance, self._allowance_at = _WAIT_RESERVE, time.monotonic()
         self._lost, self._next_warning = 0, 0.0
-        for sender in self._senders:
-            sender.reset()
+        for exporter in self._exporters:
+            exporter.reset()
 
     def on_end(self, span: ReadableSpan) -> None:
         self._pending.append(span)
@@ -68,28 +68,28 @@ class Writer(SpanProcessor):
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Put every finished span on disk, and give healthy endpoints a moment to take them."""
         written = self._write()
-        if self._senders:
+        if self._exporters:
             start = time.monotonic()
             earned = (start - self._allowance_at) * _WAIT_SHARE
             allowance = min(self._wait_allowance + earned, _WAIT_RESERVE)
             if allowance > 0:
-                for sender in self._senders:
-                    sender.wait(start + min(_FLUSH_WAIT, timeout_millis / 1000))
+                for exporter in self._exporters:
+                    exporter.wait(start + min(_FLUSH_WAIT, timeout_millis / 1000))
             self._allowance_at = time.monotonic()
             self._wait_allowance = allowance - (self._allowance_at - start)
         return written
 
     def finish(self) -> None:
-        """The process is ending, and its disk may go with it."""
+        """At exit, write and send all spans: a container's disk may not outlive the process."""
         self._next_warning = 0.0
         self._write()
         deadline = time.monotonic() + _EXIT_WAIT
-        for sender in self._senders:
-            sender.finish(deadline)
+        for exporter in self._exporters:
+            exporter.finish(deadline)
 
     def retire(self) -> None:
-        for sender in self._senders:
-            sender.retire()
+        for exporter in self._exporters:
+            exporter.retire()
 
     def _keep_writing(self) -> None:
         while True:
@@ -115,7 +115,7 @@ class Writer(SpanProcessor):
             except Exception as error:
                 self._report(len(spans), error)
                 return False
-            except BaseException:  # Ctrl-C: the write at exit takes them, and repeats are harmless
+            except BaseException:  # After Ctrl-C, the write at exit stores these spans.
                 self._pending.extendleft(reversed(spans))
                 raise
 

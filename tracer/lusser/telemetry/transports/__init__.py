@@ -11,7 +11,7 @@ from typing import NamedTuple
 from lusser.telemetry.endpoints import Endpoint
 
 
-class NotTaken(Exception):
+class RetryableError(Exception):
     """The same request may succeed later, if only once a token or an address is put right."""
 
     def __init__(self, reason: str, retry_after: float = 0) -> None:
@@ -19,15 +19,15 @@ class NotTaken(Exception):
         self.retry_after = retry_after
 
 
-class Choked(NotTaken):
+class ServerError(RetryableError):
     """The endpoint broke, and the fault may be its own or this request's."""
 
 
-class Refused(Exception):
+class RejectedError(Exception):
     """This request will never succeed."""
 
 
-class TooLarge(Refused):
+class TooLargeError(RejectedError):
     """Smaller requests may."""
 
 

@@ -9,7 +9,13 @@ from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser.telemetry.endpoints import Endpoint
-from lusser.telemetry.transports import Choked, NotTaken, Refused, TooLarge, Transport
+from lusser.telemetry.transports import (
+    RejectedError,
+    RetryableError,
+    ServerError,
+    TooLargeError,
+    Transport,
+)
 
 # gRPC aborts the child of a fork that was made during a call, so a fork waits for the call.
 _in_use = threading.RLock()
@@ -42,9 +48,9 @@ def export(stub: Any, payload: bytes, metadata: Any, timeout: float) -> int:
     except grpc.RpcError as error:
         code = error.code()
         if code is grpc.StatusCode.INVALID_ARGUMENT:
-            raise Refused(f"gRPC {code.name}") from None
+            raise RejectedError(f"gRPC {code.name}") from None
         if code is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger" in (error.details() or ""):
-            raise TooLarge(f"gRPC {code.name}") from None
+            raise TooLargeError(f"gRPC {code.name}") from None
         broke = code in (grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
-        raise (Choked if broke else NotTaken)(f"gRPC {code.name}") from None
+        raise (ServerError if broke else RetryableError)(f"gRPC {code.name}") from None
     return int(reply.partial_success.rejected_spans)

@@ -12,7 +12,13 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from lusser.telemetry.endpoints import Endpoint
-from lusser.telemetry.transports import Choked, NotTaken, Refused, TooLarge, Transport
+from lusser.telemetry.transports import (
+    RejectedError,
+    RetryableError,
+    ServerError,
+    TooLargeError,
+    Transport,
+)
 
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
 
@@ -57,18 +63,20 @@ def posting_to(url: str, headers: dict[str, str], **options: Any) -> Transport:
                 url, compress(payload), headers=headers, allow_redirects=False, **options
             )
         except requests.RequestException as error:
-            raise NotTaken(type(error).__name__) from None  # its message may quote a credential
+            raise RetryableError(
+                type(error).__name__
+            ) from None  # its message may quote a credential
         status = answer.status_code
         if status == 413:
-            raise TooLarge("HTTP 413")
+            raise TooLargeError("HTTP 413")
         if status in (400, 422):
-            raise Refused(f"HTTP {status}")
+            raise RejectedError(f"HTTP {status}")
         if not 200 <= status < 300:
             wait = answer.headers.get("retry-after", "")
-            kind = Choked if status == 500 else NotTaken
+            kind = ServerError if status == 500 else RetryableError
             raise kind(f"HTTP {status}", float(wait) if wait.isdecimal() else 0)
         if answer.headers.get("content-type", "").startswith("text/html") and answer.content:
-            raise NotTaken("it answered with a web page")
+            raise RetryableError("it answered with a web page")
         with suppress(DecodeError):
             reply = ExportTraceServiceResponse.FromString(answer.content)
             return reply.partial_success.rejected_spans

@@ -1,4 +1,4 @@
-"""A span that passes every use on to another."""
+"""Spans that forward every call to another span."""
 
 import abc
 from collections.abc import Callable
@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
-# It must be no NonRecordingSpan. With no global provider, a library that starts a span of its own
-# is handed the current one if it is of that class, and would then write on it and end it.
+# A proxy must not be a NonRecordingSpan. Without a global provider, `start_span` returns the
+# current span if it has that class, and a library would then write on Lusser's span and end it.
 if TYPE_CHECKING:
     from opentelemetry.trace import NonRecordingSpan as _Span  # which has no abstract methods
 else:
     _Span = trace.Span
 
 
-class StandIn(_Span):
+class SpanProxy(_Span):
     @abc.abstractmethod
     def _real(self) -> trace.Span: ...
 
@@ -30,14 +30,14 @@ def _forward(name: str) -> Callable[..., Any]:
 
 for _name in dir(trace.Span):
     if not _name.startswith("_"):
-        setattr(StandIn, _name, _forward(_name))
-abc.update_abstractmethods(StandIn)  # type: ignore[type-abstract]
+        setattr(SpanProxy, _name, _forward(_name))
+abc.update_abstractmethods(SpanProxy)  # type: ignore[type-abstract]
 
 
-class WhileOpen(StandIn):
-    """The current span in a run's block: the run's own, and once that has ended, the one before.
+class CurrentRunSpan(SpanProxy):
+    """Acts as a run's span until its block ends, and then as the span that was current before.
 
-    A block that another task closes cannot restore the context in which it was entered.
+    When another task closes the block, the context of the task that entered it cannot be restored.
     """
 
     _ended = False
@@ -46,7 +46,7 @@ class WhileOpen(StandIn):
         before = trace.get_current_span()
         self._inner = span
         self._before: trace.Span = (
-            before._before if isinstance(before, WhileOpen) and before._ended else before
+            before._before if isinstance(before, CurrentRunSpan) and before._ended else before
         )
 
     def close(self) -> None:
@@ -56,4 +56,4 @@ class WhileOpen(StandIn):
         return self._before if self._ended else self._inner
 
     def __repr__(self) -> str:
-        return f"WhileOpen({self._inner!r})"
+        return f"CurrentRunSpan({self._inner!r})"

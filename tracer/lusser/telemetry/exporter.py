@@ -13,7 +13,14 @@ from lusser.fingerprints import fingerprint
 from lusser.telemetry.disk_queue import count_spans
 from lusser.telemetry.endpoints import Endpoint, otlp_setting
 from lusser.telemetry.spool import Outbox
-from lusser.telemetry.transports import Choked, NotTaken, Refused, TooLarge, Transport, connector
+from lusser.telemetry.transports import (
+    RejectedError,
+    RetryableError,
+    ServerError,
+    TooLargeError,
+    Transport,
+    connector,
+)
 
 _FIRST_RETRY = 0.25
 _LONGEST_RETRY = 15.0
@@ -27,7 +34,7 @@ _MOST_STRIKES = 10
 _log = logging.getLogger("lusser")
 
 
-class Sender:
+class Exporter:
     def __init__(self, home: Path, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._connect = connector(endpoint)
@@ -45,7 +52,7 @@ class Sender:
         self._in_memory: deque[bytes] = deque()
         self._queued = self._delivered = self._answers = 0
         self._failing = self._slow = self._hurry = False
-        self._choked: Choked | None = None  # the latest, in this pass over the queue
+        self._choked: ServerError | None = None  # the latest, in this pass over the queue
         self._chokes_in_a_row = 0
         self._strikes: dict[int, tuple[int, int]] = {}  # by payload: how many, and `_answers` then
 
@@ -149,14 +156,14 @@ class Sender:
         if self._choked and self._chokes_in_a_row >= _CHOKES_IN_A_ROW:
             raise self._choked
         if len(payloads) > 1:
-            with suppress(Choked):
+            with suppress(ServerError):
                 self._send(payloads)
                 return
         untried, again = deque(payloads), []
         while untried and self._chokes_in_a_row < _CHOKES_IN_A_ROW:
             try:
                 self._send([payload := untried.popleft()])
-            except Choked as choked:
+            except ServerError as choked:
                 self._choked, self._chokes_in_a_row = choked, self._chokes_in_a_row + 1
                 if self._strike(payload) < _MOST_STRIKES:
                     again.append(payload)
@@ -179,8 +186,8 @@ class Sender:
         request = b"".join(payloads)  # protobuf messages merge when joined
         try:
             rejected = self._transport.send(request)
-        except Refused as refusal:
-            parts = _each_span(request) if isinstance(refusal, TooLarge) else payloads
+        except RejectedError as refusal:
+            parts = _each_span(request) if isinstance(refusal, TooLargeError) else payloads
             if len(parts) > 1:
                 self._send(parts[: len(parts) // 2])
                 self._send(parts[len(parts) // 2 :])
@@ -202,7 +209,7 @@ class Sender:
             "%s did not take spans (%s). They wait in %s; check the address and its token.",
             self._endpoint.label,
             # Other messages may quote a header.
-            failure if isinstance(failure, NotTaken | OSError) else type(failure).__name__,
+            failure if isinstance(failure, RetryableError | OSError) else type(failure).__name__,
             "memory" if self._in_memory else self._outbox.folder,
         )
 
