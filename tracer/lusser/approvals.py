@@ -138,7 +138,8 @@ class Approvals:
             await self._hand_out(driver, id)
 
     async def _hand_out(self, driver: Driver, id: str | None) -> builtins.list[Approval]:
-        taken = await driver.block(requests.take_unannounced, self._ledger(), id)
+        ledger = self._ledger()
+        taken = await driver.query(ledger, requests.take_unannounced, ledger, id)
         decided = [*map(Approval._of, taken)]
         for approval in decided:
             await notify(driver, self._on_decision, approval)

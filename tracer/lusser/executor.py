@@ -89,13 +89,13 @@ class Executor:
 
     async def _resume(self, driver: Driver, id: str, principal: Principal | None) -> Step:
         ledger = open_ledger(self._ledger)
-        entry = await driver.block(requests.get, ledger, id)
+        entry = await driver.query(ledger, requests.get, ledger, id)
         if entry.tool not in self.tools:
             raise UsageError(
                 f"Request {id} is for the tool {entry.tool!r}, which this executor lacks. "
                 "Resume it with the executor that has that tool."
             )
-        profile = await driver.block(ledger_runs.profile_of, ledger, entry.run_id)
+        profile = await driver.query(ledger, ledger_runs.profile_of, ledger, entry.run_id)
         if principal is None and entry.principal is not None:
             principal = Principal(entry.principal, profile.get("roles") or ())
         run = self.run(profile.get("agent", entry.agent), run_id=entry.run_id, principal=principal)

@@ -19,6 +19,7 @@ from lusser.calls.recorder import Recorder
 from lusser.calls.scope import Scope
 from lusser.calls.state import FINISHED, RunState
 from lusser.calls.trouble import notify
+from lusser.calls.waiting import wait_after
 from lusser.errors import UsageError, checked_number
 from lusser.failures import RunStopped
 from lusser.guards import budget as hard_stops
@@ -201,19 +202,26 @@ class Run:
         self._recorder.model_call(model, attributes, latency_ms, error, content, ended_ns)
         self._state.stopwatch.wake(busy_for=(latency_ms or 0) / 1000)
         hard_stops.charge_model(self._state, model, provider, tokens, cost_usd, error is not None)
+        run_blocking(self._state.saved(BLOCKING))
 
     def finish(self, *, success: bool | None = None, output: Any = None) -> None:
-        """End the run for good. `success` is the application's verdict on the task."""
-        if isinstance(success, str) or inspect.isawaitable(success):  # Even "no" would be true.
-            raise UsageError(f"success is a {type(success).__name__}. Give True, False or None.")
-        self._recorder.note_finish(None if success is None else bool(success), output)
-        self._state.end(FINISHED)
-        if self._left:
-            self._recorder.flush()
+        """End the run for good. `success` is the application's verdict on the task.
+
+        On an event loop it does not wait for the ledger. Leaving the run does.
+        """
+        run_blocking(self._finish(BLOCKING, success, output))
 
     async def afinish(self, *, success: bool | None = None, output: Any = None) -> None:
         """As `finish`, and waits for the ledger without blocking the event loop."""
-        await self._state.update(AWAITING, lambda: self.finish(success=success, output=output))
+        await self._finish(AWAITING, success, output)
+
+    async def _finish(self, driver: Driver, success: bool | None, output: Any) -> None:
+        if isinstance(success, str) or inspect.isawaitable(success):  # Even "no" would be true.
+            raise UsageError(f"success is a {type(success).__name__}. Give True, False or None.")
+        self._recorder.note_finish(None if success is None else bool(success), output)
+        await self._state.update(driver, self._state.end, FINISHED)
+        if self._left:
+            await driver.block(self._recorder.flush)
 
     def summary(self) -> dict[str, Any]:
         flagged = self._state.memory.flagged()
@@ -251,17 +259,20 @@ class Run:
         if self._entered:
             raise UsageError("A run is entered once. To resume it, start a run with its run_id.")
         self._entered = True
-        await self._state.update(driver, self._state.begin)
+        await self._state.begin(driver)
         self._recorder.start_run(self.agent, self._input, self._attributes)
 
     async def _close(self, driver: Driver, error: BaseException | None) -> None:
         if not self._left:
             self._left = True
-            await driver.block(self._save_and_flush, error)
+            try:
+                await self._state.leave(driver, wait_after(error))
+            finally:
+                await driver.block(self._end_and_flush, error)
             await notify(driver, self._executor.on_run_end, self.summary() | self._how_it_ended)
 
-    def _save_and_flush(self, error: BaseException | None) -> None:
-        waits_until = self._state.leave()
+    def _end_and_flush(self, error: BaseException | None) -> None:
+        waits_until = self._state.waits_until()
         ending, reason = self._ending(error, waits_until is not None)
         self._how_it_ended = {"ending": ending, "reason": reason}
         expires_at = waits_until if ending == "waiting" and waits_until != math.inf else None

@@ -118,7 +118,7 @@ class Agent:
 
     async def _resume(self, driver: Driver, run_id: str, principal: Principal | None) -> Result:
         ledger = open_ledger(self.executor._ledger)
-        if profile := await driver.block(ledger_runs.profile_of, ledger, run_id):
+        if profile := await driver.query(ledger, ledger_runs.profile_of, ledger, run_id):
             if principal is None and profile["principal"] is not None:
                 principal = Principal(profile["principal"], profile["roles"] or ())
             run = Run(self.executor, self.name, run_id=run_id, principal=principal)

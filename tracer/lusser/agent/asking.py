@@ -49,7 +49,7 @@ class Asker:
             if not may_pass(answer) or attempt == MOST_ATTEMPTS or too_long:
                 answer.run_id = self.run.run_id
                 raise answer
-            spent = await state.update(self.driver, state.spend, {"retries": 1})
+            spent = await state.charge(self.driver, {"retries": 1})
             if exceeds(spent["retries"], state.budget.max_retries):
                 await self._stop("max_retries")
             await pause(self.driver, wait)

@@ -13,6 +13,7 @@ from lusser.calls.drivers import Driver
 from lusser.calls.state import RunState
 from lusser.calls.trouble import report
 from lusser.ledger import LedgerError
+from lusser.ledger.connections import Result as SqlResult
 from lusser.steps import Step
 from lusser.values import to_json
 
@@ -107,14 +108,14 @@ class Journal:
         return self._request == request
 
     async def load(self) -> None:
-        if rows := await self._sql("select * from lusser_conversations where run_id = ?"):
+        if rows := (await self._sql("select * from lusser_conversations where run_id = ?")).rows:
             kept, self._revision = json.loads(rows[0]["state"]), rows[0]["revision"]
             self._request, self.ending = kept["request"], kept["ending"]
             self.conversation = kept["conversation"] and _revived(kept["conversation"])
 
     async def save(self, *, join: bool = False) -> None:
         """Where the ledger is out of reach the loop goes on, as the calls that need it fail."""
-        if self._state and (join or self._state.joined):
+        if self._state and (join or (self._state.joined and not self._state.stalled)):
             try:
                 await self.save_or_raise()
             except LedgerError as error:
@@ -124,21 +125,26 @@ class Journal:
         assert self.conversation
         going = None if self.ending else asdict(self.conversation)
         state = to_json({"request": self._request, "ending": self.ending, "conversation": going})
-        if not await self._sql(
+        saved = await self._sql(
             "insert into lusser_conversations (run_id, revision, state) values (?, ?, ?) "
             "on conflict (run_id) do update set revision = excluded.revision, "
-            "state = excluded.state where lusser_conversations.revision = excluded.revision - 1 "
-            "returning revision",
+            "state = excluded.state where lusser_conversations.revision = excluded.revision - 1",
             *(self._revision + 1, state),
-        ):
+        )
+        if not saved.count:
             raise Overtaken
         self._revision += 1
 
-    async def _sql(self, statement: str, *parameters: Any) -> list[dict[str, Any]]:
-        def execute() -> list[dict[str, Any]]:
-            assert self._state
-            ledger = self._state.ledger()
-            with ledger.transaction(self._state.run_id):
-                return ledger.rows(statement, self._state.run_id, *parameters)
+    async def _sql(self, statement: str, *parameters: Any) -> SqlResult:
+        state = self._state
+        assert state
 
-        return await self._driver.block(execute)
+        def execute() -> SqlResult:
+            ledger = state.ledger()
+            with ledger.transaction(state.run_id):
+                result = ledger.execute(statement, state.run_id, *parameters)
+                # Reading it here delays the commit, so a save that stalls is seldom made late.
+                _ = result.count
+            return result
+
+        return await state.block(self._driver, execute)

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lusser import clock
 from lusser.calls.drivers import Driver
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from lusser.tools import Arguments, Tool
 
 SHORT = 4096  # characters; longer text is not worth a shortcut
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -95,6 +96,10 @@ class Call:
     def read_only(self) -> bool:
         declared = self.tool.read_only if self.known else None
         return looks_read_only(self.name) if declared is None else declared
+
+    async def block(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function that uses the ledger, within the ledger's deadline and the run's."""
+        return await self.run._state.block(self.driver, function, *args)
 
     def for_a_rule(self) -> Arguments:
         """Arguments of its own, so that what one rule changes or uses up reaches no other."""

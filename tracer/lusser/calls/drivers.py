@@ -17,14 +17,16 @@ from concurrent import futures
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from lusser import clock
 from lusser.failures import DeadlineExceeded
+from lusser.ledger import Database, deadlines
+from lusser.ledger.workers import Workers, in_thread
 
 T = TypeVar("T")
 _CLEAN_UP_SECONDS = 0.05  # that a cancelled tool gets, before it counts as still running
+_WORKERS = Workers(2)  # for short work that does not use the ledger
 
 
 @dataclass(slots=True)
@@ -45,7 +47,15 @@ class Attempt:
 
 class Driver(Protocol):
     async def block(self, function: Callable[..., T], *args: Any) -> T:
-        """Do a short piece of blocking work, to its end even if the caller is cancelled."""
+        """Do short work that does not use the ledger. It goes on if the caller is cancelled."""
+
+    async def query(
+        self, ledger: Database, function: Callable[..., T], *args: Any, seconds: float = math.inf
+    ) -> T:
+        """As `block`, for work that uses this ledger. Raises LedgerError when its time is up."""
+
+    async def wait(self, work: futures.Future[Any], seconds: float) -> None:
+        """Wait until the work is done, or the seconds have passed."""
 
     async def resolve(self, value: Any) -> Any:
         """What the application's function answered, whether it is sync or async."""
@@ -63,6 +73,14 @@ class _Blocking:
     async def block(self, function: Callable[..., T], *args: Any) -> T:
         return function(*args)
 
+    async def query(
+        self, ledger: Database, function: Callable[..., T], *args: Any, seconds: float = math.inf
+    ) -> T:
+        return deadlines.run_by(deadlines.current(seconds), function, *args)
+
+    async def wait(self, work: futures.Future[Any], seconds: float) -> None:
+        futures.wait([work], seconds)
+
     async def resolve(self, value: Any) -> Any:
         return _on_a_loop(_awaited(value)) if inspect.isawaitable(value) else value
 
@@ -74,7 +92,7 @@ class _Blocking:
 
     async def invoke(self, attempt: Attempt) -> Any:
         if attempt.has_timeout and not attempt.is_async:
-            attempt.abandoned = work = _in_thread(attempt.function)
+            attempt.abandoned = work = in_thread(attempt.function)
             while not work.done() and (left := attempt.time_left()) > 0:
                 futures.wait([work], min(left, threading.TIMEOUT_MAX))
             value = _result(attempt, work)
@@ -85,13 +103,21 @@ class _Blocking:
 
 class _Awaiting:
     async def block(self, function: Callable[..., T], *args: Any) -> T:
-        work = _in_thread(partial(function, *args))
-        try:
-            await _done(work)
-        except asyncio.CancelledError:
-            futures.wait([work])  # The caller's clean-up has to know what was written.
-            raise
+        await _done(work := _WORKERS.submit(function, *args))
         return work.result()
+
+    async def query(
+        self, ledger: Database, function: Callable[..., T], *args: Any, seconds: float = math.inf
+    ) -> T:
+        deadline = deadlines.current(seconds)
+        work = ledger.workers.submit(lambda: deadlines.run_by(deadline, function, *args))
+        await self.wait(work, deadline - time.monotonic())
+        if not work.done():  # It may still be queued behind work that has a later deadline.
+            raise ledger.error(TimeoutError())
+        return work.result()
+
+    async def wait(self, work: futures.Future[Any], seconds: float) -> None:
+        await _done(work, seconds)
 
     async def resolve(self, value: Any) -> Any:
         return await value if inspect.isawaitable(value) else value
@@ -99,7 +125,7 @@ class _Awaiting:
     async def consult(self, function: Callable[[Any], Any], argument: Any) -> Any:
         if inspect.iscoroutinefunction(function):
             return await function(argument)
-        await _done(work := _in_thread(partial(function, argument)))
+        await _done(work := in_thread(function, argument))
         return await self.resolve(work.result())
 
     async def sleep(self, seconds: float) -> None:
@@ -109,7 +135,7 @@ class _Awaiting:
         if attempt.is_async:
             value = attempt.function()
         else:  # This thread belongs to the event loop, which a sync tool would stall.
-            attempt.abandoned = work = _in_thread(attempt.function)
+            attempt.abandoned = work = in_thread(attempt.function)
             await _wait(_done(work), attempt)
             value = _result(attempt, work)
         return await _by_deadline(attempt, value) if inspect.isawaitable(value) else value
@@ -128,9 +154,17 @@ def run_blocking(rules: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("A rule suspended under the blocking driver.")
 
 
+def on_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
 def caller_is_cancelled() -> bool:
     """If not, a CancelledError came from something that the tool awaited, and is its failure."""
-    task = asyncio.current_task() if asyncio._get_running_loop() else None
+    task = asyncio.current_task() if on_event_loop() else None
     return bool(task and task.cancelling())
 
 
@@ -168,28 +202,21 @@ def _result(attempt: Attempt, work: futures.Future[T] | asyncio.Future[T]) -> T:
     return work.result()
 
 
-def _in_thread(function: Callable[[], T]) -> futures.Future[T]:
-    """A daemon, not a pool: a tool that hangs must not hold up other calls, or the exit."""
-    future: futures.Future[T] = futures.Future()
+def _done(work: futures.Future[Any], seconds: float | None = None) -> asyncio.Future[None]:
+    """Completes when `work` does, or after `seconds`.
 
-    def work() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=[work], name="lusser", daemon=True).start()
-    return future
-
-
-def _done(work: futures.Future[Any]) -> asyncio.Future[None]:
-    """Completes when `work` does. Unlike `wrap_future`, it never logs the tool's exception."""
+    Unlike `wrap_future`, it never cancels the work, and never logs the work's exception.
+    """
     loop = asyncio.get_running_loop()
     done: asyncio.Future[None] = loop.create_future()
 
     def complete() -> None:
-        if not done.cancelled():
+        if timer:
+            timer.cancel()
+        if not done.done():
             done.set_result(None)
+
+    timer = None if seconds is None else loop.call_later(seconds, complete)
 
     def wake(_: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.
@@ -215,8 +242,8 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 
 def _on_a_loop(coroutine: Coroutine[Any, Any, T]) -> T:
     """Run async code for a sync caller. A thread keeps its loop, as async clients bind to one."""
-    if asyncio._get_running_loop():
-        return _in_thread(partial(asyncio.run, coroutine)).result()
+    if on_event_loop():
+        return in_thread(lambda: asyncio.run(coroutine)).result()
     if getattr(_this_thread, "process", None) != os.getpid():
         _this_thread.process = os.getpid()
         _this_thread.runner = asyncio.Runner(loop_factory=_new_loop)

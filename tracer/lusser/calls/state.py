@@ -2,30 +2,41 @@
 
 import logging
 import math
+import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from lusser.budget import Budget, Stopwatch
-from lusser.calls.drivers import Driver
+from lusser.calls.drivers import BLOCKING, Driver, on_event_loop
 from lusser.calls.memory import Memory
+from lusser.calls.scope import current_scope
 from lusser.calls.trouble import report
+from lusser.calls.waiting import BRIEF_SECONDS, LedgerWaiter
+from lusser.errors import UsageError
 from lusser.fingerprints import fingerprinter
-from lusser.ledger import Database, LedgerError, Location, open_ledger
+from lusser.ledger import Database, LedgerError, Location, deadlines
 from lusser.ledger import runs as ledger_runs
-from lusser.ledger.entries import UNUSED
+from lusser.ledger.claims import Claim
+from lusser.ledger.entries import UNUSED, Entry
 from lusser.policy import Principal
 
+T = TypeVar("T")
+Counters = dict[str, Any]
 FINISHED = "finished"
-_RETRY_SECONDS = 30  # for which calls that can do without an unreachable ledger leave it alone
 _log = logging.getLogger("lusser")
 
 
 class RunState:
-    """A run joins the ledger if it was given an id, or when a call first needs the ledger."""
+    """A run joins the ledger if it was given an id, or when a call first needs the ledger.
+
+    A change is made here at once, and a worker saves it. Only `ledger` and the async methods wait.
+    """
 
     def __init__(
         self,
@@ -47,7 +58,7 @@ class RunState:
         self.stopwatch = Stopwatch()
         self.memory = Memory()
         self.fingerprint = fingerprinter()
-        self.spent: dict[str, Any] = dict.fromkeys(ledger_runs.COUNTERS, 0)
+        self.spent: Counters = dict.fromkeys(ledger_runs.COUNTERS, 0)
 
         # The calls that use the ledger, by digest.
         self.steps: dict[str, int] = {}
@@ -57,67 +68,182 @@ class RunState:
         self.done_steps: set[int] = set()  # the numbers of those that have a stored result
 
         self._given_budget = budget
-        self._location = location
-        self._unsaved: dict[str, float] = {}
-        self._retry_at = 0.0
-        self._lock = threading.RLock()
-        self._database: Database | None = None
+        self._waiter = LedgerWaiter(location)
+        self._lock = threading.RLock()  # It is never held while the ledger is asked.
+        self._spent_elsewhere = self.spent.copy()  # the part of `spent` that the ledger told of
+        self._ending_is_saved = self._told_of_stall = False
+        self._unsaved_memory: dict[str, Any] | None = None
+        self._open_entries: list[Entry] | None = None  # when the run was left
+        self._reset_saving()
 
     def time_left(self) -> float:
         return self.stopwatch.left(self.budget.timeout)
 
-    async def update(self, driver: Driver, change: Callable[..., Any], *args: Any) -> Any:
-        """Call one of the methods below, off the event loop if it may wait for the ledger."""
-        return await driver.block(change, *args) if self.named or self.joined else change(*args)
+    @property
+    def stalled(self) -> bool:
+        """Whether the ledger failed this run, and has saved nothing of it since."""
+        return self._waiter.stalled_since is not None
 
     def ledger(self) -> Database:
-        """The ledger, with this run in it. Raises if that cannot be done."""
-        with self._lock:
-            if self._database is None:
-                self._database = open_ledger(self._location)
-            if not self.joined:
-                self._join(self._database)
-            return self._database
+        """The ledger, with this run in it. Until the run has joined, call it only in `block`."""
+        if not self.joined:
+            self._save()
+        return self._waiter.database
 
-    def begin(self) -> None:
-        if self.named:
-            self._if_reachable(lambda _: None)
+    async def block(self, driver: Driver, function: Callable[..., T], *args: Any) -> T:
+        """Call a function that uses the ledger, within the ledger's deadline and the run's."""
+        return await self._waiter.query(driver, self._nearest_deadline(), function, *args)
 
-    def spend(self, amounts: dict[str, Any]) -> dict[str, Any]:
-        """Add to the run's counters. Gives their totals, and `ended`, at that moment."""
+    async def join(self, driver: Driver) -> Database:
+        """As `ledger`, from any caller."""
+        return self.ledger() if self.joined else await self.block(driver, self.ledger)
+
+    async def begin(self, driver: Driver) -> None:
+        if self.named and not self.joined:
+            saving = self._queue_save()
+            await self._wait(driver, saving)
+            if saving and saving.done() and isinstance(error := saving.exception(), UsageError):
+                raise error
+
+    def spend(self, amounts: Counters) -> Counters:
+        """Add to the run's counters. Gives their totals, and `ended`, as known here."""
         with self._lock:
             for name, amount in amounts.items():
                 self.spent[name] += amount
                 self._unsaved[name] = self._unsaved.get(name, 0) + amount
-            if self.joined:
-                self._if_reachable(self._save)
+            self._queue_save()
             return self.spent | {"ended": self.ended}
+
+    async def charge(self, driver: Driver, amounts: Counters) -> Counters:
+        """As `spend`, with what other processes have spent, if the ledger answers."""
+        with self._lock:
+            totals, saving, before = self.spend(amounts), self._saving, self._spent_elsewhere
+        if saving and not _on_loop(driver) and await self._wait(driver, saving):
+            for name, elsewhere in saving.result().items():
+                totals[name] += elsewhere - before[name]
+            totals["ended"] = totals["ended"] or (None if self.stopped_here else self.ended)
+        return totals
 
     def end(self, reason: str) -> None:
         with self._lock:
             if self.ended is None:
                 self.ended, self.stopped_here = reason, reason != FINISHED
-                if self.joined:
-                    self._retry_at = 0
-                    self._if_reachable(self._save_ending)
+                self._queue_save()
 
-    def disown_claims(self) -> None:
-        self.holder = uuid4().hex
+    async def update(self, driver: Driver, change: Callable[..., T], *args: Any) -> T:
+        """Make a change, such as `end`, and wait for it to be saved."""
+        result = change(*args)
+        await self.saved(driver)
+        return result
 
-    def leave(self) -> float | None:
-        """Save the run. If it waits for a person: until when, which may be for ever."""
-        with self._lock:
-            self.stopwatch.wake()
-            if not self.joined:
-                return math.inf if self.waiting else None
-            kept = self.memory.to_keep() | {"ledgered": self.steps.copy()}
-            self._if_reachable(self._save)
-            left = self._if_reachable(lambda ledger: ledger_runs.leave(ledger, self.run_id, kept))
-        if approvals := [entry.expires_at for entry in left or () if entry.state in UNUSED]:
-            return float(max(approvals))
+    async def saved(self, driver: Driver) -> None:
+        """Wait for the changes so far to be saved. Sync code on an event loop does not wait."""
+        if self._saving and not _on_loop(driver):
+            await (self._wait_at_end if self.ended else self._wait)(driver, self._saving)
+
+    async def claim_written(self, driver: Driver, claim: Claim, most: float) -> None:
+        """Wait for the ledger to take what was last said of a claim."""
+        most = min(most, max(self._nearest_deadline(), BRIEF_SECONDS))
+        written = False
+        try:
+            assert claim.writing
+            written = await self._waiter.wait_for(driver, claim.writing, most=most, patient=True)
+        finally:
+            if not written:  # Later calls must wait for the claim, as for another process's.
+                self.holder = uuid4().hex
+
+    async def leave(self, driver: Driver, most: float) -> None:
+        """Save the run, and wait for that at `most` so many seconds."""
+        self.stopwatch.wake()
+        if self.named or self.joined:
+            self._unsaved_memory = self.memory.to_keep() | {"ledgered": self.steps.copy()}
+            await self._wait_at_end(driver, self._queue_save(), most)
+
+    def waits_until(self) -> float | None:
+        """If the run was left waiting for a person: until when, which may be for ever."""
+        left = self._open_entries
+        if approvals := [entry.expires_at or 0 for entry in left or () if entry.state in UNUSED]:
+            return max(approvals)
         # Otherwise a call can wait behind an unknown outcome, of this run or of one with its key.
         in_doubt = left is None or any(entry.state == "unknown" for entry in left)
         return math.inf if (self.waiting if in_doubt else self.waiting - self.asked) else None
+
+    def _nearest_deadline(self) -> float:
+        scope = current_scope()
+        return min(self.time_left(), scope.time_left() if scope else math.inf)
+
+    async def _wait(self, driver: Driver, saving: Future[Counters] | None) -> bool:
+        if saving is None or self.stalled:
+            return False
+        most = max(self._nearest_deadline(), BRIEF_SECONDS)
+        return await self._waiter.wait_for(driver, saving, most=most)
+
+    async def _wait_at_end(
+        self, driver: Driver, saving: Future[Counters] | None, most: float = math.inf
+    ) -> None:
+        """The last save is worth a longer wait if a person's answer depends on it."""
+        if saving:
+            most = min(most, BRIEF_SECONDS) if self.stalled else most
+            patient = bool(self.asked or self.waiting)
+            await self._waiter.wait_for(driver, saving, most=most, patient=patient)
+
+    def _reset_saving(self) -> None:
+        self._process = os.getpid()
+        self._saving_lock = threading.Lock()  # One thread at a time saves the run.
+        self._saving: Future[Counters] | None = None
+        self._is_queued = False  # whether `_saving` has yet to collect the changes
+        self._unsaved: Counters = {}
+        self._unconfirmed: ledger_runs.Spending | None = None
+
+    def _queue_save(self) -> Future[Counters] | None:
+        if not (self.named or self.joined):
+            return None
+        with self._lock:
+            if self._process != os.getpid():  # A fork inherits the queued save, but no worker.
+                unsaved = self._unsaved
+                self._reset_saving()
+                self._unsaved = unsaved
+            if not self._is_queued:
+                try:
+                    database = self._waiter.database
+                except LedgerError as error:
+                    self._note_stall(error, time.monotonic())
+                    return None
+                self._is_queued = True
+                self._saving = database.write_behind(self._save)
+            return self._saving
+
+    def _save(self) -> Counters:
+        """Bring the ledger and this run up to date. Gives what other processes have spent."""
+        started = time.monotonic()
+        try:
+            with self._exclusively() as ledger:
+                if not self.joined:
+                    self._join(ledger)
+                self._save_changes(ledger)
+                self._waiter.stalled_since, self._told_of_stall = None, False
+                return self._spent_elsewhere
+        except BaseException as error:
+            self._is_queued = False
+            if isinstance(error, LedgerError):
+                self._note_stall(error, started)
+            raise
+
+    @contextmanager
+    def _exclusively(self) -> Iterator[Database]:
+        ledger, lock = self._waiter.database, self._saving_lock
+        if not lock.acquire(timeout=max(deadlines.current() - time.monotonic(), 0)):
+            raise ledger.error(TimeoutError())
+        try:
+            yield ledger
+        finally:
+            lock.release()
+
+    def _note_stall(self, error: LedgerError, since: float) -> None:
+        self._waiter.note_stall(since)
+        if not self._told_of_stall:
+            self._told_of_stall = True
+            report("The run's progress was not saved", error)
 
     def _join(self, ledger: Database) -> None:
         profile = self.labels | {
@@ -134,33 +260,47 @@ class RunState:
         self.unrepeated = set(row["memory"].get("ledgered", {})) | {e.digest for e in entries}
         self.asked |= {entry.digest for entry in entries if entry.expires_at is not None}
         self.done_steps |= {entry.step for entry in entries if entry.state == "done"}
+        self._adopt(row)
         self.joined = True
-        self._save(ledger)
-        if self.ended:
-            self._save_ending(ledger)
 
-    def _save_ending(self, ledger: Database) -> None:
-        for withdrawn in ledger_runs.end(ledger, self.run_id, str(self.ended)):
-            if self.ended == FINISHED:  # A hard stop is told of already.
+    def _save_changes(self, ledger: Database) -> None:
+        if self._unconfirmed:
+            self._adopt(ledger_runs.spend(ledger, self.run_id, self._unconfirmed))
+            self._unconfirmed = None
+        with self._lock:
+            amounts, self._unsaved, self._is_queued = self._unsaved, {}, False
+            memory = self._unsaved_memory
+        if amounts or memory:
+            self._unconfirmed = ledger_runs.Spending(amounts, self.stopwatch.used())
+            self._adopt(ledger_runs.spend(ledger, self.run_id, self._unconfirmed))
+            self._unconfirmed = None
+        if self.ended and not self._ending_is_saved:
+            self._save_ending(ledger, self.ended)
+        if memory:
+            self._open_entries = ledger_runs.leave(ledger, self.run_id, memory)
+            self._unsaved_memory = None
+
+    def _adopt(self, stored: Counters) -> None:
+        """Take over the ledger's totals, which lack only what is still unsaved here."""
+        with self._lock:
+            self.ended = self.ended or stored["ended"]
+            elsewhere = self._spent_elsewhere = self._spent_elsewhere.copy()
+            for name in self.spent.keys() & stored.keys():
+                total = stored[name] + self._unsaved.get(name, 0)
+                elsewhere[name] += total - self.spent[name]
+                self.spent[name] = total
+
+    def _save_ending(self, ledger: Database, reason: str) -> None:
+        for withdrawn in ledger_runs.end(ledger, self.run_id, reason):
+            if reason == FINISHED:  # A hard stop is told of already.
                 _log.warning(
                     "finish() withdrew the approval for %(tool)s (%(id)s), which never ran. "
                     "To wait for it, leave the run's block without finish().",
                     withdrawn,
                 )
+        self._ending_is_saved = True
 
-    def _save(self, ledger: Database) -> None:
-        totals = ledger_runs.spend(ledger, self.run_id, self._unsaved, self.stopwatch.used())
-        self._unsaved.clear()
-        ended = totals.pop("ended")
-        self.ended = self.ended or ended
-        self.spent |= totals
 
-    def _if_reachable(self, work: Callable[[Database], Any]) -> Any:
-        if time.monotonic() < self._retry_at:
-            return None
-        try:
-            return work(self.ledger())
-        except LedgerError as error:
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
-            report("The run's progress was not saved", error)
-            return None
+def _on_loop(driver: Driver) -> bool:
+    """Whether a wait would freeze an event loop."""
+    return driver is BLOCKING and on_event_loop()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lusser import redaction
-from lusser.calls.drivers import AWAITING, BLOCKING, Driver
+from lusser.calls.drivers import AWAITING, BLOCKING, Driver, on_event_loop
 
 _log = logging.getLogger("lusser")
 _in_background: set[asyncio.Task[None]] = set()
@@ -28,7 +28,7 @@ async def notify(driver: Driver, callback: Callable[[Any], Any] | None, news: An
         return
     try:
         answer = callback(news)
-        if inspect.isawaitable(answer) and driver is BLOCKING and asyncio._get_running_loop():
+        if inspect.isawaitable(answer) and driver is BLOCKING and on_event_loop():
             # Sync code inside an event loop: the callback belongs on that loop, which cannot wait.
             task = asyncio.create_task(notify(AWAITING, lambda _: answer, news))
             _in_background.add(task)

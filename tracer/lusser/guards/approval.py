@@ -19,24 +19,24 @@ async def check(call: Call) -> Outcome | None:
     executor, state = call.run._executor, call.run._state
     if state.ended:  # by a parallel call; nobody should be asked now
         return await budget.stop(call, state.ended)
-    ledger = await call.driver.block(state.ledger)
+    ledger = await state.join(call.driver)
     if call.pinned:
-        entry = await call.driver.block(requests.get, ledger, call.pinned.id)
+        entry = await call.block(requests.get, ledger, call.pinned.id)
     else:
         wanted = call.entry(expires_at=clock.now() + call.tool.approval_timeout)
         state.asked.add(wanted.digest)
         call.in_ledger = True
-        entry = await call.driver.block(requests.request, ledger, wanted, call.same_step)
-        if entry is wanted:
+        entry = await call.block(requests.request, ledger, wanted, call.same_step)
+        if entry is wanted and executor.on_request:
             await notify(call.driver, executor.on_request, Approval._of(entry))
-            entry = await call.driver.block(requests.get, ledger, entry.id)
+            entry = await call.block(requests.get, ledger, entry.id)
     call.approval_id = entry.id
     if entry.state == "pending" and executor.approver:
         try:
             await _ask(call, entry)
         except Exception as error:
             return await _close_unanswered(call, entry, error)
-        entry = await call.driver.block(requests.get, ledger, entry.id)
+        entry = await call.block(requests.get, ledger, entry.id)
     # If another process has taken it further, the claim finds out how far.
     return None if entry.state in ("approved", *CLAIMED) else refusal(entry)
 
@@ -83,7 +83,7 @@ async def _ask(call: Call, entry: Entry) -> None:
         raise TypeError("An approver must answer True, False, None or a Decision.")
     decide = partial(requests.decide, state.ledger(), entry.id, decision.approved)
     try:
-        await call.driver.block(decide, as_principal(decision.by), decision.reason)
+        await call.block(decide, as_principal(decision.by), decision.reason)
     except requests.AlreadyClosed:
         return  # Someone was quicker, or it expired: that stands.
     await executor.approvals._announce(call.driver, entry.id)
@@ -93,7 +93,7 @@ async def _close_unanswered(call: Call, entry: Entry, error: Exception) -> Outco
     """The approver broke, or had no right to answer. Its request must not be left open."""
     not_theirs = isinstance(error, requests.ApprovalError)
     note = str(error) if not_theirs else "The approver gave no usable answer."
-    await call.driver.block(requests.withdraw, call.run._state.ledger(), entry.id, note)
+    await call.block(requests.withdraw, call.run._state.ledger(), entry.id, note)
     if not not_theirs:
         raise error
     return failed("approval_rejected", "This call was not approved. Nothing ran.", error=error)

@@ -16,7 +16,7 @@ async def check(call: Call) -> Outcome | None:
         return None
     state = call.run._state
     require_open(state)
-    spent = await state.update(call.driver, state.spend, {"steps": 1, "calls": 1})
+    spent = await state.charge(call.driver, {"steps": 1, "calls": 1})
     call.number = spent["steps"]
     if reason := spent["ended"] or limit_reached(state, spent):
         return await stop(call, reason)
@@ -29,7 +29,7 @@ async def check(call: Call) -> Outcome | None:
 async def charge(call: Call, counter: str, limit: str) -> Outcome | None:
     """Charge for one more call or retry within a step."""
     state = call.run._state
-    spent = await state.update(call.driver, state.spend, {counter: 1})
+    spent = await state.charge(call.driver, {counter: 1})
     return (
         await stop(call, limit) if exceeds(spent[counter], getattr(state.budget, limit)) else None
     )

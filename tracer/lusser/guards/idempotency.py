@@ -41,15 +41,14 @@ async def check(call: Call) -> Outcome | None:
 
 async def claim(call: Call) -> Outcome | None:
     wanted = call.entry()
-
-    def take() -> Entry | None:
-        taken = claims.claim(call.run._state.ledger(), wanted, call.approval_id)
-        if isinstance(taken, Entry):
-            return taken
-        call.claim = taken  # here, so that a caller who is cancelled meanwhile can release it
-        return None
-
-    return await _clear(call, wanted, take)
+    claim = claims.Claim(call.run._state.ledger(), wanted, call.approval_id)
+    try:
+        outcome = await _clear(call, wanted, claim.take)
+    except BaseException:  # a timeout or a cancellation, after which the claim may still commit
+        claim.abandon()
+        raise
+    call.claim = None if outcome else claim
+    return outcome
 
 
 async def _key(call: Call) -> str:
@@ -64,9 +63,9 @@ async def _key(call: Call) -> str:
 async def _clear(call: Call, wanted: Entry, look: Callable[[], Entry | None]) -> Outcome | None:
     """Look until the way is clear, or is barred by something that is not merely still running."""
     give_up, interval = time.monotonic() + PATIENCE_SECONDS, 0.005
-    while obstacle := await call.driver.block(look):
+    while obstacle := await call.block(look):
         if obstacle.state == "done" and wanted.digest in call.run._state.asked:
-            await call.driver.block(requests.supersede, call.run._state.ledger(), wanted, obstacle)
+            await call.block(requests.supersede, call.run._state.ledger(), wanted, obstacle)
         if obstacle.key and obstacle.key == wanted.key and _conflicts(obstacle, wanted):
             return failed(
                 "idempotency_conflict",

@@ -10,7 +10,7 @@ async def check(call: Call) -> Outcome | None:
     if call.pinned and call.pinned.digest != digest:
         return failed("invalid_arguments", NOT_AS_APPROVED)
     if call.tool._once or (state.named and not state.joined):
-        await call.driver.block(state.ledger)
+        await state.join(call.driver)
     call.in_ledger = call.tool._once or digest in state.asked
     try:
         state.unrepeated.remove(digest)  # in one go, as parallel calls may be here too

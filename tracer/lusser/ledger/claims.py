@@ -1,48 +1,109 @@
 """A key is claimed before the effect, and the result is kept after it.
 
-A claim is never taken over. Its lease only tells a tool that is still running from one whose
-process died, whose outcome is then unknown.
+A claim is never taken over. When its lease runs out, its outcome is unknown.
 """
 
 import threading
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
+from uuid import uuid4
 
 from lusser import clock
-from lusser.ledger import entries
-from lusser.ledger.database import Database, LedgerError
+from lusser.ledger import entries, leases
+from lusser.ledger.database import Database
 from lusser.ledger.entries import CLAIMED, CUSTOM_KEY, IS_CLAIMED, IS_UNFINISHED, Entry, State
 
 LEASE_SECONDS = 5.0
 
 
 class Claim:
-    """The right to run a tool once. It renews its lease until it is closed."""
+    """The right to run a tool once. Only `take` waits for the ledger: the rest queue a write."""
 
-    def __init__(self, database: Database, id: str) -> None:
-        self.id = id
-        self._database = database
-        self._closed = threading.Event()
-        threading.Thread(target=self._keep_alive, name="lusser-claim", daemon=True).start()
+    def __init__(self, database: Database, wanted: Entry, approval_id: str | None) -> None:
+        self.id = approval_id or wanted.id
+        self.writing: Future[None] | None = None
+        """The first attempt at the latest queued write."""
+        self._database, self._wanted, self._has_approval = database, wanted, bool(approval_id)
+        self._holder = f"{wanted.holder}:{uuid4().hex}"  # Parallel calls share the first part.
+        self._taking = threading.Lock()
+        self._sent = self._abandoned = False
+        self._stop_renewing: Callable[[], None] = lambda: None
+
+    def take(self) -> Entry | None:
+        """Claim the call, using up its approval if it has one, or give the entry in the way."""
+        with self._taking:
+            if self._abandoned:
+                return replace(self._wanted, state="withdrawn")
+            if obstacle := self._take():
+                return obstacle
+            self._stop_renewing = leases.hold(self._database, self.id, self._holder, LEASE_SECONDS)
+            return None
+
+    def abandon(self) -> None:
+        """The caller gave up on `take`, which may still commit. The tool must never be started."""
+        self._abandoned = True
+        self.writing = self._database.write_behind(self._release)
 
     def doubt(self) -> None:
         """The caller has stopped waiting, and the tool is still running."""
-        with self._database.transaction(self.id):
-            entries.move(self._database, self.id, ("running",), state="unknown")
+        self._queue_move(("running",), state="unknown")
 
-    def close(self, state: State, **outcome: Any) -> bool:
-        """Record how the tool ended. False if a person has settled it meanwhile."""
-        self._closed.set()
-        with self._database.transaction(self.id):
-            outcome |= {"state": state, "finished_at": clock.now(), "alive_until": None}
-            return entries.move(self._database, self.id, ("running", "unknown"), **outcome)
+    def close(self, state: State, **outcome: Any) -> None:
+        """Record how the tool ended, unless a person has settled it meanwhile."""
+        outcome |= {"state": state, "finished_at": clock.now(), "alive_until": None}
+        closing = self._queue_move(("running", "unknown"), **outcome)
+        closing.add_done_callback(lambda _: self._stop_renewing())
 
-    def _keep_alive(self) -> None:
-        while not self._closed.wait(LEASE_SECONDS / 5):
-            with suppress(LedgerError), self._database.transaction(self.id, durable=False):
-                if not self._closed.is_set():
-                    _renew(self._database, self.id)
+    def _take(self) -> Entry | None:
+        database, wanted = self._database, self._wanted
+        with database.transaction(wanted.run_id, wanted.key):
+            own = entries.select_lazily(database, "id = ?", self.id)
+            earlier = _same_call(database, wanted)
+            if obstacle := _obstacle(database, wanted, same_step=False):
+                return obstacle
+            taken: dict[str, Any] = {"holder": self._holder, "key": wanted.key, "alive_until": 0}
+            moved = None
+            if self._has_approval:
+                approval = next(own, None) or replace(wanted, state="withdrawn")
+                if approval.state != "approved":
+                    return approval
+                moved = entries.move(database, self.id, ("approved",), state="running", **taken)
+            else:
+                entry = replace(wanted, state="running", **taken)
+                entries.add(database, entry, entries.last_turn(earlier))
+            leases.renew(database, self.id, self._holder, LEASE_SECONDS)
+            self._sent = True
+        return replace(approval, state="withdrawn") if moved and not moved.count else None
+
+    def _release(self) -> None:
+        with self._taking:
+            self._stop_renewing()
+        if not self._sent:
+            return
+        database, run_id = self._database, self._wanted.run_id
+        # The lock puts this after a `take` that timed out, and the holder limits it to that one.
+        with database.transaction(run_id):
+            sql = "select 1 from lusser_runs where run_id = ? and ended is null"
+            if self._has_approval and database.rows(sql, run_id):
+                change = "state = 'approved'"
+            else:
+                state = "withdrawn" if self._has_approval else "failed"
+                change = f"state = '{state}', note = 'The tool was never started.'"
+            database.execute(
+                f"update lusser_entries set {change}, alive_until = null "
+                "where id = ? and holder = ? and state = 'running'",
+                *(self.id, self._holder),
+            )
+
+    def _queue_move(self, before: tuple[State, ...], **changes: Any) -> Future[None]:
+        def write() -> None:
+            with self._database.transaction(self.id):
+                entries.move(self._database, self.id, before, **changes)
+
+        self.writing = self._database.write_behind(write)
+        return self.writing
 
 
 def find_obstacle(database: Database, wanted: Entry, same_step: bool) -> Entry | None:
@@ -50,47 +111,29 @@ def find_obstacle(database: Database, wanted: Entry, same_step: bool) -> Entry |
         return _obstacle(database, wanted, same_step)
 
 
-def claim(database: Database, wanted: Entry, approval_id: str | None) -> Claim | Entry:
-    """Claim the call, using up its approval if it has one, or give the entry that is in the way."""
-    with database.transaction(wanted.run_id, wanted.key):
-        if obstacle := _obstacle(database, wanted, same_step=False):
-            return obstacle
-        if approval_id is None:
-            entries.add(database, replace(wanted, state="running"))
-        else:
-            approval = entries.by_id(database, approval_id)
-            taken = {"state": "running", "holder": wanted.holder, "key": wanted.key}
-            if approval is None:
-                return replace(wanted, state="withdrawn")
-            if approval.state != "approved":
-                return approval
-            if not entries.move(database, approval_id, ("approved",), **taken):
-                return replace(approval, state="withdrawn")
-        _renew(database, approval_id or wanted.id)
-    return Claim(database, approval_id or wanted.id)
-
-
 def _obstacle(database: Database, wanted: Entry, same_step: bool) -> Entry | None:
     """The claim on this key, or else one on this tool, in this run, that may have had an effect."""
     if wanted.key is None:
-        earlier = entries.latest(database, wanted.run_id, wanted.digest) if same_step else None
+        earlier = entries.last_turn(_same_call(database, wanted)) if same_step else None
         return earlier if earlier and earlier.state in CLAIMED else None
-    for same_key in entries.select(database, f"key = ? and {IS_CLAIMED}", wanted.key):
-        return same_key
+    claims = [entries.select_lazily(database, f"key = ? and {IS_CLAIMED}", wanted.key)]
+    where, parameters = "run_id = ? and tool = ?", (wanted.run_id, wanted.tool)
     if not wanted.key.startswith(CUSTOM_KEY):
         # The same words are the same call, even if a new release gives them another default.
-        where = f"run_id = ? and tool = ? and arguments = ? and {IS_CLAIMED}"
-        for twin in entries.select(database, where, wanted.run_id, wanted.tool, wanted.arguments):
-            return twin
-    where = f"run_id = ? and tool = ? and {IS_UNFINISHED}"
-    for other in entries.select(database, where, wanted.run_id, wanted.tool):
+        twins = f"{where} and arguments = ? and {IS_CLAIMED}"
+        claims.append(entries.select_lazily(database, twins, *parameters, wanted.arguments))
+    unfinished = entries.select_lazily(database, f"{where} and {IS_UNFINISHED}", *parameters)
+    for found in claims:
+        for claim in found:
+            return claim
+    for other in unfinished:
         # Another holder's claim looks alive for a while after its process has died.
-        foreign = other.state == "running" and other.holder != wanted.holder
-        if other.state == "unknown" or foreign:
+        foreign = (other.holder or "").partition(":")[0] != wanted.holder
+        if other.state == "unknown" or (other.state == "running" and foreign):
             return other
     return None
 
 
-def _renew(database: Database, id: str) -> None:
-    sql = f"update lusser_entries set alive_until = {database.now} + ? where id = ?"
-    database.rows(sql, LEASE_SECONDS, id)
+def _same_call(database: Database, wanted: Entry) -> Iterator[Entry]:
+    where = "run_id = ? and digest = ?"
+    return entries.select_lazily(database, where, wanted.run_id, wanted.digest)

@@ -5,15 +5,17 @@
        |          |           '-----> unknown -> done or failed, once it is settled
        '----------'-> rejected, expired or withdrawn
 
-A call that needs no approval starts at `running`. No entry enters `running` twice, and that is
-what makes an approval single-use.
+A call that needs no approval starts at `running`. A tool starts only on entering `running`, and
+no entry whose tool has started enters it again. That is what makes an approval single-use.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 from uuid import uuid4
 
 from lusser import clock
+from lusser.ledger.connections import Result
 from lusser.ledger.database import Database
 
 State = Literal[
@@ -61,7 +63,7 @@ class Entry:
     decided_at: float | None = None
     reason: str | None = None
     announced: int = 0  # whether the application has been told of the decision
-    holder: str | None = None  # the open run that claimed it
+    holder: str | None = None  # the open run that claimed it, ":", and a token for the claim
     alive_until: float | None = None  # on the database's clock; renewed while the tool runs
     finished_at: float | None = None
     result: str | None = None  # JSON
@@ -70,21 +72,33 @@ class Entry:
     note: str | None = None
 
 
+_COLUMNS = ", ".join(column.name for column in fields(Entry))
+
+
 def select(database: Database, where: str, *parameters: Any) -> list[Entry]:
     """Entries, oldest first, in the state that time has left them in."""
-    rows = database.rows(
-        f"select *, alive_until > {database.now} as alive from lusser_entries "
+    return list(select_lazily(database, where, *parameters))
+
+
+def select_lazily(database: Database, where: str, *parameters: Any) -> Iterator[Entry]:
+    """As `select`, sharing a round trip with the statements given before the result is read."""
+    result = database.execute(
+        f"select {_COLUMNS}, alive_until > {database.now} as alive from lusser_entries "
         f"where {where} order by requested_at, step, turn",
         *parameters,
     )
-    for row in rows:
+    return _entries(result)
+
+
+def _entries(result: Result) -> Iterator[Entry]:
+    for row in result.rows:
         if not row.pop("alive"):
             row["alive_until"] = None
             if row["state"] == "running":  # Its process died.
                 row["state"] = "unknown"
         if row["state"] in UNUSED and row["expires_at"] <= clock.now():
             row["state"] = "expired"
-    return [Entry(**row) for row in rows]
+        yield Entry(**row)
 
 
 def by_id(database: Database, id: str) -> Entry | None:
@@ -92,19 +106,22 @@ def by_id(database: Database, id: str) -> Entry | None:
 
 
 def latest(database: Database, run_id: str, digest: str) -> Entry | None:
-    found = select(database, "run_id = ? and digest = ?", run_id, digest)
+    return last_turn(select(database, "run_id = ? and digest = ?", run_id, digest))
+
+
+def last_turn(found: Iterable[Entry]) -> Entry | None:
     return max(found, key=lambda entry: entry.turn, default=None)
 
 
-def add(database: Database, entry: Entry) -> None:
-    earlier = latest(database, entry.run_id, entry.digest)
+def add(database: Database, entry: Entry, earlier: Entry | None) -> None:
+    """`earlier` is the latest entry of the same run and digest."""
     entry.turn = earlier.turn + 1 if earlier else 1
     database.insert("lusser_entries", vars(entry))
 
 
-def move(database: Database, id: str, before: tuple[State, ...], **changes: Any) -> bool:
-    """Change an entry if it is still in one of the states `before`, and say whether it was."""
+def move(database: Database, id: str, before: tuple[State, ...], **changes: Any) -> Result:
+    """Change an entry if it is still in one of the states `before`. The count says if it was."""
     columns = ", ".join(f"{column} = ?" for column in changes)
     states = ", ".join("?" * len(before))
-    sql = f"update lusser_entries set {columns} where id = ? and state in ({states}) returning id"
-    return bool(database.rows(sql, *changes.values(), id, *before))
+    sql = f"update lusser_entries set {columns} where id = ? and state in ({states})"
+    return database.execute(sql, *changes.values(), id, *before)

@@ -22,7 +22,7 @@ def request(database: Database, wanted: Entry, same_step: bool) -> Entry:
         earlier = entries.latest(database, wanted.run_id, wanted.digest)
         if earlier and _stands(earlier, same_step):
             return earlier
-        entries.add(database, wanted)
+        entries.add(database, wanted, earlier)
         return wanted
 
 
@@ -73,10 +73,12 @@ def decide(
         answer = {"approved": approved, "decided_by": by and by.id, "reason": reason}
         state = "approved" if approved else "rejected"
         with database.transaction(id):
-            if entries.move(
+            moved = entries.move(
                 database, id, ("pending",), state=state, decided_at=clock.now(), **answer
-            ):
-                return entries.select(database, "id = ?", id)[0]
+            )
+            decided = entries.select_lazily(database, "id = ?", id)
+        if moved.count:
+            return next(decided)
     raise AlreadyClosed(
         f"Request {id} is {get(database, id).state}, so it cannot be decided. "
         "See `lusser approvals --all`."
@@ -111,7 +113,7 @@ def settle(
         state, kept = ("done", result) if happened else ("failed", None)
         verdict = {"result": kept, "settled_by": by.id, "note": note, "finished_at": clock.now()}
         with database.transaction(id):
-            if entries.move(database, id, ("running", "unknown"), state=state, **verdict):
+            if entries.move(database, id, ("running", "unknown"), state=state, **verdict).count:
                 return entries.select(database, "id = ?", id)[0]
     raise ApprovalError(
         f"Call {id} is {get(database, id).state}, and only an unknown outcome can be settled. "
@@ -125,12 +127,11 @@ def take_unannounced(database: Database, id: str | None = None) -> list[Entry]:
         return []
     where, parameters = ("", ()) if id is None else (" and id = ?", (id,))
     with database.transaction("announcements"):
-        taken = database.rows(
-            "update lusser_entries set announced = 1 "
-            f"where announced = 0 and decided_at is not null{where} returning id",
-            *parameters,
-        )
-        return [entry for row in taken for entry in entries.select(database, "id = ?", row["id"])]
+        where = f"announced = 0 and decided_at is not null{where}"
+        taken = entries.select(database, where, *parameters)
+        for taken_id in sorted(entry.id for entry in taken):  # in one order, against deadlock
+            database.execute("update lusser_entries set announced = 1 where id = ?", taken_id)
+    return taken
 
 
 def _require_role(entry: Entry, by: Principal | None) -> None:

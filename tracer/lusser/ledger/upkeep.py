@@ -8,9 +8,11 @@ from contextlib import closing
 from pathlib import Path
 
 from lusser.ledger import entries
-from lusser.ledger.database import Database, LedgerError, Row, SQLite
+from lusser.ledger.connections import LedgerError, Row
+from lusser.ledger.database import Database
 from lusser.ledger.entries import CUSTOM_KEY, UNUSED, Entry
 from lusser.ledger.runs import FORGOTTEN
+from lusser.ledger.sqlite import SQLite
 
 
 def forget(

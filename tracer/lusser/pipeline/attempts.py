@@ -1,9 +1,9 @@
 """Runs a call that the guards let through: execute, classify, retry, fall back."""
 
 import asyncio
+import math
 import random
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,11 +11,9 @@ from lusser.arguments.signatures import context_parameter, is_async
 from lusser.calls.call import Call
 from lusser.calls.drivers import Attempt, caller_is_cancelled, pause
 from lusser.calls.scope import Scope, time_left
-from lusser.calls.trouble import report
 from lusser.failures import Paused, RunStopped, ToolFailure
 from lusser.guards import budget, validation
 from lusser.guards.idempotency import UNKNOWN
-from lusser.ledger import LedgerError
 from lusser.ledger.claims import Claim
 from lusser.steps import UNEXPECTED, Outcome, failed, outcome_of, waiting
 from lusser.tool_context import ToolContext
@@ -52,8 +50,8 @@ class Execution:
             return failed("outcome_unknown", UNKNOWN, error=error)
         return failed("timeout", "The caller stopped waiting.", retryable=True, error=error)
 
-    def close_claim(self, outcome: Outcome) -> None:
-        """Tell the ledger how the call ended, or will have ended."""
+    async def close_claim(self, outcome: Outcome, most: float = math.inf) -> None:
+        """Tell the ledger how the call ended, or will have ended. Only the first time counts."""
         call, claim = self._call, self._call.claim
         if claim is None:
             return
@@ -67,8 +65,9 @@ class Execution:
         elif late.done():  # A callback would wait for its loop, which may never run again.
             self._settle_late(claim, late)
         else:
-            self._write(claim.doubt)
+            claim.doubt()
             late.add_done_callback(partial(self._settle_late, claim))
+        await call.run._state.claim_written(call.driver, claim, most)
 
     async def _with_retries(self) -> Outcome:
         call, tool = self._call, self._call.tool
@@ -181,23 +180,12 @@ class Execution:
 
     def _close(self, claim: Claim, outcome: Outcome) -> None:
         if outcome.fallback and not callable(self._call.tool.fallback):  # Nothing had an effect.
-            self._write(partial(claim.close, "failed", note="Its fallback value was given."))
+            claim.close("failed", note="Its fallback value was given.")
         elif outcome.status == "ok":
             kept = {"result": to_json(outcome.value), "fallback": outcome.fallback}
-            self._write(partial(claim.close, "done", **kept))
+            claim.close("done", **kept)
         elif outcome.failure == "outcome_unknown":
-            self._write(partial(claim.close, "unknown"))
+            claim.close("unknown")
         else:
             note = self._call.redactor.preview(outcome.message, 500)
-            self._write(partial(claim.close, "failed", note=note))
-
-    def _write(self, change: Callable[[], object]) -> None:
-        with suppress(LedgerError):
-            change()
-            return
-        try:
-            change()
-        except LedgerError as error:
-            # The claim lapses into an unknown outcome. Until then, wait for it as for a stranger's.
-            self._call.run._state.disown_claims()
-            report(f"The outcome of a call to {self._call.name} was not saved", error)
+            claim.close("failed", note=note)

@@ -2,6 +2,7 @@
 
 from lusser.calls.call import Call
 from lusser.calls.drivers import BLOCKING
+from lusser.calls.waiting import wait_after
 from lusser.failures import RunStopped
 from lusser.guards import GUARDS, SCREENING, Guard, budget, lookup, loop, validation
 from lusser.pipeline.attempts import Execution
@@ -49,16 +50,19 @@ async def _see_through(call: Call, guards: list[Guard], execute: bool) -> Step |
                 return None
             outcome = await execution.run()
         if call.claim:
-            await call.driver.block(execution.close_claim, outcome)
+            await execution.close_claim(outcome)
     except RunStopped:
         raise
     except BaseException as error:
-        # A cancelled caller may not be able to await again, so this is done on the spot.
         outcome = outcome or execution.interrupted(error)
-        execution.close_claim(outcome)
-        if call.number:
+        if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not await.
             call.driver = BLOCKING
-            await conclude(call, outcome)
+        try:
+            await execution.close_claim(outcome, most=wait_after(error))
+        finally:
+            if call.number:
+                call.driver = BLOCKING  # A cancelled caller may not be able to await again.
+                await conclude(call, outcome)
         raise
     step = await conclude(call, outcome)
     if outcome.stop:
@@ -104,5 +108,5 @@ async def begin_unguarded(call: Call) -> None:
     """Number a step that Lusser only records."""
     state = call.run._state
     state.stopwatch.wake()
-    call.number = (await state.update(call.driver, state.spend, {"steps": 1}))["steps"]
+    call.number = (await state.charge(call.driver, {"steps": 1}))["steps"]
     loop.is_loop(call)

@@ -2,6 +2,8 @@
 
 create table lusser_format (version integer not null);
 
+insert into lusser_format (version) values (1);
+
 -- A run that can be resumed.
 create table lusser_runs (
     run_id text primary key,

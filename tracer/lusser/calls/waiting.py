@@ -1,0 +1,69 @@
+"""How long a run waits for its ledger."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import cached_property
+from typing import Any, TypeVar
+
+from lusser.calls.drivers import Driver
+from lusser.ledger import Database, LedgerError, Location, deadlines, open_ledger
+
+T = TypeVar("T")
+STALL_SECONDS = 2.0  # A ledger that commits nothing for this long has stalled.
+BRIEF_SECONDS = 0.5  # The wait of a caller that is out of time, or was cancelled.
+
+
+def wait_after(error: BaseException | None) -> float:
+    """The most seconds for which a caller that ends with this error waits for a write."""
+    if isinstance(error, GeneratorExit):  # The garbage collector may be running, on any thread.
+        return 0
+    return BRIEF_SECONDS if isinstance(error, asyncio.CancelledError) else math.inf
+
+
+class LedgerWaiter:
+    """Once the ledger has failed a run, later waits are short, so that they do not add up."""
+
+    def __init__(self, location: Location | Database) -> None:
+        self.stalled_since: float | None = None
+        self._location = location
+
+    @cached_property
+    def database(self) -> Database:
+        return open_ledger(self._location)
+
+    async def query(
+        self, driver: Driver, time_left: float, function: Callable[..., T], *args: Any
+    ) -> T:
+        """For work that the caller cannot do without. Raises LedgerError if it is too slow."""
+        started, seconds = time.monotonic(), deadlines.WAIT_SECONDS
+        if (since := self.stalled_since) is not None:
+            seconds = max(since + seconds - started, min(seconds, STALL_SECONDS))
+        seconds = min(seconds, max(time_left, BRIEF_SECONDS))
+        try:
+            return await driver.query(self.database, function, *args, seconds=seconds)
+        except LedgerError:
+            self.note_stall(started)
+            raise
+
+    async def wait_for(
+        self, driver: Driver, write: Future[Any], *, most: float, patient: bool = False
+    ) -> bool:
+        """For a write that goes on in the background. Says whether it was made.
+
+        Unless the caller is `patient`, it waits only while the ledger commits other work.
+        """
+        started = time.monotonic()
+        give_up = started + min(most, deadlines.WAIT_SECONDS - STALL_SECONDS)
+        while not write.done():
+            stall = max(started, self.database.committed_at) + STALL_SECONDS
+            if (left := (give_up if patient else min(give_up, stall)) - time.monotonic()) <= 0:
+                self.note_stall(started)
+                return False
+            await driver.wait(write, left)
+        return write.exception() is None
+
+    def note_stall(self, since: float) -> None:
+        self.stalled_since = self.stalled_since or since
