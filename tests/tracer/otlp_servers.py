@@ -37,6 +37,7 @@ def wait_until(condition, seconds=60):
 def http_receiver(tls=None):
     """`answer` maps a request's span names to a status; `names` has those that got 200."""
     seen = SimpleNamespace(names=[], headers=[], answer=lambda names: 200, rejected=0)
+    seen.reply_headers, seen.times = {}, []
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -50,7 +51,10 @@ def http_receiver(tls=None):
             if status == 200:
                 seen.names += names
             reply = ExportTraceServiceResponse(partial_success={"rejected_spans": seen.rejected})
+            seen.times.append(time.time())
             self.send_response(status)
+            for name, value in seen.reply_headers.items():
+                self.send_header(name, value)
             self.end_headers()
             with suppress(ConnectionError):  # the sender has given up
                 self.wfile.write(reply.SerializeToString())
@@ -75,14 +79,16 @@ def grpc_receiver():
     import grpc
     from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as service
 
-    seen = SimpleNamespace(names=[], headers=[], answer=lambda names: None)
+    seen = SimpleNamespace(names=[], headers=[], answer=lambda names: None, trailers=(), times=[])
 
     class Servicer(service.TraceServiceServicer):
         def Export(self, request, context):
             names = [span.name for span in spans_of(request)]
             code = seen.answer(names)
             seen.headers.append(dict(context.invocation_metadata()))
+            seen.times.append(time.time())
             if code:
+                context.set_trailing_metadata(seen.trailers)
                 context.abort(code, "no")
             seen.names += names
             return ExportTraceServiceResponse()

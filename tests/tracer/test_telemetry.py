@@ -14,7 +14,7 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser import telemetry
-from lusser.telemetry import exporter, writer
+from lusser.telemetry import delivery, writer
 from lusser.telemetry.encoding import encode
 from lusser.telemetry.spool import Spool
 from tests.tracer.otlp_servers import grpc_receiver, http_receiver, spans_of, spooled, wait_until
@@ -182,6 +182,35 @@ def test_a_fork_neither_repeats_nor_loses_spans(home):
     assert sorted(spooled_names(home)) == ["child"] * 10 + ["parent"] + ["thread"] * 200
 
 
+FORKING_AT_THE_START = """
+import sys, threading, time, lusser
+def first_run(name):
+    with lusser.run(name): pass
+class Watcher:
+    def find_spec(self, name, *_):
+        if name == sys.argv[1] and not importing.is_set():
+            importing.set()
+importing = threading.Event()
+sys.meta_path.insert(0, Watcher())
+thread = threading.Thread(target=first_run, args=["thread"])
+thread.start()
+assert importing.wait(60)
+if os.fork() == 0:
+    signal.alarm(30); first_run("child"); os._exit(0)
+assert os.wait()[1] == 0
+thread.join()
+"""
+
+
+@posix
+@pytest.mark.parametrize("importing", ["opentelemetry.sdk.trace", "requests"])
+def test_a_fork_while_another_thread_makes_the_first_run(collector, importing):
+    result = run_program(FORKING_AT_THE_START.replace("sys.argv[1]", repr(importing)))
+
+    assert (result.returncode, b"Traceback" in result.stderr) == (0, False)
+    assert sorted(collector.names) == ["invoke_agent child", "invoke_agent thread"]
+
+
 @posix
 def test_a_fork_keeps_sending(collector):
     assert run_program(FORKING).returncode == 0
@@ -294,8 +323,8 @@ def test_a_refused_request_costs_no_other(collector, home):
 
 
 def test_requests_that_break_the_endpoint_block_no_other(collector, home, monkeypatch):
-    monkeypatch.setattr(exporter, "_FIRST_RETRY", 0.001)
-    monkeypatch.setattr(exporter, "_LONGEST_RETRY", 0.01)
+    monkeypatch.setattr(delivery, "_FIRST_RETRY", 0.001)
+    monkeypatch.setattr(delivery, "_LONGEST_RETRY", 0.01)
     collector.answer = lambda _: 500
     for name in ("bad", "bad", "bad", "bad", "a"):
         emit(name)

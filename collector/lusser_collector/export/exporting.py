@@ -19,7 +19,7 @@ from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.export.delivery import Delivery
+from lusser_collector.export.delivery import TargetQueue
 from lusser_collector.export.files import WRITERS
 from lusser_collector.export.paging import Page, pages_of_runs
 from lusser_collector.export.snapshot import write_snapshot
@@ -92,10 +92,13 @@ def export_to_endpoint(
             )
         time.sleep(seconds)
 
-    with Turns() as turns, closing(Delivery(target, pause)) as delivery:
+    with Turns() as turns, closing(TargetQueue(target, pause)) as delivery:
         source = _Source(turns, names, filter)
         for page in source.pages():
             delivery.send(page.for_viewers())
+        while delivery.set_aside:
+            delivery.wait()
+            delivery.retry()
     source.exported.rejected = delivery.rejected
     return source.exported
 

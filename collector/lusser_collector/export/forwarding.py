@@ -14,7 +14,7 @@ from typing import Any
 from lusser.errors import LusserError
 from lusser_collector.analysis.words import counted
 from lusser_collector.errors import BadInput
-from lusser_collector.export.delivery import Delivery
+from lusser_collector.export.delivery import TargetQueue
 from lusser_collector.export.paging import newest_batch, next_stop, pages_of_batches
 from lusser_collector.export.targets import Target
 from lusser_collector.store import Store
@@ -22,7 +22,7 @@ from lusser_collector.upkeep.positions import Positions
 
 _POLL_SECONDS = 1.0
 _STOP_SECONDS = 5.0
-_INGESTS_SHARE = 19  # while ingest is busy, its seconds for each one that forwarding takes
+_INGESTS_SHARE = 19  # seconds left to a busy ingest for each second of forwarding
 
 _log = logging.getLogger(__name__)
 
@@ -86,20 +86,25 @@ class _Forwarder:
         stop: threading.Event,
     ) -> None:
         self._label = target.label
-        self._delivery = Delivery(target, self._pause)
+        self._advice = target.advice
+        self._queue = TargetQueue(target, self._pause)
+        # The last batch that was offered. The saved position stays behind while spans of it are
+        # set aside, so that a restart offers them again.
+        self._offered = positions[target.label].batch
+        self._saved = 0, 0  # how many of the queue's sent and rejected spans the position counts
         self._positions = positions
         self._store = store
         self._is_busy = is_busy
         self._stop = stop
 
     def run(self) -> None:
-        with closing(self._delivery), suppress(_Stopped):
+        with closing(self._queue), suppress(_Stopped):
             while not self._stop.is_set():
                 try:
                     self._catch_up()
                 except _Stopped:
                     raise
-                except Exception as error:  # the position stands, so nothing is lost
+                except Exception as error:  # The position has not moved, so no span is lost.
                     known = isinstance(error, LusserError | OSError)
                     _log.warning("Cannot forward to %s: %s", self._label, error, exc_info=not known)
                     with suppress(OSError):
@@ -107,37 +112,43 @@ class _Forwarder:
                 self._stop.wait(_POLL_SECONDS)
 
     def _catch_up(self) -> None:
-        # The one query that has runs derived first. More of them would slow ingest.
+        # Only this query waits for runs to be derived. More such queries would slow ingest.
         asked_at, newest = time.time(), newest_batch(self._store.query)
         at = self._positions[self._label]
-        if at.batch > newest:  # the history was replaced by an older one, or by none
+        if self._offered > newest:  # The history was deleted, or replaced by an older one.
+            self._offered = 0
             self._note(batch=0)
         if at.batch != newest:
             self._note(behind_since=at.behind_since or asked_at)
-        while (batch := self._positions[self._label].batch) < newest and not self._stop.is_set():
+        if self._offered == newest:
+            self._queue.retry()
+        while self._offered < newest and not self._stop.is_set():
             began = time.thread_time()
-            self._forward(batch, next_stop(self._store.peek, batch, newest))
+            until = next_stop(self._store.peek, self._offered, newest)
+            for page in pages_of_batches(self._store.peek, self._offered, until):
+                self._queue.send(page.for_viewers())
+            self._offered = until
+            self._save_position()
             self._give_way(_INGESTS_SHARE * (time.thread_time() - began))
+        self._save_position()
         if self._positions[self._label].batch == newest:
             self._note(behind_since=None, error=None)
+        self._queue.wait()
 
-    def _forward(self, after: int, until: int) -> None:
-        delivery = self._delivery
-        delivery.sent = delivery.rejected = 0
-        for page in pages_of_batches(self._store.peek, after, until):
-            delivery.send(page.for_viewers())
-        if delivery.rejected:
+    def _save_position(self) -> None:
+        queue, at = self._queue, self._positions[self._label]
+        sent, rejected = queue.sent - self._saved[0], queue.rejected - self._saved[1]
+        self._saved = queue.sent, queue.rejected
+        if rejected:
             _log.warning(
-                "%s rejected %s for good. Its own log should say why.",
+                "%s rejected %s, or kept failing on them. Its own log should say why.",
                 self._label,
-                counted(delivery.rejected, "span"),
+                counted(rejected, "span"),
             )
-        at = self._positions[self._label]
         self._note(
-            batch=until,
-            sent_spans=at.sent_spans + delivery.sent,
-            rejected_spans=at.rejected_spans + delivery.rejected,
-            error=None,
+            sent_spans=at.sent_spans + sent,
+            rejected_spans=at.rejected_spans + rejected,
+            **({} if queue.set_aside else {"batch": self._offered, "error": None}),
         )
 
     def _give_way(self, seconds: float) -> None:
@@ -151,7 +162,7 @@ class _Forwarder:
             "%s does not take spans (%s), so they wait. %s.",
             self._label,
             reason,
-            self._delivery.target.advice,
+            self._advice,
         )
         self._note(error=reason)
         if self._stop.wait(seconds):

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from lusser.telemetry.endpoints import TRACES_PATH
+from lusser.telemetry.endpoints import TRACES_PATH, Endpoint
+from lusser_collector.access import protocol
 from lusser_collector.errors import BadInput
 
 ZIPKIN_PATH = "/api/v2/spans"
 
+_TIMEOUT = 30.0
 _PORTS = {"http": 80, "https": 443, "grpc": 4317, "grpcs": 4317}
 _FILES = ("tls.ca", "tls.cert", "tls.key")
 _HEADER = re.compile(r"[a-z0-9_-]+")
@@ -36,8 +38,20 @@ class Target:
         return self.label.endswith(ZIPKIN_PATH)
 
     @property
+    def endpoint(self) -> Endpoint:
+        headers, url = self.headers, self.label + (self.query and f"?{self.query}")
+        if self.is_grpc:
+            host = f"[{self.host}]" if ":" in self.host else self.host
+            url = f"{self.scheme.replace('grpc', 'http')}://{host}:{self.port}"
+        else:
+            media_type = protocol.JSON if self.is_zipkin else protocol.PROTOBUF
+            headers = headers | {"content-type": media_type}
+        ca, cert, key = (str(self.files[name]) if name in self.files else None for name in _FILES)
+        return Endpoint(url, self.is_grpc, headers, None, _TIMEOUT, ca, cert, key, label=self.label)
+
+    @property
     def advice(self) -> str:
-        """For when it takes nothing. OpenTelemetry's own settings write gRPC as http://host:4317."""
+        """What to try if it accepts nothing. OpenTelemetry writes gRPC as http://host:4317."""
         if self.port == _PORTS["grpc"] and not self.is_grpc:
             return "That port is usually gRPC's: write grpc:// or grpcs://"
         return "Check the address and its headers"

@@ -9,8 +9,9 @@ import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import lusser as tracer
+from lusser.telemetry import delivery
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.export import delivery, exporting, forwarding
+from lusser_collector.export import exporting, forwarding
 from lusser_collector.export.targets import read_target
 from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
@@ -26,7 +27,7 @@ from tests.tracer.otlp_servers import grpc_receiver, http_receiver
 @pytest.fixture(autouse=True)
 def quickly(monkeypatch):
     monkeypatch.setattr(forwarding, "_POLL_SECONDS", 0.05)
-    monkeypatch.setattr(delivery, "_LONGEST_PAUSE", 0.25)
+    monkeypatch.setattr(delivery, "_LONGEST_RETRY", 0.25)
 
 
 def named(*names):
@@ -110,7 +111,7 @@ def test_a_client_certificate_is_presented(lusser, filled, tmp_path):
     assert web.names == ["span", "span", "lusser.verdict"]
 
 
-@pytest.mark.parametrize("status", [503, 401, 400])
+@pytest.mark.parametrize("status", [503, 500, 401, 400])
 def test_a_target_that_is_down_holds_up_nobody_and_gets_everything_later(home, status):
     with http_receiver() as down, http_receiver() as up:
         down.answer = lambda names: status
@@ -152,6 +153,26 @@ def test_one_refused_span_costs_no_other_and_is_counted(home):
                 (lag.sent_spans, lag.rejected_spans) for lag in lags(home, collector.owner().query)
             }
     assert web.names == rpc.names == [*"abcde"] and counts == {(5, 1)}
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_a_span_that_a_target_always_fails_on_is_counted_and_blocks_nothing(
+    home, monkeypatch, protocol
+):
+    monkeypatch.setattr(delivery, "_LONGEST_RETRY", 0.01)
+    failure, success = (500, 200) if protocol == "http" else (grpc.StatusCode.INTERNAL, None)
+    with {"http": http_receiver, "grpc": grpc_receiver}[protocol]() as target:
+        target.answer = lambda names: failure if "bad" in names else success
+        with in_thread(home, forward=[target.url.replace("http", protocol)]) as collector:
+            collector.owner().ingest([named("bad")])
+            wait_until(lambda: len(target.headers) > 10)  # So far it looks like an outage.
+            assert (lag_of(collector).rejected_spans, forwarded_through(home)) == (0, 0)
+
+            collector.owner().ingest([named("a", "b")])
+            wait_for_forwarding(collector)
+            lag = lag_of(collector)
+    assert (lag.sent_spans, lag.rejected_spans, lag.error) == (2, 1, None)
+    assert sorted(target.names) == ["a", "b"] and forwarded_through(home) > 0
 
 
 def test_a_target_that_is_left_out_keeps_its_place_and_frees_retention(home):

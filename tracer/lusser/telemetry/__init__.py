@@ -6,6 +6,8 @@ What writes and sends them is imported with the first run, which keeps `import l
 import logging
 from typing import TYPE_CHECKING
 
+from lusser import forks
+
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
 
@@ -17,15 +19,17 @@ def provider(service_name: str | None = None) -> "TracerProvider":
 
     `service_name` is used unless the user has set one.
     """
-    from lusser.telemetry import providers
+    with forks.starting:
+        from lusser.telemetry import providers
 
-    return providers.provider(service_name)
+        return providers.provider(service_name)
 
 
 def flush() -> None:
     """Once this returns, every finished span survives the process being killed. Never raises."""
     try:
-        from lusser.telemetry import providers
+        with forks.starting:
+            from lusser.telemetry import providers
 
         providers.flush()
     except Exception:

@@ -20,6 +20,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from lusser.telemetry import records
+from lusser.telemetry.encoding import count_spans
 
 DEFAULT_MAX_MIB = 512
 _FILE_BYTES = 2**20
@@ -197,17 +198,6 @@ class DiskQueue:
             return [Dropped(**entry) for entry in json.loads(self._tally.read_bytes())]
         except (OSError, ValueError, TypeError):
             return []
-
-
-def count_spans(payloads: list[bytes]) -> int | None:
-    from google.protobuf.message import DecodeError
-    from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-
-    try:
-        data = TracesData.FromString(b"".join(payloads))
-    except DecodeError:
-        return None
-    return sum(len(scope.spans) for group in data.resource_spans for scope in group.scope_spans)
 
 
 def _read(path: Path) -> bytes:

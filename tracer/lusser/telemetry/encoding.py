@@ -4,13 +4,18 @@ The exporter's own encoder builds every message apart and then copies it, which 
 times as much, and it loses a whole batch to one string that is not Unicode.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import SpanFlags, TracesData
-from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.trace import SpanContext
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.trace import SpanContext
 
 _MAX_SPANS = 512
 _MAX_BYTES = 2**20
@@ -27,6 +32,29 @@ def encode(spans: Sequence[ReadableSpan]) -> Iterator[bytes]:
             return
     yield from encode(spans[: len(spans) // 2])
     yield from encode(spans[len(spans) // 2 :])
+
+
+def count_spans(payloads: list[bytes]) -> int | None:
+    try:
+        data = TracesData.FromString(b"".join(payloads))
+    except DecodeError:
+        return None
+    return sum(len(scope.spans) for group in data.resource_spans for scope in group.scope_spans)
+
+
+def split_request(request: bytes) -> list[bytes]:
+    """A request for each span. Bytes that are no request stay as they are."""
+    if not count_spans([request]):
+        return [request]
+    singles = []
+    for group in TracesData.FromString(request).resource_spans:
+        for scoped in group.scope_spans:
+            for span in scoped.spans:
+                single = TracesData()
+                outer = single.resource_spans.add(resource=group.resource)
+                outer.scope_spans.add(scope=scoped.scope, spans=[span])
+                singles.append(single.SerializeToString())
+    return singles
 
 
 def _request(spans: Sequence[ReadableSpan]) -> bytes:

@@ -1,4 +1,4 @@
-"""Delivers one endpoint's spans from its outbox, on a thread of its own."""
+"""Sends one endpoint's spans from its outbox, on a thread of its own."""
 
 import logging
 import threading
@@ -7,29 +7,16 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-
 from lusser.fingerprints import fingerprint
-from lusser.telemetry.disk_queue import count_spans
-from lusser.telemetry.endpoints import Endpoint, otlp_setting
+from lusser.telemetry.delivery import Delivery
+from lusser.telemetry.encoding import count_spans, split_request
+from lusser.telemetry.endpoints import Endpoint
 from lusser.telemetry.spool import Outbox
-from lusser.telemetry.transports import (
-    RejectedError,
-    RetryableError,
-    ServerError,
-    TooLargeError,
-    Transport,
-    connector,
-)
+from lusser.telemetry.transports import RetryableError, ServerError
 
-_FIRST_RETRY = 0.25
-_LONGEST_RETRY = 15.0
-_LONGEST_RETRY_AFTER = 300.0
-_IDLE_CHECK = 5.0  # other processes may have left spans behind
+_IDLE_CHECK = 5.0  # seconds between looks for spans that other processes left in the outbox
 _EXIT_SILENCE = 3.0
 _MAX_IN_MEMORY = 32 * 2**20
-_CHOKES_IN_A_ROW = 3  # after which the endpoint is taken to be down
-_MOST_STRIKES = 10
 
 _log = logging.getLogger("lusser")
 
@@ -37,10 +24,9 @@ _log = logging.getLogger("lusser")
 class Exporter:
     def __init__(self, home: Path, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._connect = connector(endpoint)
-        # A vendor's headers choose the account, and one account's spans must not go to another.
-        headers = otlp_setting("HEADERS") if endpoint.standard else ""
-        self._outbox = Outbox(home, endpoint.label, headers and fingerprint(headers, home))
+        # Each account has its own outbox, so that its spans never go to another.
+        account = endpoint.account and fingerprint(endpoint.account, home)
+        self._outbox = Outbox(home, endpoint.label, account)
         self._retired = False
         self.reset()
 
@@ -48,26 +34,16 @@ class Exporter:
         """Start with no thread and no connection, as the child of a fork must."""
         self._changed = threading.Condition()
         self._running = False
-        self._transport: Transport | None = None
+        # Joined protobuf messages are one valid message, so payloads need no decoding.
+        self._delivery = Delivery[bytes](self._endpoint, b"".join, self._note_drop, split_request)
         self._in_memory: deque[bytes] = deque()
-        self._queued = self._delivered = self._answers = 0
-        self._failing = self._slow = self._hurry = False
-        self._choked: ServerError | None = None  # the latest, in this pass over the queue
-        self._chokes_in_a_row = 0
-        self._strikes: dict[int, tuple[int, int]] = {}  # by payload: how many, and `_answers` then
+        self._queued = self._delivered = 0  # calls of `wake`, and those that have been served
+        self._failing = self._slow = self._retry_now = False
+        self._failure: Exception | None = None  # the latest in this pass over the outbox
 
     def append(self, payload: bytes) -> None:
         self._queue(payload)
         self.wake()
-
-    def _queue(self, payload: bytes) -> None:
-        try:
-            self._outbox.append(payload)
-        except OSError:  # a container's disk is often read-only, and its endpoint still works
-            with self._changed:
-                if sum(map(len, self._in_memory)) > _MAX_IN_MEMORY:
-                    raise
-                self._in_memory.append(payload)
 
     def wake(self) -> None:
         with self._changed:
@@ -76,151 +52,111 @@ class Exporter:
             if not self._running:
                 # An interpreter that is exiting may refuse new threads. The outbox keeps the spans.
                 with suppress(RuntimeError):
-                    threading.Thread(target=self._run, name="lusser-sender", daemon=True).start()
+                    threading.Thread(target=self._run, name="lusser-exporter", daemon=True).start()
                     self._running = True
 
     def wait(self, deadline: float) -> None:
         """Wait for delivery, but never for an endpoint that is known to be down or behind."""
         with self._changed:
-            self._slow = self._slow or not self._settled(deadline - time.monotonic())
+            self._slow = self._slow or not self._wait_for_pass(deadline - time.monotonic())
 
     def finish(self, deadline: float) -> None:
-        """Try once more, for as long as the endpoint keeps taking spans."""
+        """Try once more, for as long as the endpoint keeps accepting spans."""
         with self._changed:
-            self._hurry, self._failing = True, False
+            self._retry_now, self._failing = True, False
             self._changed.notify_all()
-            answers = self._answers
-            while not self._settled(min(_EXIT_SILENCE, deadline - time.monotonic())):
-                if answers == self._answers or time.monotonic() >= deadline:
+            accepted = self._delivery.accepted
+            while not self._wait_for_pass(min(_EXIT_SILENCE, deadline - time.monotonic())):
+                if accepted == self._delivery.accepted or time.monotonic() >= deadline:
                     self._report(TimeoutError("it was too slow"))
                     return
-                answers = self._answers
+                accepted = self._delivery.accepted
 
     def retire(self) -> None:
-        """Settings have changed: deliver what can be delivered now, and then stop."""
+        """The settings have changed: deliver what can be delivered now, and then stop."""
         with self._changed:
             self._retired = True
             self._changed.notify_all()
 
-    def _settled(self, timeout: float) -> bool:
+    def _queue(self, payload: bytes) -> None:
+        try:
+            self._outbox.append(payload)
+        except OSError:  # A container's disk is often read-only while its endpoint works.
+            with self._changed:
+                if sum(map(len, self._in_memory)) > _MAX_IN_MEMORY:
+                    raise
+                self._in_memory.append(payload)
+
+    def _wait_for_pass(self, timeout: float) -> bool:
+        """Whether all that is queued was delivered, or delivery failed, within the timeout."""
         target = self._queued
         return self._changed.wait_for(
             lambda: self._delivered >= target or self._failing or not self._running, timeout
         )
 
     def _run(self) -> None:
-        retry = _FIRST_RETRY
+        reported = False
         while True:
             with self._changed:
-                target, self._hurry = self._queued, False
+                target, self._retry_now = self._queued, False
             failure = self._deliver()
             with self._changed:
                 self._changed.notify_all()
                 if failure is None:
-                    retry, self._failing, self._delivered = _FIRST_RETRY, False, target
+                    self._delivery.reset()
+                    reported, self._failing, self._delivered = False, False, target
                     self._slow = self._slow and target < self._queued
                     self._changed.wait_for(
                         lambda: self._queued > self._delivered or self._retired, _IDLE_CHECK
                     )
                 else:
-                    if retry == _FIRST_RETRY:
+                    if not reported:
                         self._report(failure)
-                    self._failing, self._hurry = True, False
-                    asked = min(getattr(failure, "retry_after", 0), _LONGEST_RETRY_AFTER)
-                    self._changed.wait_for(lambda: self._hurry or self._retired, max(retry, asked))
-                    retry = min(retry * 2, _LONGEST_RETRY)
+                    reported, self._failing, self._retry_now = True, True, False
+                    delay = self._delivery.retry_delay(failure)
+                    self._changed.wait_for(lambda: self._retry_now or self._retired, delay)
                 if self._retired and (failure or self._delivered == self._queued):
-                    self._disconnect()
+                    self._delivery.close()
                     self._running = False
                     self._changed.notify_all()
                     return
 
     def _deliver(self) -> Exception | None:
-        self._choked, self._chokes_in_a_row = None, 0
+        """One pass over all that is queued. Returns why some of it is left, if any is."""
+        self._failure = None
         try:
-            self._transport = self._transport or self._connect(self._endpoint)
             for _ in range(len(self._in_memory)):
-                self._send_or_put_back([self._in_memory[0]])
+                self._send([self._in_memory[0]])
                 with self._changed:
                     self._in_memory.popleft()
-            self._outbox.drain(self._send_or_put_back)
+            self._outbox.drain(self._send)
         except Exception as error:
-            self._disconnect()  # gRPC would otherwise sit out a backoff of its own
             return error
-        if not self._choked:
-            self._strikes.clear()
-        return self._choked
-
-    def _send_or_put_back(self, payloads: list[bytes]) -> None:
-        """What the endpoint chokes on goes to the back of the queue, so that it blocks no other."""
-        if self._choked and self._chokes_in_a_row >= _CHOKES_IN_A_ROW:
-            raise self._choked
-        if len(payloads) > 1:
-            with suppress(ServerError):
-                self._send(payloads)
-                return
-        untried, again = deque(payloads), []
-        while untried and self._chokes_in_a_row < _CHOKES_IN_A_ROW:
-            try:
-                self._send([payload := untried.popleft()])
-            except ServerError as choked:
-                self._choked, self._chokes_in_a_row = choked, self._chokes_in_a_row + 1
-                if self._strike(payload) < _MOST_STRIKES:
-                    again.append(payload)
-                else:
-                    reason = f"the endpoint always failed on them, and took others ({choked})"
-                    self._outbox.note_drop(reason, count_spans([payload]), len(payload))
-        for payload in [*untried, *again]:
-            self._queue(payload)
-
-    def _strike(self, payload: bytes) -> int:
-        """A failure counts against a payload only if another has been taken since its last."""
-        strikes, answers = self._strikes.get(hash(payload), (0, -1))
-        strikes += answers != self._answers
-        self._strikes[hash(payload)] = strikes, self._answers
-        return strikes
+        return self._failure
 
     def _send(self, payloads: list[bytes]) -> None:
-        """Splits what is refused, so that one bad request costs no other."""
-        assert self._transport
-        request = b"".join(payloads)  # protobuf messages merge when joined
-        try:
-            rejected = self._transport.send(request)
-        except RejectedError as refusal:
-            parts = _each_span(request) if isinstance(refusal, TooLargeError) else payloads
-            if len(parts) > 1:
-                self._send(parts[: len(parts) // 2])
-                self._send(parts[len(parts) // 2 :])
-            else:
-                reason = f"the endpoint refused them ({refusal})"
-                self._outbox.note_drop(reason, count_spans(payloads), len(request))
-        else:
-            self._answers, self._chokes_in_a_row = self._answers + 1, 0
-            if rejected > 0:
-                self._outbox.note_drop("the endpoint rejected part of a request", rejected, 0)
+        """Raises to keep the payloads at the front of the queue. Unsent ones go to its back."""
+        if self._failure and self._delivery.is_down:
+            raise self._failure
+        unsent = self._delivery.send(payloads)
+        if failure := self._delivery.failure:
+            self._failure = failure
+            if unsent == payloads and not isinstance(failure, ServerError):
+                raise failure
+        for payload in unsent:
+            self._queue(payload)
 
-    def _disconnect(self) -> None:
-        if transport := self._transport:
-            self._transport = None
-            transport.close()
+    def _note_drop(self, reason: str, dropped: bytes | int) -> None:
+        if isinstance(dropped, int):
+            self._outbox.note_drop(reason, dropped, 0)
+        else:
+            self._outbox.note_drop(reason, count_spans([dropped]), len(dropped))
 
     def _report(self, failure: Exception) -> None:
         _log.warning(
             "%s did not take spans (%s). They wait in %s; check the address and its token.",
             self._endpoint.label,
-            # Other messages may quote a header.
+            # The messages of other exceptions may quote a header.
             failure if isinstance(failure, RetryableError | OSError) else type(failure).__name__,
             "memory" if self._in_memory else self._outbox.folder,
         )
-
-
-def _each_span(request: bytes) -> list[bytes]:
-    singles = []
-    for group in TracesData.FromString(request).resource_spans:
-        for scoped in group.scope_spans:
-            for span in scoped.spans:
-                single = TracesData()
-                outer = single.resource_spans.add(resource=group.resource)
-                outer.scope_spans.add(scope=scoped.scope, spans=[span])
-                singles.append(single.SerializeToString())
-    return singles

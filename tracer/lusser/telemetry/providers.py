@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
@@ -16,16 +17,12 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from lusser import redaction
 from lusser.home import find_home
 from lusser.telemetry.drafts import next_span_id
-from lusser.telemetry.endpoints import named_endpoints, otlp_setting
+from lusser.telemetry.endpoints import endpoint_settings, named_endpoints
 from lusser.telemetry.exporter import Exporter
 from lusser.telemetry.spool import Spool
 from lusser.telemetry.writer import Writer
 
 _SETTINGS = ("LUSSER_HOME", "OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_SDK_DISABLED")
-_EXPORTER_SETTINGS = (
-    *("HEADERS", "TIMEOUT", "COMPRESSION", "INSECURE"),
-    *("CERTIFICATE", "CLIENT_KEY", "CLIENT_CERTIFICATE"),
-)
 _NO_LIMITS = SpanLimits(*[SpanLimits.UNSET] * 8)
 
 _log = logging.getLogger("lusser")
@@ -52,10 +49,10 @@ class _Provider(TracerProvider):
 class _Route:
     """The writer and the providers for one set of settings."""
 
-    def __init__(self, settings: object) -> None:
+    def __init__(self, settings: tuple[Any, ...]) -> None:
         self.settings = settings
         home = find_home()
-        exporters = [Exporter(home, endpoint) for endpoint in named_endpoints()]
+        exporters = [Exporter(home, endpoint) for endpoint in named_endpoints(settings[0])]
         self.writer = Writer(exporters or [Spool(home)])
         self.provider = lru_cache(maxsize=256)(self._make_provider)
         _writers[id(self.writer)] = self.writer
@@ -81,12 +78,7 @@ class _Route:
 
 def provider(service_name: str | None = None) -> TracerProvider:
     global _current
-    endpoints = named_endpoints()
-    settings = [
-        *endpoints,
-        *map(os.environ.get, _SETTINGS),
-        *map(otlp_setting, _EXPORTER_SETTINGS if endpoints else ()),
-    ]
+    settings = (endpoint_settings(), *map(os.environ.get, _SETTINGS))
     with _lock:
         if _current is None or _current.settings != settings:
             if _current:

@@ -9,8 +9,7 @@ from contextlib import suppress
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 
-from lusser.telemetry.disk_queue import count_spans
-from lusser.telemetry.encoding import encode
+from lusser.telemetry.encoding import count_spans, encode
 from lusser.telemetry.exporter import Exporter
 from lusser.telemetry.spool import Spool
 

@@ -1,8 +1,7 @@
-"""Sends requests that are already encoded, through OpenTelemetry's OTLP exporters.
+"""Sends requests that are already encoded, over HTTP or gRPC, and sorts the answers.
 
-An exporter brings the standard settings: headers, TLS, compression and timeout. But it takes only
-live spans, retries on its own, and reports only success or failure, so each transport here gives
-it the bytes and reads the answer itself.
+OpenTelemetry's own exporters cannot do this: they take only live spans, retry by themselves, and
+do not say why a request failed.
 """
 
 from collections.abc import Callable
@@ -12,36 +11,33 @@ from lusser.telemetry.endpoints import Endpoint
 
 
 class RetryableError(Exception):
-    """The same request may succeed later, if only once a token or an address is put right."""
+    """The same request may succeed later, perhaps after someone corrects a token or an address."""
 
     def __init__(self, reason: str, retry_after: float = 0) -> None:
         super().__init__(reason)
-        self.retry_after = retry_after
+        self.retry_after = retry_after  # seconds that the endpoint asked for
 
 
 class ServerError(RetryableError):
-    """The endpoint broke, and the fault may be its own or this request's."""
+    """The endpoint failed on a request. The cause may be in the endpoint or in that request."""
 
 
 class RejectedError(Exception):
-    """This request will never succeed."""
+    """The endpoint calls the request invalid, so sending it again cannot succeed."""
 
 
 class TooLargeError(RejectedError):
-    """Smaller requests may."""
+    """The request is too large, and its parts may succeed."""
 
 
 class Transport(NamedTuple):
     send: Callable[[bytes], int]
-    """Returns how many spans the endpoint rejected while it took the rest."""
+    """Returns how many spans the endpoint rejected while it accepted the rest."""
     close: Callable[[], None]
 
 
 def connector(endpoint: Endpoint) -> Callable[[Endpoint], Transport]:
-    """Imports only the protocol in use, and does so now, in the caller's thread.
-
-    A process that forked while another thread was importing could never finish that import.
-    """
+    """Imports only the protocol in use. The caller imports it, so no background thread has to."""
     if endpoint.grpc:
         from lusser.telemetry.transports.over_grpc import connect
     else:

@@ -1,15 +1,17 @@
-"""OTLP/HTTP with protobuf."""
+"""OTLP over HTTP."""
 
+import encodings.idna  # noqa: F401 (A socket would import it in the exporter's thread.)
 import gzip
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import requests
 from google.protobuf.message import DecodeError
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from lusser.telemetry.endpoints import Endpoint
 from lusser.telemetry.transports import (
@@ -23,63 +25,55 @@ from lusser.telemetry.transports import (
 _COMPRESS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
 
 
-class _CapturingSession(requests.Session):
-    """Notes the request that the exporter would make, and makes none."""
-
-    noted: dict[str, Any]
-
-    def request(self, *_: Any, **options: Any) -> requests.Response:
-        self.noted = {
-            "headers": {**self.headers, **(options.get("headers") or {})},
-            "timeout": options.get("timeout"),
-            "verify": options.get("verify", self.verify),
-            "cert": options.get("cert", self.cert),
-        }
-        response = requests.Response()
-        response.status_code = 200
-        return response
-
-
 def connect(endpoint: Endpoint) -> Transport:
-    with _CapturingSession() as captured:
-        OTLPSpanExporter(endpoint.url, session=captured).export([])
-    options = captured.noted
-    headers = {name.lower(): value for name, value in options.pop("headers").items()}
-    if not endpoint.standard:
-        headers = {name: headers[name] for name in ("content-type", "user-agent")}
-    if endpoint.token:
-        headers["authorization"] = f"Bearer {endpoint.token}"
-    return posting_to(endpoint.url, headers, **options)
+    """It uses no `Session`, which would follow redirects and replace the token from `.netrc`."""
+    headers = {"content-type": "application/x-protobuf", "user-agent": "lusser", **endpoint.headers}
+    if endpoint.compression:
+        headers["content-encoding"] = endpoint.compression
+    compress = _COMPRESS.get(endpoint.compression or "", bytes)
+    cert, key = endpoint.cert_file, endpoint.key_file
+    try:
+        prepared = requests.Request("POST", endpoint.url, headers).prepare()
+    except requests.RequestException as error:
+        raise RetryableError(type(error).__name__) from None  # Its message may quote a credential.
+    # The proxy and the trusted certificates that the environment names.
+    options = requests.Session().merge_environment_settings(
+        endpoint.url, {}, False, endpoint.ca_file or True, (cert, key) if cert and key else cert
+    )
+    if endpoint.is_loopback:
+        options["proxies"] = {}
+    adapter = HTTPAdapter()
 
-
-def posting_to(url: str, headers: dict[str, str], **options: Any) -> Transport:
-    """Header names are in lower case, and the options are those of `requests.post`."""
-    compress = _COMPRESS.get(headers.get("content-encoding", ""), bytes)
-    session = requests.Session()
-
-    def send(payload: bytes) -> int:
+    def send(request: bytes) -> int:
+        post = prepared.copy()
+        post.prepare_body(compress(request), None)
         try:
-            answer = session.post(
-                url, compress(payload), headers=headers, allow_redirects=False, **options
-            )
+            return _read(adapter.send(post, timeout=endpoint.timeout, **options))
         except requests.RequestException as error:
-            raise RetryableError(
-                type(error).__name__
-            ) from None  # its message may quote a credential
-        status = answer.status_code
-        if status == 413:
-            raise TooLargeError("HTTP 413")
-        if status in (400, 422):
-            raise RejectedError(f"HTTP {status}")
-        if not 200 <= status < 300:
-            wait = answer.headers.get("retry-after", "")
-            kind = ServerError if status == 500 else RetryableError
-            raise kind(f"HTTP {status}", float(wait) if wait.isdecimal() else 0)
-        if answer.headers.get("content-type", "").startswith("text/html") and answer.content:
-            raise RetryableError("it answered with a web page")
-        with suppress(DecodeError):
-            reply = ExportTraceServiceResponse.FromString(answer.content)
-            return reply.partial_success.rejected_spans
-        return 0
+            raise RetryableError(type(error).__name__) from None
 
-    return Transport(send, session.close)
+    return Transport(send, adapter.close)
+
+
+def _read(answer: requests.Response) -> int:
+    status, body = answer.status_code, answer.content
+    if status == 413:
+        raise TooLargeError("HTTP 413")
+    if status in (400, 422):
+        raise RejectedError(f"HTTP {status}")
+    if not 200 <= status < 300:
+        kind = ServerError if status == 500 else RetryableError
+        raise kind(f"HTTP {status}", _retry_after(answer.headers.get("retry-after", "0")))
+    if answer.headers.get("content-type", "").startswith("text/html") and body:
+        raise RetryableError("it answered with a web page")
+    with suppress(DecodeError):
+        return ExportTraceServiceResponse.FromString(body).partial_success.rejected_spans
+    return 0
+
+
+def _retry_after(header: str) -> float:
+    """The header holds seconds or a date."""
+    try:
+        return Retry().parse_retry_after(header)
+    except (InvalidHeader, ValueError, OverflowError):
+        return 0
