@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from lusser import redaction
-from lusser.redaction import MARK, Redactor, names, sieve
+from lusser.redaction import MARK, Redactor, names, prefilter
 from lusser.redaction.patterns import SHAPES
 from lusser.redaction.values import CUT
 
@@ -75,6 +75,16 @@ SECRETS = [
     ("card <>", "5555-5555-5555-4444"),
     ("amex <>", "3782 822463 10005"),
     ("<>", "4242424242424242"),
+    ("the card for my order: <>", "4242424242424242"),
+    ('token: str | None = "<>"', "abc"),
+    ("token = <>", 'os.getenv("APP_TOKEN", "fallback")'),
+    ("[db]\npassword = <>", "password"),
+    ("Login(user=bob, password=<>)", "swordfish"),
+    ("connect(api_key=<>)", "my_secret_key"),
+    ("TRIGGER_TOKEN=<>", "6d056f63e50fe6f8c5f8f4aa10edb7"),
+    ("DB_PASSWORD=<>", "$uperman"),
+    ("https://<>/org/repo.git", "a1b2c3d4@github.com"),
+    ('{"password": "<>"}', "str"),
 ]
 CLEAN = [
     '{"auth_types": ["basic"], "max_tokens": 100, "next_page_token": "abc", "author": "Al"}',
@@ -88,6 +98,29 @@ CLEAN = [
     '{"credit_card_4421486": {"brand": "visa"}, "note": "On the credit card: $128"}',
     '{"required": ["password", "name"]}',
     "npm_config_registry_for_this_whole_project_here",
+    "TRIGGER_TOKEN=bluefox  # the caption word for training",
+    "per_layer_token_embd.weight=CPU MAX_TOKENS=4096",
+    "unk_token='<unk>', sep_token='[SEP]'",
+    "SyntaxError: Unexpected token: '}' at line 4",
+    "Time per token: 31 ms",
+    "Invalid token: expired at noon",
+    "Invalid password: must be at least 8 characters",
+    "Access denied for user 'app' (using password: YES)",
+    "cat: /etc/passwd: Permission denied",
+    "token = lexer.next()\ntoken = get_token()\nself.password = password",
+    "def check(token: str, password: Optional[str] = None) -> bool:",
+    'api_key = os.environ["OPENAI_API_KEY"]\npassword = input("Password: ")',
+    "const token = await fetchToken(user);\nconst apiKey = process.env.API_KEY;",
+    'headers = {"Authorization": f"Bearer {token}", "api-key": self.api_key}',
+    "connect(user=user, password=password)",
+    "    api_key: The key that requests are signed with.",
+    "password: ${DB_PASSWORD}\ntoken: ${{ secrets.GITHUB_TOKEN }}\nAPI_KEY=<your-api-key>",
+    "postgresql://app:${DB_PASSWORD}@db/shop PWD=/home/app",
+    "git clone git@github.com:org/repo.git && scp a deploy@example.com:/srv",
+    'Order #4111111111111111, {"tracking_number": "4111111111111111"}',
+    '{"order_number": 4111111111111111}',
+    '{"properties": {"password": {"type": "string", "title": "Password"}}}',
+    '[{"token": "Hello", "logprob": -0.1}]',
 ]
 
 
@@ -309,17 +342,27 @@ documents = st.recursive(
 )
 
 
+def parsed(value):
+    """JSON at every depth as objects, since a character may or may not be escaped."""
+    if isinstance(value, list | tuple):
+        return [parsed(item) for item in value]
+    try:
+        return parsed(json.loads(value, object_pairs_hook=list))
+    except (TypeError, ValueError):
+        return value
+
+
 @settings(max_examples=400)
 @given(documents)
 def test_the_quick_path_agrees_with_the_plain_one(document):
     text = document if isinstance(document, str) else json.dumps(document)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sieve, "may_hold_secret", lambda _: True)
-        patch.setattr(sieve, "may_hold", lambda *_: True)
-        patch.setattr(sieve, "may_hold_name", lambda _: True)
+        patch.setattr(prefilter, "may_hold_secret", lambda _: True)
+        patch.setattr(prefilter, "may_hold", lambda *_: True)
+        patch.setattr(prefilter, "name_positions", lambda text: range(len(text)))
         plain = Redactor().text(text)
 
-    assert redactor.text(text) == plain
+    assert parsed(redactor.text(text)) == parsed(plain)
 
 
 @settings(max_examples=300)
@@ -341,6 +384,7 @@ def test_output_is_valid_bounded_and_stable(document, limit):
         *("a", "a@", "a.", "\\", '\\"', ":", "0", "4111 ", "eyJ-", "sk-", "://a:", "Bearer ", " "),
         *("token=", "token: ", "token=[", "token='\\", "token=)", "token=a,", "key_0", PEM[:31]),
         *("\\n", "%20", "--token ", "<token>", "('token', ", "a-", 'cookie:="'),
+        *("token=f(", "token: A | ", "a@b.co ", "1,", "token=f('a'", "order 4111111111111111 "),
     ],
 )
 def test_hostile_text_does_not_hang(unit):

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from lusser.redaction import lookalikes, names
+
 MARK = "[REDACTED]"
 
 
@@ -18,7 +20,7 @@ class Shape:
     """Every match holds one of these. A shape with none is a long number."""
     source: str
     """Its group `secret` is what goes, or the whole match if there is none."""
-    confirm: Callable[[str], str] = lambda _: MARK
+    confirm: Callable[[re.Match[str]], str] = lambda _: MARK
     """What replaces the secret, for shapes that an expression cannot decide alone."""
     spans_words: bool = False
     """Such a shape goes before `name=value` does, which would take only its first word."""
@@ -32,7 +34,7 @@ class Shape:
 
 
 def mask_matches(
-    regex: re.Pattern[str], text: str, confirm: Callable[[str], str] = lambda _: MARK
+    regex: re.Pattern[str], text: str, confirm: Callable[[re.Match[str]], str] = lambda _: MARK
 ) -> str:
     group = regex.groupindex.get("secret", 0)
 
@@ -40,7 +42,7 @@ def mask_matches(
         if not match[group]:
             return match[0]
         start, end = match.span(group)
-        return text[match.start() : start] + confirm(match[group]) + text[end : match.end()]
+        return text[match.start() : start] + confirm(match) + text[end : match.end()]
 
     return regex.sub(replace, text)
 
@@ -51,36 +53,55 @@ def _edge(inside: str) -> str:
 
 
 # Each vendor's prefix, and the fewest characters that follow it.
-_KEY_PREFIXES = {
+KEY_PREFIXES = {
     **dict.fromkeys(["sk-", "sk_", "rk_live_", "rk_test_"], 12),
     **dict.fromkeys(["xoxa-", "xoxb-", "xoxe-", "xoxp-", "xoxr-", "xoxs-", "xapp-"], 10),
     **dict.fromkeys(["ghp_", "gho_", "ghr_", "ghs_", "ghu_", "github_pat_", "glpat-"], 16),
     **dict.fromkeys(["gsk_", "whsec_", "shpat_", "tvly-", "lsv2_", "GOCSPX-", "ya29."], 20),
     **dict.fromkeys(["hf_", "npm_", "pypi-", "xai-", "pplx-", "r8_", "nvapi-", "AIza"], 30),
 }
-_KEYS = "|".join(rf"{re.escape(start)}[\w-]{{{least},}}+" for start, least in _KEY_PREFIXES.items())
+_KEYS = "|".join(rf"{re.escape(start)}[\w-]{{{least},}}+" for start, least in KEY_PREFIXES.items())
 _WORDS = re.compile(r"[a-z]{1,15}(?:[-_][a-z]{1,15})++")
 _LOCAL_PART = r"A-Za-z0-9\u00c0-\u024f._+\-"
 _LABEL = r"[A-Za-z0-9\u00c0-\u024f-]{1,63}+"
+_LOGIN = re.compile(r"git@[\w.-]++[:/][\w~]|[a-z][\w-]*+@[\w.-]++:[/~][\w/]")
+_LABEL_OF_NUMBER = re.compile(
+    r"""(?<=[A-Za-z])(?: is| was|(?<=[Nn][or])\.)?[ #:=/"'\\*`(\[]{1,8}$"""
+)
 _ISSUED = re.compile(
     r"4\d{12}(?:\d{3}){0,2}|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}"
     r"|(?:35|6[0245])\d{14}(?:\d{3})?"
 )
 
 
-def _unless_words(key: str) -> str:
+def _unless_words(match: re.Match[str]) -> str:
     """`npm_config_registry_for_this_project` is a name; `sk-` is too often a key to doubt."""
+    key = match[0]
     return key if _WORDS.fullmatch(key) and not key.startswith("sk") else MARK
 
 
-def _unless_prose(token: str) -> str:
-    """Leaves "the bearer certificate" and "Basic Economy" alone."""
+def _unless_variable(match: re.Match[str]) -> str:
+    return match["secret"] if lookalikes.is_variable(match["secret"]) else MARK
+
+
+def _unless_login(match: re.Match[str]) -> str:
+    """`git@github.com:org/repo.git` and `deploy@example.com:/srv` name no mailbox."""
+    return match[0] if _LOGIN.match(match.string, match.start()) else MARK
+
+
+def _unless_prose(match: re.Match[str]) -> str:
+    """Leaves "the bearer certificate" alone."""
+    token = match["secret"]
     word = token.rstrip(".").replace("-", "").replace("/", "")
     return token if len(word) < 20 and word.isalpha() and word[1:].islower() else MARK
 
 
-def _mask_cards(number: str) -> str:
+def _mask_cards(match: re.Match[str]) -> str:
     """In a longer row of four-digit groups, any four in a row may be the card."""
+    number, before = match[0], match.string[max(match.start() - 48, 0) : match.start()]
+    label = _LABEL_OF_NUMBER.search(before)
+    if number.isdigit() and label and names.is_id(before[: label.start()]):
+        return number
     groups = re.split("[ -]", number)
     starts = range(max(len(groups) - 3, 1))
     cards = [start for start in starts if _is_card("".join(groups[start : start + 4]))]
@@ -109,6 +130,7 @@ SHAPES = (
         ("@",),
         r""":\\*+/\\*+/[^\s:/"]{0,256}+:"""
         r"""(?P<secret>[^\s/"]{1,4096}(?=@)|(?!\d+[/?#,'])[^\s"@]{1,128}+(?=@))""",
+        _unless_variable,
         spans_words=True,
     ),
     Shape(
@@ -125,7 +147,7 @@ SHAPES = (
     ),
     Shape(
         "api_key",
-        (*_KEY_PREFIXES, "AKIA", "ASIA", "SG."),
+        (*KEY_PREFIXES, "AKIA", "ASIA", "SG."),
         "(?a)"
         + _edge("A-Za-z0-9")
         + rf"(?:{_KEYS}|(?:AKIA|ASIA)[A-Z0-9]{{16,}}+|SG\.[\w-]{{16,64}}+\.[\w-]{{16,}}+)",
@@ -135,7 +157,8 @@ SHAPES = (
         "email",
         ("@", "%40"),
         rf"(?:(?<![{_LOCAL_PART}\\])|(?<=\\[nrt])|(?<=\\)(?![nrt]))[{_LOCAL_PART}]++(?:@|%40)"
-        rf"(?![1-4]x\.)(?:{_LABEL}\.){{1,8}}[A-Za-z]{{2,24}}+",
+        rf"(?![1-4]x\.|\d++\.\d++\.)(?:{_LABEL}\.){{1,8}}[A-Za-z]{{2,24}}+",
+        _unless_login,
     ),
     Shape(
         "card",
@@ -147,5 +170,6 @@ SHAPES = (
         spans_words=True,
     ),
 )
+EMAIL = next(shape for shape in SHAPES if shape.name == "email")
 BY_NAME = "secret_name"
 PATTERN_NAMES = (BY_NAME, *(shape.name for shape in SHAPES))

@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import quote
 
 from lusser.fingerprints import fingerprint
-from lusser.redaction import names, sieve
-from lusser.redaction.patterns import BY_NAME, MARK, SHAPES, mask_matches
-from lusser.redaction.values import cut_json, cut_text, dumps, to_plain
+from lusser.redaction import addresses, assignments, names, payloads, prefilter
+from lusser.redaction.patterns import BY_NAME, EMAIL, MARK, SHAPES, mask_matches
+from lusser.redaction.values import cut_json, cut_text, dumps, is_vector, to_plain
 
 _QUOTED_MARK = dumps(MARK)
 _JSON_START = re.compile(r'[ \t\r\n]*+["\[{]')
@@ -20,6 +20,12 @@ _THEN_VALUE = re.compile(r'\s*+,\s*+"[Vv]alue"\s*+:\s*+')
 _THEN_SECOND = re.compile(r',\s*+(?="(?:[^"\\]++|\\.)*+"\])')
 _BEFORE_PAIR = ("[[", "],[", "], [")
 _JSON_NOTHING = ("null", "true", "false", '""', "[]", "{}")
+# A tool's parameter that is called `password`, if its schema gives no default or example.
+_SCHEMA = re.compile(
+    r'\{(?=[^{}]{0,1000}"type": ?"(?:string|integer)")(?:\s*+"(?:type|title|description'
+    r'|format|pattern|m(?:in|ax)Length|writeOnly)": ?(?:"(?:[^"\\]++|\\.)*+"|\w++),?)++\s*+\}'
+)
+_MODEL_TOKEN = re.compile(r'"(?:[^"\\]|\\.){1,24}+",\s*+"(?:logprob|bytes)":')
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LOOKS_AROUND = re.compile(r"(?<!\[)\^|\$|\\[AZ]|\(\?<?[=!]")
@@ -37,20 +43,24 @@ class Redactor:
         self, extra: Iterable[re.Pattern[str]] = (), disabled: Collection[str] = ()
     ) -> None:
         self._extra = tuple(extra)
+        # Such a pattern may match a string of some JSON, yet not the JSON itself.
+        self._looks_around = any(_LOOKS_AROUND.search(it.pattern) for it in self._extra)
         self._shapes = [shape for shape in SHAPES if shape.name not in disabled]
+        self._emails = EMAIL.name not in disabled
         self._by_name = BY_NAME not in disabled
         self._hidden: tuple[str, ...] = ()
-        self._suspect = self._choose_sieve()
 
     def text(self, text: str) -> str:
         """Redact free text. JSON stays JSON, and clean text comes back as it is."""
-        return self._redact(text, 0) if self._suspect(text) else text
+        return self._apply(self._redact, text)
 
     def value(self, value: Any, sensitive: Collection[str] = ()) -> Any:
         """A redacted copy of any object, in JSON's types."""
         plain = to_plain(value, sensitive)
         if isinstance(plain, str):
             return self.text(plain)
+        if is_vector(plain) and not self._extra and not self._hidden:
+            return plain
         text = dumps(plain)
         redacted = self._json_text(text)
         return plain if redacted == text else json.loads(redacted)
@@ -60,9 +70,8 @@ class Redactor:
         if self._by_name and names.is_secret(name):
             return value if value is None or isinstance(value, bool) or value == "" else MARK
         if type(value) is str:
-            if not self._suspect(value) or self._is_numeric_id(name, value):
-                return value
-            return self._redact(value, 0)
+            redacted = self._apply(self._redact, value)
+            return value if redacted is value or self._is_numeric_id(name, value) else redacted
         if isinstance(value, float) or value is None:
             return value
         if isinstance(value, int) and value.bit_length() <= 64:
@@ -88,7 +97,8 @@ class Redactor:
     def secrets_only(self) -> "Redactor":
         """A redactor that leaves e-mail addresses readable, for someone who approves a call."""
         other = copy.copy(self)
-        other._shapes = [shape for shape in self._shapes if shape.name != "email"]
+        other._shapes = [shape for shape in self._shapes if shape is not EMAIL]
+        other._emails = False
         return other
 
     def hiding(self, arguments: Any, sensitive: Collection[str] = ()) -> "Redactor":
@@ -103,7 +113,6 @@ class Redactor:
         else:
             spellings = {spelling for value in values for spelling in _spellings(value)}
             other._hidden = tuple(sorted({*self._hidden, *spellings}, key=len, reverse=True))
-        other._suspect = other._choose_sieve()
         return other
 
     def joined(self, *others: "Redactor") -> "Redactor":
@@ -115,7 +124,6 @@ class Redactor:
         both = copy.copy(self)
         both._hidden = tuple(sorted({*self._hidden, *hidden}, key=len, reverse=True))
         both._extra = tuple(extra[:1]) or self._extra
-        both._suspect = both._choose_sieve()
         return both
 
     def _secrets_in(self, value: Any, sensitive: Collection[str], secret: bool) -> Iterator[str]:
@@ -130,24 +138,37 @@ class Redactor:
         elif secret and not isinstance(value, bool | None):
             yield str(value)
 
-    def _choose_sieve(self) -> Callable[[str], bool]:
-        extra, hidden = self._extra, self._hidden
-        if not extra and not hidden:
-            return sieve.may_hold_secret
-        if any(_LOOKS_AROUND.search(pattern.pattern) for pattern in extra):
-            return lambda _: True  # it may match a string of some JSON, yet not the JSON itself
-        return lambda text: (
-            "\\" in text
-            or sieve.may_hold_secret(text)
-            or any(pattern.search(text) for pattern in extra)
-            or any(value in text for value in hidden)
+    def _apply(self, redact: Callable[[str, int], str], text: str) -> str:
+        """Calls `redact` only where no quicker way gives the answer."""
+        if len(text) < payloads.SHORTEST:
+            return self._apply_whole(redact, text)
+        short, removed = payloads.remove(text, self._may_match_custom)
+        redacted = self._apply_whole(redact, short)
+        return text if redacted == short else payloads.restore(redacted, removed)
+
+    def _apply_whole(self, redact: Callable[[str, int], str], text: str) -> str:
+        if prefilter.may_hold_secret(text) or self._may_match_custom(text):
+            return redact(text, 0)
+        if "@" in text and self._emails:
+            return addresses.mask_in_place(text) or redact(text, 0)
+        return text
+
+    def _suspect(self, text: str) -> bool:
+        return "@" in text or prefilter.may_hold_secret(text) or self._may_match_custom(text)
+
+    def _may_match_custom(self, text: str) -> bool:
+        return bool(self._extra or self._hidden) and (
+            self._looks_around
+            or "\\" in text
+            or any(pattern.search(text) for pattern in self._extra)
+            or any(value in text for value in self._hidden)
         )
 
     def _is_numeric_id(self, name: str, text: str) -> bool:
         return text.isdigit() and names.is_id(name) and self._mask_custom(text) == text
 
     def _json_text(self, text: str) -> str:
-        return self._mask_json(_encodable(text), 0) if self._suspect(text) else text
+        return self._apply(lambda text, depth: self._mask_json(_encodable(text), depth), text)
 
     def _redact(self, text: str, depth: int) -> str:
         if depth > _MAX_ESCAPING:
@@ -165,12 +186,12 @@ class Redactor:
 
     def _mask_text(self, text: str) -> str:
         text = self._mask_custom(text)
-        shapes = [shape for shape in self._shapes if sieve.may_hold(shape, text)]
+        shapes = [shape for shape in self._shapes if prefilter.may_hold(shape, text)]
         for shape in shapes:
             if shape.spans_words:
                 text = shape.mask(text)
-        if self._by_name and sieve.may_hold_name(text):
-            text = names.mask_assignments(text)
+        if self._by_name:
+            text = assignments.mask_assignments(text)
         for shape in shapes:
             if not shape.spans_words:
                 text = shape.mask(text)
@@ -208,7 +229,7 @@ class Redactor:
                 name = old
             value_at = position if is_name else _value_named_by(token)
             secret = value_at and self._by_name and (names.is_secret(old) or names.is_secret(new))
-            if secret and not text.startswith(_JSON_NOTHING, value_at):
+            if secret and not _is_nothing_secret(text, value_at):
                 pieces += [text[copied:value_at], _QUOTED_MARK]
                 copied = position = _DECODER.raw_decode(text, value_at)[1]
         return "".join([*pieces, text[copied:]])
@@ -221,6 +242,12 @@ def _value_named_by(token: re.Match[str]) -> int:
         text.endswith(_BEFORE_PAIR, 0, start) and _THEN_SECOND.match(text, end)
     )
     return follower.end() if follower else 0
+
+
+def _is_nothing_secret(text: str, value_at: int) -> bool:
+    return text.startswith(_JSON_NOTHING, value_at) or bool(
+        _SCHEMA.match(text, value_at) or _MODEL_TOKEN.match(text, value_at)
+    )
 
 
 def _is_json(text: str) -> bool:

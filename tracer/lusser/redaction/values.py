@@ -63,7 +63,11 @@ def to_plain(value: Any, sensitive: Collection[str] = (), max_items: int = MAX_I
             copy[key] = MARK if key in sensitive else convert(item, depth)
         return copy
 
-    def items(values: Iterable[Any], depth: int) -> list[Any]:
+    def items(values: list[Any], depth: int) -> list[Any]:
+        nonlocal max_items
+        if len(values) <= max_items and is_vector(values):
+            max_items -= len(values)
+            return values.copy()
         copy: list[Any] = []
         for item in values:
             if max_items <= 0:
@@ -72,6 +76,13 @@ def to_plain(value: Any, sensitive: Collection[str] = (), max_items: int = MAX_I
         return copy
 
     return convert(value, 0)
+
+
+def is_vector(value: Any) -> bool:
+    """Whether this is a list of finite floats, such as an embedding."""
+    return (
+        type(value) is list and {float}.issuperset(map(type, value)) and math.isfinite(sum(value))
+    )
 
 
 def _is_flat(value: Any, max_items: int) -> bool:
