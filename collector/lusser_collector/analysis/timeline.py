@@ -13,7 +13,7 @@ from lusser_collector.derive.run import Run, assemble
 from lusser_collector.derive.steps import cut, step_rows
 from lusser_collector.derive.tree import Node, duration_ms, group_into_runs, started_at
 from lusser_collector.dialects import ModelCall
-from lusser_collector.dialects.messages import Message
+from lusser_collector.dialects.messages import Message, read_instructions
 from lusser_collector.dialects.values import names, text
 from lusser_collector.errors import BadInput
 from lusser_collector.records import Json, Span
@@ -243,6 +243,8 @@ def _framed(
 def _new_messages(call: Node[ModelCall], *, is_first: bool) -> list[Message]:
     """A request holds the whole history; what follows the model's last turn is new."""
     messages = call.meaning.asked(call.span)
+    if is_first and not any(said.role == "system" for said in messages[:1]):
+        messages = [*read_instructions(call.meaning.instructions(call.span)), *messages]
     if not is_first:
         turns = [at for at, said in enumerate(messages) if said.role == "assistant" or said.replies]
         messages = messages[turns[-1] + 1 :] if turns else messages

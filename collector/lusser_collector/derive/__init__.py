@@ -1,4 +1,4 @@
-"""From spans and verdicts to steps, model calls and runs.
+"""From spans and verdicts to messages, steps, model calls and runs.
 
 Everything here is a pure function of a set of whole traces, which is why the order in which
 spans arrive, and how often, cannot matter.
@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from lusser_collector.derive.messages import message_rows
 from lusser_collector.derive.model_calls import model_call_rows, without_echoes
 from lusser_collector.derive.run import Run, assemble
 from lusser_collector.derive.steps import step_rows
@@ -24,6 +25,8 @@ class Derived:
     steps: list[Json] = field(default_factory=list)
     model_calls: list[Json] = field(default_factory=list)
     runs: list[Json] = field(default_factory=list)
+    messages: list[Json] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)  # why a run has no rows, by its id
     run_of: dict[str, str] = field(default_factory=dict)  # by trace, where it has only one
 
 
@@ -38,15 +41,22 @@ def derive(spans: Iterable[Span], verdicts: Iterable[Verdict] = ()) -> Derived:
         try:
             if run := assemble(run_id, nodes):
                 runs.append(run)
-        except Exception:  # one odd run must not cost the others; its spans are kept
+        except Exception as error:  # one odd run must not cost the others; its spans are kept
             log.exception("Could not read run %r. Its spans are stored.", run_id)
+            derived.failed[run_id] = _reason(error)
     for run in without_echoes(runs):
         try:
-            steps, calls = step_rows(run), model_call_rows(run)
+            steps, calls, messages = step_rows(run), model_call_rows(run), message_rows(run)
             derived.runs.append(run_row(run, steps, calls, judged.get(run.run_id, ())))
-        except Exception:
+        except Exception as error:
             log.exception("Could not summarise run %r. Its spans are stored.", run.run_id)
+            derived.failed[run.run_id] = _reason(error)
             continue
         derived.steps += steps
         derived.model_calls += calls
+        derived.messages += messages
     return derived
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(f"{type(error).__name__}: {error}"[:200].split()).removesuffix(":")

@@ -1,13 +1,16 @@
 """A model request is counted once, however many spans describe it."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from lusser_collector.derive.tree import Node, encloses, overlap, scope_of
 from lusser_collector.dialects import ModelCall
-from lusser_collector.dialects.meaning import MessageReader
+from lusser_collector.records import Span
 
 Call = Node[ModelCall]
+T = TypeVar("T")
 
 SLACK_NS = 50_000_000  # an application may record a request just after a framework traced it
 _CLOCK_NS = 2_000_000  # JavaScript starts its spans on whole milliseconds
@@ -83,7 +86,7 @@ def _merged(outer: Call, inner: Call) -> Call:
     """The outer span's place, with the inner one's facts, as it is nearer to the provider."""
     known = {name: fact for name in _FACTS if (fact := getattr(inner.meaning, name)) is not None}
 
-    def either(first: MessageReader, second: MessageReader) -> MessageReader:
+    def either(first: Callable[[Span], T], second: Callable[[Span], T]) -> Callable[[Span], T]:
         return lambda _: first(outer.span) or second(inner.span)
 
     meaning = replace(
@@ -91,6 +94,8 @@ def _merged(outer: Call, inner: Call) -> Call:
         fault=inner.meaning.fault or outer.meaning.fault,
         asked=either(outer.meaning.asked, inner.meaning.asked),
         answered=either(outer.meaning.answered, inner.meaning.answered),
+        instructions=either(outer.meaning.instructions, inner.meaning.instructions),
+        tools=either(outer.meaning.tools, inner.meaning.tools),
         **known,
     )
     return replace(outer, meaning=meaning)

@@ -9,6 +9,9 @@ from lusser_collector.derive.retries import join_retries
 from lusser_collector.derive.tree import Node
 from lusser_collector.derive.unspanned import with_unspanned_calls
 from lusser_collector.dialects import Invocation, ModelCall, ToolCall
+from lusser_collector.dialects.meaning import MessageReader
+from lusser_collector.dialects.messages import Message
+from lusser_collector.records import Span
 
 
 @dataclass(slots=True)
@@ -36,9 +39,24 @@ def assemble(run_id: str, nodes: list[Node[Any]]) -> Run | None:
     if not (agents or tools or models):
         return None
     models = merge_model_calls(models)
+    for call in models:
+        model = call.meaning
+        model.asked, model.answered = _once(model.asked), _once(model.answered)
     steps = with_unspanned_calls(join_retries(merge_tool_calls(tools), models), models)
     for step in reversed(steps if models else ()):
         if step.span.start_ns < models[-1].span.start_ns:
             break
         step.meaning.waiting |= step.meaning.may_wait
     return Run(run_id, nodes, agents, steps, models)
+
+
+def _once(read: MessageReader) -> MessageReader:
+    """Steps, messages and the run's input all need a call's messages, which are slow to read."""
+    kept: list[Message] | None = None
+
+    def remembered(span: Span) -> list[Message]:
+        nonlocal kept
+        kept = read(span) if kept is None else kept
+        return kept
+
+    return remembered

@@ -63,6 +63,7 @@ def _row(run_id: str, place: int, step: Node[ToolCall]) -> Json:
         "started_at": started_at(span),
         "tool": cut(call.tool, MAX_PREVIEW),
         "arguments": call.identity,
+        "result": call.result,
         "result_preview": cut(call.result, MAX_PREVIEW),
         "latency_ms": duration_ms(span),
         "confidence": confidence,

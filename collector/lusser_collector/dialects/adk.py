@@ -1,9 +1,11 @@
 """Google's Agent Development Kit."""
 
+from typing import Any
+
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.meaning import Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import read_messages
-from lusser_collector.dialects.values import dig, text
+from lusser_collector.dialects.values import dig, listed, text
 from lusser_collector.records import Span
 
 _PREFIX = "gcp.vertex.agent."
@@ -23,7 +25,17 @@ def describe(span: Span) -> Meaning | None:
             meaning.arguments = meaning.result = None
     elif isinstance(meaning, ModelCall):
         meaning.asked = lambda _: read_messages(dig(given, _PREFIX + "llm_request", "contents"))
+        meaning.instructions = lambda span: (
+            text(dig(given, _PREFIX + "llm_request", "config", "system_instruction"))
+            or genai.instructions(span)
+        )
+        meaning.tools = lambda span: _tools(span) or genai.tools(span)
         meaning.answered = lambda _: read_messages(
             dig(given, _PREFIX + "llm_response", "content"), "assistant"
         )
     return meaning
+
+
+def _tools(span: Span) -> list[Any]:
+    groups = listed(dig(span.attributes, _PREFIX + "llm_request", "config", "tools"))
+    return [tool for group in groups for tool in listed(dig(group, "function_declarations"))]

@@ -1,14 +1,26 @@
 """OpenTelemetry's GenAI conventions, old names and new. Lusser's own spans follow them."""
 
+from typing import Any
+
 from lusser import conventions
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
-from lusser_collector.dialects.values import count, dig, first, names, parsed, text, unflatten
+from lusser_collector.dialects.values import (
+    count,
+    dig,
+    first,
+    listed,
+    names,
+    parsed,
+    text,
+    unflatten,
+)
 from lusser_collector.records import Json, Span
 
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
 _AGENT_OPERATIONS = (conventions.INVOKE_AGENT, "invoke_workflow")
+_OLD_TOOLS = "llm.request.functions"
 _FINISH_REASONS = {
     "tool_call": "tool_calls",
     "tool_use": "tool_calls",
@@ -74,6 +86,8 @@ def model_call(span: Span) -> ModelCall:
         read_fault(span),
         asked,
         answered,
+        instructions,
+        tools,
     )
 
 
@@ -97,12 +111,20 @@ def offered_tools(span: Span) -> list[str] | None:
     return found if found and None not in found else None
 
 
+def tools(span: Span) -> list[Any]:
+    given = span.attributes
+    return listed(given.get(conventions.TOOL_DEFINITIONS)) or unflatten(given, _OLD_TOOLS)
+
+
+def instructions(span: Span) -> str | None:
+    for given in (span.attributes, *(event["attributes"] for event in span.events or ())):
+        if (value := given.get(conventions.SYSTEM_INSTRUCTIONS)) is not None:
+            return text(value)
+    return None
+
+
 def asked(span: Span) -> list[Message]:
-    said = _messages(span, conventions.INPUT_MESSAGES, "gen_ai.prompt", "user")
-    instructions = span.attributes.get(conventions.SYSTEM_INSTRUCTIONS)
-    if not instructions or any(message.role == "system" for message in said[:1]):
-        return said
-    return [_message("system", instructions, None), *said]
+    return _messages(span, conventions.INPUT_MESSAGES, "gen_ai.prompt", "user")
 
 
 def answered(span: Span) -> list[Message]:

@@ -18,6 +18,14 @@ def no_messages(span: Span) -> list[Message]:
     return []
 
 
+def no_instructions(span: Span) -> str | None:
+    return None
+
+
+def no_tools(span: Span) -> list[Any]:
+    return []
+
+
 @dataclass(slots=True)
 class ToolCall:
     tool: str
@@ -55,6 +63,9 @@ class ModelCall:
     fault: Fault | None
     asked: MessageReader = no_messages
     answered: MessageReader = no_messages
+    # A system prompt that was recorded apart from the messages, as text for `read_instructions`.
+    instructions: Callable[[Span], str | None] = no_instructions
+    tools: Callable[[Span], list[Any]] = no_tools  # the definitions that the model was given
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from lusser_collector.dialects.binary import binary_note
 from lusser_collector.dialects.values import dig, first, parsed, text
 from lusser_collector.records import Json
 
@@ -58,6 +59,13 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
     return [Message(role, text(value) or "")] if items != [] else []
 
 
+def read_instructions(recorded: str | None) -> list[Message]:
+    """A system prompt, from bare text or from JSON text that holds its parts."""
+    parts = dig(recorded, "parts") or parsed(recorded)
+    said = message_of("system", parts).text if isinstance(parts, list) else None
+    return [Message("system", said or recorded)] if recorded and parts != [] else []
+
+
 def message_of(role: Any, content: Any, call_id: Any = None) -> Message:
     message = Message(_ROLES.get(str(role), str(role)))
     for part in content if isinstance(content, list) else [content]:
@@ -106,6 +114,8 @@ def _message(item: Any) -> Message | None:
     role, content = first(item, "role", "type"), first(item, "parts", "content")
     if role in _REQUESTS:  # the Responses API lists calls beside messages, not inside them
         return message_of("assistant", item)
+    if role in _REPLIES:
+        return message_of("tool", item)
     if role is None or (content is None and "role" not in item):
         return None
     message = message_of(role, content, item.get("tool_call_id"))
@@ -125,6 +135,8 @@ def _add_part(message: Message, part: Any) -> None:
             message.replies.append(_reply(reply))
         is_text = kind in (None, "text", "input_text", "output_text") and not (call or reply)
         said = first(part, "text", "content") if is_text else None
+        if said is None and not (call or reply):
+            said = part.get("refusal") or binary_note(part)
     if said is not None and said != "":
         message.text += ("\n" if message.text else "") + (text(said) or "")
 

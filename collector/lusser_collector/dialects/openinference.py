@@ -1,10 +1,12 @@
 """OpenInference, the convention of Arize's instrumentors."""
 
+from typing import Any
+
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.genai import finish_reason
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
-from lusser_collector.dialects.values import count, dig, first, text, unflatten
+from lusser_collector.dialects.values import count, dig, first, listed, parsed, text, unflatten
 from lusser_collector.records import Json, Span
 
 KIND = "openinference.span.kind"
@@ -60,6 +62,7 @@ def model_call(span: Span) -> ModelCall:
         read_fault(span),
         lambda span: _messages(span, "llm.input_messages"),
         lambda span: _messages(span, "llm.output_messages"),
+        tools=_tools,
     )
 
 
@@ -72,12 +75,26 @@ def invocation(span: Span, agent: str | None) -> Invocation:
     )
 
 
+def _tools(span: Span) -> list[Any]:
+    tools = unflatten(span.attributes, "llm.tools")
+    return [parsed(tool.get("tool.json_schema")) for tool in tools] or listed(
+        dig(span.attributes, "llm.invocation_parameters", "tools")
+    )
+
+
 def _messages(span: Span, prefix: str) -> list[Message]:
     return [_message(item) for item in unflatten(span.attributes, prefix)]
 
 
+def _part(part: Json) -> object:
+    if (said := part.get("message_content.text")) is not None:
+        return said
+    url = next((value for name, value in part.items() if name.endswith(".url")), None)
+    return {"type": part.get("message_content.type") or "image", "url": text(url)}
+
+
 def _message(item: Json) -> Message:
-    parts = [part.get("message_content.text") for part in unflatten(item, "message.contents")]
+    parts = [_part(part) for part in unflatten(item, "message.contents")]
     said = [part for part in parts or [item.get("message.content")] if part != _HIDDEN]
     message = message_of(item.get("message.role"), said, item.get("message.tool_call_id"))
     calls = unflatten(item, "message.tool_calls")

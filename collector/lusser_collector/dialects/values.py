@@ -63,6 +63,12 @@ def names(value: Any) -> list[str] | None:
     return [str(item) for item in items] if isinstance(items, list) else [str(value)]
 
 
+def listed(value: Any) -> list[Any]:
+    """The items of a list. The list and each item may be JSON text."""
+    items = parsed(value)
+    return [parsed(item) for item in items] if isinstance(items, list) else []
+
+
 def dig(value: Any, *path: Any) -> Any:
     """The value at a path through objects, lists and JSON text, or None."""
     for key in path:

@@ -4,7 +4,7 @@ from lusser_collector.dialects import genai
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import Message, read_messages, requests_of
-from lusser_collector.dialects.values import count, dig, first, text
+from lusser_collector.dialects.values import count, dig, first, listed, text
 from lusser_collector.records import Span
 
 
@@ -41,6 +41,7 @@ def _model_call(span: Span) -> ModelCall:
     call.cache_write_tokens = count(given.get("ai.usage.inputTokenDetails.cacheWriteTokens"))
     call.asked = lambda span: read_messages(span.attributes.get("ai.prompt.messages"))
     call.answered = _response
+    call.tools = lambda span: listed(span.attributes.get("ai.prompt.tools"))
     return call
 
 

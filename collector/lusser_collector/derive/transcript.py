@@ -1,0 +1,154 @@
+"""Finds what is new in each request to a model, which repeats the conversation so far.
+
+The messages form a tree, since a retry, a second sample or a sub-agent branches off. A request is
+placed in that tree, and the messages that it adds there are the new ones.
+"""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from lusser_collector.dialects.binary import without_binary
+from lusser_collector.dialects.messages import Message, ToolRequest, read_instructions
+from lusser_collector.dialects.values import parsed, text
+
+_LOOK_BACK = 8  # how many equal answers, and messages before each, are compared to place a request
+
+
+class Entry(NamedTuple):
+    role: str
+    content: str
+    ids: tuple[str | None, ...] = ()  # of the tool calls that it makes or answers
+
+
+def entries_of(messages: Iterable[Message]) -> list[Entry]:
+    """One for each tool result, and one for each other message that has text or calls."""
+    entries = []
+    for message in messages:
+        for reply in message.replies:
+            entries.append(Entry("tool", without_binary(reply.text), (reply.call_id,)))
+        if content := message.text or (message.requests and _show_calls(message.requests)):
+            ids = tuple([request.call_id for request in message.requests])
+            entries.append(Entry(message.role, without_binary(content), ids))
+    return entries
+
+
+def _show_calls(requests: Iterable[ToolRequest]) -> str:
+    return "\n".join([f"{call.tool}({_arguments(call.arguments)})" for call in requests])
+
+
+def _arguments(value: object) -> str:
+    value = parsed(value)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else text(value) or ""
+
+
+@dataclass(slots=True, eq=False)
+class _Place:
+    entry: Entry | None = None
+    before: "_Place | None" = None
+    after: "dict[Entry, _Place]" = field(default_factory=dict)
+    answer: "_Place | None" = None  # the end of the model's latest answer at this point
+    is_answer: bool = False
+
+
+@dataclass(slots=True)
+class _Request:
+    messages: list[Message]
+    end: _Place
+
+
+class Transcript:
+    def __init__(self) -> None:
+        self._root = _Place()
+        self._places: dict[Entry, deque[_Place]] = defaultdict(lambda: deque(maxlen=_LOOK_BACK))
+        self._latest: dict[object, _Request] = {}
+        self._instructions: set[str] = set()
+        self._system: set[str] = set()
+
+    def instruct(self, instructions: str | None) -> list[Entry]:
+        """The system prompt, unless the run has had it before."""
+        if not instructions or instructions in self._instructions:
+            return []
+        self._instructions.add(instructions)
+        return self._new_system(read_instructions(instructions))
+
+    def hear(self, agent: object, messages: list[Message]) -> list[Entry]:
+        """What the request adds to the conversation."""
+        start = next((at for at, said in enumerate(messages) if said.role != "system"), None)
+        new = self._new_system(messages[:start])
+        messages = [] if start is None else messages[start:]
+        latest = self._latest.get(agent)
+        if not messages:
+            self._latest[agent] = _Request([], _Place())
+            return new
+        # Lists compare their items by identity first, so the usual case reads only what is new.
+        if latest and latest.messages and messages[: len(latest.messages)] == latest.messages:
+            place, rest = latest.end, entries_of(messages[len(latest.messages) :])
+        else:
+            place, rest = self._find(entries_of(messages), latest, new)
+        self._latest[agent] = _Request(messages, self._follow(place, rest, new))
+        return new
+
+    def say(self, agent: object, messages: list[Message]) -> list[Entry]:
+        """What the answer to the agent's latest request adds to the conversation."""
+        new: list[Entry] = []
+        asked = place = self._latest[agent].end
+        for entry in entries_of(messages):
+            place = place.after.get(entry) or self._add(place, entry, new)
+            place.is_answer, asked.answer = True, place
+        return new
+
+    def _new_system(self, messages: list[Message]) -> list[Entry]:
+        new = [said for said in messages if said.text not in self._system]
+        self._system.update([said.text for said in new])
+        return entries_of(new)
+
+    def _add(self, place: _Place, entry: Entry, new: list[Entry]) -> _Place:
+        new.append(entry)
+        place.after[entry] = added = _Place(entry, place)
+        self._places[entry].append(added)
+        return added
+
+    def _follow(self, place: _Place, entries: list[Entry], new: list[Entry]) -> _Place:
+        for entry in entries:
+            if known := place.after.get(entry):
+                place = known
+            elif entry.role == "assistant" and (place.answer or place.is_answer):
+                # Frameworks reword an answer, or split it, when they put it in the history.
+                place = place.answer or place
+                self._places[entry].append(place)
+            else:
+                place = self._add(place, entry, new)
+        return place
+
+    def _find(
+        self, entries: list[Entry], latest: _Request | None, new: list[Entry]
+    ) -> tuple[_Place, list[Entry]]:
+        """Places a history that was cut, summarised or handed over, by its last known answer."""
+        for at in range(len(entries) - 1, -1, -1):
+            if entries[at].role == "assistant" and entries[at] in self._places:
+                for entry in entries[:at]:  # a summary is new; a shortened result is not
+                    if entry not in self._places and not entry.ids:
+                        self._add(_Place(), entry, new)
+                places = reversed(self._places[entries[at]])
+                return max(places, key=lambda p: _likeness(p, entries, at)), entries[at + 1 :]
+        if latest and not latest.end.answer and entries and latest.end.entry == entries[-1]:
+            # The request got no answer, and is sent again with less history.
+            self._follow(_Place(), [entry for entry in entries if entry not in self._places], new)
+            return latest.end, []
+        if not self._root.after or (entries and entries[0] in self._root.after):
+            return self._root, entries
+        return _Place(), entries
+
+
+def _likeness(place: _Place, entries: list[Entry], at: int) -> int:
+    """How far back the request agrees with the messages that led to this place."""
+    before = place.before
+    for count, entry in enumerate(reversed(entries[max(0, at - _LOOK_BACK) : at])):
+        if not before or before.entry != entry:
+            return count
+        before = before.before
+    is_start = at <= _LOOK_BACK and before is not None and before.entry is None
+    return min(at, _LOOK_BACK) + is_start
