@@ -15,6 +15,7 @@ from lusser import conventions as names
 from lusser.budget import Budget
 from lusser.calls.call import Call
 from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.calls.pacing import take_turn
 from lusser.calls.recorder import Recorder
 from lusser.calls.scope import Scope
 from lusser.calls.state import FINISHED, RunState
@@ -242,6 +243,7 @@ class Run:
         return self._make_current()
 
     async def __aenter__(self) -> Self:
+        await take_turn()
         await self._open(AWAITING)
         return self._make_current()
 
@@ -298,6 +300,7 @@ class Run:
     def _restore_current(self) -> None:
         self._current_span.close()
         self._scope.__exit__()
+        del self._scope  # It points back here, and cycles make the garbage collector pause.
 
     def _require_entered(self) -> None:
         if self._left or not self._entered:

@@ -14,12 +14,12 @@ import time
 import weakref
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent import futures
-from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from lusser import clock
+from lusser.calls.pacing import until_done
 from lusser.failures import DeadlineExceeded
 from lusser.ledger import Database, deadlines
 from lusser.ledger.workers import Workers, in_thread
@@ -103,7 +103,7 @@ class _Blocking:
 
 class _Awaiting:
     async def block(self, function: Callable[..., T], *args: Any) -> T:
-        await _done(work := _WORKERS.submit(function, *args))
+        await until_done(work := _WORKERS.submit(function, *args))
         return work.result()
 
     async def query(
@@ -117,7 +117,7 @@ class _Awaiting:
         return work.result()
 
     async def wait(self, work: futures.Future[Any], seconds: float) -> None:
-        await _done(work, seconds)
+        await until_done(work, seconds)
 
     async def resolve(self, value: Any) -> Any:
         return await value if inspect.isawaitable(value) else value
@@ -125,7 +125,7 @@ class _Awaiting:
     async def consult(self, function: Callable[[Any], Any], argument: Any) -> Any:
         if inspect.iscoroutinefunction(function):
             return await function(argument)
-        await _done(work := in_thread(function, argument))
+        await until_done(work := in_thread(function, argument))
         return await self.resolve(work.result())
 
     async def sleep(self, seconds: float) -> None:
@@ -136,7 +136,8 @@ class _Awaiting:
             value = attempt.function()
         else:  # This thread belongs to the event loop, which a sync tool would stall.
             attempt.abandoned = work = in_thread(attempt.function)
-            await _wait(_done(work), attempt)
+            while not work.done() and (left := attempt.time_left()) > 0:
+                await until_done(work, None if left == math.inf else left)
             value = _result(attempt, work)
         return await _by_deadline(attempt, value) if inspect.isawaitable(value) else value
 
@@ -200,30 +201,6 @@ def _result(attempt: Attempt, work: futures.Future[T] | asyncio.Future[T]) -> T:
         raise DeadlineExceeded("The tool was still running at its deadline.")
     attempt.abandoned = None
     return work.result()
-
-
-def _done(work: futures.Future[Any], seconds: float | None = None) -> asyncio.Future[None]:
-    """Completes when `work` does, or after `seconds`.
-
-    Unlike `wrap_future`, it never cancels the work, and never logs the work's exception.
-    """
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[None] = loop.create_future()
-
-    def complete() -> None:
-        if timer:
-            timer.cancel()
-        if not done.done():
-            done.set_result(None)
-
-    timer = None if seconds is None else loop.call_later(seconds, complete)
-
-    def wake(_: object) -> None:
-        with suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(complete)
-
-    work.add_done_callback(wake)
-    return done
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:

@@ -153,17 +153,18 @@ class _Connection(Connection):
 
         if answer is None:
             raise OperationalError("the connection was lost")
-        if answer.status == pq.ExecStatus.COMMAND_OK:
-            result.set([], answer.command_tuples or 0)
-        elif answer.status == pq.ExecStatus.TUPLES_OK:
+        if answer.status not in (pq.ExecStatus.COMMAND_OK, pq.ExecStatus.TUPLES_OK):
+            # Only the first line, as the details may quote a call's arguments.
+            message = answer.error_message.decode(errors="replace").partition("\n")[0]
+            raise OperationalError(message.removeprefix("ERROR:"))
+        rows = []
+        if answer.ntuples:
             columns = [answer.fname(column).decode() for column in range(answer.nfields)]
             transformer = adapt.Transformer(self._psycopg)
             transformer.set_pgresult(answer)
-            rows = transformer.load_rows(0, answer.ntuples, tuple)
-            result.set([dict(zip(columns, row, strict=True)) for row in rows], len(rows))
-        else:  # Only the first line, as the details may quote a call's arguments.
-            message = answer.error_message.decode(errors="replace").partition("\n")[0]
-            raise OperationalError(message.removeprefix("ERROR:"))
+            values = transformer.load_rows(0, answer.ntuples, tuple)
+            rows = [dict(zip(columns, row, strict=True)) for row in values]
+        result.set(rows, answer.command_tuples or 0)
 
     def _next_answer(self) -> Any:
         while self._libpq.is_busy():
