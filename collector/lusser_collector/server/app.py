@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 from starlette.applications import Starlette
@@ -18,8 +18,8 @@ from lusser_collector.export import metrics
 from lusser_collector.receive.intake import Export
 from lusser_collector.records import Verdict
 from lusser_collector.server import approvals
+from lusser_collector.server.bodies import Body, parse_json
 from lusser_collector.server.collector import Collector
-from lusser_collector.server.fields import Fields, parse_json
 from lusser_collector.server.gate import OWN, Caller
 from lusser_collector.server.tokens import READ, REVIEW, SEND
 from lusser_collector.server.web import (
@@ -32,6 +32,26 @@ from lusser_collector.server.web import (
 )
 from lusser_collector.upkeep.status import describe
 from lusser_collector.upkeep.tasks import perform
+
+
+class _Query(Body):
+    usage = "`sql` as text, and optionally `params` and `max_rows`"
+    sql: str
+    params: list[Any] | dict[str, Any] | None = None
+    max_rows: int | None = None
+
+
+class _Verdict(Body):
+    usage = (
+        "`run_id`, `success` as true or false, and optionally `source` as person or program, "
+        "`judged_by`, `judged_at` and `note`"
+    )
+    run_id: str
+    success: bool
+    source: Literal["person", "program"] | None = None
+    judged_by: str | None = None
+    judged_at: str | None = None  # any ISO 8601, of which msgspec reads only RFC 3339
+    note: str | None = None
 
 
 def make_app(collector: Collector) -> Starlette:
@@ -95,13 +115,12 @@ async def _sql(call: Call) -> Response:
     store = call.collector.store
 
     def answer(body: bytes) -> Response:
-        query = Fields(protocol.decode_query(body), "The query", "sql", "params", "max_rows")
-        sql, params = query.need("sql", str), query.get("params", list | dict)
-        max_rows = query.get("max_rows", int)
+        query = _Query.check(protocol.decode_query(body))
+        limits = {} if query.max_rows is None else {"max_rows": query.max_rows}
         with suppress(Unavailable, OSError):  # a full disk does not stop reading
             # So that a run which has just ended is in the answer, as it is with no collector.
             call.collector.intake.drain_spool()
-        table = store.query(sql, params, **({} if max_rows is None else {"max_rows": max_rows}))
+        table = store.query(query.sql, query.params, **limits)
         if protocol.ARROW not in call.request.headers.get("accept", ""):
             return json_response(_rows(table))
         sink = pa.BufferOutputStream()
@@ -140,31 +159,29 @@ async def _verdicts(call: Call) -> Response:
     def judge(body: bytes) -> int:
         given = parse_json(body)
         each = given if isinstance(given, list) else [given]
-        call.collector.store.judge([_verdict(one, call.caller) for one in each])
+        call.collector.store.judge([_verdict(_Verdict.check(one), call.caller) for one in each])
         return len(each)
 
     return json_response({"stored": await call.write(judge, json=True, protobuf=False)})
 
 
-def _verdict(given: Any, caller: Caller) -> Verdict:
-    fields = Fields(
-        given, "A verdict", "run_id", "success", "source", "judged_by", "judged_at", "note"
-    )
-    source: Any = fields.get("source", str) or "program"
-    judged_by, judged_at = fields.get("judged_by", str), fields.time("judged_at")
-    if source not in ("person", "program"):
-        raise BadInput("A verdict's source is not known. Send person or program.")
-    if source == "person":
+def _verdict(given: _Verdict, caller: Caller) -> Verdict:
+    judged_by, now = given.judged_by, datetime.now(UTC)
+    try:
+        time = datetime.fromisoformat(given.judged_at) if given.judged_at else now
+        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise BadInput("A verdict needs `judged_at` like 2026-01-31T09:00:00Z.") from None
+    if given.source == "person":
         caller.need(REVIEW)
         judged_by = caller.signature(judged_by)
-    now = datetime.now(UTC)
     return Verdict(
-        run_id=fields.need("run_id", str),
-        success=fields.need("success", bool),
-        source=source,
+        run_id=given.run_id,
+        success=given.success,
+        source=given.source or "program",
         judged_by=judged_by or caller.name,
-        judged_at=min(judged_at or now, now),  # the latest stands, so none may be from the future
-        note=fields.get("note", str),
+        judged_at=min(time, now),  # the latest verdict stands, so none may be from the future
+        note=given.note,
     )
 
 

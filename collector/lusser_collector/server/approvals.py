@@ -1,14 +1,28 @@
 """Approvals over HTTP. The ledger takes a name on trust; here the token gives it."""
 
 from collections.abc import Callable
+from typing import Any
 
 from starlette.responses import Response
 
 from lusser import Approval, Approvals, Principal
 from lusser_collector.access.approvals import encode_approval
-from lusser_collector.server.fields import Fields, parse_json
+from lusser_collector.server.bodies import Body, parse_json
 from lusser_collector.server.gate import OWN
 from lusser_collector.server.web import Call, json_response
+
+
+class _Decision(Body, kw_only=True):
+    usage = "`reason`, `by` and `roles`"
+    reason: str | None = None
+    by: str | None = None
+    roles: list[str] | None = None
+
+
+class _Settlement(_Decision):
+    usage = "`happened` as true or false, and optionally `result`, `reason`, `by` and `roles`"
+    happened: bool
+    result: Any = None
 
 
 async def waiting(call: Call) -> Response:
@@ -32,8 +46,8 @@ async def reject(call: Call) -> Response:
 
 async def _decide(call: Call, record: Callable[..., Approval]) -> Response:
     def answer(body: bytes) -> Response:
-        given = Fields(parse_json(body), "A decision", "reason", "by", "roles")
-        id, reason = call.request.path_params["id"], given.get("reason", str)
+        given = _Decision.check(parse_json(body))
+        id, reason = call.request.path_params["id"], given.reason
         return json_response(encode_approval(record(id, by=_reviewer(call, given), reason=reason)))
 
     return await call.read(answer)
@@ -42,13 +56,13 @@ async def _decide(call: Call, record: Callable[..., Approval]) -> Response:
 async def settle(call: Call) -> Response:
     def answer(body: bytes) -> Response:
         sent = parse_json(body)
-        given = Fields(sent, "A settlement", "happened", "result", "reason", "by", "roles")
+        given = _Settlement.check(sent)
         settled = _ledger(call).settle(
             call.request.path_params["id"],
-            happened=given.need("happened", bool),
+            happened=given.happened,
             by=_reviewer(call, given),
-            result=sent.get("result"),
-            reason=given.get("reason", str),
+            result=sent.get("result"),  # empty text is a result too
+            reason=given.reason,
         )
         return json_response(encode_approval(settled))
 
@@ -59,7 +73,7 @@ def _ledger(call: Call) -> Approvals:
     return Approvals(home=call.collector.home)
 
 
-def _reviewer(call: Call, given: Fields) -> Principal:
+def _reviewer(call: Call, given: _Decision) -> Principal:
     caller = call.caller
-    roles = given.get("roles", list) if OWN in caller.rights else caller.roles
-    return Principal(caller.signature(given.get("by", str)) or "", roles=roles or ())
+    roles = given.roles if OWN in caller.rights else caller.roles
+    return Principal(caller.signature(given.by) or "", roles=roles or ())

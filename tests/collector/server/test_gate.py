@@ -207,6 +207,8 @@ def test_sql_only_reads_history(collector, sql):
         ("/api/verdicts", {"run_id": "r", "success": "false"}, "true or false"),
         ("/api/verdicts", {"run_id": "", "success": True}, "`run_id`"),
         ("/api/verdicts", verdict(1, sorce="person"), "only these"),
+        ("/api/verdicts", verdict(1, sorce="person"), "unknown field `sorce`"),
+        ("/api/verdicts", verdict(1, note=7), "`$.note`"),
         ("/api/verdicts", verdict(1, source="human"), "person or program"),
         ("/api/verdicts", verdict(1, judged_at="noon"), "`judged_at`"),
     ],
