@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import json
 import secrets
-import time
-import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from http.client import HTTPException
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from lusser_collector.access import protocol
 from lusser_collector.access.address import read_address
-from lusser_collector.access.hosts import is_loopback
 from lusser_collector.errors import BadInput, Denied, Unavailable
 from lusser_collector.records import Json, Receipt, Verdict
 from lusser_collector.rendering import to_json
@@ -24,7 +20,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _BATCH_BYTES = 8 * 2**20
-_ATTEMPTS = 5
 _TIMEOUT = 300.0
 _PROBE_TIMEOUT = 3.0
 
@@ -37,15 +32,6 @@ class Client:
         self._token = token.strip() if token else None
         if self._token and not (self._token.isascii() and self._token.isprintable()):
             raise Denied("That is not a token. Copy it again, or make one with `lusser token`.")
-        # Without the default handlers no redirect is followed, so a token goes nowhere else.
-        self._opener = urllib.request.OpenerDirector()
-        place = urlsplit(self.collector_url)
-        if not is_loopback(place.hostname or ""):
-            self._opener.add_handler(urllib.request.ProxyHandler())
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.UnknownHandler())
-        if place.scheme == "https":
-            self._opener.add_handler(urllib.request.HTTPSHandler())
 
     @classmethod
     def of_home(cls, home: Path) -> Client | None:
@@ -119,26 +105,15 @@ class Client:
         accept: str = protocol.JSON,
         timeout: float | None = _TIMEOUT,
     ) -> bytes:
+        from lusser_collector.access import transport  # here, because requests is slow to import
+
         headers = {"Content-Type": content_type, "Accept": accept}
         if self._token:
             headers["Authorization"] = f"Bearer {self._token}"
-        for attempt in range(1, _ATTEMPTS + 1):
-            request = urllib.request.Request(self.collector_url + path, body, headers)
-            try:
-                with self._opener.open(request, timeout=timeout) as response:
-                    status, answer = response.status, bytes(response.read())
-            except (OSError, HTTPException) as error:
-                raise Unavailable(
-                    f"The collector at {self.collector_url} does not answer "
-                    f"({getattr(error, 'reason', error)}). "
-                    "Start it with `lusser serve`, or check LUSSER_URL."
-                ) from None
-            if status != 503 or body is None or attempt == _ATTEMPTS:
-                break
-            time.sleep(0.1 * 2**attempt)  # 503 promises that nothing was done
-        if status != 200:
-            raise self._error(status, answer)
-        return answer
+        response = transport.send(self.collector_url, path, body, headers, timeout)
+        if response.status_code != 200:
+            raise self._error(response.status_code, response.content)
+        return response.content
 
     def _error(self, status: int, answer: bytes) -> Exception:
         try:
