@@ -20,9 +20,10 @@ from lusser_collector.analysis.completion import rates
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.derive.flags import FLAGS
-from lusser_collector.export.totals import AGENT, Totals
+from lusser_collector.export.totals import Totals
 from lusser_collector.pacing import rest_after
 from lusser_collector.store.database import FILE_NAME
+from lusser_collector.store.metrics import AGENT_LABEL
 from lusser_collector.upkeep.positions import lags
 from lusser_collector.views import view_select
 
@@ -103,7 +104,7 @@ class Metrics:
         counts += [f"count(*) filter (list_contains(flags, '{name}')) as {name}" for name in FLAGS]
         # Without the archive, which is large and may be other collectors' too.
         rows = self._connection.query(f"""
-            select {AGENT} as label, {", ".join(counts)},
+            select {AGENT_LABEL} as label, {", ".join(counts)},
                 count(*) filter (false_success) as false_successes
             from ({view_select("runs")}) group by label order by label""").to_pylist()
 
@@ -124,7 +125,9 @@ class Metrics:
         rows = [
             ({"agent": row["label"], "window": window}, row)
             for window in WINDOWS
-            for row in rates(Selection(self._connection, Filter(since=window)), {"label": AGENT})
+            for row in rates(
+                Selection(self._connection, Filter(since=window)), {"label": AGENT_LABEL}
+            )
         ]
         for column, (name, about) in _RECENT.items():
             samples = ((labels, row[column]) for labels, row in rows)

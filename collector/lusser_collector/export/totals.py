@@ -5,94 +5,21 @@ restart. So each row is added once, when it is new, and the totals are kept in t
 """
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
+import pyarrow as pa
+
 from lusser_collector.durable import read_saved, write_private
-from lusser_collector.export.paging import Query
 from lusser_collector.records import Json
+from lusser_collector.store.metrics import BUCKETS, MAX_AGENTS, MAX_NAMES, OTHER, select_new_calls
 
 FILE_NAME = "metrics.json"
-OTHER = "(other)"
-MAX_AGENTS = 50
-MAX_PAIRS = {"tool": 500, "model": 100}  # of an agent and a tool, and of an agent and a model
-BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)  # seconds
-
-AGENT = f"""case
-    when agent is null then '(unknown)'
-    when agent in (
-        select agent from store.runs where agent is not null
-        group by agent order by count(*) desc, agent limit {MAX_AGENTS}
-    ) then left(agent, 100)
-    else '{OTHER}' end"""
+MAX_PAIRS = dict(MAX_NAMES)  # of an agent and a tool, and of an agent and a model
 
 Labels = tuple[tuple[str, str], ...]
 
 _FORMAT = 1
-_LATENCY = f"""
-    [{", ".join(f"count(*) filter (latency_ms <= {1000 * bound})" for bound in BUCKETS)},
-        count(latency_ms)] as buckets,
-    sum(latency_ms) / 1000 as seconds"""
-
-# A run that is derived again has all its rows written anew. Those that are really new have a new
-# span; a call that never got a span becomes known with the model call that follows it.
-_NEW = """
-    with touched as (
-        select run_id, trace_ids, {agent} as agent, first_batch > {after} as is_new
-        from store.runs where batch > {after}
-    ),
-    arrived as (
-        select trace_id, span_id from store.spans where batch > {after}
-            and trace_id in (select unnest(trace_ids) from touched where not is_new)
-    ),
-    older_calls as (
-        select run_id, span_id, steps_before, (trace_id, span_id) in (
-            select (trace_id, span_id) from arrived) as has_arrived
-        from store.model_calls
-        where batch > {after} and run_id in (select run_id from touched where not is_new)
-    ),
-    older_steps as (
-        select step.run_id, step.step from store.steps step
-        left join older_calls asking using (run_id, span_id)
-        asof left join older_calls following
-            on following.run_id = step.run_id and following.steps_before >= step.step
-        where step.batch > {after} and step.run_id in (select run_id from touched where not is_new)
-            and if(asking.span_id is not null and following.span_id is not null,
-                following.has_arrived,
-                (step.trace_id, step.span_id) in (select (trace_id, span_id) from arrived))
-    ),
-    new_steps as not materialized (
-        select agent, failure, latency_ms,
-            if(failure = 'unknown_tool', '(unknown)', left(tool, 100)) as name
-        from store.steps join touched using (run_id)
-        where batch > {after} and status <> 'waiting'
-            and (is_new or (run_id, step) in (select (run_id, step) from older_steps))
-    ),
-    new_calls as not materialized (
-        select agent, error is not null as failed, latency_ms, input_tokens, output_tokens,
-            cost_usd, coalesce(left(model, 100), '(unknown)') as name
-        from store.model_calls join touched using (run_id)
-        where batch > {after}
-            and (is_new or (trace_id, span_id) in (select (trace_id, span_id) from arrived))
-    )
-    select derived_through as through, (
-        select list(it order by count desc) from (
-            select agent, {tool} as name, failure, count(*) as count, {latency}
-            from new_steps group by 1, 2, 3) it
-    ) as steps, (
-        select list(it order by count desc) from (
-            select agent, {model} as name, failed, count(*) as count, {latency},
-                sum(input_tokens)::double as input, sum(output_tokens)::double as output,
-                sum(cost_usd) as cost,
-                count(*) filter (cost_usd is null and not failed) as unpriced
-            from new_calls group by 1, 2, 3) it
-    ) as calls
-    from store.progress
-"""
-
-
-def _commonest(table: str, most: int) -> str:
-    names = f"select name from {table} group by name order by count(*) desc, name limit {most}"
-    return f"if(name in ({names}), name, '{OTHER}')"
 
 
 class Totals:
@@ -108,31 +35,20 @@ class Totals:
             for kind in MAX_PAIRS
         }
 
-    def update(self, query: Query) -> None:
-        sql = _NEW.format(
-            after=self._through,
-            agent=AGENT,
-            latency=_LATENCY,
-            tool=_commonest("new_steps", MAX_PAIRS["tool"]),
-            model=_commonest("new_calls", MAX_PAIRS["model"]),
-        )
-        [new] = query(sql, None).to_pylist()
-        for row in new["steps"] or ():
-            labels = self._labels("tool", row)
-            failure = (("failure", row["failure"] or "none"),)
-            self._add("lusser_steps_total", labels + failure, row["count"])
-            self._add_latency("lusser_step_duration_seconds", labels, row)
+    def update(self, query: Callable[[str], pa.Table]) -> None:
+        [new] = query(select_new_calls(after=self._through)).to_pylist()
         for row in new["calls"] or ():
-            labels = self._labels("model", row)
-            status = (("status", "failed" if row["failed"] else "ok"),)
-            self._add("lusser_model_calls_total", labels + status, row["count"])
-            self._add("lusser_unpriced_model_calls_total", labels, row["unpriced"])
-            self._add("lusser_cost_usd_total", labels, row["cost"])
-            for direction in ("input", "output"):
-                self._add(
-                    "lusser_tokens_total", (*labels, ("direction", direction)), row[direction]
-                )
-            self._add_latency("lusser_model_call_duration_seconds", labels, row)
+            labels = self._labels(row["kind"], row["agent"], row["name"])
+            if row["kind"] == "tool":
+                self._add("lusser_steps_total", labels, row["count"], failure=row["outcome"])
+                self._add_latency("lusser_step_duration_seconds", labels, row)
+            else:
+                self._add("lusser_model_calls_total", labels, row["count"], status=row["outcome"])
+                self._add("lusser_unpriced_model_calls_total", labels, row["unpriced"])
+                self._add("lusser_cost_usd_total", labels, row["cost"])
+                self._add("lusser_tokens_total", labels, row["input"], direction="input")
+                self._add("lusser_tokens_total", labels, row["output"], direction="output")
+                self._add_latency("lusser_model_call_duration_seconds", labels, row)
         self._through = new["through"]
 
     def save(self) -> None:
@@ -142,9 +58,9 @@ class Totals:
             write_private(self._path, json.dumps(saved))
             self._saved = self._through
 
-    def _labels(self, kind: str, row: Json) -> Labels:
-        """A name keeps its series for good, so those that come after the limit share one."""
-        agent, name, pairs = row["agent"], row["name"], self._pairs[kind]
+    def _labels(self, kind: str, agent: str, name: str) -> Labels:
+        """A series is never dropped, so the names that come after the limit share one."""
+        pairs = self._pairs[kind]
         if agent not in self._agents and len(self._agents - {OTHER}) >= MAX_AGENTS:
             agent = OTHER
         if (agent, name) not in pairs and len(pairs) >= MAX_PAIRS[kind]:
@@ -153,14 +69,15 @@ class Totals:
         pairs.add((agent, name))
         return ("agent", agent), (kind, name)
 
-    def _add(self, name: str, labels: Labels, amount: float | None) -> None:
+    def _add(self, name: str, labels: Labels, amount: float | None, **more: str) -> None:
         if amount is not None:
-            self.series[name, labels] = self.series.get((name, labels), 0) + amount
+            key = name, (*labels, *more.items())
+            self.series[key] = self.series.get(key, 0) + amount
 
     def _add_latency(self, name: str, labels: Labels, row: Json) -> None:
         if row["seconds"] is not None:
             for bound, count in zip((*BUCKETS, "+Inf"), row["buckets"], strict=True):
-                self._add(f"{name}_bucket", (*labels, ("le", str(bound))), count)
+                self._add(f"{name}_bucket", labels, count, le=str(bound))
             self._add(f"{name}_count", labels, row["buckets"][-1])
             self._add(f"{name}_sum", labels, row["seconds"])
 

@@ -85,6 +85,17 @@ def test_counters_do_not_fall_when_runs_are_removed_or_the_collector_restarts(ho
     assert (scrape("steps_total"), scrape("runs")) == (6, 1)
 
 
+def test_counters_go_on_from_a_file_of_format_1(home):
+    labels = {"agent": "support", "tool": "search", "failure": "none"}
+    saved = {"format": 1, "through": 0, "series": [["lusser_steps_total", labels, 40]]}
+    with in_thread(home) as collector:
+        (home / "metrics.json").write_text(json.dumps(saved))
+        collector.owner().ingest([encode(*a_run(1))])
+        scrape = Scrape(collector)
+
+    assert [it.value for it in scrape.named("steps_total") if it.labels == labels] == [42]
+
+
 def test_a_call_without_a_span_is_counted_once_when_its_answer_shows(home):
     call = {"type": "tool_call", "id": "c", "name": "refund", "arguments": {}}
     reply = {"type": "tool_call_response", "id": "c", "response": "Error: unknown tool"}
