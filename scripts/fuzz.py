@@ -35,7 +35,7 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from lusser_collector.derive import derive
     from lusser_collector.encodings.span_table import COLUMNS, to_row
     from lusser_collector.errors import BadInput
-    from lusser_collector.importers import documents
+    from lusser_collector.importers import json_records
     from lusser_collector.importers.batches import Options, read_batches
     from lusser_collector.importers.reading import NotTraces
     from lusser_collector.receive.evaluations import verdict_of
@@ -53,7 +53,7 @@ ODD_VALUES = [
 
 def import_file(data: bytes) -> None:
     """Whatever an importer sends, the store can read."""
-    documents.WINDOW = 128 if len(data) % 3 == 0 else 2**18  # so that small inputs stream too
+    json_records.WINDOW = 128 if len(data) % 3 == 0 else 2**18  # so that small inputs stream too
     with suppress(NotTraces):
         for batch in read_batches(io.BytesIO(data), Options(version="v1" * (len(data) % 2))):
             if isinstance(batch, bytes):

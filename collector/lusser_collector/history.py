@@ -154,8 +154,12 @@ class History:
 
         Its columns are run_id and success, and optionally source, judged_by, judged_at and note.
         """
+        # Imported here, so that the commands that only read do not load the importers.
+        from lusser_collector.importers.verdicts import read_verdicts
+
+        found = read_verdicts(Path(path), source, judged_by, day_first)
         with self._select() as everything:
-            return verdicts.import_verdicts(everything, Path(path), source, judged_by, day_first)
+            return verdicts.store_file(everything, Path(path), found)
 
     # How often it works
 

@@ -126,7 +126,7 @@ def test_five_recorded_steps(lusser):
 
 def test_sql_keeps_every_column_and_gives_valid_json(lusser, monkeypatch):
     query = "select 1 as a, 'nan'::double as a, interval 90 second as b, sum(2) as c"
-    monkeypatch.setattr(sys, "stdin", io.StringIO("\ufeff" + query))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(query.encode("utf-16"))))
 
     assert lusser("sql", "-", "--format", "json") == [{"a": 1, "a_1": None, "b": "PT90S", "c": 2}]
 

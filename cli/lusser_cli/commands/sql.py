@@ -1,5 +1,6 @@
+import io
 import sys
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -18,5 +19,7 @@ def command(
 ) -> None:
     """Query runs, steps, model_calls, verdicts and spans with DuckDB's SQL."""
     if query == "-":
-        query = sys.stdin.read().removeprefix("\ufeff")
+        from lusser_collector.importers.files import unpack  # slow to import
+
+        query = unpack(cast(io.BufferedIOBase, sys.stdin.buffer)).text().read()
     print_table(History().sql(query, max_rows=max_rows), format)

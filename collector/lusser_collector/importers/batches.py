@@ -62,7 +62,7 @@ def read_batches(
             size, count = size + len(data), count + spans
     if pieces:
         yield b"".join(pieces)
-    if unread := sorted(spelling.unread_columns):  # one of them may say which steps failed
+    if unread := sorted(spelling.unread_columns):  # an unread column may say which steps failed
         warn(
             f"Not read: {', '.join(unread[:_UNREAD_SHOWN])}"
             f"{' and more' if unread[_UNREAD_SHOWN:] else ''}. If you need one, give it a step "
@@ -77,13 +77,13 @@ class _Runs:
         self._options = options
         self._holders = holders
         self._seen: Counter[str] = Counter()
-        self._named: dict[str, str] = {}  # lately, and so perhaps not yet stored
+        self._named: dict[str, str] = {}  # run ids of the last batch, perhaps not yet stored
         self._named_before: dict[str, str] = {}
 
     def as_spans(
         self, items: Iterable[Spans | Encoded | Run | Problem]
     ) -> Iterator[Spans | Encoded | Problem]:
-        waiting: list[Run] = []  # so that one query asks after many run ids
+        waiting: list[Run] = []  # so that one query looks up many run ids
         size = 0
         for item in items:
             if not isinstance(item, Run):
@@ -119,7 +119,7 @@ class _Runs:
             if isinstance(step, Step) and self._options.tools:
                 self._options.tools.check(step)
         trace_id = run.fingerprint()
-        if run.identity is None and not run.open_ended:  # equal text, so only their order differs
+        if run.identity is None and not run.open_ended:  # identical runs are told apart by order
             self._seen[trace_id] += 1
             return digest(trace_id, self._seen[trace_id])
         return trace_id
@@ -182,6 +182,7 @@ def _requests(resource: Any, scope: Any, spans: list[Any]) -> Iterator[tuple[byt
     if len(data) <= BATCH_BYTES or len(spans) == 1:
         yield data, len(spans)
     else:
+        del data  # or each level of halving would hold its own copy
         yield from _requests(resource, scope, spans[: len(spans) // 2])
         yield from _requests(resource, scope, spans[len(spans) // 2 :])
 

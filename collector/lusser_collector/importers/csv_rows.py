@@ -6,11 +6,10 @@ import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from itertools import islice, zip_longest
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_LARGE, Content, unpack
+from lusser_collector.importers.files import COMMENT_MARKS, MAX_RECORD, TOO_LARGE, Content
 from lusser_collector.importers.items import Problem
 from lusser_collector.importers.spelling import column_name
 
@@ -19,7 +18,7 @@ Row = dict[str, str]
 _DELIMITERS = ",;\t|"
 _DECORATION = re.compile(r"[-+=:]{3,}|\(\d+ rows?\)")  # as Markdown and SQL shells draw a table
 _MAX_TITLE_LINES = 50
-_MAX_REREADS = 100  # or a file of nothing but open quotes would take quadratic time
+_MAX_REREADS = 100  # without a limit, a file full of open quotes takes quadratic time
 
 
 @dataclass(frozen=True)
@@ -29,25 +28,8 @@ class Header:
     columns: list[str]
 
 
-def read_table(path: Path | str, required: set[str]) -> Iterator[tuple[int, Row]]:
-    """Each row that is not blank, with its line's number. Raises BadInput at a broken one.
-
-    The header is the first line that has the required columns. Its names become lower case with
-    underscores. Cells stay text: `values.truth` and `values.Spelling` read them.
-    """
-    with Path(path).open("rb") as file:
-        content = unpack(file)
-        header = find_header(content, required.issubset)
-        if not header:
-            columns = ", ".join(sorted(required))
-            raise BadInput(f"{path} has no header with the columns {columns}. Add one, as CSV.")
-        for row in read_rows(content, header):
-            if isinstance(row, Problem):
-                raise BadInput(f"{path}, {row.place}: {row.reason}")
-            yield row
-
-
 def find_header(content: Content, fits: Callable[[Collection[str]], bool]) -> Header | None:
+    """The first line whose columns fit, with their names in lower case with underscores."""
     lines = islice(io.StringIO(content.head_text()), _MAX_TITLE_LINES)
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
@@ -58,6 +40,7 @@ def find_header(content: Content, fits: Callable[[Collection[str]], bool]) -> He
 
 
 def read_rows(content: Content, header: Header) -> Iterator[tuple[int, Row] | Problem]:
+    """Each row that is not blank, with its line number. Cells stay text."""
     named = [column for column in header.columns if column]
     if twice := next((column for column in named if named.count(column) > 1), None):
         yield Problem(f"line {header.line}", f"Two columns are named {twice}. Rename one.")
@@ -70,25 +53,23 @@ def read_rows(content: Content, header: Header) -> Iterator[tuple[int, Row] | Pr
         elif any(cells[width:]):
             reason = f"{len(cells)} cells for {width} columns. Quote any that holds a delimiter."
             yield Problem(f"line {line}", reason)
-        elif any(cells) and not _is_remark(cells) and not _repeats(header, cells):
+        elif any(cells) and not _is_comment(cells) and not _is_header(header, cells):
             if not ended and len(cells) < width and widths == {width}:
                 yield Problem(f"line {line}", "The file ends within this row. Was it cut short?")
                 continue
             widths.add(len(cells))
-            padded = cells + [""] * (width - len(cells))
-            yield (
-                line,
-                {name: cell for name, cell in zip(header.columns, padded, strict=False) if name},
-            )
+            row = dict(zip_longest(header.columns, cells[:width], fillvalue=""))
+            row.pop("", None)  # the columns that have no name
+            yield line, row
 
 
-def _is_remark(cells: list[str]) -> bool:
-    if cells[0].startswith(REMARKS):
+def _is_comment(cells: list[str]) -> bool:
+    if cells[0].startswith(COMMENT_MARKS):
         return not any(cells[1:])
     return all(map(_DECORATION.fullmatch, filter(None, cells)))
 
 
-def _repeats(header: Header, cells: list[str]) -> bool:
+def _is_header(header: Header, cells: list[str]) -> bool:
     """Files that were joined end to end have a header each."""
     pairs = zip(header.columns, cells, strict=False)
     return len(cells) > 1 and all(column == column_name(cell[:200]) for column, cell in pairs)
@@ -97,7 +78,8 @@ def _repeats(header: Header, cells: list[str]) -> bool:
 def _cells(text: io.TextIOWrapper, header: Header) -> Iterator[tuple[int, list[str] | None, bool]]:
     """Each row's line, its cells, and whether a newline ends it.
 
-    None for a row that cannot be split. Lines that its open quote swallowed are read again.
+    The cells are None for a row that cannot be split. If a quote in it was never closed, the lines
+    after it are read again as rows of their own.
     """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     waiting: deque[str] = deque()

@@ -1,20 +1,22 @@
-"""Files as people save them: compressed or not, in whatever encoding their editor chose."""
+"""Files as people save them: compressed or not, in UTF-8, UTF-16 or Windows-1252."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
 import zlib
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
+
+import chardet
 
 from lusser_collector.errors import BadInput
 
-HEAD_BYTES = 64 * 1024
+HEAD_BYTES = 1024 * 1024  # the start of a file, from which its format and encoding are told
 MAX_RECORD = 64 * 1024 * 1024  # characters of one record, such as a line or a conversation
 TOO_LARGE = f"This record is over the limit of {MAX_RECORD >> 20} MiB. Shorten it or leave it out."
-REMARKS = ("#", "//", "```")  # how a line begins that is not meant as data
+COMMENT_MARKS = ("#", "//", "```")
 
 _MAX_COMPRESSIONS = 3
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
@@ -22,19 +24,13 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
-_MARKS = {  # UTF-32 first: its little-endian mark begins with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_WINDOWS = "lusser-windows-1252"
+_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()
 
 
 class Content(io.RawIOBase):
     """A stream, even a pipe, whose `head` can be looked at before it is read.
 
-    Damage is raised, as BadInput, only once everything before it has been read.
+    A damaged file raises BadInput only after all the bytes before the damage have been read.
     """
 
     def __init__(self, stream: io.BufferedIOBase) -> None:
@@ -66,10 +62,16 @@ class Content(io.RawIOBase):
 
     def text(self) -> io.TextIOWrapper:
         """The whole content as text, in which every line ends with a plain newline."""
-        return io.TextIOWrapper(io.BufferedReader(self), *_encoding(self.head))
+        return io.TextIOWrapper(io.BufferedReader(self), self._encoding, "replace")
 
     def head_text(self) -> str:
-        return io.TextIOWrapper(io.BytesIO(self.head), *_encoding(self.head)).read()
+        return io.TextIOWrapper(io.BytesIO(self.head), self._encoding, "replace").read(64 * 1024)
+
+    @cached_property
+    def _encoding(self) -> str:
+        found = chardet.detect(self.head, max_bytes=HEAD_BYTES, include_encodings=_ENCODINGS)
+        # A head that shows no encoding says nothing about the rest of the file.
+        return "utf-8" if found["encoding"] in ("ascii", None) else str(found["encoding"])
 
 
 def unpack(stream: io.BufferedIOBase) -> Content:
@@ -80,23 +82,3 @@ def unpack(stream: io.BufferedIOBase) -> Content:
                 content = Content(decompress(io.BufferedReader(content)))
                 break
     return content
-
-
-def _encoding(head: bytes) -> tuple[str, str]:
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            return encoding, "replace"
-    start = head[:256]
-    if start.count(0) > len(start) / 4:
-        zeros_first = start[0::2].count(0) > start[1::2].count(0)
-        return "utf-16-be" if zeros_first else "utf-16-le", "replace"
-    return "utf-8-sig", _WINDOWS
-
-
-def _as_windows(error: UnicodeError) -> tuple[str, int]:
-    """What is not UTF-8 was most likely saved by a Western Windows program."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_WINDOWS, _as_windows)

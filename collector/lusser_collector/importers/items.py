@@ -1,7 +1,7 @@
 """What passes between a file, the formats that read it, and the batches that are sent."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from lusser_collector.errors import BadInput
@@ -65,12 +65,16 @@ Item: TypeAlias = Spans | Encoded | Run | Part | Problem
 
 @dataclass(frozen=True)
 class Format:
-    """How to tell one kind of record, and how to read it. `read` may raise BadInput."""
+    """How to recognise one kind of record, and how to read it.
+
+    `read` yields Spans for a trace, a Run for a transcript, or a Part for a row of a run.
+    If it raises BadInput, the record is reported with its place and the import goes on.
+    """
 
     recognises: Callable[[Mapping[str, Any]], bool]
     read: Callable[[Record, Spelling], Iterable[Item]]
-    long_lists: frozenset[str] = field(default_factory=frozenset)  # keys that may outgrow memory
-    fits_header: Callable[[Collection[str]], bool] = lambda columns: False  # if it comes as CSV too
+    long_lists: frozenset[str] = frozenset()  # keys whose lists may be too long for memory
+    fits_header: Callable[[Collection[str]], bool] = lambda columns: False  # for a format in CSV
 
 
 # For a file that is neither JSON nor CSV: its items, or None if it is of another kind.
@@ -78,7 +82,7 @@ BinaryFormat: TypeAlias = Callable[[Content], Iterable[Item | Record] | None]
 
 
 def each(records: Iterable[Record], read: Callable[[Record], Iterable[Item]]) -> Iterator[Item]:
-    """Read records so that a bad one costs only itself."""
+    """Read each record. One that raises BadInput becomes a Problem, and the rest go on."""
     for record in records:
         try:
             yield from read(record)

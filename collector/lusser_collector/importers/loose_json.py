@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from lusser_collector.importers.long_list import LongList
+from lusser_collector.importers.disk_list import DiskList
 
 MAX_NESTING = 200
 
@@ -45,8 +45,8 @@ def parse_literal(value: Any) -> Any:
     return value
 
 
-def listed(value: Any) -> list[Any] | LongList:
-    return value if isinstance(value, list | LongList) else []
+def listed(value: Any) -> list[Any] | DiskList:
+    return value if isinstance(value, list | DiskList) else []
 
 
 def dig(value: Any, *keys: str) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.importers.csv_rows import find_header, read_rows
-from lusser_collector.importers.documents import read_documents
+from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.files import Content, unpack
 from lusser_collector.importers.formats import BINARY_FORMATS, FORMATS
 from lusser_collector.importers.items import (
@@ -25,7 +25,7 @@ from lusser_collector.importers.items import (
     Spans,
     each,
 )
-from lusser_collector.importers.long_list import LongList
+from lusser_collector.importers.json_records import read_records
 from lusser_collector.importers.runs import Run
 from lusser_collector.importers.spelling import Spelling
 
@@ -33,10 +33,10 @@ MAX_PARTS = 100_000  # steps or loose messages of one run
 
 # Keys under which APIs and scripts wrap the records themselves.
 _WRAPPERS = ("data", "result", "results", "trace", "traces", "runs", "steps", "spans", "records")
-# A step has a `result` too, and half of one that was cut short must not be kept.
+# The start of a long list is kept when a file is cut short, but half of a step's `result` is not.
 _LONG_LISTS = set(_WRAPPERS).union(*(format.long_lists for format in FORMATS)) - {"result"}
 _MAX_WRAPPING = 6
-_PATIENCE = 1000  # records, before a file in which none is recognised is given up
+_MAX_UNRECOGNISED = 1000  # records at the start, after which the file is given up
 _JSON_START = re.compile(r'[\s\ufeff\x1e]*(?:\[\s*)*(?:\{\s*["}]|\])')
 _OTHER_KINDS = {
     b"PK\3\4": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
@@ -49,7 +49,7 @@ _UNRECOGNISED = (
 
 
 class NotTraces(BadInput):
-    """The file is sound, but about something else."""
+    """The file is in none of the formats."""
 
 
 def read_items(
@@ -88,7 +88,7 @@ def _records(content: Content) -> Iterable[Record | Item]:
             if content.damage:
                 raise content.damage
             raise NotTraces(_UNRECOGNISED if head.strip() else "The file is empty. Check its path.")
-    return read_documents(content.text(), _LONG_LISTS)
+    return read_records(content.text(), _LONG_LISTS)
 
 
 def _is_header(columns: Collection[str]) -> bool:
@@ -102,12 +102,12 @@ def _format(value: Any) -> Format | None:
 
 
 def _items(records: Iterable[Record | Item], spelling: Spelling) -> Iterator[Item]:
-    held: list[Problem] | None = []  # until a record shows that the file is one of ours
+    held: list[Problem] | None = []  # reported once a record of a known format appears
     for outer in records:
         for found in _unwrap(outer, 0) if isinstance(outer, Record) else [outer]:
             if held is not None and isinstance(found, Problem):
                 held.append(found)
-                if len(held) >= _PATIENCE:
+                if len(held) >= _MAX_UNRECOGNISED:
                     raise _refusal(held)
                 continue
             yield from held or ()
@@ -127,7 +127,7 @@ def _unwrap(record: Record, depth: int) -> Iterator[tuple[Format, Record] | Prob
     value = record.value
     if format := _format(value):
         yield format, record
-    elif depth < _MAX_WRAPPING and isinstance(value, list | LongList):
+    elif depth < _MAX_WRAPPING and isinstance(value, list | DiskList):
         for number, item in enumerate(value, 1):
             yield from _unwrap(
                 Record(f"{record.place}, item {number}", item, record.place), depth + 1
@@ -140,7 +140,7 @@ def _unwrap(record: Record, depth: int) -> Iterator[tuple[Format, Record] | Prob
 
 def _wrapper(value: Any) -> str | None:
     keys = _WRAPPERS if isinstance(value, dict) else ()
-    return next((key for key in keys if isinstance(value.get(key), dict | list | LongList)), None)
+    return next((key for key in keys if isinstance(value.get(key), dict | list | DiskList)), None)
 
 
 def _read(format: Format, record: Record, spelling: Spelling) -> Iterator[Item]:
@@ -148,7 +148,7 @@ def _read(format: Format, record: Record, spelling: Spelling) -> Iterator[Item]:
 
 
 class _Parts:
-    """Pieces of runs, which may lie anywhere in a file of any size, so they wait on disk."""
+    """Groups the parts of runs on disk, because they may lie anywhere in a file of any size."""
 
     def __init__(self) -> None:
         self._database = sqlite3.connect("")  # private and temporary
@@ -174,7 +174,7 @@ class _Parts:
         self._database.close()
 
 
-def _assemble(parts: list[Part], spelling: Spelling, leader: Record) -> Iterable[Item]:
+def _assemble(parts: list[Part], spelling: Spelling, first: Record) -> Iterable[Item]:
     if len(parts) > MAX_PARTS:
         raise BadInput(f"This run is over the limit of {MAX_PARTS:,} steps. Split it.")
     return parts[0].assemble([part.record for part in parts], spelling)

@@ -1,15 +1,14 @@
-"""Values as files spell them: names, numbers, truths and times. Unknown is None."""
+"""Parsing the values in a file: names, numbers, booleans and times. Unknown is None."""
 
 import re
 import unicodedata
-import warnings
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from dateutil import parser
+import dateutil.parser
 
 from lusser_collector.decode import EPOCH
 from lusser_collector.errors import BadInput
@@ -17,30 +16,17 @@ from lusser_collector.importers.loose_json import to_text
 
 _LAST_NS = 2**63 - 1
 _NOTHING = {"", "-", "—", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n"}  # noqa: RUF001
-_TRUE = {"true", "t", "yes", "y", "1", "1.0", "ok", "success", "pass", "passed", "wahr", "vrai"}
-_FALSE = {
-    "false",
-    "f",
-    "no",
-    "n",
-    "0",
-    "0.0",
-    "error",
-    "failure",
-    "fail",
-    "failed",
-    "falsch",
-    "faux",
-}
+_TRUE = set("true t yes y 1 1.0 ok success pass passed wahr vrai".split())
+_FALSE = set("false f no n 0 0.0 error failure fail failed falsch faux".split())
 _GROUPING = re.compile(r"(?<=\d)[\s'’_](?=\d{3})")  # noqa: RUF001
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:([.,])\d{2,3})(?:\1\d{2,3})*(?<=\d{3})(?:(?!\1)[.,]\d*)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
-_TIME_RESPELLINGS = [  # into what dateutil reads rightly
-    (re.compile(spelling), plain)
-    for spelling, plain in (
-        (r"(?:GMT|UTC) ?(?=[-+]\d)", " "),  # or GMT+2 would be two hours behind, as in POSIX
-        (r"(:\d\d[.\d]* *(?:[-+]\d\d:?\d\d|Z))(?: ?[(\[]| [A-Z]{2}).*", r"\1"),  # a zone's name too
+_TIME_REWRITES = [  # forms that dateutil misreads or refuses
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        (r"(?:GMT|UTC) ?(?=[-+]\d)", " "),  # dateutil reads GMT+2 as two hours behind
+        (r"(:\d\d[.\d]* *(?:[-+]\d\d:?\d\d|Z))(?: ?[(\[]| [A-Z]{2}).*", r"\1"),  # offset, then zone
         (r" @ |(?<=/\d{4}):", " "),  # Kibana's and Apache's way to join date and time
     )
 ]
@@ -76,12 +62,12 @@ def truth(value: Any, name: str) -> bool | None:
 
 
 def says_failure(value: Any) -> bool:
-    """For a status, which may be any word at all."""
+    """Whether a status means failure. Unlike `truth`, this accepts any word."""
     return isinstance(value, str) and value.strip().lower() in ("error", "failure", "failed")
 
 
 def finite(value: Any) -> float | None:
-    """A JSON number, if that is what this is."""
+    """The value if it is a JSON number that fits in 64 bits, or else None."""
     return value if type(value) in (int, float) and abs(value) < _LAST_NS else None
 
 
@@ -90,14 +76,14 @@ def refusal(name: str, value: Any, complaint: str) -> BadInput:
 
 
 class Spelling:
-    """How one file writes numbers and dates.
+    """Parses the numbers and dates of one file.
 
-    1,234 and 01/02/2024 can each be read two ways. Show this the file's values first, with
-    `notice_number` and `notice_time`: what the others leave in doubt is refused, never guessed.
+    1,234 and 01/02/2024 can each be read two ways. Pass all the file's values to `notice_number`
+    and `notice_time` first. A value that is still ambiguous is then refused, never guessed.
     """
 
     def __init__(self, *, day_first: bool | None = None) -> None:
-        self.unread_columns: set[str] = set()  # a format adds those that it has no use for
+        self.unread_columns: set[str] = set()  # formats add the columns that they ignore
         self._day_first = day_first
         self._day_orders: set[bool] = set()
         self._decimal_marks: set[str] = set()
@@ -148,7 +134,7 @@ class Spelling:
                 moment = self._moment(text[:100], name)
                 moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
                 time = (moment - EPOCH) // timedelta(microseconds=1) * 1000
-        except (ValueError, ArithmeticError, Warning):
+        except (ValueError, ArithmeticError):
             time = -1
         if not 0 <= time <= _LAST_NS:
             raise refusal(name, value, "is not a date and time. Write it as 2025-03-31T14:30:00Z")
@@ -157,8 +143,8 @@ class Spelling:
     def _moment(self, text: str, name: str) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-        for spelling, plain in _TIME_RESPELLINGS:
-            text = spelling.sub(plain, text)
+        for pattern, plain in _TIME_REWRITES:
+            text = pattern.sub(plain, text)
         day_first = False
         if date := _DAY_AND_MONTH.match(text):
             one, other = int(date[1]), int(date[3])
@@ -172,12 +158,11 @@ class Spelling:
                 day_first = True
             else:
                 raise refusal(name, text, "can be read two ways. Pass --day-first or --month-first")
-        with warnings.catch_warnings(action="error"):  # dateutil only warns of an unknown zone
-            # Two defaults that differ show whether the text has a whole date of its own.
-            moment, again = (
-                parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
-                for default in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 2, tzinfo=UTC))
-            )
+        # Text that lacks part of its date gives two different results for two different defaults.
+        moment, again = (
+            dateutil.parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone)
+            for default in (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 2, tzinfo=UTC))
+        )
         if moment != again:
             raise ValueError(text)
         return moment

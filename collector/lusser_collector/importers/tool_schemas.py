@@ -6,9 +6,9 @@ from typing import Any
 
 from lusser.arguments.schemas import Schema
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.documents import read_documents
 from lusser_collector.importers.files import unpack
 from lusser_collector.importers.items import Problem
+from lusser_collector.importers.json_records import read_records
 from lusser_collector.importers.loose_json import dig, first, listed
 from lusser_collector.importers.runs import Step
 from lusser_collector.importers.spelling import label
@@ -48,7 +48,7 @@ class ToolSchemas:
 
 def _definitions(path: Path) -> Iterator[Any]:
     with path.open("rb") as file:
-        for record in read_documents(unpack(file).text(), ()):
+        for record in read_records(unpack(file).text(), ()):
             if isinstance(record, Problem):
                 raise BadInput(f"{path}, {record.place}: {record.reason}")
             tools = dig(record.value, "tools") or dig(record.value, "result", "tools")

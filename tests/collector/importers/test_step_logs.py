@@ -9,7 +9,7 @@ import pytest
 from lusser import conventions as names
 from lusser_collector.errors import BadInput
 from lusser_collector.importers import reading
-from lusser_collector.importers.csv_rows import read_table
+from lusser_collector.importers.verdicts import read_verdicts
 from tests.collector.importers import samples
 from tests.collector.importers.reading import read
 from tests.collector.importers.samples import STEP_TABLE
@@ -178,11 +178,19 @@ def test_a_run_past_the_limit_is_refused(monkeypatch):
     assert (imported.places, imported.values("exec", names.RUN_ID)) == (["line 2"], [("r2",)])
 
 
-def test_read_table(tmp_path):
+def test_a_file_of_verdicts(tmp_path):
     path = tmp_path / "verdicts.csv"
     path.write_text("Verdicts\nRun ID;Success;Note\n\nr1; yes \n", "utf-16")
-    assert list(read_table(path, {"run_id"})) == [
-        (4, {"run_id": "r1", "success": "yes", "note": ""})
-    ]
-    with pytest.raises(BadInput, match="columns run_id, score"):
-        list(read_table(path, {"run_id", "score"}))
+    [(line, verdict)] = read_verdicts(path, "person", None, None).items()
+    assert (line, verdict.run_id, verdict.success, verdict.note) == (4, "r1", True, None)
+    path.write_text("run_id,score\n")
+    with pytest.raises(BadInput, match="columns run_id, success"):
+        read_verdicts(path, "person", None, None)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "before"), [("utf-8", 1_200_000), ("utf-16-le", 1_200_000), ("cp1252", 900_000)]
+)
+def test_the_first_accent_may_come_late(encoding, before):
+    table = f"run_id,tool,result\nr,a,{'x' * before}\nr,b,café – 5 €\n"
+    assert read(table.encode(encoding)).values("exec", names.RESULT)[1] == ("café – 5 €",)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lusser import conventions as names
-from lusser_collector.importers import batches, documents
+from lusser_collector.importers import batches, json_records
 from lusser_collector.importers.reading import NotTraces
 from tests.collector.importers import samples
 from tests.collector.importers.reading import read
@@ -18,7 +18,7 @@ RUNS = [samples.tau_bench(trial) for trial in range(3)]
 
 @pytest.fixture
 def small_window(monkeypatch):
-    monkeypatch.setattr(documents, "WINDOW", 100)
+    monkeypatch.setattr(json_records, "WINDOW", 100)
 
 
 def trials(imported):
@@ -29,7 +29,7 @@ def trials(imported):
 @pytest.mark.parametrize("make", [samples.otlp, samples.tempo, samples.jaeger, samples.tau2_bench])
 def test_a_document_too_long_to_hold_reads_the_same(make, indent, monkeypatch):
     whole = read(make())
-    monkeypatch.setattr(documents, "WINDOW", 100)
+    monkeypatch.setattr(json_records, "WINDOW", 100)
     assert read(json.dumps(make(), indent=indent)) == whole
 
 
@@ -44,7 +44,7 @@ values = st.recursive(
 @given(st.lists(values), st.sampled_from([None, 1]))
 def test_streaming_agrees_with_the_standard_parser(small_window, items, indent):
     text = io.StringIO(json.dumps(items, indent=indent))
-    records = documents.read_documents(text, {"long"})
+    records = json_records.read_records(text, {"long"})
     assert [json.loads(json.dumps(record.value, default=list)) for record in records] == items
 
 
@@ -113,7 +113,7 @@ def test_nan_and_lone_surrogates_as_python_writes_them():
     ids=["deep", "long"],
 )
 def test_a_record_past_a_limit_is_refused(value, reason, small_window, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_RECORD", 200_000)
+    monkeypatch.setattr(json_records, "MAX_RECORD", 200_000)
     imported = read(f'{{"traj": {value}}}\n' + samples.lines(RUNS))
     assert (trials(imported), imported.places) == ([0, 1, 2], ["line 1"])
     assert reason in imported.problems[0].reason
@@ -152,6 +152,7 @@ BULK = {"role": "user", "content": "x" * 20_000}
 def test_memory_and_batches_stay_bounded(make, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_BYTES", 500_000)
     stream = io.BytesIO(content := make(1500).encode())
+    read(samples.STEP_TABLE)  # chardet loads its tables once, whatever the size of the file
     tracemalloc.start()
     try:
         sizes = [len(batch) for batch in batches.read_batches(stream, batches.Options())]

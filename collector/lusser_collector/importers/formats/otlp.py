@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lusser_collector.errors import BadInput
+from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.items import Format, Item, Record, Spans, each
-from lusser_collector.importers.long_list import LongList
 from lusser_collector.importers.loose_json import first
 from lusser_collector.importers.spelling import Spelling
 
@@ -36,9 +36,9 @@ def _resource(resource: Record) -> Iterator[Item]:
     return each(resource.within("scope", _list(resource.value, *_SCOPES)), read)
 
 
-def _list(holder: Any, *keys: str) -> list[Any] | LongList:
+def _list(holder: Any, *keys: str) -> list[Any] | DiskList:
     items = (first(holder, *keys) or []) if isinstance(holder, dict) else None
-    if not isinstance(items, list | LongList):
+    if not isinstance(items, list | DiskList):
         raise BadInput(f"There is no list of {keys[0]} here. Export the trace again.")
     return items
 

@@ -16,7 +16,7 @@ _SCOPE_TAG = b"\x12"  # text may begin with blank lines too, but never holds thi
 
 
 def read(content: Content) -> Iterator[Item] | None:
-    if _START.match(content.head) and _SCOPE_TAG in content.head:
+    if _START.match(content.head) and _SCOPE_TAG in content.head[: 64 * 1024]:
         return _resources(io.BufferedReader(content))
     return None
 

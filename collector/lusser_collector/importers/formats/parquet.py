@@ -3,8 +3,8 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from datetime import date
-from typing import Any
+
+import msgspec
 
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import Content
@@ -27,17 +27,6 @@ def _rows(content: Content) -> Iterator[Record]:
         try:
             parts = parquet.ParquetFile(file).iter_batches(_ROWS)
             for number, row in enumerate((row for part in parts for row in part.to_pylist()), 1):
-                yield Record(f"row {number}", {name: _plain(cell) for name, cell in row.items()})
+                yield Record(f"row {number}", msgspec.to_builtins(row, enc_hook=str))
         except (pa.ArrowException, OSError, ValueError, OverflowError):
             raise BadInput("The Parquet file is damaged or cut short. Copy it again.") from None
-
-
-def _plain(cell: Any) -> Any:
-    """As the same row would be in JSON."""
-    if isinstance(cell, list):
-        return [*map(_plain, cell)]
-    if isinstance(cell, dict):
-        return {name: _plain(value) for name, value in cell.items()}
-    if isinstance(cell, str | int | float | None):
-        return cell
-    return cell.isoformat() if isinstance(cell, date) else str(cell)

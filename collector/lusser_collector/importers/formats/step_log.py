@@ -5,8 +5,8 @@ from typing import Any
 
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import fail, parse_arguments
+from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.items import Format, Item, Part, Problem, Record, each
-from lusser_collector.importers.long_list import LongList
 from lusser_collector.importers.loose_json import first, parse_literal, to_text
 from lusser_collector.importers.runs import Run, Step, digest
 from lusser_collector.importers.spelling import (
@@ -27,7 +27,7 @@ _TIME = ("timestamp", "started_at", "time")
 _ABOUT_RUN = ("agent", "version", "task")
 _ARGUMENTS = ("args", "arguments", "tool_args")
 _RESULT = ("result", "result_preview")
-_VERDICT = "the run's success"  # which no column can be named
+_VERDICT = "the run's success"  # a key that no column can have
 _READ = {
     *(*_RUN, *_TOOL, *_STEP, *_LATENCY, *_TIME, *_ABOUT_RUN, *_ARGUMENTS, *_RESULT),
     *(_VERDICT, "confidence", "success", "error", "status"),
@@ -36,13 +36,13 @@ _MOST_UNREAD = 100
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:
-    if isinstance(steps := _named(value).get("steps"), list | LongList):
+    if isinstance(steps := _named(value).get("steps"), list | DiskList):
         return any(isinstance(step, dict) and _is_step([*value, *step]) for step in steps)
     return _is_step(value)
 
 
 def _is_step(keys: Collection[str]) -> bool:
-    """Two of the three will do, so that a row that lacks one is told which."""
+    """Two of run, tool and step are enough, so that an error can name the missing one."""
     columns = set(map(column_name, keys))
     return sum(not columns.isdisjoint(group) for group in (_RUN, _TOOL, _STEP)) >= 2
 
@@ -53,7 +53,7 @@ def _fits_header(columns: Collection[str]) -> bool:
 
 def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
     row = _named(record.value)
-    if isinstance(steps := row.get("steps"), list | LongList):
+    if isinstance(steps := row.get("steps"), list | DiskList):
         shared = {key: row[key] for key in (*_RUN, *_ABOUT_RUN) if key in row}
         shared[_VERDICT] = truth(row.get("success"), "success")
         return each(
@@ -94,7 +94,7 @@ def _part(place: str, row: dict[str, Any], spelling: Spelling) -> Iterator[Item]
 
 
 def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
-    """One id may have been used again by another agent, or by another version."""
+    """The rows of one run id, as one run for each agent and version that used the id."""
     rows = [record.value for record in records]
     usual = {
         key: next(filter(None, (label(row.get(key)) for row in rows)), None) for key in _ABOUT_RUN

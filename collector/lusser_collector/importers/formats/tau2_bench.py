@@ -6,9 +6,9 @@ from typing import Any
 
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import add_messages, text_of
+from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.formats.tau_bench import expected_tools, judge
 from lusser_collector.importers.items import Format, Item, Record, each
-from lusser_collector.importers.long_list import LongList
 from lusser_collector.importers.loose_json import dig, listed
 from lusser_collector.importers.runs import Run
 from lusser_collector.importers.spelling import Spelling, label
@@ -17,7 +17,7 @@ _NORMAL_ENDS = ("user_stop", "agent_stop")
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:
-    return isinstance(value.get("simulations"), list | LongList) or "reward_info" in value
+    return isinstance(value.get("simulations"), list | DiskList) or "reward_info" in value
 
 
 def _read(record: Record, spelling: Spelling) -> Iterator[Item]:

@@ -1,7 +1,7 @@
 """JSON of any size: one document, JSON lines, or documents end to end.
 
-The standard decoder does the parsing, a value at a time. Unlike the streaming parsers, it takes
-the NaN that Python writes, and lets us name a broken record's line and go on to the next.
+The standard decoder does the parsing, one record at a time. A streaming parser such as ijson will
+not do: it refuses the NaN that Python writes, names no line, and cannot go on after a bad record.
 """
 
 import json
@@ -13,25 +13,25 @@ from functools import cached_property
 from typing import IO, Any
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import MAX_RECORD, REMARKS, TOO_LARGE
+from lusser_collector.importers.disk_list import DiskList
+from lusser_collector.importers.files import COMMENT_MARKS, MAX_RECORD, TOO_LARGE
 from lusser_collector.importers.items import Problem, Record
-from lusser_collector.importers.long_list import LongList
 from lusser_collector.importers.loose_json import check_nesting
 
-WINDOW = 256 * 1024  # characters that are kept both ahead and behind
+WINDOW = 256 * 1024  # characters held in memory on each side of the reading position
 
 _MAX_WRAPPING = 8
 _SPACE = re.compile(r"[\s\ufeff\x1a\x1e\0]*")
-# A line with a brace or a field's name is what is left of a record, and is reported.
+# Title lines before the JSON. A line with a brace or a `"name":` is a broken record, not a title.
 _TITLES = re.compile(r'(?:\s*+(?!\[)(?:[^{}"\n]|"(?!:))++\n)*')
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def read_documents(text: IO[str], long_lists: Collection[str]) -> Iterator[Record | Problem]:
+def read_records(text: IO[str], long_lists: Collection[str]) -> Iterator[Record | Problem]:
     """Each outermost object, and each item of an outermost array.
 
-    A long list under one of the given keys waits on disk until its object is complete, because what
-    explains its items may come after them. It can be read until the next record is asked for.
+    A long list under one of the given keys is kept on disk until its object ends, because fields
+    that its items need may follow it. The list is valid until the next record is asked for.
     """
     return _Reader(text, long_lists).records()
 
@@ -39,7 +39,7 @@ def read_documents(text: IO[str], long_lists: Collection[str]) -> Iterator[Recor
 class _Broken(Exception):
     def __init__(self, reason: str) -> None:
         self.reason = reason
-        self.salvage: Any = None  # the items that were complete, in what holds them
+        self.salvage: Any = None  # the record so far, with the list items before the fault
 
 
 class _Reader:
@@ -65,7 +65,7 @@ class _Reader:
                 arrays, item = arrays + 1, 0
             elif character == "]" and item is not None:
                 item = None
-            elif self._buffer.startswith(REMARKS, self._at):
+            elif self._buffer.startswith(COMMENT_MARKS, self._at):
                 end = self._buffer.find("\n", self._at)
                 self._at = end if end >= 0 else len(self._buffer) - 1
             elif character != ",":
@@ -106,7 +106,7 @@ class _Reader:
         return before if newline and not before.strip() else None
 
     def _skip_to_record(self, indent: str | None) -> bool:
-        """Go to the next line that starts as the broken record did. True if in the same array."""
+        """Go to the next record at this indent. Returns whether it is in the same array."""
         sibling = "" if indent is None else rf"(?P<sibling>{indent}[{{\[]|\])|"
         start = re.compile(rf"\n(?={sibling}[{{\[])")
         while not (found := start.search(self._buffer, self._at)):
@@ -119,7 +119,7 @@ class _Reader:
         return found.lastgroup == "sibling"
 
     def _value(self, depth: int) -> Any:
-        """A value that may hold long lists."""
+        """Decode a value at once if it fits the window, or else member by member."""
         character = self._peek()
         if character in ("{", "[") and depth < _MAX_WRAPPING:
             try:
@@ -149,8 +149,8 @@ class _Reader:
                 raise _Broken(TOO_LARGE)
         return members
 
-    def _list(self, depth: int) -> LongList:
-        items = LongList(self._spill)
+    def _list(self, depth: int) -> DiskList:
+        items = DiskList(self._spill)
         try:
             for _ in self._entries("]"):
                 items.append(self._value(depth + 1))
@@ -174,6 +174,7 @@ class _Reader:
         self._at += 1
 
     def _whole(self) -> Any:
+        """Decode one value in memory, reading on until it ends or passes the limit."""
         self._peek()
         while True:
             try:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 
-class LongList:
-    """A JSON list whose items wait in a file."""
+class DiskList:
+    """A JSON list whose items are kept in a file, which several lists may share."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._ranges: list[Any] = []  # (start, end) in the file, or an item that has its own lists
+        self._ranges: list[Any] = []  # (start, end) in the file, or an item that holds a DiskList
 
     def append(self, item: Any) -> None:
         try:
