@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import traceback
 
 import grpc
 import pytest
@@ -17,6 +18,7 @@ from lusser import telemetry
 from lusser.telemetry import delivery, writer
 from lusser.telemetry.encoding import encode
 from lusser.telemetry.spool import Spool
+from lusser.telemetry.stacks import format_stack
 from tests.tracer.otlp_servers import grpc_receiver, http_receiver, spans_of, spooled, wait_until
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -82,6 +84,30 @@ def test_the_encoder_agrees_with_the_stock_one():
     [payload] = encode(spans)
 
     assert ExportTraceServiceRequest.FromString(payload) == encode_spans(spans)
+
+
+def test_equal_values_of_different_types_stay_apart(home):
+    for value in (1, True, 1.0, "1"):
+        telemetry.provider().get_tracer("test").start_span("s", attributes={"a": value}).end()
+    telemetry.flush()
+
+    kinds = [span.attributes[0].value.WhichOneof("value") for span in spans_of(spooled(home))]
+    assert kinds == ["int_value", "bool_value", "double_value", "string_value"]
+
+
+def test_a_stack_reads_as_python_prints_it():
+    def fail(number):
+        if number == 3:
+            raise ExceptionGroup("both", [KeyError(1), KeyError(2)])
+        if number == 4:
+            raise ValueError("outer") from KeyError("inner")
+        return {}[number] if number else 1 / number
+
+    for number in (0, 1, 2, 3, 4, 0):
+        with pytest.raises((ArithmeticError, LookupError, ValueError, ExceptionGroup)) as raised:
+            fail(number)
+        assert format_stack(raised.value) == "".join(traceback.format_exception(raised.value))
+    assert format_stack(KeyError("never raised")) == "KeyError: 'never raised'\n"
 
 
 def test_an_odd_span_costs_nothing(home):

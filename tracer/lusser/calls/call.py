@@ -69,7 +69,7 @@ class Call:
     recorded_arguments: str | None = None
     _outer: Call | None = None  # whose tool makes this call
     _redactor: Redactor | None = None
-    _clean: bool = False
+    _redacted_text: str | None = None  # `text` as a span may hold it, if that is known already
     _fingerprint: str | None = None
 
     def __post_init__(self) -> None:
@@ -116,10 +116,12 @@ class Call:
             if self._outer:
                 redactor = redactor.joined(self._outer.redactor)
             # Most arguments hold no secret, and one look at their text is the cheap way to tell.
-            short = 0 < len(self.text) <= SHORT
-            self._clean = short and not self.sensitive and redactor.text(self.text) == self.text
-            if not self._clean:
+            plain = 0 < len(self.text) <= SHORT and not self.sensitive
+            redacted = redactor.text(self.text) if plain else None
+            before = redactor
+            if redacted != self.text:
                 redactor = redactor.hiding(self._as_given(), self.sensitive)
+            self._redacted_text = redacted if redactor is before else None
             self._redactor = redactor
         return self._redactor
 
@@ -130,8 +132,8 @@ class Call:
 
     def redacted_arguments(self, limit: int) -> str:
         redactor = self.redactor
-        if self._clean and len(self.text) <= limit:
-            return self.text
+        if self._redacted_text and len(self._redacted_text) <= limit:
+            return self._redacted_text
         given = self._as_given()
         # Unless they have names, there is no telling which arguments are the sensitive ones.
         hidden = self.sensitive and not isinstance(given, Mapping)

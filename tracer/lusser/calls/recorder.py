@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import traceback
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -15,13 +14,13 @@ from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
 from lusser import clock, redaction, settings, telemetry
 from lusser import conventions as names
-from lusser.calls.call import SHORT, Call
+from lusser.calls.call import Call
 from lusser.calls.scope import current_scope, enclosing_call
 from lusser.calls.trouble import report
 from lusser.fingerprints import fingerprint
 from lusser.redaction.values import to_plain
 from lusser.steps import Outcome, Step, describe_faults
-from lusser.telemetry.drafts import Draft
+from lusser.telemetry.stacks import format_stack
 from lusser.telemetry.transcript import ModelContent, SecretArguments, Transcript
 from lusser.telemetry.truncation import truncate
 from lusser.values import describe_error
@@ -85,7 +84,6 @@ class Recorder:
         secrets_of = functools.partial(_secret_arguments, tools, self.sensitive)
         self._transcript = Transcript(self.redactor, self._limit, secrets_of)
         self._tracer: trace.Tracer = trace.NoOpTracer()
-        self._defer: Callable[[Callable[[], object]], None] | None = None  # only Lusser's own can
         self._common: Attributes = {}
 
     @property
@@ -116,7 +114,7 @@ class Recorder:
             own[f"{names.RUN_ATTRIBUTE_PREFIX}{name(key)}"] = self._attribute(str(key), value)
         agent = self._common[names.AGENT]
         provider = self._provider or telemetry.provider(agent)
-        self._tracer, self._defer = _tracer_of(provider), getattr(provider, "defer", None)
+        self._tracer = _tracer_of(provider)
         self.span = self._start(f"{names.INVOKE_AGENT} {agent}", own, None, clock.now_ns())
 
     @_never_raises
@@ -145,19 +143,13 @@ class Recorder:
             self.span.end(clock.now_ns())
 
     def start_step(self, call: Call) -> Span:
-        """The step's span: a draft where it can be, so that the agent does not wait for it."""
+        """The step's span, which is started on first use."""
         if call.span is None:
-            parent = call.parent or self._parent()
-            if self._defer and 0 < len(call.text) <= SHORT and self.span.is_recording():
-                above = trace.get_current_span(parent).get_span_context()
-                if above.is_valid:
-                    call.span = Draft(above, functools.partial(self._start_step, call))
-                    return call.span
-            call.span = self._start_step(call, parent) or INVALID_SPAN
+            call.span = self._start_step(call) or INVALID_SPAN
         return call.span
 
     @_never_raises
-    def _start_step(self, call: Call, parent: otel_context.Context | None) -> Span:
+    def _start_step(self, call: Call) -> Span:
         tool = call.tool if call.known else None
         name = tool.name if tool else call.redactor.preview(call.name, LONGEST_NAME)
         attributes = {
@@ -178,6 +170,7 @@ class Recorder:
                 names.CONFIDENCE_THRESHOLD: call.threshold,
                 names.LOW_CONFIDENCE: call.low_confidence,
             }
+        parent = call.parent or self._parent()
         return self._start(f"{names.EXECUTE_TOOL} {name}", attributes, parent, call.started_ns)
 
     @_never_raises
@@ -203,27 +196,6 @@ class Recorder:
         self, call: Call, outcome: Outcome, step: Step, result: str | None, ended_ns: int
     ) -> None:
         span = self.start_step(call)
-        plain = step.ok and not (step.replayed or step.fallback)
-        if self._defer and isinstance(span, Draft) and plain and len(step.observation) <= SHORT:
-            value = to_plain(step.value)  # The application may change it.
-            end = functools.partial(self._end_step, call, outcome, step, value, result, ended_ns)
-            self._defer(end)
-        else:
-            self._end_step(call, outcome, step, step.value, result, ended_ns)
-        if self.inherited:
-            self.flush()
-
-    @_never_raises
-    def _end_step(
-        self,
-        call: Call,
-        outcome: Outcome,
-        step: Step,
-        value: Any,
-        result: str | None,
-        ended_ns: int,
-    ) -> None:
-        span = self.start_step(call)
         try:
             attributes: Attributes = {
                 names.STATUS: step.status,
@@ -237,9 +209,8 @@ class Recorder:
                 names.DURATION_UNKNOWN: step.latency_ms is None or None,
             }
             if step.ok and self._content:
-                attributes[names.RESULT] = (
-                    "null" if value is None else self._whole(value, call.redactor)
-                )
+                whole = self._whole(step.value, call.redactor)
+                attributes[names.RESULT] = "null" if step.value is None else whole
             if at_fault := sorted({str(fault.path[0]) for fault in outcome.faults if fault.path}):
                 attributes[names.INVALID_ARGUMENTS] = [*map(self._name, at_fault[:MOST_ATTRIBUTES])]
             span.set_attributes(_known(attributes))
@@ -250,6 +221,8 @@ class Recorder:
                 span.add_event("exception", told, ended_ns)
         finally:
             span.end(ended_ns)
+            if self.inherited:
+                self.flush()
 
     @_never_raises
     def model_call(
@@ -373,7 +346,7 @@ class Recorder:
         if self._content:
             told["exception.message"] = redactor.preview(describe_error(error), LONGEST_TEXT)
             if stack:  # Its end is what matters.
-                whole = redactor.text("".join(traceback.format_exception(error)))
+                whole = redactor.text(format_stack(error))
                 cut = "[cut]\n" if len(whole) > LONGEST_STACK else ""
                 told["exception.stacktrace"] = cut + whole[-LONGEST_STACK:]
         return told

@@ -17,10 +17,11 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from lusser.telemetry import records
 from lusser.telemetry.encoding import count_spans
+from lusser.telemetry.locks import briefly_locked, locked
 
 DEFAULT_MAX_MIB = 512
 _FILE_BYTES = 2**20
@@ -30,7 +31,6 @@ _OPEN = "open" + _SUFFIX
 _VERSIONED = re.compile(r".+\.v\d+")
 _WRITE_WAIT = 1.0
 _DRAIN_WAIT = 30.0
-_POLL = 0.002
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 
 _log = logging.getLogger("lusser")
@@ -60,6 +60,7 @@ class DiskQueue:
         self._home = home
         self.folder = home.joinpath(*folders)
         self._open = self.folder / _OPEN
+        self._write_lock = self.folder / "write.lock"
         self._tally = self.folder / f"dropped{_SUFFIX}.json"
 
     def append(self, payload: bytes) -> None:
@@ -68,7 +69,7 @@ class DiskQueue:
         if not self.folder.is_dir():
             self.create()
         try:
-            with self._lock("write").acquire(_WRITE_WAIT, _POLL):
+            with briefly_locked(self._write_lock, _WRITE_WAIT):
                 with os.fdopen(os.open(self._open, _APPEND, 0o600), "ab") as file:
                     file.write(record)
                     full = file.tell() >= min(_FILE_BYTES, _max_bytes() // 4)
@@ -91,10 +92,10 @@ class DiskQueue:
             _warn_once(f"A newer Lusser wrote some spans in {self.folder}. Upgrade to read them.")
         if not any(name.endswith(_SUFFIX) for name in sizes):
             return
-        with self._lock("drain").acquire(_DRAIN_WAIT, _POLL):
+        with locked(self.folder / "drain.lock", _DRAIN_WAIT):
             # Sealed files go first, or a consumer that keeps failing would seal a file on each try.
             self._consume_sealed(consume)
-            with suppress(Timeout), self._lock("write").acquire(_WRITE_WAIT, _POLL):
+            with suppress(Timeout), briefly_locked(self._write_lock, _WRITE_WAIT):
                 self._seal()
             self._consume_sealed(consume)
 
@@ -107,7 +108,7 @@ class DiskQueue:
         """Log a loss, and add it to the counts that `queue_status` gives."""
         lost = f"{size:,} bytes" if spans is None else f"{spans:,} spans"
         _log.warning("Dropped %s from %s: %s.", lost, self.folder, reason)
-        with suppress(OSError), self._lock("tally").acquire(_WRITE_WAIT, _POLL):
+        with suppress(OSError), locked(self.folder / "tally.lock", _WRITE_WAIT):
             tally = {entry.reason: entry for entry in self._dropped()}
             if before := tally.get(reason):
                 size += before.bytes
@@ -120,9 +121,6 @@ class DiskQueue:
         for folder in [*reversed(self.folder.parents), self.folder]:
             if folder.is_relative_to(self._home):
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-
-    def _lock(self, name: str) -> FileLock:
-        return FileLock(self.folder / f"{name}.lock", mode=0o600)
 
     def _sealed_name(self) -> Path:
         return self.folder / f"{time.time_ns():020}-{os.urandom(4).hex()}{_SUFFIX}"

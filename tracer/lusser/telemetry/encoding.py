@@ -7,11 +7,14 @@ times as much, and it loses a whole batch to one string that is not Unicode.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import SpanFlags, TracesData
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, TracesData
+
+from lusser.conventions import GUARDS
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
 _MAX_SPANS = 512
 _MAX_BYTES = 2**20
+_SHORT = 64  # characters
 _LOCAL = SpanFlags.SPAN_FLAGS_CONTEXT_HAS_IS_REMOTE_MASK
 _REMOTE = _LOCAL | SpanFlags.SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK
 
@@ -76,7 +80,7 @@ def _request(spans: Sequence[ReadableSpan]) -> bytes:
 
 
 def _add_span(spans: Any, span: ReadableSpan) -> None:
-    context, parent = span.context, span.parent
+    context, parent, status = span.context, span.parent, span.status
     message = spans.add(
         trace_id=context.trace_id.to_bytes(16),
         span_id=context.span_id.to_bytes(8),
@@ -84,14 +88,14 @@ def _add_span(spans: Any, span: ReadableSpan) -> None:
         parent_span_id=parent.span_id.to_bytes(8) if parent else None,
         flags=_flags(parent),
         name=_unicode(span.name),
-        kind=span.kind.value + 1,  # OTLP keeps 0 for "unspecified"
+        kind=span.kind.value + 1,  # OTLP keeps 0 for "unspecified".
         start_time_unix_nano=_time(span.start_time),
         end_time_unix_nano=_time(span.end_time),
     )
-    message.status.code = span.status.status_code.value
-    if span.status.description:
-        message.status.message = _unicode(span.status.description)
-    _put_all(message.attributes, span.attributes)
+    message.status.code = status.status_code.value
+    if status.description:
+        message.status.message = _unicode(status.description)
+    _put_span_attributes(message, span.attributes or {})
     for event in span.events:
         added = message.events.add(name=_unicode(event.name), time_unix_nano=_time(event.timestamp))
         _put_all(added.attributes, event.attributes)
@@ -102,6 +106,25 @@ def _add_span(spans: Any, span: ReadableSpan) -> None:
             flags=_flags(link.context),
         )
         _put_all(added.attributes, link.attributes)
+
+
+def _put_span_attributes(message: Span, attributes: Any) -> None:
+    # The copy is a plain dict, which is much quicker to walk than the SDK's mapping.
+    for key, value in attributes.copy().items():
+        kind = type(value)
+        is_short = kind in (int, bool) or (kind is str and len(value) < _SHORT)
+        if is_short or (key == GUARDS and kind is tuple and {*map(type, value)} == {str}):
+            message.MergeFromString(_repeated_attribute(key, value))
+        else:
+            _put(message.attributes.add(key=_unicode(key)).value, value)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _repeated_attribute(key: str, value: Any) -> bytes:
+    """An encoded span with this one attribute. Most short ones recur on every step of a run."""
+    span = Span()
+    _put(span.attributes.add(key=_unicode(key)).value, value)
+    return span.SerializeToString()
 
 
 def _put_all(target: Any, attributes: Mapping[str, Any] | None) -> None:

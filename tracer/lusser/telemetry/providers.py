@@ -3,9 +3,9 @@
 import atexit
 import logging
 import os
+import random
 import threading
 import weakref
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +16,6 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from lusser import redaction
 from lusser.home import find_home
-from lusser.telemetry.drafts import next_span_id
 from lusser.telemetry.endpoints import endpoint_settings, named_endpoints
 from lusser.telemetry.exporter import Exporter
 from lusser.telemetry.spool import Spool
@@ -27,23 +26,20 @@ _NO_LIMITS = SpanLimits(*[SpanLimits.UNSET] * 8)
 
 _log = logging.getLogger("lusser")
 _lock = threading.RLock()
+_random = random.Random()
 _current: "_Route | None" = None
 # An open run keeps its writer alive after the settings have changed.
 _writers: "weakref.WeakValueDictionary[int, Writer]" = weakref.WeakValueDictionary()
 
 
 class _Ids(RandomIdGenerator):
-    """The SDK's ids come from `random`: a program that seeds it would repeat them on every run."""
+    """The SDK takes ids from the global `random`, so a program that seeds it would repeat them."""
 
     def generate_span_id(self) -> int:
-        return next_span_id()
+        return _random.getrandbits(64) or 1
 
     def generate_trace_id(self) -> int:
-        return int.from_bytes(os.urandom(16)) or 1
-
-
-class _Provider(TracerProvider):
-    defer: Callable[[Callable[[], object]], None]
+        return _random.getrandbits(128) or 1
 
 
 class _Route:
@@ -64,7 +60,7 @@ class _Route:
         if service_name and str(attributes[SERVICE_NAME]).startswith("unknown_service"):
             attributes[SERVICE_NAME] = service_name
         redactor = redaction.current()
-        made = _Provider(
+        made = TracerProvider(
             sampler=ALWAYS_ON,
             resource=Resource({name: redactor.field(name, v) for name, v in attributes.items()}),
             shutdown_on_exit=False,
@@ -72,7 +68,6 @@ class _Route:
             span_limits=_NO_LIMITS,
         )
         made.add_span_processor(self.writer)
-        made.defer = self.writer.defer
         return made
 
 
@@ -106,6 +101,7 @@ def _finish() -> None:
 def _reset_after_fork() -> None:
     global _lock
     _lock = threading.RLock()
+    _random.seed()
     for writer in _live_writers():
         writer.reset()
 

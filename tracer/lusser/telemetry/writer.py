@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
@@ -36,7 +36,6 @@ class Writer(SpanProcessor):
     def reset(self) -> None:
         """Start empty. After a fork, the parent writes the spans that were pending."""
         self._pending: deque[ReadableSpan] = deque()
-        self._deferred: deque[Callable[[], object]] = deque()
         self._writing = threading.RLock()  # a signal handler or a finaliser may end a run
         self._writer_alive = threading.Lock()
         self._wait_allowance, self._allowance_at = _WAIT_RESERVE, time.monotonic()
@@ -46,23 +45,14 @@ class Writer(SpanProcessor):
 
     def on_end(self, span: ReadableSpan) -> None:
         self._pending.append(span)
-        # Making a deferred span leads here, so making more from here would recurse.
-        self._write_soon(len(self._pending), deferred=False)
-
-    def defer(self, make_span: Callable[[], object]) -> None:
-        """Have the writer make and end a span, while the agent waits for its model."""
-        self._deferred.append(make_span)
-        self._write_soon(len(self._deferred), deferred=True)
-
-    def _write_soon(self, waiting: int, deferred: bool) -> None:
-        if waiting > _MAX_PENDING:
-            self._write(deferred)
+        if len(self._pending) > _MAX_PENDING:
+            self._write()
         elif self._writer_alive.acquire(blocking=False):
             try:
                 threading.Thread(target=self._keep_writing, name="lusser", daemon=True).start()
             except RuntimeError:  # the interpreter is exiting, or out of threads
                 self._writer_alive.release()
-                self._write(deferred)
+                self._write()
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Put every finished span on disk, and give healthy endpoints a moment to take them."""
@@ -95,15 +85,11 @@ class Writer(SpanProcessor):
             time.sleep(_INTERVAL)
             self._write()
             self._writer_alive.release()
-            if not (
-                (self._pending or self._deferred) and self._writer_alive.acquire(blocking=False)
-            ):
+            if not (self._pending and self._writer_alive.acquire(blocking=False)):
                 return
 
-    def _write(self, deferred: bool = True) -> bool:
+    def _write(self) -> bool:
         with self._writing:
-            if deferred:
-                self._make_deferred()
             spans: list[ReadableSpan] = []
             with suppress(IndexError):
                 for _ in range(len(self._pending)):
@@ -117,16 +103,6 @@ class Writer(SpanProcessor):
             except BaseException:  # After Ctrl-C, the write at exit stores these spans.
                 self._pending.extendleft(reversed(spans))
                 raise
-
-    def _make_deferred(self) -> None:
-        with suppress(IndexError):
-            for _ in range(len(self._deferred)):
-                make_span = self._deferred.popleft()
-                try:
-                    make_span()
-                except BaseException:  # Ctrl-C, as above
-                    self._deferred.appendleft(make_span)
-                    raise
 
     def _store(self, payload: bytes) -> bool:
         stored = True

@@ -1,4 +1,4 @@
-"""On Lusser's own provider the writer makes a step's span later. It must come out the same."""
+"""Steps on Lusser's own provider, whose spans are encoded and written after they end."""
 
 import json
 import multiprocessing
@@ -57,7 +57,7 @@ def comparable(spans):
     )
 
 
-def test_spans_made_later_equal_those_made_at_once(style):
+def test_stored_spans_equal_captured_ones(style):
     with capture() as captured:
         play(style)
     play(style)
@@ -103,7 +103,7 @@ def echo(n: int) -> int:
     return n
 
 
-def test_a_backlog_of_both_kinds_is_bounded_and_all_written(home, monkeypatch, caplog):
+def test_a_backlog_is_bounded_and_all_written(home, monkeypatch, caplog):
     monkeypatch.setattr(writer, "_MAX_PENDING", 300)
     monkeypatch.setattr(writer.Writer, "_keep_writing", lambda _: None)
     with lusser.Executor([echo]).run("agent", budget=lusser.Budget(max_calls=None)) as run:
