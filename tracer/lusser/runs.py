@@ -94,6 +94,7 @@ class Run:
         self._recorder = Recorder(self._state, executor._tracer_provider, executor.tools)
         self._input, self._attributes = input, dict(attributes or {})
         self._entered = self._left = False
+        self._how_it_ended: dict[str, str | None] = {}
 
     def call(
         self,
@@ -219,7 +220,15 @@ class Run:
     async def _finish(self, driver: Driver, success: bool | None, output: Any) -> None:
         if isinstance(success, str) or inspect.isawaitable(success):  # Even "no" would be true.
             raise UsageError(f"success is a {type(success).__name__}. Give True, False or None.")
+        # A run that was left waiting needs a new span to say that it waits no more.
+        ends_wait = self._how_it_ended.get("ending") == "waiting"
+        if ends_wait:
+            self._recorder.start_run(self.agent, self._input, self._attributes)
         self._recorder.note_finish(None if success is None else bool(success), output)
+        if ends_wait:
+            self._how_it_ended = {"ending": "completed", "reason": None}
+            self._recorder.end_run("completed", None, None, None)
+        self._state.memory.fail_waiting_steps()
         await self._state.update(driver, self._state.end, FINISHED)
         if self._left:
             await driver.block(self._recorder.flush)
@@ -277,6 +286,8 @@ class Run:
         waits_until = self._state.waits_until()
         ending, reason = self._ending(error, waits_until is not None)
         self._how_it_ended = {"ending": ending, "reason": reason}
+        if ending in ("completed", "stopped"):
+            self._state.memory.fail_waiting_steps()
         expires_at = waits_until if ending == "waiting" and waits_until != math.inf else None
         self._recorder.end_run(ending, reason, expires_at, error if ending == "failed" else None)
         self._recorder.flush()

@@ -4,6 +4,7 @@ from lusser import conventions, redaction
 from lusser.lookups import looks_read_only
 from lusser_collector.derive.flags import Repetition
 from lusser_collector.derive.merge_tools import number_of
+from lusser_collector.derive.outcome import own_nodes, read_ending
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node, duration_ms, started_at
 from lusser_collector.dialects import ToolCall
@@ -23,6 +24,7 @@ def step_rows(run: Run) -> list[Json]:
     rows = [_row(run.run_id, place, step) for place, step in enumerate(run.steps, 1)]
     _flag_loops(run.steps, rows)
     _link_repairs(run.steps, rows)
+    _fail_abandoned_steps(run, rows)
     expected = expected_tools(run)
     for row in rows:
         unexpected = expected is not None and row["tool"] not in expected and not row["read_only"]
@@ -87,6 +89,22 @@ def _arguments_at_fault(step: Node[ToolCall], failure: str | None) -> list[str] 
     stated = names(step.span.attributes.get(conventions.INVALID_ARGUMENTS))
     fault = step.meaning.fault
     return stated or (fault.arguments() if fault and failure == "invalid_arguments" else None)
+
+
+def _fail_abandoned_steps(run: Run, rows: list[Json]) -> None:
+    """A guarded call that still waits when its run is over is lost, even if it was approved."""
+    waiting = [
+        row
+        for step, row in zip(run.steps, rows, strict=True)
+        if row["status"] == "waiting" and conventions.GUARDS in step.span.attributes
+    ]
+    if waiting and read_ending(run, own_nodes(run), rows).outcome in ("completed", "stopped"):
+        for row in waiting:
+            fate = "never finished" if row["attempts"] else "never ran"
+            row["status"] = "failed"
+            row["failure"] = "approval_expired" if row["approval_id"] else "timeout"
+            row["error"] = f"This call {fate}. It was still waiting when the run ended."
+            row["flags"].insert(row["low_confidence"], "failed_step")
 
 
 def _flag_loops(steps: list[Node[ToolCall]], rows: list[Json]) -> None:

@@ -43,9 +43,18 @@ class Memory:
     def keep(self, step: Step) -> None:
         """A step that carries on is still one step: its latest state stands."""
         kept = {"tool": step.tool, "confidence": step.confidence, "flags": step.flags}
+        kept["waiting"] = step.status == "waiting"
         with self._lock:
             if not (step.replayed and self._steps.get(step.step, {}).get("ok")):
                 self._keep(step.step, kept | {"latency_ms": step.latency_ms, "ok": step.ok})
+
+    def fail_waiting_steps(self) -> None:
+        """The run is over, so a step that still waits never ran."""
+        with self._lock:
+            for number, step in self._steps.items():
+                if step.get("waiting"):
+                    flags = [*step["flags"], "failed_step"]
+                    self._keep(number, step | {"flags": flags, "waiting": False})
 
     def flagged(self, before: float = math.inf) -> list[dict[str, Any]]:
         with self._lock:
