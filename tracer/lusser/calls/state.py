@@ -225,7 +225,8 @@ class RunState:
                 return self._spent_elsewhere
         except BaseException as error:
             self._is_queued = False
-            if isinstance(error, LedgerError):
+            # After a stall, `begin` is not there to raise a UsageError.
+            if isinstance(error, LedgerError) or self.stalled:
                 self._note_stall(error, started)
             raise
 
@@ -239,7 +240,7 @@ class RunState:
         finally:
             lock.release()
 
-    def _note_stall(self, error: LedgerError, since: float) -> None:
+    def _note_stall(self, error: BaseException, since: float) -> None:
         self._waiter.note_stall(since)
         if not self._told_of_stall:
             self._told_of_stall = True

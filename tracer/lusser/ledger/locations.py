@@ -4,6 +4,7 @@ import functools
 import os
 from pathlib import Path
 
+from lusser import forks
 from lusser.home import find_home
 from lusser.ledger.connections import LedgerError
 from lusser.ledger.database import FILE_NAME, Database
@@ -27,8 +28,13 @@ def open_ledger(location: Location | Database = None, home: Location = None) -> 
     return _shared(Path(place).expanduser().absolute())
 
 
-@functools.lru_cache(maxsize=8)
 def _shared(place: str | Path) -> Database:
+    with forks.starting:  # It also keeps two threads from making a pool each for one ledger.
+        return _open(place)
+
+
+@functools.lru_cache(maxsize=8)
+def _open(place: str | Path) -> Database:
     """Each database's module is imported on first use, which keeps `import lusser` quick."""
     if isinstance(place, Path):
         from lusser.ledger.sqlite import SQLite

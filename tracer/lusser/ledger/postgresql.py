@@ -6,7 +6,7 @@ import re
 import selectors
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from lusser.ledger import deadlines
@@ -27,14 +27,20 @@ class PostgreSQL(Database):
         super().__init__(f"PostgreSQL {place.partition('?')[0]}", CONNECTIONS)
         self._url = url
         self._exists = False
+        with suppress(LedgerError):  # Importing psycopg later would look like a slow server.
+            self._driver_error()
 
     def exists(self) -> bool:
-        if not (self._exists or self.committed_at):
+        if not self._exists:
             with self._as_ledger_error():
                 seconds = deadlines.seconds_until(deadlines.current())
                 self._exists = in_thread(self._has_tables).result(seconds)
-            return self._exists
-        return True
+        return self._exists
+
+    def _open(self) -> Connection:
+        connection = super()._open()
+        self._exists = True
+        return connection
 
     def _has_tables(self) -> bool:
         with closing(self._connect()) as connection:
