@@ -81,7 +81,7 @@ async def handle(ticket: str, proposal: Proposal, user: User) -> dict[str, Any]:
     async with executor.run("support", task=ticket, principal=user) as run:
         step = await run.acall(proposal.tool, proposal.arguments)
         if step.status != "waiting":  # A finished run could not be resumed.
-            run.finish(success=step.ok)
+            await run.afinish(success=step.ok)
     return reply(step)
 
 

@@ -1,6 +1,6 @@
 """Kill a refund agent at random points, and race processes on one key. No refund may repeat.
 
-    python scripts/kill_agent.py [--kills 200] [--races 25] [--ledger postgresql://...]
+    python scripts/kill_agent.py [--kills 200] [--races 25] [--postgres | --ledger postgresql://...]
 
 The simulated bank pays whatever it is asked to, so only the ledger stands in the way.
 """
@@ -14,9 +14,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack
 from multiprocessing.synchronize import Barrier
 from pathlib import Path
 from uuid import uuid4
+
+import local_postgres
 
 import lusser
 from lusser.ledger import claims
@@ -130,9 +133,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--races", type=int, default=25)
-    parser.add_argument("--ledger", help="a PostgreSQL URL; by default, a throw-away SQLite file")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--ledger", help="a PostgreSQL URL; by default, a throw-away SQLite file")
+    where.add_argument("--postgres", action="store_true", help="start a throw-away PostgreSQL")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
+        if options.postgres:
+            options.ledger = servers.enter_context(local_postgres.cluster()).url
         os.environ |= {"LUSSER_HOME": folder, "LUSSER_LEDGER": "", "LUSSER_URL": ""}
         bank = Bank(Path(folder))
         executor = make_executor(bank, options.ledger)

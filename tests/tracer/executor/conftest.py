@@ -1,12 +1,6 @@
 import asyncio
 import functools
-import os
-import shutil
-import socket
-import subprocess
-import tempfile
 from contextvars import copy_context
-from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -14,6 +8,7 @@ import pytest
 import lusser
 from lusser.ledger import open_ledger
 from lusser.testing import capture, fake_clock
+from scripts import local_postgres
 
 
 class Style:
@@ -78,32 +73,23 @@ def refund(style, paid):
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
-    """A throw-away cluster on loopback."""
-    pytest.importorskip("psycopg")
-    found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
-    if not (found := [*filter(None, found)]):
-        pytest.skip("needs PostgreSQL's initdb and pg_ctl")
-    programs = Path(found[-1]).resolve().parent
-    owner = "postgres" if os.geteuid() == 0 else None  # PostgreSQL will not run as root.
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if owner:
-            shutil.chown(folder, owner)
+def postgres_cluster():
+    if not local_postgres.find_programs():
+        pytest.skip("needs psycopg, and PostgreSQL's initdb and pg_ctl")
+    with local_postgres.cluster(fsync=False) as cluster:
+        yield cluster
 
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=owner, cwd=folder, check=True, capture_output=True)
 
-        run("initdb", "--no-sync", "--auth=trust", "--username=lusser", "--encoding=UTF8")
-        settings = f"-h 127.0.0.1 -p {port} -k {folder} -F"
-        run("pg_ctl", "start", "--wait", "-l", f"{folder}/log", "-o", settings)
-        try:
-            yield f"postgresql://lusser@127.0.0.1:{port}/postgres"
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")
+@pytest.fixture
+def postgres_server(postgres_cluster):
+    return postgres_cluster.url
+
+
+@pytest.fixture
+def proxy(postgres):
+    with local_postgres.Proxy(postgres) as proxy:
+        yield proxy
+        open_ledger(proxy.url).close()
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
 import json
 import os
+import re
 import socket
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
@@ -176,6 +179,77 @@ def test_odd_text_is_kept(ledger, style, refund, paid):
 
     assert style.resume(executor, id).ok
     assert paid == [("\0 %s ?", 10)]
+
+
+def test_a_sql_ascii_database_works(postgres_server, captured, style, refund, paid):
+    import psycopg
+
+    name = f"test_{uuid4().hex}"
+    with psycopg.connect(postgres_server, autocommit=True) as connection:
+        connection.execute(
+            f"create database {name} encoding 'SQL_ASCII' locale 'C' template template0"
+        )
+    url = f"{postgres_server.rpartition('/')[0]}/{name}"
+    executor = Executor([refund()], ledger=url)
+    with executor.run("agent", principal="Zoë") as run:
+        id = style.call(run, "refund", {"order": "注文"}).approval_id
+
+    assert executor.approvals.approve(id, by="María").decided_by == "María"
+    assert (style.resume(executor, id).value, paid) == ("refunded 注文", [("注文", 10)])
+    open_ledger(url).close()
+
+
+def test_no_sql_needs_sqlite_3_35():
+    uses = [
+        path
+        for path in Path(lusser.__file__).parent.rglob("*.*")
+        if path.suffix in (".py", ".sql")
+        and re.search(r"(?i)[\"' ]returning (\*|\{|\w+[,\"])|drop column", path.read_text())
+    ]
+
+    assert uses == []
+
+
+def test_a_sqlite_that_is_too_old_is_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 7, 17))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.7.17")
+    (tmp_path / "ledger.sqlite").touch()
+
+    with pytest.raises(LedgerError, match=r"SQLite 3\.7\.17.*needs 3\.24"):
+        Approvals(tmp_path / "ledger.sqlite").list()
+
+
+def test_a_durable_commit_is_synced_to_the_disk_itself():
+    database = open_ledger()
+    for durable, level in ((True, 2), (False, 1), (True, 2)):
+        with database.transaction("test", durable=durable):
+            assert database.rows("pragma fullfsync") == [{"fullfsync": 1}]
+            assert database.rows("pragma synchronous") == [{"synchronous": level}]
+
+
+def test_a_large_result_is_kept(ledger, style):
+    def export():
+        return "é" * 3_000_000
+
+    tool = style.tool(export, irreversible=True, needs_approval=False)
+    with Executor([tool]).run("agent") as run:
+        first, again = style.call(run, "export"), style.call(run, "export")
+
+    assert (again.replayed, again.value == first.value) == (True, True)
+
+
+def test_two_holders_of_one_run_give_each_step_its_own_number(ledger):
+    def record(run):
+        return [run.record("search", {"page": page}).step for page in range(20)]
+
+    with (
+        lusser.run("agent", run_id="r") as one,
+        lusser.run("agent", run_id="r") as other,
+        ThreadPoolExecutor(4) as threads,
+    ):
+        numbers = [n for steps in threads.map(record, [one, other] * 2) for n in steps]
+
+    assert sorted(numbers) == list(range(1, 81))
 
 
 def test_forgetting_makes_no_effect_repeatable(ledger, style, refund, paid):
