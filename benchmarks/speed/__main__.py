@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import agent, ingest, large
+from benchmarks.speed import agent, async_runs, ingest, large
 from benchmarks.speed.results import Bench
 
 MEASURES = {
@@ -13,6 +13,7 @@ MEASURES = {
     "agents": ingest.many_agents,
     "long": ingest.long_runs,
     "step": agent.step_cost,
+    "async": async_runs.async_runs,
     "import": agent.import_time,
     "large": large.large_store,
     "reading": large.reading,
