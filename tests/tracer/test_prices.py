@@ -31,6 +31,7 @@ def test_costs_agree_with_genai_prices():
                     "output_tokens": received,
                     "cache_read_tokens": read,
                     "cache_write_tokens": written,
+                    "cache_write_1h_tokens": written // 3,
                 }
                 try:
                     expected = calc_price(
@@ -58,6 +59,11 @@ def test_costs_agree_with_genai_prices():
 def test_a_model_is_found_however_it_is_named(model, provider):
     cost = cost_usd(model, input_tokens=1_000_000, output_tokens=0, provider=provider)
     assert cost == pytest.approx(2.5)
+
+
+def test_a_bedrock_model_is_known_by_its_name():
+    model = "us.anthropic.claude-haiku-4-5-20251001-v1:0"
+    assert cost_usd(model, input_tokens=1_000_000, output_tokens=0) == pytest.approx(1.1)
 
 
 @pytest.mark.parametrize(

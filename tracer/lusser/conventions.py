@@ -71,6 +71,7 @@ INPUT_TOKENS = "gen_ai.usage.input_tokens"
 OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
 CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
 CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+CACHE_WRITE_1H_TOKENS = "lusser.usage.cache_write_1h.input_tokens"  # part of the cache writes
 INPUT_MESSAGES = "gen_ai.input.messages"  # the whole history, or only what is new
 OUTPUT_MESSAGES = "gen_ai.output.messages"
 SYSTEM_INSTRUCTIONS = "gen_ai.system_instructions"

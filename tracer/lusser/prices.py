@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import os
+import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -11,16 +12,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lusser import forks
 from lusser.errors import LusserError
 from lusser.home import find_home
 
 if TYPE_CHECKING:
+    from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import ModelInfo
 
 PRICES_FILE = "prices.json"
 _PER = 1_000_000
 _LONGEST_NAME = 512
 _SELF_HOSTED = ("ollama", "vllm", "lmstudio", "llamacpp")  # the maker's price does not apply
+_BEDROCK_MODEL = re.compile(r"arn:aws:bedrock:|(?:[a-z-]+\.){1,2}[a-z]")  # us.anthropic.claude-…
 _log = logging.getLogger("lusser")
 
 
@@ -31,6 +35,7 @@ class _Rates(NamedTuple):
     output: float
     cache_read: float
     cache_write: float
+    cache_write_1h: float
     request: float = 0.0
 
 
@@ -41,18 +46,20 @@ def cost_usd(
     output_tokens: int | None,
     cache_read_tokens: int | None = None,
     cache_write_tokens: int | None = None,
+    cache_write_1h_tokens: int | None = None,
     provider: str | None = None,
     at: float | None = None,
 ) -> float | None:
     """The cost at Unix time `at` (default: now), or None if the price or tokens are unknown.
 
-    `input_tokens` includes the cached ones.
+    `input_tokens` includes the cached ones, and `cache_write_tokens` those kept for an hour.
     """
     if not model or input_tokens is None or output_tokens is None or len(model) > _LONGEST_NAME:
         return None
     read, written = cache_read_tokens or 0, cache_write_tokens or 0
+    for_an_hour = cache_write_1h_tokens or 0
     fresh = input_tokens - read - written
-    if fresh < 0 or output_tokens < 0 or read < 0 or written < 0:
+    if fresh < 0 or output_tokens < 0 or read < 0 or not 0 <= for_an_hour <= written:
         return None
     rates = _user_rates(model)
     if rates is None and (listed := _listed(model, provider)):
@@ -63,9 +70,18 @@ def cost_usd(
         fresh * rates.input
         + output_tokens * rates.output
         + read * rates.cache_read
-        + written * rates.cache_write
+        + (written - for_an_hour) * rates.cache_write
+        + for_an_hour * rates.cache_write_1h
     )
     return tokens / _PER + rates.request
+
+
+def provider_at(url: str) -> str | None:
+    """The listed provider whose API has this address."""
+    if not url.startswith("https://"):  # Every listed one does, and the list is slow to load.
+        return None
+    listed = (it.id for it in _price_list().providers if re.match(it.api_pattern, url))
+    return next(listed, None)
 
 
 def user_prices() -> dict[str, _Rates]:
@@ -95,7 +111,8 @@ def _parse_rates(entry: dict[str, Any]) -> _Rates:
     rates = {kind: float(price) for kind, price in given.items()}
     if not all(0 <= price < math.inf for price in rates.values()):
         raise ValueError("a price must be a finite number, zero or more")
-    return _Rates(**{"cache_read": rates["input"], "cache_write": rates["input"], **rates})
+    rates = {"cache_read": rates["input"], "cache_write": rates["input"], **rates}
+    return _Rates(**{"cache_write_1h": rates["cache_write"], **rates})
 
 
 def _user_rates(model: str) -> _Rates | None:
@@ -149,19 +166,26 @@ def _listed(
     return rates
 
 
+def _price_list() -> "DataSnapshot":
+    with forks.starting:
+        from genai_prices.data_snapshot import get_snapshot
+
+        return get_snapshot()
+
+
 def _look_up(model: str, provider: str | None) -> "ModelInfo | None":
     if (provider or model).lower().startswith(_SELF_HOSTED):
         return None
-    from genai_prices.data_snapshot import get_snapshot
-
     # Spans name the client's API ("openai.chat"), which a gateway may serve with any model.
     vendor, _, bare = model.partition("/")
     guesses = [(model, provider), (model, provider and provider.partition(".")[0])]
     if bare:
         guesses += [(bare, vendor), (bare, provider)]
+    if _BEDROCK_MODEL.match(model):
+        guesses.append((model, "aws"))
     for name, provider_id in dict.fromkeys([*guesses, (model, None)]):
         try:
-            return get_snapshot().find_provider_model(name, None, provider_id or None, None)[1]
+            return _price_list().find_provider_model(name, None, provider_id or None, None)[1]
         except LookupError:
             continue
     return None
@@ -173,6 +197,8 @@ def _tiers(price: Any) -> list[tuple[int, _Rates]]:
     if kinds[0] is kinds[1] is price.requests_kcount is None and any(vars(price).values()):
         return []  # sold by the second, the image or the page: tokens do not tell its cost
     kinds[2:] = [kinds[0] if kind is None else kind for kind in kinds[2:]]
+    for_an_hour = getattr(price, "cache_write_1h_mtok", None)
+    kinds.append(kinds[3] if for_an_hour is None else for_an_hour)
     starts = {tier.start for kind in kinds for tier in getattr(kind, "tiers", ())}
 
     def rate(kind: Any, start: int) -> float:

@@ -40,6 +40,7 @@ TOKEN_KINDS = {
     "output_tokens": names.OUTPUT_TOKENS,
     "cache_read_tokens": names.CACHE_READ_TOKENS,
     "cache_write_tokens": names.CACHE_WRITE_TOKENS,
+    "cache_write_1h_tokens": names.CACHE_WRITE_1H_TOKENS,
 }
 
 
@@ -154,6 +155,7 @@ class Run:
         error: str | BaseException | None = None,
         cache_read_tokens: int | None = None,
         cache_write_tokens: int | None = None,
+        cache_write_1h_tokens: int | None = None,
         provider: str | None = None,
         finish_reason: str | None = None,
         cost_usd: float | None = None,
@@ -172,6 +174,7 @@ class Run:
             "output_tokens": output_tokens,
             "cache_read_tokens": cache_read_tokens,
             "cache_write_tokens": cache_write_tokens,
+            "cache_write_1h_tokens": cache_write_1h_tokens,
         }
         content = ModelContent(messages, instructions, tools, answer)
         self._record_model(

@@ -12,6 +12,7 @@ from typing import Any, Literal, TypedDict, Unpack, overload
 from lusser.arguments.schemas import Fault, Schema
 from lusser.arguments.signatures import Signature, context_parameter, is_async, layers
 from lusser.calls.scope import current_scope
+from lusser.definitions import api_name, as_object_schema, with_items
 from lusser.errors import UsageError, checked_number
 from lusser.policy import names
 
@@ -124,10 +125,13 @@ class Tool:
     def definition(self, style: Style = "openai") -> dict[str, Any]:
         """The tool as a model's API, or an MCP client, is told of it."""
         named = {"name": self.name, "description": self.description}
+        if style in ("openai", "anthropic"):
+            named["name"] = api_name(self.name)
         if style == "openai":
-            return {"type": "function", "function": {**named, "parameters": self.schema}}
+            parameters = with_items(as_object_schema(self.schema))
+            return {"type": "function", "function": {**named, "parameters": parameters}}
         if style == "anthropic":
-            return {**named, "input_schema": self.schema}
+            return {**named, "input_schema": as_object_schema(self.schema)}
         if style == "mcp":
             hints = {
                 "readOnlyHint": self.read_only,

@@ -23,6 +23,7 @@ _FACTS = (
     "output_tokens",
     "cache_read_tokens",
     "cache_write_tokens",
+    "cache_write_1h_tokens",
     "finish_reason",
 )
 

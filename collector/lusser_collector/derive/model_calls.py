@@ -59,6 +59,7 @@ def _row(run_id: str, node: Node[ModelCall], steps_before: int, lone: bool) -> J
             output_tokens=output_tokens,
             cache_read_tokens=call.cache_read_tokens,
             cache_write_tokens=call.cache_write_tokens,
+            cache_write_1h_tokens=call.cache_write_1h_tokens,
             provider=call.provider,
             at=began and began / 1e6,
         )

@@ -88,6 +88,7 @@ def model_call(span: Span) -> ModelCall:
         answered,
         instructions,
         tools,
+        cache_write_1h_tokens=count(given.get(conventions.CACHE_WRITE_1H_TOKENS)),
     )
 
 

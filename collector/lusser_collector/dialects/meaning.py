@@ -66,6 +66,7 @@ class ModelCall:
     # A system prompt that was recorded apart from the messages, as text for `read_instructions`.
     instructions: Callable[[Span], str | None] = no_instructions
     tools: Callable[[Span], list[Any]] = no_tools  # the definitions that the model was given
+    cache_write_1h_tokens: int | None = None  # part of the cache writes
 
 
 @dataclass(slots=True)

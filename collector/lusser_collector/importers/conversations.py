@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from lusser import conventions as names
+from lusser.usage import read_usage
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.loose_json import dig, first, listed, parse_json, to_text
 from lusser_collector.importers.runs import ModelCall, Run, Step
@@ -176,27 +177,16 @@ def _calls(message: Message, blocks: list[Message]) -> Iterator[Any]:
 def _details(message: Message, model: str | None) -> dict[str, Any]:
     raw = message.get("raw_data")
     response = {**(raw if isinstance(raw, dict) else {}), **message}
-    usage = message.get("usage")
-
-    def tokens(*path: str) -> int | None:
-        count = finite(dig(usage, *path))
-        return None if count is None or count < 0 else int(count)
-
-    read, written = tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens")
-    total = tokens("prompt_tokens")
-    if total is None and (total := tokens("input_tokens")) is not None:
-        total += (read or 0) + (written or 0)  # Anthropic counts these apart
-    output = tokens("completion_tokens")
+    usage = read_usage(message.get("usage"))
     reason = label(first(response, "finish_reason", "stop_reason"))
     cost = finite(message.get("cost"))
     return {
         names.MODEL: label(message.get("model")) or model,
-        names.INPUT_TOKENS: total,
-        names.OUTPUT_TOKENS: tokens("output_tokens") if output is None else output,
-        names.CACHE_READ_TOKENS: read
-        or tokens("prompt_tokens_details", "cached_tokens")
-        or tokens("input_tokens_details", "cached_tokens"),
-        names.CACHE_WRITE_TOKENS: written,
+        names.INPUT_TOKENS: usage["input_tokens"],
+        names.OUTPUT_TOKENS: usage["output_tokens"],
+        names.CACHE_READ_TOKENS: usage["cache_read_tokens"],
+        names.CACHE_WRITE_TOKENS: usage["cache_write_tokens"],
+        names.CACHE_WRITE_1H_TOKENS: usage["cache_write_1h_tokens"],
         names.FINISH_REASONS: reason and [reason],
         names.COST: None if cost is None else float(cost),
     }

@@ -39,6 +39,7 @@ class Reply:
     status: int = 200  # anything else is an error, with `text` as its message
     code: str | None = None
     headers: dict = field(default_factory=dict)
+    overrides: dict = field(default_factory=dict)  # fields of the response, in its API's own shape
 
 
 def says(text):
@@ -136,9 +137,9 @@ class _Handler(BaseHTTPRequestHandler):
             text = json.dumps({"type": "error", "error": error})
         elif body.get("stream"):
             kind = "text/event-stream"
-            text = "".join(map(_event, events(whole(reply, body, turn))))
+            text = "".join(map(_event, events(whole(reply, body, turn) | reply.overrides)))
         else:
-            text = json.dumps(whole(reply, body, turn))
+            text = json.dumps(whole(reply, body, turn) | reply.overrides)
         self.send_response(reply.status)
         for name, value in {"Content-Type": kind, **reply.headers}.items():
             self.send_header(name, value)

@@ -9,7 +9,7 @@ from uuid import uuid4
 from lusser import clock
 from lusser import conventions as names
 from lusser.agent import transcripts
-from lusser.agent.errors import ModelError, classify, may_pass, retry_after
+from lusser.agent.errors import ModelError, classify, lasting, may_pass, retry_after
 from lusser.agent.models import Model
 from lusser.agent.replies import Message, Reply, ToolCall, as_message
 from lusser.budget import exceeds
@@ -25,6 +25,9 @@ from lusser.values import describe_error
 MOST_ATTEMPTS = 5
 FIRST_BACKOFF_SECONDS = 1.0
 LONGEST_WAIT_SECONDS = 60.0  # that a server may ask for
+MOST_CONTINUATIONS = 10  # of one turn that the server keeps pausing
+# Anthropic's models would end the turn again if they were only sent the same request.
+_GO_ON = {"role": "user", "content": "Please continue."}
 _REFUSALS = ("refusal", "content_filter")
 
 
@@ -35,8 +38,24 @@ class Asker:
     driver: Driver
     logprobs: bool
 
-    async def ask(self, messages: list[Message], tools: list[Message]) -> Reply:
-        """A reply with calls, or a whole answer."""
+    async def ask(
+        self, messages: list[Message], tools: list[Message]
+    ) -> tuple[Reply, list[Message]]:
+        """A reply with calls or a whole answer, and the messages that it took to get there."""
+        added: list[Message] = []
+        for _ in range(1 + MOST_CONTINUATIONS):
+            reply = await self._with_retries(messages + added, tools)
+            if _is_paused(reply):
+                added.append(as_message(reply))
+            elif _is_empty(reply):
+                added.append(dict(_GO_ON))
+            else:
+                return reply, added
+        error = lasting("cut_off", "the server kept pausing the turn", "Give it a smaller task.")
+        error.run_id = self.run.run_id
+        raise error
+
+    async def _with_retries(self, messages: list[Message], tools: list[Message]) -> Reply:
         state = self.run._state
         for attempt in count(1):
             await self.obey_budget(turns_ahead=1)
@@ -73,7 +92,7 @@ class Asker:
             left = partial(time_left, run)
             reply = await self.model._ask(self.driver, messages, tools, self.logprobs, left)
             reply = replace(reply, calls=_with_ids(reply, messages))
-            error = _fault_in(reply)
+            error = _fault_in(reply, messages)
         except Exception as raised:
             said = f"{type(raised).__name__}: {describe_error(raised)}"
             detail = transcripts.redactor_for(run, messages).preview(said, 300)
@@ -89,6 +108,7 @@ class Asker:
             latency_ms=(clock.monotonic() - started) * 1000,
             ended_ns=clock.now_ns(),  # or the span would slip by as long as recording takes
             error=error and str(error),
+            provider=self.model._provider,
             finish_reason=None if error and error.__cause__ else reply._finish_reason or usual,
             more={names.ERROR_TYPE: error and error.kind, names.RESPONSE_ID: reply._id},
         )
@@ -96,15 +116,32 @@ class Asker:
         return error or reply
 
 
-def _fault_in(reply: Reply) -> ModelError | None:
+def _is_paused(reply: Reply) -> bool:
+    return reply._finish_reason == "pause_turn" and not reply.calls
+
+
+def _is_empty(reply: Reply) -> bool:
+    return not reply.calls and not (reply.text or "").strip()
+
+
+def _fault_in(reply: Reply, messages: list[Message]) -> ModelError | None:
     """Calls that were cut off are no fault of the request: they go back to be repaired."""
     if reply._finish_reason in _REFUSALS:
         return ModelError("refused")
-    if reply.calls:
+    if reply._finish_reason == "model_context_window_exceeded":
+        return ModelError("context_length", "its answer filled the context window")
+    if reply.calls or _is_paused(reply):
         return None
     if reply.cut_off:
         return ModelError("cut_off")
-    return None if (reply.text or "").strip() else ModelError("empty")
+    if not _is_empty(reply):
+        return None
+    if reply._finish_reason != "end_turn":
+        return ModelError("empty")
+    if messages[-1] != _GO_ON:
+        return None
+    advice = "Tell it in the instructions to answer once its tools are done."
+    return lasting("empty", "it stayed silent when asked to continue", advice)
 
 
 def _with_ids(reply: Reply, earlier: list[Message]) -> list[ToolCall]:

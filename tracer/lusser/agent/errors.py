@@ -20,6 +20,7 @@ _KINDS = {
     "unexpected": (False, "Check the client, or the model's function."),
 }
 _NO_CREDIT = ("insufficient_quota", "credit balance")
+_BROKEN = ("Connect", "NetworkError", "RemoteProtocolError")
 _TOO_LONG = ("context_length", "context length", "context size", "context window", "is too long")
 
 
@@ -30,14 +31,22 @@ class ModelError(LusserError):
         super().__init__(kind, detail)
         self.kind = kind
         self.run_id: str | None = None
+        self._may_pass, self._advice = _KINDS.get(kind, (False, ""))
 
     def __str__(self) -> str:
         detail = self.args[1] and f": {' '.join(self.args[1].split())}"
-        return f"The model gave no usable answer ({self.kind}{detail}). {_KINDS[self.kind][1]}"
+        return f"The model gave no usable answer ({self.kind}{detail}). {self._advice}"
 
 
 def may_pass(error: ModelError) -> bool:
-    return _KINDS[error.kind][0]
+    return error._may_pass
+
+
+def lasting(kind: str, detail: str, advice: str) -> ModelError:
+    """An error that the same request would only meet again, whatever is usual for its kind."""
+    error = ModelError(kind, detail)
+    error._may_pass, error._advice = False, advice
+    return error
 
 
 def classify(error: Exception, said: str) -> str:
@@ -48,11 +57,11 @@ def classify(error: Exception, said: str) -> str:
         family = " ".join(kind.__name__ for kind in type(error).__mro__)
         if "Timeout" in family:
             return "timeout"
-        return "connection" if "Connect" in family or "NetworkError" in family else "unexpected"
+        return "connection" if any(sign in family for sign in _BROKEN) else "unexpected"
     said = f"{getattr(error, 'code', '')} {said}".lower()
     rules = {
         "timeout": status in (408, 504),
-        "unavailable": status >= 500 or status == 409,
+        "unavailable": status >= 500 or status in (200, 409),  # 200: a stream broke off
         "quota": status == 402 or any(sign in said for sign in _NO_CREDIT),
         "rate_limit": status == 429,
         "authentication": status in (401, 403),

@@ -15,6 +15,7 @@ from lusser.arguments.schemas import Fault
 from lusser.calls.call import Call
 from lusser.calls.drivers import Driver
 from lusser.calls.trouble import report
+from lusser.definitions import own_name
 from lusser.errors import checked_number
 from lusser.failures import RunStopped
 from lusser.runs import Run
@@ -63,14 +64,14 @@ class Loop:
         talk, instructions = self.talk, self.agent.instructions
         system = [{"role": "system", "content": instructions}] if instructions else []
         messages, tools = system + talk.messages, self._offered()
-        reply = await self._asker.ask(messages, tools)
-        turn = await self._propose(reply, messages, tools) if reply.calls else []
-        talk.messages.append(as_message(reply))
+        reply, added = await self._asker.ask(messages, tools)
+        turn = await self._propose(reply, messages + added, tools) if reply.calls else []
+        talk.messages += [*added, as_message(reply)]
         talk.turn = turn
         if not turn:
             return reply.text
         repairs.link(talk)
-        known = filter(None, (self.run._executor.tools.get(call.name) for call in reply.calls))
+        known = filter(None, (self.run._executor.tools.get(it.tool) for it in turn))
         await self.journal.save(join=any(tool._uses_ledger for tool in known))
         return None
 
@@ -91,23 +92,25 @@ class Loop:
     async def _propose(
         self, reply: Reply, messages: list[Message], tools: list[Message]
     ) -> list[Proposal]:
-        source, turn = self.agent._confidence, []
+        source, known, turn = self.agent._confidence, self.run._executor.tools, []
         acts = not (reply.cut_off or all(self._is_plan(call.name) for call in reply.calls))
         further = self.agent._samples - 1 if source == "agreement" and acts else 0
-        others = [await self._asker.ask(messages, tools) for _ in range(further)]
+        others = [(await self._asker.ask(messages, tools))[0] for _ in range(further)]
         odds = confidence.from_logprobs(reply) if source == "logprobs" else []
         for at, call in enumerate(reply.calls):
             arguments, sure = to_text(call.arguments), None
+            name = own_name(str(call.name), known)
             if source == "stated":
-                arguments, sure = confidence.stated(call, self.run._executor.tools.get(call.name))
+                arguments, sure = confidence.stated(call, known.get(name))
             elif odds:
                 sure = odds[at]
             elif others:
                 sure = confidence.agreement(call, others)
             elif callable(source) and acts and not self._is_plan(call.name):
                 ask = partial(confidence.from_function, source, messages)
-                sure = checked_number("confidence", await self.driver.consult(ask, call), most=1)
-            turn.append(Proposal(str(call.id), str(call.name), arguments, sure, reply.cut_off))
+                said = await self.driver.consult(ask, replace(call, name=name))
+                sure = checked_number("confidence", said, most=1)
+            turn.append(Proposal(str(call.id), name, arguments, sure, reply.cut_off))
         return turn
 
     async def _execute(self, proposal: Proposal) -> None:

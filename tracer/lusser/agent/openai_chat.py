@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from lusser.agent.replies import Message, Reply, ToolCall, as_object
+from lusser.definitions import api_name
+from lusser.usage import read_usage
 
+_FOR_OTHER_APIS = ("thinking_blocks", "content_blocks", "output_items")
 _REASONING = ("reasoning_content", "reasoning_details")  # which some servers want back
 # Besides OpenAI's own, the names that other servers give to a reply that they broke off.
 _BROKEN_OFF = ("length", "content_filter", "refusal", "model_length", "abort", "error")
@@ -17,21 +20,22 @@ def write(messages: list[Message], tools: list[Message], logprobs: bool) -> dict
 
 
 def _readable(message: Message) -> Message:
-    """Many servers parse the calls in the history, and refuse a request with a broken one."""
-    message = {name: value for name, value in message.items() if name != "thinking_blocks"}
+    message = {name: value for name, value in message.items() if name not in _FOR_OTHER_APIS}
     if calls := message.get("tool_calls"):
-        message["tool_calls"] = [
-            call
-            if as_object(call["function"]["arguments"])
-            else call | {"function": call["function"] | {"arguments": "{}"}}
-            for call in calls
-        ]
+        message["tool_calls"] = [*map(readable_call, calls)]
     return message
+
+
+def readable_call(call: Message) -> Message:
+    """Many servers check the calls in the history, and refuse a request with a broken one."""
+    name, arguments = call["function"]["name"], call["function"]["arguments"]
+    mended = {"name": api_name(name), "arguments": arguments if as_object(arguments) else "{}"}
+    return call | {"function": call["function"] | mended}
 
 
 def read(response: dict[str, Any]) -> Reply:
     choice = (response.get("choices") or [{}])[0]
-    message, usage = choice.get("message") or {}, response.get("usage") or {}
+    message = choice.get("message") or {}
     ending = "refusal" if message.get("refusal") else choice.get("finish_reason")
     tokens = (choice.get("logprobs") or {}).get("content")
     return Reply(
@@ -39,9 +43,7 @@ def read(response: dict[str, Any]) -> Reply:
         [*map(_call, message.get("tool_calls") or ())],
         cut_off=ending in _BROKEN_OFF,
         logprobs=[*_decoded(tokens)] if tokens else None,
-        input_tokens=usage.get("prompt_tokens"),
-        output_tokens=usage.get("completion_tokens"),
-        cache_read_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+        **read_usage(response.get("usage")),
         _id=response.get("id"),
         _finish_reason=ending,
         _extra={name: message[name] for name in _REASONING if message.get(name)},

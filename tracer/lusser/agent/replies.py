@@ -25,7 +25,7 @@ class Reply:
     """A model's answer. Without `calls`, it says that the work is done.
 
     `cut_off` means that it ended early. `logprobs` has each token's text and log-probability.
-    Input tokens include cached ones.
+    Input tokens include cached ones, and cache writes include those kept for an hour.
     """
 
     text: str | None = None
@@ -37,13 +37,14 @@ class Reply:
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
+    cache_write_1h_tokens: int | None = None
     _id: str | None = field(default=None, repr=False)
     _finish_reason: str | None = field(default=None, repr=False)
     _extra: Message = field(default_factory=dict, repr=False)  # that its API wants sent back
 
 
 def is_message(given: Any) -> bool:
-    """Whether it has the parts that the loop and both APIs' writers read."""
+    """Whether it has the parts that the loop and the APIs' writers read."""
     match given:
         case {"role": "tool", "tool_call_id": str(), "content": _}:
             return True
@@ -68,6 +69,18 @@ def as_message(reply: Reply) -> Message:
         for call in reply.calls
     ]
     return message | {"tool_calls": calls} if calls else message
+
+
+def with_calls(kept: list[Message], kind: str, calls: list[Message]) -> list[Message]:
+    """A reply's own parts in their order, with each part of this kind filled in from `calls`."""
+    ahead = iter(calls)
+    parts = []
+    for part in kept:
+        if part["type"] != kind:
+            parts.append(part)
+        elif call := next(ahead, None):
+            parts.append(part | call)
+    return [*parts, *ahead]
 
 
 def as_object(arguments: Mapping[str, Any] | str) -> dict[str, Any] | None:

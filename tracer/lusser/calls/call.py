@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from lusser import clock
 from lusser.calls.drivers import Driver
 from lusser.calls.scope import enclosing_call
+from lusser.definitions import own_name
 from lusser.errors import UsageError, checked_number
 from lusser.ledger.entries import CUSTOM_KEY, Entry
 from lusser.lookups import looks_read_only
@@ -76,7 +77,7 @@ class Call:
         self.confidence = checked_number("confidence", self.confidence, most=1)
         if callable(self.name):
             raise UsageError(f"The tool is {self.name!r:.60}. Give its name, as a model would.")
-        self.name = str(self.name)
+        self.name = own_name(str(self.name), self.run._executor.tools)
         self._outer = enclosing_call()
 
     @property

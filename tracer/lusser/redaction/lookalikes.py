@@ -54,7 +54,7 @@ _IDENTIFIER = (
 _REFERENCE = re.compile(rf"[*&$]?(?P<path>{_IDENTIFIER}(?:(?:\??\.|->){_IDENTIFIER})*)!?{_END}")
 _AFTER_VARIABLE = (",", ")", ";", " }", " or ", " if ")
 _OBJECT = re.compile(_any_of(r"self this cls process\.env os settings config args") + r"(?:\.|->)")
-_UNPACKING = re.compile(r"\s*+(?:\w++, )++")
+_BEFORE_TARGET = re.compile(r"\s*+(?:(?:\w++, )++|[\w.]++\[)")  # `user, pin = a`, `a[pin] = b`
 _KEYWORD = re.compile(r"(?:await|new|not|yield) (?=[A-Za-z_(])|lambda[ :]")
 
 _CALL = re.compile(r"(?P<callee>(?:[A-Za-z_]\w*+(?:\??\.|::|->))*+(?:[A-Za-z_]\w*+)?)[(\[{]")
@@ -143,7 +143,8 @@ class Place:
 
     @property
     def of_text_token(self) -> bool:
-        return names.is_text_token(self.before[-16:] + self.name)
+        is_code = self.name == "token.value" or (self.name == "sig" and self.in_statement)
+        return is_code or names.is_text_token(self.before[-16:] + self.name)
 
     @property
     def line(self) -> str:
@@ -266,8 +267,8 @@ def _is_reference(rest: str, place: Place) -> bool:
         return False
     path = found["path"]
     spelled, last = names.words(path), names.words(re.split("[.>]", path)[-1])
-    is_unpacked = place.operator == " = " and _UNPACKING.fullmatch(place.line)
-    if _OBJECT.match(path) or is_unpacked or (place.in_statement and _OBJECT.match(place.name)):
+    is_target = place.operator == " = " and _BEFORE_TARGET.fullmatch(place.line)
+    if _OBJECT.match(path) or is_target or (place.in_statement and _OBJECT.match(place.name)):
         return True
     if _MADE_UP.match(spelled):
         return False
