@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, Unpack
 
@@ -14,7 +15,7 @@ from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.conventions import LOW_CONFIDENCE_THRESHOLD
 from lusser.design import ToolDesignWarning, design_faults
 from lusser.errors import UsageError, checked_number
-from lusser.ledger import Location, open_ledger, requests
+from lusser.ledger import LedgerError, Location, open_ledger, requests
 from lusser.ledger import runs as ledger_runs
 from lusser.policy import Granted, Policy, Principal, as_principal, checked_policy
 from lusser.runs import Run, RunOptions
@@ -57,6 +58,9 @@ class Executor:
         self.on_run_end = on_run_end
         self.on_request = on_request
         self._ledger = open_ledger(ledger) if ledger else None  # The default follows the home.
+        if any(tool._uses_ledger for tool in self.tools.values()):
+            with suppress(LedgerError):  # This imports the driver, which would hold up a loop.
+                open_ledger(self._ledger)
         self._tracer_provider = tracer_provider
         self._everything: Granted = {name: [True] for name in self.tools}
         if policy is not None:
