@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.release import surface
+from tests.release.manual import Manual
 from tests.release.surface import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -51,27 +52,46 @@ def test_every_command_that_is_shown_exists_with_its_flags():
         assert flags <= {*commands[f"command {command}"], "--help"}, line
 
 
-def test_every_command_flag_setting_route_and_name_is_in_it():
-    wanted = set()
-    for entry, facts in surface.recorded().items():
-        kind, name = entry.split(maxsplit=1)
-        if kind == "command":
-            wanted |= {f"lusser {name}", *(f for f in facts if f.startswith("--") and ":" not in f)}
-        elif kind in ("setting", "attribute"):
-            wanted.add(name)
-        elif kind == "route":
-            wanted.add(re.sub(r".*\}|/\{\w+\}$", "", name) or name.partition("/{")[0])
-        elif kind == "python" and not name.endswith("__"):
-            wanted.add(name.rpartition(".")[2])
-
-    missing = sorted(w for w in wanted if not re.search(rf"{re.escape(w)}(?![\w-])", MANUAL))
-    assert not missing, " ".join(missing)
+@pytest.fixture(scope="module")
+def manual():
+    return Manual({page.relative_to(ROOT).as_posix(): page.read_text() for page in PAGES})
 
 
-def test_it_names_no_setting_that_does_not_exist():
-    settings = {f"setting {name}" for name in re.findall(r"LUSSER_(?!TEST_)[A-Z_]*[A-Z]", MANUAL)}
+def test_every_command_flag_setting_route_and_name_is_in_it(manual):
+    if findings := list(manual.lacks(surface.recorded())):
+        pytest.fail("\n".join(findings), pytrace=False)
 
-    assert settings - surface.recorded().keys() == set()
+
+def test_it_names_nothing_that_does_not_exist(manual):
+    if findings := list(manual.invents(surface.recorded())):
+        pytest.fail("\n".join(findings), pytrace=False)
+
+
+@pytest.mark.parametrize(
+    ("entry", "facts", "wanted"),
+    [
+        ("python lusser.Step.task", [], "`Step.task`"),
+        ("python lusser.agent.Budget", [], "`lusser.agent.Budget`"),
+        ("command restore", ["--strict"], "`--strict` in a section that names `lusser restore`"),
+        ("route /api/runs/{id}/approve", ["POST"], "`POST /api/runs/ID/approve`"),
+        ("route /api/sql", ["DELETE"], "`DELETE /api/sql`"),
+        ("attribute lusser.run.task", [], "`lusser.run.task`"),
+    ],
+)
+def test_the_same_word_elsewhere_does_not_document_a_name(manual, entry, facts, wanted):
+    public = {"python lusser.Step": [], "python lusser.Budget": [], entry: facts}
+
+    assert wanted in " ".join(manual.lacks(public))
+
+
+@pytest.mark.parametrize(
+    "code",
+    ["lusser.Steps", "step.task", "Budget.calls", "GET /api/who", "LUSSER_HOMES", "--strict"],
+)
+def test_an_invented_name_is_found(code):
+    page = f"# Runs\n\n`lusser runs --flagged` has `step.ok`, `--limit` and `{code}`."
+    [finding] = Manual({"page.md": page}).invents(surface.recorded())
+    assert finding.startswith(f"page.md has `{code.split()[-1]}`")
 
 
 def anchors(page):
