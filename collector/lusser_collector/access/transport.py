@@ -4,7 +4,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import requests
-from requests.adapters import HTTPAdapter, Retry
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 from lusser_collector.access.hosts import is_loopback
 from lusser_collector.errors import Unavailable
