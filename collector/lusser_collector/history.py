@@ -102,14 +102,23 @@ class History:
         with self._select() as everything:
             return runs.steps(everything, run_id)
 
-    def timeline(self, run_id: str) -> pa.Table:
-        """Its steps, model calls, sub-agents and conversation, in order.
+    def timeline(self, run_id: str, *, full: bool = False) -> pa.Table:
+        """Its steps, model calls, sub-agents, searches and conversation, in order.
 
         kind, depth, name, role, text, step, span_id, started_at, duration_ms, input_tokens,
-        output_tokens, cost_usd, error.
+        output_tokens, cost_usd, error, score. With `full`, messages and results are whole, and
+        there are rows for the tools that a model was given and the documents that were found.
         """
         with self._select() as everything:
-            return runs.timeline(everything, run_id)
+            return runs.timeline(everything, run_id, full)
+
+    def content(self, run_id: str, entry: int | str) -> pa.Table:
+        """The whole of one step, named by its number, or of a model call or search, by its span id.
+
+        kind (prompt, tool, answer, result, document), name, role, text, score.
+        """
+        with self._select() as everything:
+            return runs.content(everything, run_id, entry)
 
     def spans(self, run_id: str) -> pa.Table:
         """Its spans, bounded in size."""

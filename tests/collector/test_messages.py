@@ -2,12 +2,15 @@
 
 import base64
 import json
+import random
+import re
 
 import pytest
 
 from lusser_collector.decode import decode
 from lusser_collector.derive import derive
 from tests.collector.store.traces import agent, chat, encode, tool
+from tests.collector.test_frameworks import CAPTURES, requests_in
 
 PNG = base64.b64encode(bytes(range(256)) * 4).decode()
 ROLES = {"s": "system", "u": "user", "a": "assistant"}
@@ -64,6 +67,39 @@ def test_a_conversation_of_equal_turns_is_whole():
     assert told(*turns(history)) == history
     unanswered = [call(at, history[:at]) for at in range(1, 40, 2)]
     assert told(*unanswered) == history[:-1]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_mix_of_retries_and_cut_histories_gives_the_conversation(seed):
+    chance, history, calls = random.Random(seed), [], []
+    for turn in range(12):
+        history += chance.choices(["u:yes", "u:no"], k=chance.randint(1, 2))
+        for error in [*["overloaded"] * chance.randint(0, 2), *[None] * chance.randint(1, 2)]:
+            sent = history[-chance.choice([3, 6, 100]) :]
+            calls.append(call(len(calls), sent, None if error else f"a:{turn}", error=error))
+        history.append(f"a:{turn}")
+    assert told(*calls) == history
+
+
+def test_a_message_that_the_application_put_after_an_answer_is_kept():
+    history = ["u:hi", "a:one", "a:a notice", "u:bye"]
+    assert told(call(1, history[:1], "a:one"), call(2, history)) == history
+
+
+def test_json_that_its_sender_cut_short_shows_no_bytes():
+    cut = '[{"role": "user", "parts": [{"type": "blob", "mime_type": "image/png", "content": "'
+    assert told(chat(2, 1, 1, more={"gen_ai.input.messages": cut + PNG[:1000]})) == [
+        f"u:{cut}[binary]"
+    ]
+
+
+@pytest.mark.parametrize("capture", CAPTURES)
+def test_a_real_framework_gives_each_message_once(capture, shared_data):
+    requests = requests_in(shared_data / "frameworks" / capture)
+    found = derive(decode([request.SerializeToString() for request in requests]).spans)
+    for run in found.runs:
+        roles = "".join(row["role"][0] for row in found.messages if row["run_id"] == run["run_id"])
+        assert re.fullmatch(f"s?u(at){{{run['total_steps']}}}a{{0,2}}", roles)
 
 
 @pytest.mark.parametrize("form", ["Be kind.", '[{"type": "text", "content": "Be kind."}]'])

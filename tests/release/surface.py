@@ -148,6 +148,7 @@ def answers():
         history = History(stored_home.unpack(stored_home.KEPT[-1], Path(folder)))
         given = {
             "run_id": "paid",
+            "entry": 1,
             "base": Filter(version="v1"),
             "candidate": Filter(version="v2"),
             "budget": Budget(max_calls=1),

@@ -10,7 +10,9 @@ from lusser_collector import History
 
 def command(
     run: Annotated[str, typer.Argument(help="A run's id, the start of one, or a trace's id.")],
-    full: Annotated[bool, typer.Option("--full", help="Do not shorten long text.")] = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Give whole prompts, tools, results and documents.")
+    ] = False,
     format: Format = "table",
 ) -> None:
     """Show one run: its outcome, its steps, and the conversation between them."""
@@ -19,7 +21,7 @@ def command(
     run_id = found["run_id"][0].as_py()
     parts = {
         "steps": history.steps(run_id),
-        "timeline": history.timeline(run_id),
+        "timeline": history.timeline(run_id, full=full and format != "csv"),
         "verdicts": history.verdicts(run_id),
         "good_run": history.good_run(run_id),
     }

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
+from rich.cells import cell_len
 
 from lusser_cli.output import brief, heading, paragraph, print_rows, say
 from lusser_collector.analysis.words import counted, dollars, duration, shorten
@@ -69,11 +70,11 @@ def print_run(run: Row, *, full: bool) -> None:
         heading("Timeline" + (" (! marks a flagged step)" if run["flagged"] else ""))
     for entry in run["timeline"]:
         if entry["kind"] == "step" and entry["step"] in steps:
-            _step(steps.pop(entry["step"]), most)
+            _step(steps.pop(entry["step"]), entry["text"], full)
         else:
-            _entry(entry, most)
+            _entry(entry, full)
     for step in steps.values():  # the timeline is bounded, and the steps are not
-        _step(step, most)
+        _step(step, step["result_preview"], full)
     good = run["good_run"]
     if good and run["outcome"] != "completed":
         heading(f"A good run of this task: {good['run_id']}")
@@ -120,7 +121,7 @@ def _verdict(verdict: Row) -> str:
     return f"{word}, by {verdict['judged_by'] or 'a ' + verdict['source']}{note}"
 
 
-def _step(step: Row, most: int) -> None:
+def _step(step: Row, result: str | None, full: bool) -> None:
     facts: list[Any] = [
         step["failure"] or step["status"],
         step["latency_ms"] is not None and duration(step["latency_ms"]),
@@ -135,18 +136,38 @@ def _step(step: Row, most: int) -> None:
     lead = f"{'!' if flags else ' '} step {step['step']}"
     paragraph(f"{step['tool']}: {', '.join(filter(None, facts))}{flags}", f"{lead:14} ")
     if step["arguments"] is not None:
-        paragraph(shorten(to_json(step["arguments"]), most), " " * 15)
-    if answer := step["error"] or step["result_preview"]:
-        paragraph(shorten(answer, most), " " * 15 + "-> ")
+        _text(to_json(step["arguments"]), " " * 15, full)
+    if step["error"]:
+        _text(step["error"], " " * 15 + "-> ", full)
+    if result and (not step["error"] or (full and result not in step["error"])):
+        _text(result, " " * 15 + "-> ", full)
 
 
-def _entry(entry: Row, most: int) -> None:
-    if entry["kind"] == "message":
-        paragraph(shorten(entry["text"], most), f"  {shorten(entry['role'], 12):13}")
+def _text(text: str | None, lead: str, full: bool) -> None:
+    """Whole text keeps its lines. They are indented, so that none can pass for an entry."""
+    if not full:
+        paragraph(shorten(text, _SHORT), lead)
+        return
+    for line in (text or "").replace("\r\n", "\n").split("\n"):
+        paragraph(line.expandtabs(4), lead)
+        lead = " " * cell_len(lead)
+
+
+def _entry(entry: Row, full: bool) -> None:
+    kind = entry["kind"]
+    if kind in ("message", "tools"):
+        _text(entry["text"], f"  {shorten(entry['role'] or kind, 12):13}", full)
+        return
+    if kind in ("tool", "document"):
+        score = None if entry["score"] is None else f"score {entry['score']:.4g}"
+        label = "definition" if kind == "tool" else kind  # "tool" is the role of a result
+        paragraph(", ".join(filter(None, [entry["name"], score])), f"  {label:13}")
+        if entry["text"]:
+            _text(entry["text"], " " * 15, full)
         return
     facts = [entry["name"], entry["duration_ms"] and duration(entry["duration_ms"])]
     remark = None if entry["text"] in ("stop", "tool_calls") else entry["text"]
     facts += [*_usage(entry), remark, entry["error"] and f"failed: {entry['error']}"]
     is_own_agent = entry["kind"] == "agent" and not entry["depth"] and not entry["error"]
     if not is_own_agent and (entry["kind"] != "model" or any(facts[1:])):  # else nothing is new
-        paragraph(shorten(", ".join(filter(None, facts)), most), f"  {entry['kind']:13}")
+        _text(", ".join(filter(None, facts)), f"  {kind:13}", full)

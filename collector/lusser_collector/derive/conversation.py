@@ -14,8 +14,8 @@ def request(run: Run, own: list[Node[Any]]) -> str | None:
     for node in own:
         if stated := text(node.span.attributes.get(conventions.INPUT)):
             return stated
-    speakers: list[Node[Any]] = [*_outer_agents(run, 0), *run.model_calls[:1]]
-    for node in speakers:
+    nodes: list[Node[Any]] = [*_outer_agents(run, 0), *run.model_calls[:1]]
+    for node in nodes:
         if said := _last(node.meaning.asked(node.span), "user"):
             return said
     return None
@@ -34,6 +34,12 @@ def answer(run: Run, own: list[Node[Any]]) -> str | None:
         if not any(message.requests for message in messages):
             return _last(messages, "assistant")
     return None
+
+
+def speakers(run: Run) -> list[Node[Any]]:
+    """The agents and model calls that the request and the answer may be read from."""
+    calls = run.model_calls
+    return [*_outer_agents(run, 0), *_outer_agents(run, -1), *calls[:1], *calls[-1:]]
 
 
 def _outer_agents(run: Run, call: int) -> list[Node[Invocation]]:

@@ -99,4 +99,4 @@ def _merged(outer: Call, inner: Call) -> Call:
         tools=either(outer.meaning.tools, inner.meaning.tools),
         **known,
     )
-    return replace(outer, meaning=meaning)
+    return replace(outer, meaning=meaning, merged=outer.sources + inner.sources)

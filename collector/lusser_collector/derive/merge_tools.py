@@ -161,4 +161,5 @@ def _merged(group: list[Call]) -> Call:
                 meaning.arguments = call.meaning.arguments
             meaning.result = meaning.result or call.meaning.result
     meaning.call_id = next((call.meaning.call_id for call in group if call.meaning.call_id), None)
-    return replace(speaker, meaning=meaning)
+    others = [call.span for call in group if call is not speaker]
+    return replace(speaker, meaning=meaning, merged=(speaker.span, *others))

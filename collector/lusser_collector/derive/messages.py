@@ -33,12 +33,12 @@ def message_rows(run: Run) -> list[Json]:
     ]
 
 
-def exchanges(run: Run) -> Iterator[Exchange]:
+def exchanges(calls: Iterable[Node[ModelCall]]) -> Iterator[Exchange]:
     transcript = Transcript()
-    for call in run.model_calls:
+    for call in calls:
         model, span = call.meaning, call.span
         heard = transcript.instruct(model.instructions(span))
-        if _is_imported(call):  # an imported call holds only what is new
+        if is_imported(call):  # an imported call holds only what is new
             heard += entries_of(model.asked(span))
             yield Exchange(call, heard, entries_of(model.answered(span)))
         else:
@@ -47,8 +47,8 @@ def exchanges(run: Run) -> Iterator[Exchange]:
 
 
 def _entries(run: Run) -> list[Entry]:
-    turns = list(exchanges(run))
-    if turns and _is_imported(turns[0].call):
+    turns = list(exchanges(run.model_calls))
+    if turns and is_imported(turns[0].call):
         entries = _with_steps(turns, run.steps, always=True)
         for agent in run.agents[:1]:  # an import keeps the closing words in the run's own span
             entries += entries_of(agent.meaning.asked(agent.span))
@@ -69,7 +69,7 @@ def _with_steps(turns: list[Exchange], steps: list[Node[ToolCall]], *, always: b
     That is so at the end of a run, in an import, and where a sender dropped the history's end.
     """
     entries: list[Entry] = []
-    for at, following in enumerate(_steps_after(turns, steps)):
+    for at, following in enumerate(steps_after([turn.call for turn in turns], steps)):
         entries += turns[at].heard + turns[at].said
         if following and (always or not any(turn.heard for turn in turns[at + 1 : at + 2])):
             if not turns[at].said:
@@ -97,7 +97,7 @@ def _spoken(role: str, said: str) -> list[Entry]:
     return entries_of([Message(role, said)])
 
 
-def _is_imported(node: Node[Any]) -> bool:
+def is_imported(node: Node[Any]) -> bool:
     return scope_of(node.span) == IMPORT_SCOPE
 
 
@@ -106,12 +106,14 @@ def _own_steps(run: Run) -> list[Node[ToolCall]]:
     return [s for s in run.steps if not (s.owner and type(s.owner.meaning) is ToolCall)]
 
 
-def _steps_after(turns: list[Exchange], steps: list[Node[ToolCall]]) -> list[list[Node[ToolCall]]]:
+def steps_after(
+    calls: list[Node[ModelCall]], steps: list[Node[ToolCall]]
+) -> list[list[Node[ToolCall]]]:
     """For each model call, the steps between it and the next."""
-    groups: list[list[Node[ToolCall]]] = [[] for _ in turns]
+    groups: list[list[Node[ToolCall]]] = [[] for _ in calls]
     at = 0
     for step in steps:
-        while at + 1 < len(turns) and _precedes(turns[at + 1].call, step):
+        while at + 1 < len(calls) and _precedes(calls[at + 1], step):
             at += 1
         groups[at].append(step)
     return groups
@@ -119,7 +121,7 @@ def _steps_after(turns: list[Exchange], steps: list[Node[ToolCall]]) -> list[lis
 
 def _precedes(call: Node[ModelCall], step: Node[ToolCall]) -> bool:
     return (call.span.start_ns, call.span.end_ns) <= (step.span.start_ns, step.span.end_ns) or (
-        call.span.start_ns < step.span.end_ns and not _is_imported(step)
+        call.span.start_ns < step.span.end_ns and not is_imported(step)
     )
 
 

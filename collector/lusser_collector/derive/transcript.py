@@ -21,6 +21,7 @@ class Entry(NamedTuple):
     role: str
     content: str
     ids: tuple[str | None, ...] = ()  # of the tool calls that it makes or answers
+    is_text: bool = True  # false for a result, and for a turn that only calls tools
 
 
 def entries_of(messages: Iterable[Message]) -> list[Entry]:
@@ -28,14 +29,14 @@ def entries_of(messages: Iterable[Message]) -> list[Entry]:
     entries = []
     for message in messages:
         for reply in message.replies:
-            entries.append(Entry("tool", without_binary(reply.text), (reply.call_id,)))
-        if content := message.text or (message.requests and _show_calls(message.requests)):
+            entries.append(Entry("tool", without_binary(reply.text), (reply.call_id,), False))
+        if content := message.text or (message.requests and show_calls(message.requests)):
             ids = tuple([request.call_id for request in message.requests])
-            entries.append(Entry(message.role, without_binary(content), ids))
+            entries.append(Entry(message.role, without_binary(content), ids, bool(message.text)))
     return entries
 
 
-def _show_calls(requests: Iterable[ToolRequest]) -> str:
+def show_calls(requests: Iterable[ToolRequest]) -> str:
     return "\n".join([f"{call.tool}({_arguments(call.arguments)})" for call in requests])
 
 
@@ -115,13 +116,19 @@ class Transcript:
         for entry in entries:
             if known := place.after.get(entry):
                 place = known
-            elif entry.role == "assistant" and (place.answer or place.is_answer):
+            elif entry.role == "assistant" and self._is_answer_again(place, entry):
                 # Frameworks reword an answer, or split it, when they put it in the history.
                 place = place.answer or place
                 self._places[entry].append(place)
             else:
                 place = self._add(place, entry, new)
         return place
+
+    def _is_answer_again(self, place: _Place, entry: Entry) -> bool:
+        """True where the answer belongs, and for a further part of it just after."""
+        if place.answer or not (place.is_answer and place.entry):
+            return bool(place.answer)
+        return not entry.is_text or entry.content in place.entry.content or entry in self._places
 
     def _find(
         self, entries: list[Entry], latest: _Request | None, new: list[Entry]

@@ -26,6 +26,12 @@ class Node(Generic[M]):
     parent: "Node[Any] | None" = None
     owner: "Node[Any] | None" = None  # the nearest agent, tool call or model call above it
     depth: int = -1
+    merged: tuple[Span, ...] = ()  # set where the meaning is not that of `span` alone
+
+    @property
+    def sources(self) -> tuple[Span, ...]:
+        """The spans that its meaning was read from, the most trusted first."""
+        return self.merged or (self.span,)
 
     @property
     def is_work(self) -> bool:

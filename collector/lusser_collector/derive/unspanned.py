@@ -156,7 +156,8 @@ def _step(turn: _Turn, place: int) -> Step | None:
     span = replace(call.span, start_ns=call.span.end_ns, attributes=given)
     result = (reply.text or None) if reply else None
     meaning = ToolCall(request.tool, request.call_id, request.arguments, result, fault)
-    return Node(span, meaning, call.run_id, call.parent, call.owner, call.depth)
+    sources = turn.following.sources if turn.following else ()
+    return Node(span, meaning, call.run_id, call.parent, call.owner, call.depth, sources)
 
 
 def _reply_fault(reply: ToolReply, request: ToolRequest, call: Call) -> Fault | None:

@@ -18,7 +18,8 @@ _MEDIA_TYPES = ("mime_type", "mimeType", "media_type", "mediaType")
 _DATA = ("data", "bytes", "blob", "base64", "content", "url", "uri", *_HOLDERS)
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)[\w;=-]{0,100};base64,[\w+/=\\-]*…?", re.ASCII)
 _BASE64 = re.compile(r"[\w+/=\r\n-]{64}", re.ASCII)
-_MARKS = re.compile(r'"(?:mime_?[tT]ype|media_?[tT]ype|bytes|input_audio)"')
+_MARKS = (";base64,", "mime_type", "mimeType", "media_type", "mediaType", "bytes", "input_audio")
+_FIELD = re.compile(r"""((?:data|bytes|blob|base64|content)["']: ?["'])[\w+/=-]{256,}""", re.ASCII)
 
 
 def binary_note(part: Json) -> str | None:
@@ -40,13 +41,15 @@ def binary_note(part: Json) -> str | None:
 
 def without_binary(said: str) -> str:
     """The text with a note for each data URL and encoded block. Other text is returned as it is."""
-    if said.startswith(("[", "{")) and (";base64," in said or _MARKS.search(said)):
+    if said.startswith(("[", "{")) and any(mark in said for mark in _MARKS):
         value = parsed(said)
         blocks = value if isinstance(value, list) else [value]
-        if (shorter := _replaced(blocks)) != blocks:
+        if isinstance(value, str):  # JSON that its sender cut short, or Python's own notation
+            said = _FIELD.sub(r"\1[binary]", said)
+        elif (shorter := _replaced(blocks)) != blocks:
             lines = [block.get("text") if type(block) is dict else block for block in shorter]
             if all(type(line) is str for line in lines):
-                said = "\n".join(lines)
+                said = "\n".join(map(str, lines))
             else:
                 said = text(shorter if blocks is value else shorter[0]) or ""
     return _DATA_URL.sub(r"[\1]", said) if ";base64," in said else said

@@ -11,6 +11,7 @@ from lusser_collector.records import Json, Span
 
 KIND = "openinference.span.kind"
 _HIDDEN = "__REDACTED__"  # what stands in for content that was switched off
+_PLAIN = {"message.role", "message.content", "message.tool_call_id", "message.name"}
 _NO_ARGUMENTS = {"function.arguments": "{}"}  # which some instrumentors leave out
 
 
@@ -94,6 +95,8 @@ def _part(part: Json) -> object:
 
 
 def _message(item: Json) -> Message:
+    if item.keys() <= _PLAIN and (plain := item.get("message.content")) != _HIDDEN:
+        return message_of(item.get("message.role"), [plain], item.get("message.tool_call_id"))
     parts = [_part(part) for part in unflatten(item, "message.contents")]
     said = [part for part in parts or [item.get("message.content")] if part != _HIDDEN]
     message = message_of(item.get("message.role"), said, item.get("message.tool_call_id"))

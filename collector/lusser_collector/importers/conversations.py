@@ -152,12 +152,14 @@ class _Conversation:
         if not waiting and call_id is None:
             queues = filter(None, self._open.values())
             waiting = min(queues, key=lambda queue: queue[0].number, default=None)
-        if not waiting:
-            return  # its call is from before the transcript begins
+        said = text_of(result.get("content", result.get("output")))
+        if not waiting:  # its call is from before the transcript begins
+            self._run.last_words.append(("tool", said))
+            return
         step = waiting.popleft()
         if not waiting:
             del self._open[step.call_id]
-        step.result = text_of(result.get("content", result.get("output")))
+        step.result = said
         if time is not None and step.start_ns is not None and step.start_ns <= time:
             step.duration_ns = time - step.start_ns
         flag = first(result, "is_error", "isError", "error")

@@ -58,6 +58,8 @@ class Run(Timed):
     success: bool | None = None  # someone else's verdict
     judged_by: str | None = None
     note: str | None = None
+    instructions: str | None = None  # a system prompt that the file keeps apart from the messages
+    tools: list[Any] | None = None  # the definitions that the model was given
     events: list[Step | ModelCall] = field(default_factory=list)
     last_words: list[tuple[str, str]] = field(default_factory=list)  # that no model call heard
 
@@ -72,11 +74,16 @@ class Run(Timed):
         content = [
             (event.tool, event.arguments, event.call_id, event.result, event.start_ns)
             if isinstance(event, Step)
-            else (event.heard, event.said, event.start_ns)
+            else (_spoken(event.heard), event.said, event.start_ns)
             for event in self.events
         ]
         about = self.agent, self.version, self.task, self.identity, self.success
-        return digest(about, content, self.last_words)
+        return digest(about, content, _spoken(self.last_words))
+
+
+def _spoken(messages: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Leaves out results without a call, so that a run's id is the same in every release."""
+    return [message for message in messages if message[0] != "tool"]
 
 
 def digest(*parts: Any) -> str:
@@ -119,6 +126,11 @@ def run_spans(run: Run, trace_id: str) -> Iterator[Json]:
             "attributes": attributes({**values, **shared, **unknown}),
         }
 
+    # The first model call holds these for all, as a call holds only what is new.
+    setting = {
+        names.SYSTEM_INSTRUCTIONS: run.instructions and json_text([_part(run.instructions)]),
+        names.TOOL_DEFINITIONS: json_text(run.tools) if run.tools else None,
+    }
     opening = clock = ended = _TICK_NS if begun is None else begun
     for place, event in enumerate(run.events):
         clock = clock + _TICK_NS if event.start_ns is None else event.start_ns
@@ -130,7 +142,8 @@ def run_spans(run: Run, trace_id: str) -> Iterator[Json]:
                 child["status"] = {"code": STATUS_ERROR, "message": event.error}
         else:
             name = f"{names.CHAT} {event.details.get(names.MODEL) or ''}".strip()
-            child = span([place], name, clock, event, _model_call(event))
+            child = span([place], name, clock, event, _model_call(event) | setting)
+            setting = {}
         ended = max(ended, child["endTimeUnixNano"])
         yield child
 
@@ -195,7 +208,9 @@ def _verdict(run: Run) -> dict[str, Any]:
 
 
 def _messages(messages: list[tuple[str, str]]) -> str | None:
-    shaped = [
-        {"role": role, "parts": [{"type": "text", "content": text}]} for role, text in messages
-    ]
+    shaped = [{"role": role, "parts": [_part(text)]} for role, text in messages]
     return json_text(shaped) if shaped else None
+
+
+def _part(text: str) -> dict[str, str]:
+    return {"type": "text", "content": text}

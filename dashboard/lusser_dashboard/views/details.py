@@ -1,4 +1,4 @@
-"""All that is known of one step, model call or agent."""
+"""All that is known of one step, model call, search or agent."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,6 @@ from lusser_collector.analysis.words import dollars, duration
 from lusser_dashboard.markup import Content, el
 from lusser_dashboard.parts import (
     anchor,
-    as_text,
     clip,
     count,
     data_fields,
@@ -19,6 +18,7 @@ from lusser_dashboard.parts import (
     pill,
     spaced,
 )
+from lusser_dashboard.views.content import section, sections
 from lusser_dashboard.visit import Row
 
 _FLAGS = {
@@ -28,21 +28,31 @@ _FLAGS = {
 
 
 def of(
-    entry: Row, step: Row | None, spans: Sequence[Row], here: str, *, is_first_wrong: bool
+    entry: Row,
+    step: Row | None,
+    spans: Sequence[Row],
+    content: Sequence[Row],
+    here: str,
+    *,
+    is_first_wrong: bool,
 ) -> Content:
     span = next((span for span in spans if span["span_id"] == entry["span_id"]), {})
     events = parsed(span.get("events")) or []
     tone = "warn" if step and step["status"] != "failed" else "bad"
     return [
         is_first_wrong and el(f"span.first.{tone}", "First thing that went wrong"),
-        _step(step, parsed(span.get("attributes")) or {}, events, here) if step else _other(entry),
-        _section("Stack", [el("pre", stack) for stack in _stacks(events)]),
+        _step(step, parsed(span.get("attributes")) or {}, events, content, here)
+        if step
+        else [_other(entry), sections(content)],
+        section("Stack", [el("pre", stack) for stack in _stacks(events)]),
         bool(span)
         and el("p.small", anchor("Raw span →", f"{here}&tab=spans&span={span['span_id']}")),
     ]
 
 
-def _step(step: Row, attributes: Row, events: list[Row], here: str) -> Content:
+def _step(
+    step: Row, attributes: Row, events: list[Row], content: Sequence[Row], here: str
+) -> Content:
     facts: dict[str, Content] = {
         "Took": None if step["latency_ms"] is None else duration(step["latency_ms"]),
         "Attempts": "0, never ran" if step["attempts"] == 0 else step["attempts"],
@@ -53,7 +63,6 @@ def _step(step: Row, attributes: Row, events: list[Row], here: str) -> Content:
         "Approval": step["approval_id"] and el("code", step["approval_id"]),
     }
     tags = [name for name in ("replayed", "fallback") if step[name]]
-    result = parsed(step["result_preview"])
     return [
         el(
             "div.row",
@@ -68,23 +77,15 @@ def _step(step: Row, attributes: Row, events: list[Row], here: str) -> Content:
         and notice("warn", "The agent's confidence was below the threshold."),
         [notice("warn", _FLAGS[flag]) for flag in step["flags"] or () if flag in _FLAGS],
         fields(facts, "facts"),
-        _section(
+        section(
             "Arguments",
             el("p.muted", "Not recorded.")
             if step["arguments"] is None
             else data_fields(parsed(step["arguments"]), step["invalid_arguments"] or ()),
         ),
-        step["result_preview"] is not None
-        and step["result_preview"] != step["error"]
-        and _section(
-            "Result",
-            el(
-                "pre",
-                as_text(result) if isinstance(result, dict | list) else step["result_preview"],
-            ),
-        ),
-        _section("Guards", _guards(attributes.get(conventions.GUARDS))),
-        _section("Failed attempts", _attempts(events)),
+        sections([row for row in content if row["text"] != step["error"]]),
+        section("Guards", _guards(attributes.get(conventions.GUARDS))),
+        section("Failed attempts", _attempts(events)),
     ]
 
 
@@ -115,6 +116,8 @@ def _other(entry: Row) -> Content:
             "Cost": dollars(entry["cost_usd"]),
             "Finish reason": entry["text"],
         }
+    if entry["kind"] == "message" and entry["span_id"]:  # its model call's content follows
+        return el("h2", "Model call")
     kind = "Model call" if entry["kind"] == "model" else entry["kind"].title()
     return [
         el("h2", kind, " ", el("code", clip(entry["name"] or entry["role"], 200))),
@@ -122,10 +125,6 @@ def _other(entry: Row) -> Content:
         fields(facts, "facts"),
         entry["kind"] != "model" and entry["text"] and el("p.said", entry["text"]),
     ]
-
-
-def _section(title: str, content: Content) -> Content:
-    return bool(content) and el("div", el("h3", title), content)
 
 
 def _guards(decisions: object) -> Content:

@@ -212,13 +212,13 @@ def _review(visit: Visit, run: Row, after: url.Params | None) -> None:
 
 def _verdict(verdict: Row) -> Html:
     return el(
-        "p.small",
+        "p.small.said",
         el(
             "b.good" if verdict["success"] else "b.bad",
             "Success" if verdict["success"] else "Failure",
         ),
         f", says {clip(verdict['judged_by'], 100) or 'a ' + verdict['source']}",
-        verdict["note"] and f": {clip(verdict['note'], 500)}",
+        verdict["note"] and f": {clip(verdict['note'], 10_000)}",
         verdict["source"] == "person" and el("span.muted", f" · {moment(verdict['judged_at'])}"),
     )
 

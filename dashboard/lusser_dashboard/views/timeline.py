@@ -10,11 +10,12 @@ from lusser_dashboard import url
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import anchor, as_text, blank, clip, count, meter, parsed, pill, tone_of
 from lusser_dashboard.views import details
+from lusser_dashboard.views.content import foldable
 from lusser_dashboard.visit import Row, Visit
 
 MOST_ENTRIES = 600  # drawn at once
 _MOST_MARKS = 40
-_FOLDED_PAST = 400
+_MARKS = {"agent": "◆", "model": "✦", "retrieval": "≡"}
 
 
 def show(visit: Visit, run: Row) -> None:
@@ -45,10 +46,19 @@ def show(visit: Visit, run: Row) -> None:
     with right:
         entry = entries[chosen]
         spans = visit.rows(History.spans, run["run_id"])
+        content = _content(visit, run["run_id"], entry)
         shown = details.of(
-            entry, steps.get(entry["step"]), spans, here, is_first_wrong=chosen == first
+            entry, steps.get(entry["step"]), spans, content, here, is_first_wrong=chosen == first
         )
         draw(el("section.card.details", shown, data_chosen=chosen))
+
+
+def _content(visit: Visit, run_id: str, entry: Row) -> list[Row]:
+    if entry["kind"] == "step":
+        return visit.rows(History.content, run_id, entry["step"])
+    if entry["kind"] in ("model", "message", "retrieval") and entry["span_id"]:
+        return visit.rows(History.content, run_id, entry["span_id"])
+    return []
 
 
 def window(
@@ -132,7 +142,7 @@ def _entry(
     if entry["kind"] in ("message", "plan", "gap"):
         return el(
             f"div.entry.talk.{'user' if entry['role'] == 'user' else ''}",
-            _talk(entry),
+            _talk(entry, f"{here}&entry={at}"),
             style=indent,
             data_entry=at,
         )
@@ -140,8 +150,9 @@ def _entry(
         tone, mark = _tone(step), step["step"]
         title, under = call(step), step["error"] or step["result_preview"]
     else:
-        tone, mark = "bad" if entry["error"] else "plain", "◆" if entry["kind"] == "agent" else "✦"
-        title, under = _call_of(entry), entry["error"]
+        tone, mark = "bad" if entry["error"] else "plain", _MARKS[entry["kind"]]
+        title = _call_of(entry)
+        under = entry["text"] if entry["kind"] == "retrieval" else entry["error"]
     took = step["latency_ms"] if step else entry["duration_ms"]
     is_flagged = bool(step["flags"] if step else entry["error"])
     return el(
@@ -198,10 +209,10 @@ def _call_of(entry: Row) -> Content:
     ]
 
 
-def _talk(entry: Row) -> Content:
+def _talk(entry: Row, link: str) -> Content:
     who = {"plan": "Plan", "gap": "Missing span"}.get(entry["kind"]) or clip(entry["role"], 30)
     text = "\n".join(filter(None, (entry["name"], entry["text"])))
-    if len(text) <= _FOLDED_PAST:
-        return [el("span.who", who), el("p", text)]
-    folded = el("summary", el("span", text[: _FOLDED_PAST // 2], "… "), el("i", "Show all"))
-    return [el("span.who", who), el("details", folded, el("p", text))]
+    # An imported model call may have no entry of its own, and a long message is cut here.
+    has_more = entry["role"] == "assistant" or (entry["kind"] == "message" and text.endswith("…"))
+    prompt = has_more and entry["span_id"] and anchor("Prompt →", link)
+    return [el("span.who", who, prompt), foldable(text)]

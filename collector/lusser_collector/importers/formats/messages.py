@@ -45,6 +45,7 @@ def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
         else None,
         success=truth(about.get("success"), "success"),
         judged_by="transcript",
+        tools=list(listed(first(about, "tools", "functions"))),
     )
     if run.success is None:
         judge(run, spelling.number(about.get("reward"), "reward"), "transcript")

@@ -7,7 +7,13 @@ from typing import Any
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import add_messages, text_of
 from lusser_collector.importers.disk_list import DiskList
-from lusser_collector.importers.formats.tau_bench import expected_tools, judge
+from lusser_collector.importers.formats.tau_bench import (
+    NOT_TOLD,
+    WRONG_DATABASE,
+    expected_tools,
+    judge,
+    shown_call,
+)
 from lusser_collector.importers.items import Format, Item, Record, each
 from lusser_collector.importers.loose_json import dig, listed
 from lusser_collector.importers.runs import Run
@@ -41,6 +47,7 @@ def _simulation(
     task, model = label(simulation.get("task_id")), label(dig(info, "agent_info", "llm"))
     domain = label(dig(info, "environment_info", "domain_name"))
     start, end = (spelling.time_ns(simulation.get(key), key) for key in ("start_time", "end_time"))
+    tools = dig(info, "environment_info", "tool_defs")
     run = Run(
         agent=domain or "tau2-bench",
         version=model,
@@ -48,6 +55,9 @@ def _simulation(
         identity=label(simulation.get("trial")),
         attributes={"trial": simulation.get("trial"), "domain": domain},
         expected_tools=expected.get(task),
+        instructions=text_of(simulation.get("policy") or dig(info, "environment_info", "policy"))
+        or None,
+        tools=list(tools.values() if isinstance(tools, dict) else listed(tools)),
         start_ns=start,
         duration_ns=end - start if start and end and start <= end else None,
     )
@@ -55,11 +65,40 @@ def _simulation(
         run.ending = "completed"
     elif reason:
         run.ending, run.reason = "failed" if reason.endswith("_error") else "stopped", reason
-    judge(run, spelling.number(dig(simulation, "reward_info", "reward"), "reward"), "tau2-bench")
+    checks = simulation.get("reward_info")
+    judge(run, spelling.number(dig(checks, "reward"), "reward"), "tau2-bench", _reasons(checks))
     greeting = []
     if messages and _is_greeting(messages[0]):
         greeting = [("assistant", text_of(messages.pop(0).get("content")))]
     yield add_messages(run, _seen_by_agent(messages), spelling, model=model, heard=greeting)
+
+
+def _reasons(checks: Any) -> Iterator[str]:
+    """The checks that failed. The benchmark runs them all, but counts only those of its basis."""
+    basis = listed(dig(checks, "reward_basis"))
+    failed = list(_failed_checks(checks))
+    yield from (reason for kind, reason in failed if not basis or kind in basis)
+    yield from (f"not scored: {reason}" for kind, reason in failed if basis and kind not in basis)
+
+
+def _failed_checks(checks: Any) -> Iterator[tuple[str, str]]:
+    def unmet(name: str, passed: str = "met") -> Iterator[Any]:
+        return (check for check in listed(dig(checks, name)) if dig(check, passed) is False)
+
+    if dig(checks, "db_check", "db_match") is False:
+        yield "DB", WRONG_DATABASE
+    for check in unmet("communicate_checks"):
+        yield "COMMUNICATE", f"{NOT_TOLD} {label(check.get('info'))}"
+    for check in unmet("env_assertions"):
+        assertion = check.get("env_assertion")
+        call = {"name": dig(assertion, "func_name"), "arguments": dig(assertion, "arguments")}
+        yield "ENV_ASSERTION", f"{shown_call(call)} failed"
+    for check in unmet("action_checks", "action_match"):
+        who = "the user" if dig(check, "action", "requestor") == "user" else "the agent"
+        yield "ACTION", f"{who} did not call {shown_call(check.get('action'))}"
+    for check in unmet("nl_assertions"):
+        said, why = (text_of(check.get(name)) for name in ("nl_assertion", "justification"))
+        yield "NL_ASSERTION", f'"{said}" was not met' + (f" ({why})" if why else "")
 
 
 def _is_greeting(message: Any) -> bool:

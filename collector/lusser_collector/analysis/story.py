@@ -1,0 +1,191 @@
+"""The rows of a run's timeline."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from lusser import conventions
+from lusser_collector.analysis.content import Uncut, document_rows, is_garbled, tool_rows
+from lusser_collector.derive import conversation
+from lusser_collector.derive.messages import Exchange, exchanges, is_imported
+from lusser_collector.derive.model_calls import model_call_rows
+from lusser_collector.derive.outcome import own_nodes
+from lusser_collector.derive.run import Run
+from lusser_collector.derive.steps import cut, step_rows
+from lusser_collector.derive.transcript import entries_of, show_calls
+from lusser_collector.derive.tree import Node, duration_ms, started_at
+from lusser_collector.dialects import ModelCall
+from lusser_collector.dialects.binary import without_binary
+from lusser_collector.dialects.retrieval import read_retrieval
+from lusser_collector.dialects.values import names, text
+from lusser_collector.records import Json, Span
+
+MAX_TEXT = 10_000
+MAX_FULL_TEXT = 64_000_000  # characters of a full timeline, past which its texts are cut
+
+_Place = tuple[int, bool]
+
+
+class Story:
+    """A run's rows, in order. If `full`, they hold all that was said, each thing once."""
+
+    def __init__(self, run: Run, uncut: Uncut, *, full: bool) -> None:
+        self._run, self._uncut, self._full = run, uncut, full
+        self._agents = [node for node in run.agents if not _is_wrapped(node)]
+        self._shown = {node.span.span_id for node in (*self._agents, *run.steps)}
+        self._entries: list[tuple[_Place, Json]] = []
+        self._room = MAX_FULL_TEXT if full else 0
+        self._results: set[str | None] = set()
+        self._tools: list[Json] = []
+        self._defined: set[str] = set()
+
+    def rows(self) -> list[Json]:
+        run = self._run
+        for agent in self._agents:
+            fault = agent.meaning.fault
+            name = agent.meaning.agent or agent.span.name
+            error = None if not fault or fault.is_pause else str(fault)
+            row = {"kind": "agent", "name": name, "error": error}
+            self._add((agent.span.start_ns, False), agent, row | _times(agent.span))
+        steps = self._steps()
+        calls = map(self._readable, run.model_calls)
+        for exchange, row in zip(exchanges(calls), model_call_rows(run), strict=True):
+            extra = {"kind": "model", "name": row["model"], "text": row["finish_reason"]}
+            call = exchange.call
+            for each in (
+                *self._heard(exchange),
+                row | extra | _times(call.span),
+                *self._said(call),
+            ):
+                self._add(_place(call.span), call, each)
+        for place, step, row in steps:
+            self._add(place, step, row)
+        for node in run.nodes:
+            for row in self._retrieved(node.span):
+                self._add(_place(node.span), node, row)
+            for event in node.span.events or ():
+                if event["name"] == conventions.PLAN:
+                    self._add((event["time_ns"], True), node, _plan(event["attributes"]))
+        rows = [row for _, row in sorted(self._entries, key=lambda entry: entry[0])]
+        if self._agents:  # the run heads the story, even where a step claims to be earlier
+            rows.insert(0, rows.pop([row["kind"] for row in rows].index("agent")))
+        if self._room < 0:
+            note = f"Past {MAX_FULL_TEXT:,} characters, long texts are cut. SQL has them whole."
+            rows.insert(0, {"kind": "gap", "depth": 0, "text": note})
+        return self._framed(rows)
+
+    def _add(self, at: _Place, node: Node[Any], row: Json) -> None:
+        depth, owner = 0, node.owner
+        while owner and depth < 50:
+            depth, owner = depth + (owner.span.span_id in self._shown), owner.owner
+        self._entries.append((at, {"depth": depth, "span_id": node.span.span_id} | row))
+
+    def _readable(self, node: Node[Any]) -> Node[Any]:
+        if not (self._full or is_garbled(node)):
+            return node
+        if isinstance(node.meaning, ModelCall):
+            return self._uncut.call(node)
+        return replace(node, span=self._uncut.span(node.span))
+
+    def _fitted(self, said: str | None) -> str | None:
+        if self._full:
+            self._room -= len(said or "")
+        return said if self._room > 0 else cut(said, MAX_TEXT)
+
+    def _message(self, role: str, said: str) -> Json:
+        return {"kind": "message", "role": role, "text": self._fitted(said)}
+
+    def _steps(self) -> list[tuple[_Place, Node[Any], Json]]:
+        rows, at = [], (0, False)
+        for step, row in zip(self._run.steps, step_rows(self._run), strict=True):
+            at = max(at, _place(step.span))  # a recorded step may claim to have begun earlier
+            result = row["result_preview"]
+            if self._full:
+                result = self._fitted(self._uncut.result(step))
+                fault = step.meaning.fault
+                self._results |= {result, fault.message if fault else None}
+            extra = {"kind": "step", "name": row["tool"], "text": result}
+            rows.append((at, step, row | extra | _times(step.span)))
+        return rows
+
+    def _heard(self, exchange: Exchange) -> Iterator[Json]:
+        """A result is left to its step, unless the model was given it in other words."""
+        for entry in exchange.heard:
+            if entry.is_text or (self._full and entry.content not in self._results):
+                yield self._message(entry.role, entry.content)
+        call = exchange.call
+        tools = tool_rows(call.meaning.tools(call.span)) if self._full else []
+        if tools and tools != self._tools:
+            self._tools = tools
+            yield {"kind": "tools", "text": ", ".join(tool["name"] or "?" for tool in tools)}
+            yield from (tool for tool in tools if tool["text"] not in self._defined)
+            self._defined.update(tool["text"] for tool in tools)
+
+    def _said(self, call: Node[ModelCall]) -> Iterator[Json]:
+        """A call to a tool is left to its step, unless it has none, like a final answer."""
+        for message in call.meaning.answered(call.span):
+            if message.text:
+                yield self._message("assistant", without_binary(message.text))
+            for request in message.requests if self._full else ():
+                if not any(step.meaning.tool == request.tool for step in self._run.steps):
+                    yield self._message("assistant", without_binary(show_calls([request])))
+
+    def _retrieved(self, span: Span) -> Iterator[Json]:
+        if retrieval := read_retrieval(span):
+            query = self._fitted(retrieval.query)
+            yield {"kind": "retrieval", "name": span.name, "text": query} | _times(span)
+            for row in document_rows(span, self._uncut) if self._full else ():
+                yield row | {"text": self._fitted(row["text"])}
+
+    def _framed(self, rows: list[Json]) -> list[Json]:
+        """With the request first and the answer last, unless a model call has told them."""
+        run, own = self._run, own_nodes(self._run)
+        whole = {node: self._readable(node) for node in {*own, *conversation.speakers(run)}}
+        own, agents, calls = (
+            [whole.get(n, n) for n in nodes] for nodes in (own, run.agents, run.model_calls)
+        )
+        run = replace(run, agents=agents, model_calls=calls)
+        told = [row for row in rows if row["kind"] == "message"]
+        depth = int(bool(rows) and rows[0]["kind"] == "agent")
+
+        def untold(role: str, said: str | None) -> list[Json]:
+            said = without_binary(said or "")
+            start = said.strip()[:1000].rstrip("…")
+            if not said or any(row["role"] == role and start in row["text"] for row in told):
+                return []
+            told.append(self._message(role, said) | {"depth": depth})
+            return told[-1:]
+
+        first = untold("user", conversation.request(run, own))
+        last = untold("assistant", conversation.answer(run, own))
+        # A transcript may end on the user's word, which no model call was there to hear.
+        for agent in run.agents[:1]:
+            closing = agent.meaning.asked(agent.span)
+            if is_imported(agent) and run.model_calls:
+                last += [
+                    self._message(*said[:2]) | {"depth": depth} for said in entries_of(closing)
+                ]
+            elif closing and closing[-1].role == "user":
+                last += untold("user", closing[-1].text)
+        return [*rows[:depth], *first, *rows[depth:], *last]
+
+
+def _place(span: Span) -> _Place:
+    """Of two that began in the same instant, one that took no time came first."""
+    return span.start_ns, span.end_ns > span.start_ns
+
+
+def _is_wrapped(node: Node[Any]) -> bool:
+    """A second span for the same agent."""
+    return node.owner is not None and getattr(node.owner.meaning, "agent", "") == node.meaning.agent
+
+
+def _plan(given: Json) -> Json:
+    steps = names(given.get(conventions.PLAN_STEPS)) or []
+    listed = "\n".join(f"{place}. {step}" for place, step in enumerate(steps, 1))
+    reason = text(given.get(conventions.PLAN_REASON))
+    return {"kind": "plan", "name": reason, "text": cut(listed, MAX_TEXT)}
+
+
+def _times(span: Span) -> Json:
+    return {"started_at": started_at(span), "duration_ms": duration_ms(span)}

@@ -1,0 +1,79 @@
+"""What a search for documents was asked, and what it found."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from lusser import conventions
+from lusser_collector.dialects import openinference
+from lusser_collector.dialects.values import dig, first, listed, text, unflatten
+from lusser_collector.records import Json, Span
+
+_DOCUMENTS = "gen_ai.retrieval.documents"
+_FLATTENED = ("retrieval.documents", "reranker.output_documents")  # OpenInference's
+_EVENTS = ("db.query.result", "db.search.result")  # OpenLLMetry's, one for each document
+_TEXT = ("content", "text", "page_content", "document", "snippet")
+_SCORE = ("score", "relevance_score", "distance")
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    id: str | None
+    content: str | None
+    score: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Retrieval:
+    query: str | None
+    documents: list[Document]
+
+
+def read_retrieval(span: Span) -> Retrieval | None:
+    """None for a span that is neither a search nor a reranking."""
+    given = span.attributes
+    query = first(given, "gen_ai.retrieval.query.text", "reranker.query")
+    if given.get(openinference.KIND) in ("RETRIEVER", "RERANKER"):
+        query = query or openinference.content(span, "input.value")
+        found = [
+            _without(item, "document.") for name in _FLATTENED for item in unflatten(given, name)
+        ]
+    elif given.get("ai.operationId") == "ai.rerank.doRerank":
+        documents = listed(given.get("ai.documents"))
+        found = [_ranked(place, documents) for place in listed(given.get("ai.ranking"))]
+    else:
+        found = [
+            _without(event["attributes"], event["name"] + ".")
+            for event in span.events or ()
+            if event["name"] in _EVENTS
+        ]
+        is_search = given.get(conventions.OPERATION) == "retrieval" or _DOCUMENTS in given
+        if not (found or is_search):
+            return None
+    return Retrieval(text(query), list(map(_document, found or listed(given.get(_DOCUMENTS)))))
+
+
+def _without(item: Json, prefix: str) -> Json:
+    return {name.removeprefix(prefix): value for name, value in item.items()}
+
+
+def _ranked(place: Any, documents: list[Any]) -> Json:
+    content = dig(documents, dig(place, "index"))
+    return {"content": content, "score": dig(place, "relevanceScore")}
+
+
+def _document(item: Any) -> Document:
+    if not isinstance(item, dict):
+        return Document(None, text(item), None)
+    name = first(item, "id") or dig(item, "metadata", "source")
+    rest = {key: value for key, value in item.items() if key not in ("id", *_SCORE)}
+    return Document(text(name), text(first(item, *_TEXT) or rest or None), _score(item))
+
+
+def _score(item: Json) -> float | None:
+    """A reranker's score may be below zero."""
+    try:
+        score = float(first(item, *_SCORE))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return score if math.isfinite(score) else None

@@ -1,0 +1,23 @@
+"""The run page gives a call's whole prompt, a step's whole result, and documents."""
+
+from lusser_collector.store import Store
+from tests.collector.store.traces import encode
+from tests.collector.test_messages import PNG
+from tests.collector.test_whole_content import RUN, researched
+from tests.dashboard.pages import Page
+
+
+def test_each_entry_can_be_read_whole(home):
+    with Store(home, "test") as store:
+        store.ingest([encode(*researched())])
+
+    def details(**chosen):
+        return Page("run", run=RUN, **chosen).html.partition('class="card details"')[2]
+
+    assert "The end." in details(step="1")
+    search, call = details(entry="5"), details(entry="6")
+    for part in ("refund terms", "score 0.91", "The end.", "score -2"):
+        assert part in search
+    for part in ("Be kind.", "&lt;b&gt;hi", "[image/png]", "The end.", "Finds things.", "Found."):
+        assert part in call
+    assert PNG[:100] not in call
