@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 
 import lusser
-from benchmarks.speed.results import Bench, report, seconds
+from benchmarks.speed.results import Bench, report
 from benchmarks.speed.servers import Lusser, environment
 from lusser import testing
 from lusser.home import find_home
@@ -59,7 +59,7 @@ LOADS = [
     Load("in runs of 10 that all raise", 10, 30, fails_every=1),
     Load("in a run of 1,000", 1000, 1, rounds=5),
     # The pause is longer than the writer's interval, so each span is written and sent alone.
-    Load("at one step in 0.6 s", 10, 1, pause=0.6, rounds=1),
+    Load("at one step in 0.6 s", 10, 1, pause=0.6, rounds=3),
 ]
 
 
@@ -139,7 +139,7 @@ def step_cost(bench: Bench) -> None:
                 _compare("a collector", 3, load)
         if (stored := server.runs() - before) != sum(load.runs * load.rounds for load in LOADS):
             raise AssertionError(f"The collector has only {stored} of the runs.")
-    pairs = [(seconds(lambda: _run(1000)), seconds(lambda: _run(10_000))) for _ in range(5)]
+    pairs = [[_cpu_seconds(partial(_run, steps)) for steps in (1000, 10_000)] for _ in range(5)]
     short, long = map(statistics.median, zip(*pairs, strict=True))
     report(
         "A run of 10,000 steps against one of 1,000, in the executor",

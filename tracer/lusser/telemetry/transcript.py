@@ -57,7 +57,7 @@ class Transcript:
         if finish_reason:
             answered = [message | {"finish_reason": finish_reason} for message in answered]
         tools = read_tools(content.tools)
-        keyed = {
+        keyed: dict[str, list[tuple[str, Any]]] = {
             names.INPUT_MESSAGES: [(_key(message), message) for message in asked],
             names.OUTPUT_MESSAGES: [(_key(message), message) for message in answered],
             names.SYSTEM_INSTRUCTIONS: [(_key(instructions), instructions)] if instructions else [],
