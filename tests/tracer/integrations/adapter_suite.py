@@ -1,5 +1,6 @@
 """What must hold besides `Suite`, where the loop and the pause are a framework's."""
 
+import json
 import multiprocessing
 import threading
 from concurrent.futures import ProcessPoolExecutor
@@ -213,6 +214,53 @@ class AdapterSuite(Suite):
         driver(self.server, [check_stock], {}).ask("A mug?")
 
         assert self.server.tool_results() == ["1 in stock"]
+
+    def test_a_no_does_not_start_the_fallback(self, driver):
+        rules = {"issue_refund": {"irreversible": True, "fallback": shop(self.effects)[1]}}
+        agent = partial(driver, self.server, shop(self.effects), rules)
+        self.server.script += [REFUND, says("Sorry.")]
+        paused = agent().ask("Refund A-1.")
+        lusser.Approvals().approve(lusser.Approvals().list()[0].id, by="bo")
+
+        agent().resume(paused, False, run_id=paused.run_id)
+
+        assert (self.effects, steps()) == ([], [("issue_refund", "failed", "approval_rejected")])
+
+    def test_a_rule_that_needs_a_confidence_draws_a_warning(self, driver):
+        rules = {"issue_refund": {"approve_low_confidence": True}}
+
+        with pytest.warns(lusser.ToolDesignWarning, match="'issue_refund' can never apply"):
+            driver(self.server, shop([]), rules)
+
+    def test_prompts_answers_and_results_are_recorded_whole_but_for_secrets(self, driver):
+        def sign_in(user: str, door_code: str) -> str:
+            """Open one customer's account, and list its orders."""
+            return "An order. " * 900 + "The last order."
+
+        self.server.script += [calls("sign_in", user="ann", door_code="teal-otter"), says("Hello.")]
+
+        driver(self.server, [sign_in], {"sign_in": {"sensitive": "door_code"}}).ask("Let me in.")
+
+        spans = rows("select attributes from spans order by started_at")
+        ours = [it for (text,) in spans if "lusser.run.id" in (it := json.loads(text))]
+        first, last = (it for it in ours if it["gen_ai.operation.name"] == "chat")
+        asked = json.loads(last["gen_ai.input.messages"])
+        assert [message["role"] for message in asked] == ["user", "assistant", "tool"]
+        assert asked[0]["parts"][0]["content"] == "Let me in."
+        assert asked[1]["parts"][0]["arguments"]["user"] == "ann"
+        assert asked[2]["parts"][0]["response"] == sign_in("", "")
+        assert json.loads(last["gen_ai.output.messages"])[0]["parts"][0]["content"] == "Hello."
+        assert "sign_in" in first["gen_ai.output.messages"]
+        assert "Open one customer's account" in first["gen_ai.tool.definitions"]
+        assert sign_in("", "") in [it.get("gen_ai.tool.call.result") for it in ours]
+        assert "teal-otter" not in str(ours)
+
+
+def check_instructions_are_recorded():
+    found = rows("select attributes->>'gen_ai.system_instructions' from spans")
+    assert [json.loads(text) for (text,) in found if text] == [
+        [{"type": "text", "content": "Be brief."}]
+    ]
 
 
 def check_a_pause_resumes_in_another_process(driver):

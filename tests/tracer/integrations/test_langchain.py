@@ -8,23 +8,33 @@ pytest.importorskip("langchain_openai")
 pytest.importorskip("openinference.instrumentation.langchain")
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain.tools import ToolRuntime
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import StructuredTool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 from openinference.instrumentation.langchain import LangChainInstrumentor
+from pydantic import SecretStr
 from typing_extensions import TypedDict
 
 import lusser
+from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.langchain import Guard
 from tests.tracer.integrations import adapter_suite, suite
 from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, says
 
 THREAD = {"configurable": {"thread_id": "1"}}
+
+
+class Scripted(GenericFakeChatModel):
+    def bind_tools(self, tools, **_):
+        return self
 
 
 class Driver:
@@ -181,3 +191,187 @@ def test_an_agent_inside_a_tool_pauses_the_same_run():
 
     assert (len(effects), suite.outcomes()) == (1, ["completed"])
     assert suite.steps() == [("billing", "ok", None), ("issue_refund", "ok", None)]
+
+
+def test_instructions_are_recorded():
+    with ModelServer([says("Hello.")]) as server:
+        Driver(server, [], {}, built={"system_prompt": "Be brief."}).ask("Hello.")
+
+    adapter_suite.check_instructions_are_recorded()
+
+
+def test_a_secret_in_broken_json_is_not_recorded():
+    def sign_in(door_code: SecretStr) -> str:
+        """Open the account of one customer."""
+
+    with ModelServer([calls("sign_in", '{"door_code": teal-otter}'), says("Sorry.")]) as server:
+        Driver(server, [sign_in], {}).ask("Let me in.")
+
+    stored = str(suite.rows("from spans"))
+    assert ("Let me in." in stored, "teal-otter" in stored) == (True, False)
+
+
+@pytest.mark.parametrize("rule", ["irreversible", "needs_approval"])
+def test_a_tool_that_pays_and_then_pauses_pays_once(rule):
+    def issue_refund(order_id: str, amount: int) -> str:
+        """Pay money back, and ask about a receipt."""
+        paid.append(amount)
+        return interrupt("A receipt?")
+
+    paid = []
+    with ModelServer([suite.REFUND, says("Unsure.")]) as server:
+        driver = Driver(server, [issue_refund], {"issue_refund": {rule: True}})
+        with driver.guard.run("support"):
+            for given in ({"messages": "Refund A-1."}, Command(resume=True), Command(resume=True)):
+                state = driver.agent.invoke(given, THREAD)
+
+    assert (state["messages"][-1].text, paid) == ("Unsure.", [5])
+    assert suite.steps() == [("issue_refund", "failed", "outcome_unknown")]
+
+
+@pytest.mark.parametrize("entry", ["sync", "async"])
+@pytest.mark.parametrize(("error", "starts"), [(ConnectionError, 1), (lusser.ToolFailure, 3)])
+def test_middleware_inside_the_guard_retries_only_what_had_no_effect(entry, error, starts):
+    def issue_refund(order_id: str, amount: int) -> str:
+        """Pay money back for one order."""
+        started.append(amount)
+        raise error("No answer.")
+
+    started, guard = [], Guard(suite.RULES, approver=lambda _: True)
+    built = {"middleware": [guard, ToolRetryMiddleware(max_retries=2, initial_delay=0)]}
+    with ModelServer([suite.REFUND, says("Unsure.")]) as server, guard.run("support"):
+        Driver(server, [issue_refund], {}, entry=entry, built=built).ask("Refund A-1.")
+
+    assert len(started) == starts
+
+
+@pytest.mark.parametrize("id", ["", "same"])
+@pytest.mark.parametrize("graph", ["create_agent", "own"])
+def test_calls_with_one_id_are_told_apart(id, graph):
+    effects, guard = [], Guard(suite.RULES)
+    asked = [
+        {"name": "issue_refund", "args": {"order_id": "A-1", "amount": 5}, "id": id},
+        {"name": "check_stock", "args": {"item": "mug", "quantity": 1}, "id": id},
+    ]
+    reply = AIMessage("", tool_calls=asked)
+    if graph == "own":
+        node = ToolNode(suite.shop(effects), wrap_tool_call=guard.wrap_tool_call)
+        sends = [Send("tools", [call]) for call in reply.tool_calls]
+        built = StateGraph(MessagesState).add_node("tools", node)
+        agent = built.add_conditional_edges(START, lambda _: sends).compile(InMemorySaver())
+    else:
+        model = Scripted(messages=iter([reply, AIMessage("Done.")]))
+        built = {"middleware": [guard], "checkpointer": InMemorySaver()}
+        agent = create_agent(model, suite.shop(effects), **built)
+    in_turn = THREAD | {"max_concurrency": 1}
+
+    with guard.run("support"):
+        (pause,) = agent.invoke({"messages": "Refund A-1."}, in_turn)["__interrupt__"]
+        assert [request.state for request in guard.approvals.list(all=True)] == ["pending"]
+        agent.invoke(Command(resume={pause.id: True}), in_turn)
+
+    assert effects == [("check_stock", 1), ("issue_refund", 5)]
+    assert sorted(suite.steps()) == [("check_stock", "ok", None), ("issue_refund", "ok", None)]
+
+
+@pytest.mark.parametrize("asks_again", [False, True])
+def test_a_dropped_pause_is_flagged_unless_the_model_asks_again(asks_again):
+    effects = []
+    with ModelServer([suite.REFUND, *[suite.REFUND] * asks_again, says("Soon.")]) as server:
+        driver = Driver(server, suite.shop(effects), suite.RULES)
+        with driver.guard.run("support") as run:
+            for text in ("Refund A-1.", "Hello?"):
+                driver.agent.invoke({"messages": text}, THREAD)
+            driver.guard.approvals.approve(driver.guard.approvals.list()[0].id, by="bo")
+            driver.agent.invoke(Command(resume=True), THREAD)
+            if not asks_again:
+                run.finish()
+
+    assert len(effects) == asks_again
+    assert suite.rows("select outcome, flagged from runs") == [("completed", not asks_again)]
+    assert suite.rows("select error like '%never ran%' from steps") == [
+        (None if asks_again else True,)
+    ]
+
+
+def test_a_pause_behind_an_unknown_outcome_shows_its_own_arguments():
+    def issue_refund(order_id: str, amount: int) -> str:
+        """Pay money back for one order."""
+        raise ConnectionError
+
+    with ModelServer([suite.REFUND, calls("issue_refund", order_id="A-2", amount=500)]) as server:
+        agent = Driver(server, [issue_refund], suite.RULES, approver=lambda _: True)
+        ((pause,), _) = agent.ask("Refund both.").paused
+
+    assert pause.value["arguments"] == {"order_id": "A-2", "amount": 500}
+
+
+def test_a_pause_that_release_0_1_stored_is_resumed(monkeypatch):
+    effects = []
+    with ModelServer([suite.REFUND, says("Done.")]) as server:
+        with monkeypatch.context() as patch:
+            patch.setattr(Pauses, "key_of", lambda self, call_id, *_: call_id)
+            paused = Driver(server, suite.shop(effects), suite.RULES).ask("Refund A-1.")
+
+        Driver(server, suite.shop(effects), suite.RULES).resume(paused, True, run_id=paused.run_id)
+
+    assert (len(effects), suite.steps()) == (1, [("issue_refund", "ok", None)])
+
+
+def run_with_schema(link, more, *values):
+    """The values of the argument `link` with which the tool ran."""
+    ran, guard = [], Guard()
+    schema = {"type": "object", "properties": {"link": link}, "required": ["link"]} | more
+    tool = StructuredTool(
+        name="invoice", description="", args_schema=schema, func=lambda link: ran.append(link)
+    )
+    asked = [{"name": "invoice", "args": {"link": it}, "id": str(it)} for it in values]
+    model = Scripted(messages=iter([AIMessage("", tool_calls=asked), AIMessage("Done.")]))
+    with guard.run("support"):
+        create_agent(model, [tool], middleware=[guard]).invoke({"messages": "Go."})
+    return ran
+
+
+@pytest.mark.filterwarnings("error::lusser.ToolDesignWarning")
+@pytest.mark.parametrize("pattern", [r"^[\w-.]+$", r"^[.-\w]+$", r"^[\d-a-z]+$", r"^\w-\w$"])
+def test_a_pattern_is_read_as_javascript_reads_it(pattern):
+    assert run_with_schema({"type": "string", "pattern": pattern}, {}, "a-b", "a b") == ["a-b"]
+
+
+@pytest.mark.parametrize(
+    ("link", "more"),
+    [
+        ({"pattern": "^[^]+$"}, {}),
+        ({"required": True, "description": None}, {}),
+        ({"exclusiveMinimum": True}, {"patternProperties": {r"\h": {}}}),
+    ],
+)
+def test_the_sound_parts_of_a_faulty_schema_are_checked(link, more):
+    with pytest.warns(lusser.ToolDesignWarning, match="'invoice' is not checked"):
+        assert run_with_schema({"type": "string"} | link, more, "a-b", 7) == ["a-b"]
+
+
+def test_a_tool_whose_schema_is_of_no_use_still_runs():
+    with pytest.warns(lusser.ToolDesignWarning, match="Arguments are not checked"):
+        assert run_with_schema({}, {"$schema": "urn:unknown"}, "a-b") == ["a-b"]
+
+
+def test_a_failed_call_in_a_shared_node_is_asked_about_again_when_the_node_is_resumed():
+    def issue_refund(order_id: str, amount: int) -> str:
+        """Pay money back for one order."""
+        raise lusser.ToolFailure("The bank is closed.")
+
+    guard = Guard(suite.RULES)
+    node = ToolNode([issue_refund], wrap_tool_call=guard.wrap_tool_call)
+    graph = StateGraph(MessagesState).add_node("tools", node).add_edge(START, "tools")
+    graph, in_turn = graph.compile(InMemorySaver()), THREAD | {"max_concurrency": 1}
+    asked = [{"name": "issue_refund", "args": {"order_id": n, "amount": 5}, "id": n} for n in "AB"]
+
+    with guard.run("support"):
+        graph.invoke({"messages": [AIMessage("", tool_calls=asked)]}, in_turn)
+        guard.approvals.approve(guard.approvals.list()[0].id, by="bo")
+        for _ in range(2):
+            state = graph.invoke(Command(resume="decided"), in_turn)
+
+    assert state["__interrupt__"]
+    assert sorted(request.arguments["order_id"] for request in guard.approvals.list()) == [*"AB"]

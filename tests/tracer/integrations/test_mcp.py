@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import json
 import socket
 import subprocess
 import sys
@@ -11,7 +12,8 @@ pytest.importorskip("mcp")
 
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters, types
-from mcp.server.mcpserver import MCPServer
+from mcp.server import Server
+from mcp.server.mcpserver import Image, MCPServer
 
 import lusser
 from lusser.integrations.mcp import server_tools
@@ -99,6 +101,49 @@ def test_a_picture_comes_as_blocks(play):
     assert step.value == [{"type": "image", "data": "cGljdHVyZQ==", "mimeType": "image/png"}]
 
 
+def test_a_large_picture_reaches_the_model_as_a_note():
+    server = MCPServer("camera")
+    server.tool("photograph", description="Take a picture of the window.")(
+        lambda: Image(data=bytes(range(256)) * 1200, format="png")
+    )
+
+    async def main():
+        async with Client(server) as client:
+            return await call_all(client, ("photograph",))
+
+    (step,) = asyncio.run(main())
+
+    assert len(step.value[0]["data"]) == 409_600
+    assert json.loads(step.observation)[0]["data"] == "[307,200 bytes of binary data, not shown]"
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        {None: (["a"], ""), "": (["b"], "2"), "2": (["c"], None)},
+        {None: ([], ""), "": (["a", "b", "c"], None)},
+        {None: (["a", "b"], "1"), "1": (["c"], ""), "": (["a", "b"], "1")},
+        {None: (["a", "b", "c"], ""), "": ([], "")},
+    ],
+    ids=["goes on", "after an empty page", "starts again", "has no more"],
+)
+def test_an_empty_cursor_is_followed(pages):
+    async def list_tools(context, params):
+        names, following = pages[params.cursor if params else None]
+        tools = [types.Tool(name=name, input_schema={"type": "object"}) for name in names]
+        return types.ListToolsResult(tools=tools, next_cursor=following)
+
+    assert [tool.name for tool in tools_of(Server("pages", on_list_tools=list_tools))] == [*"abc"]
+
+
+def test_a_tool_with_a_pattern_that_cannot_be_checked_is_kept():
+    server = hinting({})
+    server._tool_manager.get_tool("tool_0").parameters["properties"]["a"] = {"pattern": "[^]"}
+
+    with pytest.warns(lusser.ToolDesignWarning, match=r"tool_0.*properties\.a\.pattern"):
+        assert [tool.name for tool in tools_of(server)] == ["tool_0"]
+
+
 def test_a_timeout_leaves_the_connection_usable(play):
     slow, next_one = play(("dawdle",), ("photograph",), rules={"dawdle": {"timeout": 0.05}})
 
@@ -176,7 +221,9 @@ def test_no_hint_loosens_a_rule(own):
     tools = tools_of(hinting(*ALL_HINTS), {f"tool_{n}": own for n in range(len(ALL_HINTS))})
 
     for hints, tool in zip(ALL_HINTS, tools, strict=True):
-        destructive = bool(hints["destructive_hint"])
+        has_hints = any(hint is not None for hint in hints.values())
+        writes = has_hints and not hints["read_only_hint"]
+        destructive = writes and hints["destructive_hint"] is not False
         assert tool.irreversible == (unhinted.irreversible or destructive)
         assert tool.needs_approval == (unhinted.needs_approval or destructive)
         assert tool.safe_to_retry <= unhinted.safe_to_retry
@@ -185,11 +232,12 @@ def test_no_hint_loosens_a_rule(own):
 
 def test_a_trusted_server_can_loosen_only_what_no_rule_says():
     reads, repeats = {"read_only_hint": True}, {"idempotent_hint": True}
+    repeats |= {"destructive_hint": False}
     server = hinting(reads, repeats, reads | repeats, reads, repeats | {"destructive_hint": True})
     rules = {"tool_2": {"irreversible": True}, "tool_3": {"safe_to_retry": False}}
 
     tools = tools_of(server, rules, trusted=True)
 
     assert [tool.safe_to_retry for tool in tools] == [True, True, False, False, False]
-    assert [tool.read_only for tool in tools] == [True, None, False, True, False]
+    assert [tool.read_only for tool in tools] == [True, False, False, True, False]
     assert [tool.needs_approval for tool in tools] == [False, False, True, False, True]

@@ -2,6 +2,7 @@ import asyncio
 import sys
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 
@@ -12,8 +13,10 @@ import agents
 from agents.mcp import MCPServerStdio
 from openai import AsyncOpenAI
 from openinference.instrumentation.openai_agents import OpenAIAgentsInstrumentor
+from pydantic import AfterValidator
 
 import lusser
+from lusser.integrations import openai_agents
 from lusser.integrations.openai_agents import Guard
 from tests.tracer.integrations import adapter_suite, suite
 from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, says
@@ -185,3 +188,50 @@ def test_the_tools_of_its_mcp_servers_are_guarded():
         asyncio.run(main(server))
 
     assert [status for _, status, _ in suite.steps()] == ["failed", "ok", "waiting"]
+
+
+def test_instructions_are_recorded():
+    with ModelServer([says("Hello.")]) as server:
+        Driver(server, (), {}, agent=agent_of(server, "a", instructions="Be brief.")).ask("Hello.")
+
+    adapter_suite.check_instructions_are_recorded()
+
+
+@pytest.mark.parametrize("rule", ["irreversible", "needs_approval"])
+def test_an_agent_as_a_tool_resumes_where_it_paused_unless_it_must_run_once(rule):
+    effects = []
+    with ModelServer([calls("billing", input="A-1"), suite.REFUND, *[says("Done.")] * 2]) as server:
+        billing = agent_of(server, "billing", suite.shop(effects)).as_tool("billing", "Refunds.")
+        front = agent_of(server, "front", tools=[billing])
+        agent = Driver(server, (), suite.RULES | {"billing": {rule: True}}, agent=front)
+        ending = agent.ask("Refund A-1.")
+        for _ in range(2):
+            ending = agent.resume(ending, True, run_id=ending.run_id)
+
+    once = rule == "irreversible"
+    assert (ending.output, len(effects)) == ("Done.", 0 if once else 1)
+    assert suite.steps()[0][2] == ("outcome_unknown" if once else None)
+
+
+@pytest.mark.parametrize(("amount", "state"), [(-1, "failed"), (5, "unknown")])
+def test_only_an_error_from_before_the_tool_releases_its_claim(amount, state):
+    def positive(value):
+        assert value > 0
+        return value
+
+    async def pay(amount: Annotated[int, AfterValidator(positive)]) -> str:
+        """Pay so much to the supplier."""
+        raise agents.ModelBehaviorError("Invalid JSON input for tool pay")
+
+    with ModelServer([calls("pay", amount=amount), says("Sorry.")]) as server:
+        Driver(server, [pay], {"pay": {"irreversible": True}}, approver=lambda _: True).ask("Pay.")
+
+    assert [entry.state for entry in lusser.Approvals().list(all=True)] == [state]
+
+
+def test_a_release_with_other_internals_is_refused_by_name(monkeypatch):
+    monkeypatch.setattr(agents.Agent, "as_tool", lambda *_: object())
+    openai_agents._check_internals.cache_clear()
+
+    with pytest.raises(lusser.LusserError, match=f"openai-agents {agents.__version__}.*_agent_in"):
+        Guard().protect(agents.Agent("support"))

@@ -1,6 +1,7 @@
 import asyncio
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,9 @@ pytest.importorskip("openai")
 
 from pydantic_ai import (
     Agent,
+    ApprovalRequired,
+    BinaryContent,
+    CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
     ModelRetry,
@@ -17,7 +21,7 @@ from pydantic_ai import (
     Tool,
     ToolApproved,
 )
-from pydantic_ai.capabilities import Instrumentation
+from pydantic_ai.capabilities import AbstractCapability, Instrumentation
 from pydantic_ai.exceptions import IncompleteToolCall
 from pydantic_ai.messages import ModelMessagesTypeAdapter
 from pydantic_ai.models.instrumented import InstrumentationSettings
@@ -151,3 +155,96 @@ def test_rules_for_an_external_tool_are_an_error():
     built = {"toolsets": [ExternalToolset([ToolDefinition(name="issue_refund")])]}
     with ModelServer() as server, pytest.raises(lusser.LusserError, match="cannot be enforced"):
         Driver(server, [], suite.RULES, built=built).ask("Refund A-1.")
+
+
+def test_instructions_are_recorded():
+    with ModelServer([says("Hello.")]) as server:
+        Driver(server, [], {}, built={"instructions": "Be brief."}).ask("Hello.")
+
+    adapter_suite.check_instructions_are_recorded()
+
+
+@pytest.mark.parametrize("rule", ["irreversible", "needs_approval"])
+def test_a_tool_that_pays_and_then_pauses_pays_once(rule):
+    def issue_refund(order_id: str, amount: int) -> str:
+        """Pay money back for one order."""
+        paid.append(amount)
+        raise ApprovalRequired
+
+    paid = []
+    with ModelServer([suite.REFUND, says("Unsure.")]) as server:
+        agent = Driver(server, [issue_refund], {"issue_refund": {rule: True}})
+        ending = agent.ask("Refund A-1.")
+        for _ in range(2):
+            ending = agent.resume(ending, True, run_id=ending.run_id)
+
+    assert (ending.output, paid) == ("Unsure.", [5])
+    assert suite.steps() == [("issue_refund", "failed", "outcome_unknown")]
+
+
+@pytest.mark.parametrize("once", [True, False])
+def test_the_result_of_a_deferred_call_ends_its_step(once):
+    def issue_refund(order_id: str, amount: int) -> str:
+        """Queue a refund for one order."""
+        raise CallDeferred
+
+    rules = {"issue_refund": {"irreversible": once, "needs_approval": False}}
+    with ModelServer([suite.REFUND, says("Done.")]) as server:
+        driver = Driver(server, [issue_refund], rules)
+        with driver.guard.run("support"):
+            paused = driver.agent.run_sync("Refund A-1.")
+            results = DeferredToolResults(calls={paused.output.calls[0].tool_call_id: "refunded"})
+            history = paused.all_messages()
+            driver.agent.run_sync(message_history=history, deferred_tool_results=results)
+
+    assert (suite.steps(), suite.outcomes()) == ([("issue_refund", "ok", None)], ["completed"])
+    assert [entry.state for entry in lusser.Approvals().list(all=True)] == ["done"] * once
+
+
+def test_another_capability_cannot_repeat_a_call():
+    class Twice(AbstractCapability):
+        async def wrap_tool_execute(self, ctx, *, call, tool_def, args, handler):
+            await handler(args)
+            return await handler(args)
+
+    effects, guard = [], Guard(suite.RULES, approver=lambda _: True)
+    with ModelServer([suite.REFUND, says("Done.")]) as server, guard.run("support"):
+        driver = Driver(server, suite.shop(effects), {}, built={"capabilities": [guard, Twice()]})
+        driver.agent.run_sync("Refund A-1.")
+
+    assert effects == [("issue_refund", 5)]
+
+
+def test_a_replayed_picture_is_a_short_note():
+    def buy_label() -> BinaryContent:
+        """Buy a shipping label, and return its picture."""
+        return BinaryContent(bytes(range(256)) * 200, media_type="image/png")
+
+    with ModelServer([calls("buy_label"), calls("buy_label"), says("Done.")]) as server:
+        rules = {"buy_label": {"irreversible": True, "needs_approval": False}}
+        Driver(server, [buy_label], rules).ask("Ship it.")
+
+    assert "data:image/png;base64," in server.seen()
+    assert "51,200 bytes of binary data" in server.tool_results()[-1]
+    assert len(server.tool_results()[-1]) < 400
+
+
+def test_whoever_asked_cannot_answer_the_pause():
+    effects = []
+    with ModelServer([suite.REFUND, says("Sorry.")]) as server:
+        driver = Driver(server, suite.shop(effects), suite.RULES)
+        with driver.guard.run("support", principal="sam"):
+            paused = driver.agent.run_sync("Refund A-1.")
+            by = {paused.output.approvals[0].tool_call_id: "sam"}
+            results = paused.output.build_results(approve_all=True, answered_by=by)
+            history = paused.all_messages()
+            driver.agent.run_sync(message_history=history, deferred_tool_results=results)
+
+    assert (effects, suite.steps()) == ([], [("issue_refund", "failed", "approval_rejected")])
+
+
+def test_a_release_with_other_internals_is_refused_by_name(monkeypatch):
+    monkeypatch.delitem(RunContext.__dataclass_fields__, "_answered_by")
+
+    with pytest.raises(lusser.LusserError, match=f"slim {version('pydantic-ai-slim')}.*_answered"):
+        Guard()

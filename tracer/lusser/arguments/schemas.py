@@ -1,11 +1,14 @@
 """Checking arguments against JSON Schema."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from lusser.errors import UsageError
 
+_CLASS_OR_ESCAPE = re.compile(r"\\.|\[(?:\\.|[^\\\]])*\]", re.DOTALL)
+_DASH_BESIDE_CLASS = re.compile(r"(\\[wdsWDS])-(?!\])|(?<![\[^])-(?=\\[wdsWDS])|\\.", re.DOTALL)
 _COMBINING = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
 
 
@@ -27,13 +30,10 @@ class Schema:
 
         try:
             self.json: dict[str, Any] = json.loads(json.dumps(schema))
-            # Masked, because a fault must not repeat a value that may be secret.
-            self._validator = jsonschema_rs.validator_for(
-                _closed(self.json), offline=True, mask="the value"
-            )
+            self._validator = validator_for(_closed(self.json))
         except (ValueError, TypeError, AttributeError, jsonschema_rs.ReferencingError) as error:
             raise UsageError(
-                f"The schema of tool {name!r} cannot be used ({str(error).splitlines()[0]}). "
+                f"The schema of tool {name!r} cannot be used ({describe(error)}). "
                 "Give valid JSON Schema, with every $ref inside it."
             ) from None
         properties = self.json.get("properties", {}).items()
@@ -59,13 +59,7 @@ class Schema:
         return arguments
 
     def passwords(self) -> Iterator[str]:
-        """The names, at any depth, of what has the format `password`, as a `SecretStr` does."""
-        for part in _parts(self.json):
-            if isinstance(properties := part.get("properties"), dict):
-                for name, field in properties.items():
-                    inside = _parts(field, stop_at="properties")
-                    if any(inner.get("format") == "password" for inner in inside):
-                        yield name
+        return passwords(self.json)
 
     def _explain(self, error: Any) -> Iterator[Fault]:
         path, kind = tuple(error.instance_path), error.kind
@@ -92,6 +86,47 @@ class Schema:
             yield Fault(path, f"must fit one of these forms: {'; or '.join(filter(None, ways))}")
         else:
             yield Fault(path, error.message)
+
+
+def validator_for(schema: dict[str, Any]) -> Any:
+    import jsonschema_rs
+
+    # Masked, because a fault must not repeat a value that may be secret.
+    return jsonschema_rs.validator_for(_with_plain_dashes(schema), offline=True, mask="the value")
+
+
+def describe(error: Exception) -> str:
+    """Why a schema cannot be used, and where in it."""
+    return str(Fault(tuple(getattr(error, "instance_path", ())), str(error).splitlines()[0]))
+
+
+def passwords(schema: Any) -> Iterator[str]:
+    """The names, at any depth, of what has the format `password`, as a `SecretStr` does."""
+    for part in _parts(schema):
+        if isinstance(properties := part.get("properties"), dict):
+            for name, field in properties.items():
+                inside = _parts(field, stop_at="properties")
+                if any(inner.get("format") == "password" for inner in inside):
+                    yield name
+
+
+def _with_plain_dashes(schema: Any) -> Any:
+    r"""JavaScript reads the dash of `[\w-.]` as itself, where the validator sees a broken range."""
+    if isinstance(schema, list):
+        return [*map(_with_plain_dashes, schema)]
+    if not isinstance(schema, dict):
+        return schema
+    data = ("const", "enum")
+    mended = {key: it if key in data else _with_plain_dashes(it) for key, it in schema.items()}
+    if isinstance(pattern := schema.get("pattern"), str):
+        mended["pattern"] = _CLASS_OR_ESCAPE.sub(
+            lambda found: _DASH_BESIDE_CLASS.sub(_escape_dash, found[0]), pattern
+        )
+    return mended
+
+
+def _escape_dash(found: re.Match[str]) -> str:
+    return f"{found[1] or ''}\\-" if found[1] or found[0] == "-" else found[0]
 
 
 def _parts(schema: Any, stop_at: str | None = None) -> Iterator[dict[str, Any]]:

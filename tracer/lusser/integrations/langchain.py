@@ -1,10 +1,13 @@
 """LangChain and LangGraph: `create_agent(..., middleware=[Guard(rules)])`."""
 
+import functools
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 from opentelemetry.context import Context
 from opentelemetry.trace import set_span_in_context
@@ -12,24 +15,29 @@ from pydantic import BaseModel, ValidationError
 
 from lusser.approvals import Decision
 from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.failures import Paused
+from lusser.failures import ToolFailure
 from lusser.integrations.common.extras import from_extra
-from lusser.integrations.common.guard import BaseGuard, Offer, reported_failure
+from lusser.integrations.common.guard import BaseGuard, Content, Offer, reported_failure
+from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
 from lusser.steps import Step
 
 with from_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain_core.callbacks import BaseCallbackHandler
     from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
     from langchain_core.tools import BaseTool, ToolException
+    from langchain_core.tracers.context import register_configure_hook
     from langchain_core.utils.function_calling import convert_to_openai_tool
-    from langgraph.errors import GraphBubbleUp, GraphInterrupt
+    from langgraph.errors import GraphBubbleUp, ParentCommand
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import interrupt
 
 __all__ = ["Guard"]
 
 _CUT_OFF = ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens")
+_CALL_BLOCKS = ("tool_call", "invalid_tool_call", "tool_use", "function_call")
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
 class Guard(BaseGuard, AgentMiddleware[Any, Any]):
@@ -60,14 +68,17 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
         except GraphBubbleUp:
             raise
         except Exception as error:
-            await self._after_model(driver, began, str(name), error=error)
+            asked = functools.partial(_content, request, None)
+            await self._after_model(driver, began, str(name), asked, error=error)
             raise
         messages: list[BaseMessage] = []
         for reply in response.result:
             messages.append(reply)
             if isinstance(reply, AIMessage):
                 name = reply.response_metadata.get("model_name") or name
-                await self._after_model(driver, began, str(name), **_facts(reply))
+                _make_ids_distinct(reply)
+                content = functools.partial(_content, request, reply)
+                await self._after_model(driver, began, str(name), content, **_facts(reply))
                 messages += await self._answer_unusable_calls(driver, reply, tools)
         return replace(response, result=messages)
 
@@ -103,8 +114,9 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
             return proposal
 
         proposal = propose()
-        resumes = proposal.resumes
-        if asked := await driver.block(proposal.was_put_to_a_person):
+        # A shared node runs all its calls again, and hands each the answers meant for the others.
+        resumes = proposal.resumes or (proposal.run_has_paused and _shares_a_node(request))
+        if asked := await proposal.was_put_to_a_person():
             # Answers are matched to interrupts by order, so this one is always taken.
             proposal.answer = _decision(request, interrupt(asked))
         while True:
@@ -112,12 +124,12 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
             step = await proposal.perform(attempt.run if driver is BLOCKING else attempt.arun)
             if not proposal.needs_person(step):
                 break
-            answer = interrupt(await driver.block(proposal.request, step.approval_id))
+            answer = interrupt(proposal.request(step.approval_id))
             if not resumes:
                 await proposal.refuse_stray_answer()
             proposal = propose()
             proposal.answer = _decision(request, answer)
-        if isinstance(attempt.result, GraphBubbleUp):
+        if proposal.stays_paused(step) or isinstance(attempt.result, ParentCommand):
             raise attempt.result
         return attempt.result if is_fresh(step) else _message(step)
 
@@ -142,14 +154,19 @@ class _Attempt:
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
+        call = self._proposal.call
+        watch = _SingleStart(call.name, call.call_id) if self._proposal.starts_once else None
+        token = _single_start.set(watch)
         try:
             yield
-        except GraphBubbleUp as signal:  # a pause, or a hand-off to the parent graph
+        except GraphBubbleUp as signal:
             self.result = signal
-            if isinstance(signal, GraphInterrupt):
-                raise Paused from None
+            if not isinstance(signal, ParentCommand):  # That is a hand-off, and the tool's result.
+                raise self._proposal.paused() from None
         except ToolException as error:
             raise reported_failure(self._proposal.tool, str(error)) from error
+        finally:
+            _single_start.reset(token)
 
     def _content(self) -> Any:
         update = getattr(self.result, "update", None)  # of a Command
@@ -160,6 +177,71 @@ class _Attempt:
         if message.status == "error":
             raise reported_failure(self._proposal.tool, message.text)
         return message.content
+
+
+class _SingleStart(BaseCallbackHandler):
+    """Stops middleware that is inside the guard, such as a retry, from starting the tool again."""
+
+    raise_error = run_inline = True
+
+    def __init__(self, tool: str, call_id: str | None) -> None:
+        self._call = (tool, call_id)
+        self._started: UUID | None = None
+
+    def on_tool_start(
+        self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **more: Any
+    ) -> None:
+        if (serialized.get("name"), more.get("tool_call_id")) == self._call:
+            if self._started:
+                raise RuntimeError("The tool may have had its effect, so it was not run again.")
+            self._started = run_id
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **more: Any) -> None:
+        if run_id == self._started and isinstance(error, ToolFailure):
+            self._started = None
+
+
+_single_start: ContextVar[_SingleStart | None] = ContextVar("lusser_single_start", default=None)
+register_configure_hook(_single_start, inheritable=False)
+
+
+def _make_ids_distinct(reply: AIMessage) -> None:
+    """The graph skips every call whose id has an answer, and the model matches answers by id."""
+    calls: list[Any] = [*reply.tool_calls, *reply.invalid_tool_calls]
+    blocks = (block for block in reply.content if isinstance(block, dict))
+    copies = [block for block in blocks if block.get("type") in _CALL_BLOCKS]
+    for call, id in zip(calls, distinct_ids(call["id"] for call in calls), strict=True):
+        for block in copies:  # Some providers' messages hold each call in their content too.
+            field = "call_id" if "call_id" in block else "id"
+            if (block.get(field), block.get("name")) == (call["id"], call["name"]):
+                block[field] = id
+                copies = [other for other in copies if other is not block]
+                break
+        call["id"] = id
+
+
+def _content(request: ModelRequest[Any], reply: AIMessage | None) -> Content:
+    tools = [convert_to_openai_tool(t) if isinstance(t, BaseTool) else t for t in request.tools]
+    return {
+        "messages": [*map(_recorded, request.messages)],
+        "instructions": request.system_message and request.system_message.text,
+        "tools": [tool.get("function", tool) for tool in tools],
+        "answer": reply and _recorded(reply),
+    }
+
+
+def _recorded(message: BaseMessage) -> dict[str, Any]:
+    if isinstance(message, ToolMessage):
+        result = {"type": "tool_result", "id": message.tool_call_id, "content": message.content}
+        return {"role": "tool", "parts": [result | {"is_error": message.status == "error"}]}
+    parts: list[dict[str, Any]] = [dict(block) for block in message.content_blocks]
+    parts = [part for part in parts if part["type"] not in _CALL_BLOCKS]
+    parts = [p | {"content": p.get("reasoning")} if p["type"] == "reasoning" else p for p in parts]
+    if isinstance(message, AIMessage):
+        calls = (*message.tool_calls, *message.invalid_tool_calls)
+        parts += [{**call, "type": "tool_call"} for call in calls]
+    role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
+    return {"role": role, "parts": parts}
 
 
 def _message(step: Step) -> ToolMessage:
@@ -182,16 +264,21 @@ def _faults(request: ToolCallRequest) -> list[str]:
     return []
 
 
-def _decision(request: ToolCallRequest, answer: Any) -> Decision | None:
-    """None leaves it to the ledger."""
-    # Calls that share a node race for its answers, so a yes might have been meant for another.
-    has_own_task = request.runtime.config["metadata"]["langgraph_path"][0] == "__pregel_push"
+def _shares_a_node(request: ToolCallRequest) -> bool:
+    path = request.runtime.config.get("metadata", {}).get("langgraph_path") or [None]
+    has_own_task = path[0] == "__pregel_push"
     state = request.state
     messages = (
         state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
     )
     last = messages[-1] if isinstance(messages, list) and messages else None
-    if not (has_own_task or len(getattr(last, "tool_calls", ())) == 1):
+    return not (has_own_task or len(getattr(last, "tool_calls", ())) == 1)
+
+
+def _decision(request: ToolCallRequest, answer: Any) -> Decision | None:
+    """None leaves it to the ledger."""
+    # Calls that share a node race for its answers, so a yes might have been meant for another.
+    if _shares_a_node(request):
         return None
     if isinstance(answer, bool):
         return Decision(answer)

@@ -10,7 +10,7 @@ from lusser.design import ToolDesignWarning
 from lusser.errors import UsageError
 from lusser.failures import ToolFailure
 from lusser.integrations.common.extras import from_extra
-from lusser.integrations.common.guard import Rules, checked_rules, reported_failure
+from lusser.integrations.common.guard import Rules, checked_rules, foreign_tool, reported_failure
 from lusser.tools import Options, Tool
 
 with from_extra("mcp"):
@@ -50,23 +50,27 @@ async def server_tools(
 
 
 async def _list(client: Client) -> list[types.Tool]:
-    tools: list[types.Tool] = []
+    tools: dict[str, types.Tool] = {}
     cursor = None
     for _ in range(_MOST_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if not (cursor := page.next_cursor):
-            return tools
+        page, before = await client.list_tools(cursor=cursor), len(tools)
+        tools |= {tool.name: tool for tool in page.tools}
+        # An empty cursor is a cursor. A server that means the end by it starts its list again.
+        started_again = cursor == "" and page.tools and len(tools) == before
+        stuck = page.next_cursor == cursor and len(tools) == before
+        if (cursor := page.next_cursor) is None or started_again or stuck:
+            return [*tools.values()]
     raise UsageError(f"The server lists more than {_MOST_PAGES} pages of tools. Check the server.")
 
 
 def _options(hints: types.ToolAnnotations | None, own: Options, trusted: bool) -> Options:
     hinted = Options()
     hints = hints or types.ToolAnnotations()
-    if hints.destructive_hint:
-        hinted["irreversible"] = True
-    if hints.destructive_hint or hints.read_only_hint is False:
+    if not hints.read_only_hint and hints.model_dump(exclude={"title"}, exclude_none=True):
+        # As MCP specifies, a tool writes and is destructive unless its hints say otherwise.
         hinted["read_only"] = False
+        stated = hints.destructive_hint
+        hinted["irreversible"] = not own.get("read_only") if stated is None else stated
     elif trusted and hints.read_only_hint and not own.get("irreversible"):
         hinted["read_only"] = hinted["safe_to_retry"] = True
     if trusted and hints.idempotent_hint and not (hinted | own).get("irreversible"):
@@ -95,7 +99,7 @@ def _tool(client: Client, listed: types.Tool, prefix: str, options: Options) -> 
         return _value(result)
 
     name, description = prefix + listed.name, listed.description or ""
-    tool = Tool.from_schema(name, description, listed.input_schema, call, **options)
+    tool = foreign_tool(name, description, listed.input_schema, call, options)
     return tool
 
 

@@ -3,6 +3,7 @@
 import copy
 import functools
 import json
+import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,27 +12,38 @@ from typing import Any, TypeVar
 from lusser.approvals import Decision
 from lusser.calls.drivers import AWAITING
 from lusser.errors import UsageError
-from lusser.failures import Paused, RunStopped, ToolFailure
-from lusser.integrations.common.extras import from_extra
-from lusser.integrations.common.guard import BaseGuard, Offer
+from lusser.failures import RunStopped, ToolFailure
+from lusser.integrations.common.answers import Answer, record_answers
+from lusser.integrations.common.extras import from_extra, require_internals
+from lusser.integrations.common.guard import BaseGuard, Content, Offer
 from lusser.integrations.common.pauses import Pauses
-from lusser.integrations.common.proposal import Proposal, is_fresh, record_declined
+from lusser.integrations.common.proposal import Proposal, is_fresh
 from lusser.steps import Step
 from lusser.tools import Options
 from lusser.values import strict_json
 
 with from_extra("openai-agents"):
-    from agents import Agent, AgentHooks, FunctionTool, Handoff, ModelResponse, RunContextWrapper
+    from agents import (
+        Agent,
+        AgentHooks,
+        FunctionTool,
+        Handoff,
+        ModelResponse,
+        RunContextWrapper,
+        handoff,
+    )
+    from agents import agent_tool_state as nested_runs
+    from agents import tool as sdk_tools
     from agents.exceptions import AgentsException, ModelBehaviorError
     from agents.items import ToolApprovalItem
     from agents.models import get_default_model
-    from agents.tool import set_function_tool_failure_error_function
 
 __all__ = ["Guard"]
 
 A = TypeVar("A", bound=Agent[Any])
 Context = RunContextWrapper[Any]
 _NULL = {"type": "null"}
+_VALIDATORS = ("agents.tool", "agents.agent", "agents.mcp.util")  # of arguments, before a tool runs
 
 
 class Guard(BaseGuard):
@@ -39,6 +51,7 @@ class Guard(BaseGuard):
 
     def protect(self, agent: A) -> A:
         """Guard this agent in place, with its clones and each that it hands off to or calls."""
+        _check_internals()
         for member in _team(agent, []):
             self._refuse_namesakes(member.tools)
             guard = getattr(member, "_lusser_guard", None)
@@ -67,6 +80,25 @@ class Guard(BaseGuard):
                     )
 
 
+@functools.cache
+def _check_internals() -> None:
+    """The SDK has no public way to the agent behind a tool or a hand-off, or to a tool's error."""
+    agent: Agent[Any] = Agent("probe")
+    behind_tool = getattr(agent.as_tool("probe", None), "_agent_instance", None)
+    behind_handoff = getattr(handoff(agent), "_agent_ref", None)
+    functions = {
+        "set_function_tool_failure_error_function": sdk_tools,
+        "drop_agent_tool_run_result": nested_runs,
+        "get_agent_tool_state_scope": nested_runs,
+    }
+    present = {
+        "FunctionTool._agent_instance": behind_tool is agent,
+        "Handoff._agent_ref": callable(behind_handoff) and behind_handoff() is agent,
+        **{name: hasattr(module, name) for name, module in functions.items()},
+    }
+    require_internals("openai-agents", present)
+
+
 @dataclass
 class _Turn:
     """What one hook leaves for the next."""
@@ -74,6 +106,7 @@ class _Turn:
     tools: dict[str, FunctionTool] = field(default_factory=dict)
     approval_rules: dict[str, Callable[..., Awaitable[bool]]] = field(default_factory=dict)
     began: float = 0
+    asked: Content = field(default_factory=Content)
     screened: dict[str, Proposal | Step] = field(default_factory=dict)
 
     @staticmethod
@@ -99,8 +132,7 @@ class _Guarded(Agent[Any]):
 
 
 def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
-    # Left as it is, the tool would turn its exception into text before any guard saw it.
-    raising = set_function_tool_failure_error_function(copy.copy(original), None)
+    raising = _raising_copy(original)
 
     def propose(context: Context, arguments: Any, call_id: str) -> Proposal:
         offer = _offer(original, context, call_id)
@@ -130,23 +162,28 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
 
         async def execute() -> Any:
             nonlocal result
-            paused_before = pauses.ids() if not proposal.resumes else {call_id}
+            paused_before = pauses.held() if not proposal.resumes else {proposal.key}
             try:
                 result = await raising.on_invoke_tool(context, arguments)
             except ModelBehaviorError as error:
-                if str(error).startswith(f"Invalid JSON input for tool {context.tool_name}"):
+                if _was_refused_at_the_start(error, context.tool_name):
                     raise ToolFailure("The tool refused these arguments. Nothing ran.") from error
                 raise
-            if original._is_agent_tool and not result and pauses.ids() - paused_before:
-                raise Paused
+            if original._agent_instance and not result and pauses.held() - paused_before:
+                raise proposal.paused(restarts=False)
             return result
 
         with _passing_stops():
             step = await proposal.perform(execute)
-        paused_inside = step.status == "waiting" and step.attempts
-        return result if is_fresh(step) or paused_inside else step.observation
+        if is_fresh(step) or proposal.stays_paused(step):
+            return result
+        if original._agent_instance and context.tool_call:
+            # The inner agent was not resumed, and the SDK would show its pause for ever.
+            scope = nested_runs.get_agent_tool_state_scope(context)
+            nested_runs.drop_agent_tool_run_result(context.tool_call, scope_id=scope)
+        return step.observation
 
-    guarded = set_function_tool_failure_error_function(copy.copy(original), None)
+    guarded = _raising_copy(original)
     guarded.on_invoke_tool = invoke
     guarded.timeout_seconds = None
     may_wait = guard._tool(original.name, _offer(original))._may_wait
@@ -154,6 +191,18 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
     if may_wait:
         turn.approval_rules[original.name] = needs_approval
     return guarded
+
+
+def _raising_copy(tool: FunctionTool) -> FunctionTool:
+    """Left as it is, the tool would turn its exception into text before any guard saw it."""
+    return sdk_tools.set_function_tool_failure_error_function(copy.copy(tool), None)
+
+
+def _was_refused_at_the_start(error: ModelBehaviorError, tool: str) -> bool:
+    """The same error can come from a call that the tool makes, and so after its effect."""
+    _, *frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    only_the_sdk = all(frame.f_globals.get("__name__") in _VALIDATORS for frame in frames)
+    return only_the_sdk and str(error).partition(":")[0] == f"Invalid JSON input for tool {tool}"
 
 
 def _offer(tool: FunctionTool, context: Context | None = None, call_id: str = "") -> Offer:
@@ -187,14 +236,10 @@ class _Hooks(AgentHooks[Any]):
         self, context: Context, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
         turn = _Turn.of(context)
-        results = {
-            item["call_id"]: str(item["output"])
-            for item in input_items
-            if isinstance(item, dict) and item.get("type") == "function_call_output"
-        }
         offers = {name: _offer(tool, context) for name, tool in turn.tools.items()}
-        await record_declined(self._guard, results, offers)
+        await record_answers(self._guard, _answers(input_items), offers)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
+        turn.asked = {"messages": input_items, "instructions": system_prompt}
         turn.began = await self._guard._before_model(AWAITING, turn.tools)
 
     async def on_llm_end(
@@ -208,6 +253,7 @@ class _Hooks(AgentHooks[Any]):
             AWAITING,
             turn.began,
             model,
+            lambda: turn.asked | {"tools": _definitions(turn), "answer": response.output},
             input_tokens=usage.input_tokens or None,  # It says 0 where the API said nothing.
             output_tokens=usage.output_tokens if usage.input_tokens else None,
             cache_read_tokens=usage.input_tokens_details.cached_tokens or None,
@@ -225,6 +271,25 @@ class _Hooks(AgentHooks[Any]):
                     continue
                 context.approve_tool(ToolApprovalItem(agent, call, tool_name=call.name))
         await self._own.on_llm_end(context, agent, response)
+
+
+def _answers(items: list[Any]) -> Iterator[Answer]:
+    """A paused call gets an output without being invoked only when it is rejected."""
+    calls = {}
+    for item in items:
+        kind = item.get("type") if isinstance(item, dict) else None
+        if kind == "function_call":
+            calls[item["call_id"]] = item
+        elif kind == "function_call_output" and (call := calls.get(item["call_id"])):
+            told = str(item["output"])
+            yield Answer(item["call_id"], call["name"], call["arguments"], told, "denied")
+
+
+def _definitions(turn: _Turn) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "description": tool.description, "parameters": tool.params_json_schema}
+        for name, tool in turn.tools.items()
+    ]
 
 
 def _is_object(text: str) -> bool:

@@ -1,27 +1,54 @@
 """Pydantic AI: `Agent(..., capabilities=[Guard(rules)])`."""
 
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
+from opentelemetry.metrics import NoOpMeterProvider
+from opentelemetry.trace import NoOpTracerProvider
 from pydantic import ValidationError
 
 from lusser.calls.drivers import AWAITING
-from lusser.failures import Paused
-from lusser.integrations.common.extras import from_extra
-from lusser.integrations.common.guard import BaseGuard, Offer, reported_failure
-from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh, record_declined
+from lusser.integrations.common.answers import Answer, Kind, record_answers
+from lusser.integrations.common.extras import from_extra, require_internals
+from lusser.integrations.common.guard import (
+    BaseGuard,
+    Content,
+    Offer,
+    Rules,
+    Settings,
+    reported_failure,
+)
+from lusser.integrations.common.pauses import distinct_ids
+from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
+from lusser.policy import Policy
 
 with from_extra("pydantic-ai"):
-    from pydantic_ai import RunContext, ToolReturn
+    from pydantic_ai import InstrumentationSettings, RunContext, ToolReturn
     from pydantic_ai import exceptions as signals
-    from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturnPart
+    from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+    from pydantic_ai.messages import (
+        InstructionPart,
+        ModelMessage,
+        ModelResponse,
+        ToolCallPart,
+        ToolReturnPart,
+    )
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.tools import ToolDefinition
 
 __all__ = ["Guard"]
 
 _NEEDS_APPROVAL = "lusser.needs_approval"
+# A call that is "interrupted" or "skipped" was dropped, and nobody has answered it.
+_ANSWERS: dict[str, Kind] = {
+    "success": "success",
+    "denied": "denied",
+    "failed": "failed",
+    "retried": "failed",
+}
 _REPORTED = (signals.ToolRetryError, signals.ToolFailedError, signals.ToolRetriesExceeded)
 
 
@@ -29,6 +56,22 @@ class Guard(BaseGuard, AbstractCapability[Any]):
     """Puts all of an agent's tools under Lusser's guards."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        *,
+        policy: Policy | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        # No public member says who approved a call, and whoever asked for it must not.
+        fields = {field.name for field in dataclasses.fields(RunContext)}
+        require_internals("pydantic-ai-slim", {"RunContext._answered_by": "_answered_by" in fields})
+        super().__init__(rules, policy=policy, **settings)
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Next to the tool, so that no capability can repeat or alter a call that has passed."""
+        return CapabilityOrdering(position="innermost")
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]
@@ -48,25 +91,25 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
     ) -> ModelResponse:
         tools = {tool.name: tool for tool in ctx.tool_manager.tool_defs} if ctx.tool_manager else {}
-        results = {
-            part.tool_call_id: part.model_response_str()
-            for message in request_context.messages
-            for part in message.parts
-            if isinstance(part, ToolReturnPart) and part.outcome != "success"
-        }
-        await record_declined(self, results, {name: _offer(tool) for name, tool in tools.items()})
+        offers = {name: _offer(tool) for name, tool in tools.items()}
+        await record_answers(self, _answers(request_context.messages), offers)
         began = await self._before_model(AWAITING, tools)
         model = request_context.model
         try:
             response: ModelResponse = await handler(request_context)
         except Exception as error:
-            await self._after_model(AWAITING, began, model.model_name, error=error)
+            asked = functools.partial(_content, request_context, None)
+            await self._after_model(AWAITING, began, model.model_name, asked, error=error)
             raise
+        calls = response.tool_calls
+        for call, id in zip(calls, distinct_ids(call.tool_call_id for call in calls), strict=True):
+            call.tool_call_id = id
         usage = response.usage
         await self._after_model(
             AWAITING,
             began,
             response.model_name or model.model_name,
+            functools.partial(_content, request_context, response),
             provider=model.system,
             input_tokens=usage.input_tokens or None,  # It says 0 where the API said nothing.
             output_tokens=usage.output_tokens if usage.input_tokens else None,
@@ -74,10 +117,10 @@ class Guard(BaseGuard, AbstractCapability[Any]):
             cache_write_tokens=usage.cache_write_tokens or None,
             finish_reason=response.finish_reason,
         )
-        for call in response.tool_calls:  # No hook sees a call to a tool that does not exist.
+        for call in calls:  # No hook sees a call to a tool that does not exist.
             if call.tool_name not in tools:
-                asked = (call.tool_name, call.args, call.tool_call_id)
-                await Proposal(self, AWAITING, *asked, None, known=tools).perform()
+                unknown = (call.tool_name, call.args, call.tool_call_id)
+                await Proposal(self, AWAITING, *unknown, None, known=tools).perform()
         return response
 
     async def wrap_tool_validate(
@@ -89,7 +132,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         args: Any,
         handler: Any,
     ) -> Any:
-        proposal = self._proposal(call, tool_def)
+        proposal = self._proposal(ctx, call, tool_def)
         if _was_cut_off(ctx, call):
             raise signals.ToolFailed((await proposal.refuse_cut_off()).observation)
         try:
@@ -110,9 +153,9 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         args: Any,
         handler: Any,
     ) -> Any:
-        proposal = self._proposal(call, tool_def)
+        proposal = self._proposal(ctx, call, tool_def)
         if ctx.tool_call_approved:
-            await proposal.take_yes(getattr(ctx, "_answered_by", None))
+            await proposal.take_yes(ctx._answered_by)
         result: Any = None
 
         async def execute() -> Any:
@@ -121,7 +164,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
                 result = await handler(args)
             except (signals.ApprovalRequired, signals.CallDeferred) as pause:
                 result = pause
-                raise Paused from None
+                raise proposal.paused() from None
             except signals.SkipToolExecution as skip:
                 result = skip.result
             except _REPORTED as error:
@@ -134,18 +177,73 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         if step.ok:
             return step.observation
         if proposal.needs_person(step):
-            raise signals.ApprovalRequired(await AWAITING.block(proposal.request, step.approval_id))
-        raise (
-            result if step.status == "waiting" and result else signals.ToolFailed(step.observation)
-        )
+            raise signals.ApprovalRequired(proposal.request(step.approval_id))
+        raise result if proposal.stays_paused(step) else signals.ToolFailed(step.observation)
 
-    def _proposal(self, call: ToolCallPart, tool: ToolDefinition) -> Proposal:
-        return Proposal(self, AWAITING, call.tool_name, call.args, call.tool_call_id, _offer(tool))
+    def _proposal(self, ctx: RunContext[Any], call: ToolCallPart, tool: ToolDefinition) -> Proposal:
+        last = _last_response(ctx.messages) if ctx.tool_call_approved else None
+        written = {c.tool_call_id: c.args or {} for c in last.tool_calls} if last else {}
+        asked = (call.tool_name, call.args, call.tool_call_id, _offer(tool))
+        return Proposal(self, AWAITING, *asked, unedited=written.get(call.tool_call_id))
+
+
+def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:
+    return next((m for m in reversed(messages) if isinstance(m, ModelResponse)), None)
 
 
 def _was_cut_off(ctx: RunContext[Any], call: ToolCallPart) -> bool:
-    last = next((m for m in reversed(ctx.messages) if isinstance(m, ModelResponse)), None)
+    last = _last_response(ctx.messages)
     return last is not None and last.finish_reason == "length" and call in last.tool_calls
+
+
+def _answers(messages: Sequence[ModelMessage]) -> Iterator[Answer]:
+    """To the latest calls alone, since an earlier call may have had the same id."""
+    results: dict[str, ToolReturnPart] = {}
+    for message in reversed(messages):
+        if isinstance(message, ModelResponse):
+            for call in message.tool_calls:
+                part = results.get(call.tool_call_id)
+                if part and (kind := _ANSWERS.get(part.outcome)):
+                    text = part.model_response_str()
+                    yield Answer(call.tool_call_id, call.tool_name, call.args, text, kind)
+            return
+        results |= {p.tool_call_id: p for p in message.parts if isinstance(p, ToolReturnPart)}
+
+
+def _content(request: ModelRequestContext, response: ModelResponse | None) -> Content:
+    given = request.model_request_parameters
+    return {
+        "messages": _converted(request.messages),
+        "instructions": InstructionPart.join(given.instruction_parts or []),
+        "tools": [
+            {
+                "name": it.name,
+                "description": it.description,
+                "parameters": it.parameters_json_schema,
+            }
+            for it in (*given.function_tools, *given.output_tools)
+        ],
+        "answer": response and _converted([response]),
+    }
+
+
+def _converted(messages: list[ModelMessage]) -> list[Any]:
+    converted: list[Any] = _converter().messages_to_otel_messages(messages)
+    for part in (part for message in converted for part in message["parts"]):
+        if "result" in part:  # The conventions call it the response.
+            part["response"] = part.pop("result")
+    return converted
+
+
+@functools.cache
+def _converter() -> InstrumentationSettings:
+    """Only its conversion of messages to the GenAI conventions is used."""
+    return InstrumentationSettings(
+        tracer_provider=NoOpTracerProvider(),
+        meter_provider=NoOpMeterProvider(),
+        include_binary_content=False,
+        version=6,
+    )
 
 
 def _offer(tool: ToolDefinition) -> Offer:

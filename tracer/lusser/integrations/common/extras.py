@@ -1,7 +1,10 @@
-"""Says what to install when a framework is missing."""
+"""Says what to install when a framework is missing, or is a release that Lusser cannot guard."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import version
+
+from lusser.errors import UsageError
 
 
 @contextmanager
@@ -15,3 +18,12 @@ def from_extra(extra: str) -> Iterator[None]:
             f'In Lusser\'s folder, run: pip install ".[{extra}]"',
             name=error.name,
         ) from error
+
+
+def require_internals(package: str, present: Mapping[str, bool]) -> None:
+    """A release may change what it never made public. A guard must not then do less in silence."""
+    if missing := [name for name, is_there in present.items() if not is_there]:
+        raise UsageError(
+            f"Lusser cannot guard {package} {version(package)}, which has changed "
+            f"{' and '.join(missing)}. Upgrade Lusser, or install an earlier {package}."
+        )

@@ -3,23 +3,28 @@
 import difflib
 import time
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, Unpack
 
 from opentelemetry.trace import TracerProvider
 
 from lusser.approvals import Approval
+from lusser.arguments.schemas import passwords
+from lusser.arguments.tolerance import checkable
 from lusser.calls.drivers import Driver
 from lusser.calls.scope import current_scope
+from lusser.calls.trouble import report
 from lusser.design import ToolDesignWarning
 from lusser.errors import UsageError
 from lusser.executor import Executor
 from lusser.failures import ToolFailure
 from lusser.guards import budget
 from lusser.ledger import Location
-from lusser.policy import Policy, checked_policy
+from lusser.policy import Policy, checked_policy, names
 from lusser.runs import Run, RunOptions
+from lusser.settings import records_content
 from lusser.steps import Step
 from lusser.tools import Options, Tool
 
@@ -45,6 +50,15 @@ class Offer:
     options: Options = field(default_factory=Options)
 
 
+class Content(TypedDict, total=False):
+    """What a model was sent and what it answered, as `Run.record_model` takes them."""
+
+    messages: Any
+    instructions: Any
+    tools: Iterable[Mapping[str, Any]]  # each with its schema as "parameters", if it has one
+    answer: Any
+
+
 class BaseGuard:
     def __init__(
         self,
@@ -60,6 +74,13 @@ class BaseGuard:
         self._executor = Executor(**settings)
         self._executor.policy = checked_policy(policy)
         self.approvals = self._executor.approvals
+        for name, options in self._rules.items():
+            if options.get("approve_low_confidence"):
+                told = (
+                    f"The rule approve_low_confidence of {name!r} can never apply, because this "
+                    "guard has no source of confidence. Use needs_approval instead."
+                )
+                warnings.warn(told, ToolDesignWarning, stacklevel=2)
 
     def run(self, agent: str, **options: Unpack[RunOptions]) -> Run:
         """The `with` block to run the framework in. Give a paused run's `run_id` to resume it."""
@@ -67,7 +88,13 @@ class BaseGuard:
 
     def _tool(self, name: str, offer: Offer) -> Tool:
         options = offer.options | self._rules.get(name, Options())
-        return Tool.from_schema(name, "", offer.schema, not_run, **options)
+        try:
+            return foreign_tool(name, "", offer.schema, not_run, options)
+        except UsageError as error:  # The framework would run the tool, so its rules must apply.
+            told = f"Arguments are not checked. {error}"
+            warnings.warn(told, ToolDesignWarning, stacklevel=1)
+        secret = (*names(options.get("sensitive", ())), *passwords(offer.schema))
+        return Tool.from_schema(name, "", {}, not_run, **options | {"sensitive": secret})
 
     def _current_run(self) -> Run:
         scope = current_scope()
@@ -86,11 +113,26 @@ class BaseGuard:
         budget.require_open(state)
         return time.perf_counter()
 
-    async def _after_model(self, driver: Driver, began: float, model: str, **facts: Any) -> None:
+    async def _after_model(
+        self, driver: Driver, began: float, model: str, content: Callable[[], Content], **facts: Any
+    ) -> None:
         run, latency_ms = self._current_run(), (time.perf_counter() - began) * 1000
-        await run._state.update(
-            driver, lambda: run.record_model(model, latency_ms=latency_ms, **facts)
-        )
+        facts |= self._recorded(run, content)
+        run.record_model(model, latency_ms=latency_ms, **facts)
+        await run._state.saved(driver)
+
+    def _recorded(self, run: Run, read: Callable[[], Content]) -> Content:
+        """Messages repeat the arguments of calls, so the recorder must know the secret ones."""
+        if not records_content():
+            return {}
+        try:
+            content, secret = read(), run._recorder.sensitive
+            secret.update(*(names(rule.get("sensitive", ())) for rule in self._rules.values()))
+            secret.update(*(passwords(tool.get("parameters")) for tool in content.get("tools", ())))
+        except Exception as error:
+            report("The messages of a model call were not recorded", error)
+            return {}
+        return content
 
     def _beyond_reach(self, name: str) -> None:
         """For a tool that no hook can stop. A rule that would be ignored is an error."""
@@ -125,6 +167,24 @@ def checked_rules(rules: Rules | None) -> dict[str, Options]:
             )
         Tool(not_run, name=name, **options)  # to refuse bad values now
     return dict(rules or {})
+
+
+def foreign_tool(
+    name: str,
+    description: str,
+    schema: Mapping[str, Any],
+    handler: Callable[..., Any],
+    options: Options,
+) -> Tool:
+    """A tool that other software runs whatever its schema says. Its sound parts are checked."""
+    with suppress(UsageError):
+        return Tool.from_schema(name, description, schema, handler, **options)
+    usable, faults = checkable(schema)
+    tool = Tool.from_schema(name, description, usable, handler, **options)
+    for fault in faults:
+        told = f"Part of the schema of tool {name!r} is not checked: {fault}. Correct that part."
+        warnings.warn(told, ToolDesignWarning, stacklevel=1)
+    return tool
 
 
 def not_run(**arguments: Any) -> None:

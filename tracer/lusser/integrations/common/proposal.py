@@ -3,7 +3,8 @@
 import asyncio
 import copy
 import inspect
-from collections.abc import Awaitable, Callable, Collection, Mapping
+import json
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -14,11 +15,16 @@ from lusser import pipeline
 from lusser.approvals import Approval, Decision
 from lusser.arguments.schemas import Fault
 from lusser.calls.call import Call
-from lusser.calls.drivers import AWAITING, Driver
+from lusser.calls.drivers import Driver
+from lusser.calls.trouble import report
 from lusser.errors import UsageError
+from lusser.failures import Paused
+from lusser.guards import validation
 from lusser.integrations.common.guard import BaseGuard, Offer, not_run
 from lusser.integrations.common.pauses import Pauses
-from lusser.steps import CUT_OFF, Step, failed
+from lusser.ledger import LedgerError
+from lusser.ledger.entries import Entry
+from lusser.steps import CUT_OFF, Outcome, Step, failed
 from lusser.tools import Arguments, Tool
 
 
@@ -34,11 +40,17 @@ class Proposal:
         *,
         known: Collection[str] = (),
         parent: Context | None = None,
+        unedited: Any = None,
     ) -> None:
-        """Without an `offer` there is no such tool, and the model is told of the `known` ones."""
+        """Without an `offer` there is no such tool, and the model is told of the `known` ones.
+
+        `unedited` is the arguments as the model wrote them, where an approver may change them.
+        """
         self.faults: list[str] = []  # that the framework's own validation found
         self.answer: Decision | None = None  # that came through the framework's pause
         self._guard = guard
+        self._is_offered = offer is not None
+        self._tool_paused = False
 
         # The run as this call sees it: with this tool, and with the answer given for this call.
         run = copy.copy(guard._current_run())
@@ -55,8 +67,20 @@ class Proposal:
 
         self.call = Call(run, driver, name, arguments, call_id=call_id, parent=parent)
         self._pauses = Pauses(run)
-        self.call.number = self._pauses.step_of(call_id)
+        self.key = self._pauses.key_of(call_id, name, arguments if unedited is None else unedited)
+        self.call.number = self._pauses.step_of(self.key)
         self.resumes = bool(self.call.number)
+        # The ledger then answers for an earlier start of this call, even if the tool has no key.
+        self.call.same_step = self.resumes and self._pauses.has_entry(self.key)
+
+    @property
+    def starts_once(self) -> bool:
+        """Whether a second start of the tool could repeat an effect, or reuse an approval."""
+        return self.tool._once or bool(self.call.approval_id and not self.tool.safe_to_retry)
+
+    @property
+    def run_has_paused(self) -> bool:
+        return self._pauses.any_ever_held()
 
     async def perform(self, handler: Callable[[], Any] = not_run) -> Step:
         """`handler` has the framework run the tool, with the arguments that it already holds."""
@@ -69,55 +93,94 @@ class Proposal:
 
         self.call.handler = acall if inspect.iscoroutinefunction(handler) else call
         if self.answer and not self.answer.approved:  # whatever the ledger says
-            self.call.handler = not_run
-        step = await pipeline.perform(self.call)
-        await self._ended(step)
-        return step
+            self.call.handler = _declined
+        return await self._ended(await pipeline.perform(self.call))
+
+    async def decline(self, reason: str) -> Step:
+        self.answer = Decision(False, reason=reason)
+        return await self.perform()
+
+    def paused(self, *, restarts: bool = True) -> Paused:
+        """What a handler raises when the tool pauses the framework by itself."""
+        self._tool_paused = True
+        return Paused(restarts=restarts)
 
     async def screen(self) -> Step | None:
         """For a framework that asks about approval first. None means "go on to `perform`"."""
-        if step := await pipeline.screen(self.call):
-            await self._ended(step)
-        return step
+        step = await pipeline.screen(self.call)
+        return step and await self._ended(step)
+
+    async def end_as(self, outcome: Outcome) -> Step:
+        """For a call that has ended without its tool being run here."""
+        return await self._ended(await pipeline.refuse(self.call, outcome))
 
     async def refuse_cut_off(self) -> Step:
         """Frameworks close a cut-off call's JSON, so that an amount of 500 could run as 5."""
-        return await pipeline.refuse(self.call, failed("invalid_arguments", CUT_OFF))
+        return await self.end_as(failed("invalid_arguments", CUT_OFF))
 
     def needs_person(self, step: Step) -> bool:
         """Only a tool that can need approval may pause: its agent is built to be resumed."""
         return step.status == "waiting" and self.tool._may_wait and not step.attempts
 
-    def request(self, approval_id: str | None) -> dict[str, Any]:
-        """What the framework's pause carries."""
-        shown = self._guard.approvals.get(approval_id).arguments if approval_id else None
-        asked = {"tool": self.call.name, "arguments": shown}
-        return {"approval_id": approval_id, "run_id": self.call.run.run_id, **asked}
+    def stays_paused(self, step: Step) -> bool:
+        """Whether the tool's own pause goes on to the framework. Its outcome may be unknown."""
+        return self._tool_paused and not step.ok
 
-    def was_put_to_a_person(self) -> dict[str, Any] | None:
+    def request(self, approval_id: str | None) -> dict[str, Any]:
+        """What the framework's pause carries. The id may be of a call that it waits behind."""
+        call = copy.copy(self.call)
+        if call.validated is None:  # The guards have yet to see a call that is being resumed.
+            validation.read(call)
+            call.tool, call.sensitive, call.validated = self.tool, self.tool.sensitive, call.text
+        asked = {"tool": call.name, "arguments": json.loads(call.entry().shown)}
+        return {"approval_id": approval_id, "run_id": call.run.run_id, **asked}
+
+    async def entry(self) -> Entry | None:
+        """What the ledger holds about this call's pause."""
+        if not (self.resumes and self._pauses.has_entry(self.key)):
+            return None
+        return await self.call.block(self._pauses.entry_of, self.key)
+
+    async def was_put_to_a_person(self) -> dict[str, Any] | None:
         """The request, if this call is paused and Lusser has asked about it."""
-        entry = self._pauses.request_of(self.call.call_id) if self.resumes else None
-        return self.request(entry.id) if entry else None
+        entry = await self.entry() if self._is_offered else None
+        asked = entry and (entry.expires_at or entry.step != self.call.number)
+        return self.request(entry.id) if entry and asked else None
 
     async def take_yes(self, by: str | None = None) -> None:
         """From the framework's pause. One that is given a second time counts for nothing."""
         if self.resumes:
             self.answer = Decision(True, by)
-        elif self.tool._may_wait and not self._pauses.ever_held(self.call.call_id):
+        elif self.tool._may_wait and not self._pauses.ever_held(self.key, self.call.call_id):
             await self.refuse_stray_answer()
 
     async def refuse_stray_answer(self) -> NoReturn:
         """In a new run, the ledger could not tell that the call was rejected, or already made."""
-        await self.call.driver.block(self._pauses.end, self.call.call_id)
+        await self._end_pause(self.call.number)
         raise UsageError(
             "This answers a pause of another run. Give that run's run_id to guard.run()."
         )
 
-    async def _ended(self, step: Step) -> None:
-        if step.status == "waiting" and (step.attempts or self.needs_person(step)):
-            await self.call.driver.block(self._pauses.begin, step)
-        elif self._pauses.step_of(step.call_id):
-            await self.call.driver.block(self._pauses.end, step.call_id)
+    async def _ended(self, step: Step) -> Step:
+        if self.stays_paused(step) or self.needs_person(step):
+            self._pauses.begin(self.key, step)
+            await self._write(self._pauses.save, self.key)
+        else:
+            await self._end_pause(step.step)
+        return step
+
+    async def _end_pause(self, step: int) -> None:
+        was_paused = self._pauses.step_of(self.key)
+        for number in {step, was_paused}:
+            self._pauses.end(number)
+        if was_paused and self._pauses.has_entry(self.key):
+            await self._write(self._pauses.withdraw_request, self.key, self.call.call_id)
+
+    async def _write(self, change: Callable[..., None], *args: Any) -> None:
+        try:
+            await self.call.block(change, *args)
+        except LedgerError as error:  # The tool may have run, so the call has to go on.
+            report("The state of a pause was not saved", error)
 
     def _validate(self, arguments: Arguments) -> Any:
         return self.faults or (self._own_check(arguments) if self._own_check else None)
@@ -127,20 +190,9 @@ class Proposal:
         return self.answer or (approver(request) if approver else None)
 
 
-async def record_declined(
-    guard: BaseGuard, results: Mapping[str, str], offers: Mapping[str, Offer]
-) -> None:
-    """A framework passes a person's no straight to the model, as the paused call's result."""
-    pauses = Pauses(guard._current_run())
-    for call_id in sorted(pauses.ids() & results.keys()):
-        entry = await AWAITING.block(pauses.request_of, call_id)
-        if entry is None:  # The tool paused itself.
-            await AWAITING.block(pauses.end, call_id)
-            continue
-        offer = offers.get(entry.tool, Offer({}))
-        proposal = Proposal(guard, AWAITING, entry.tool, entry.arguments, call_id, offer)
-        proposal.answer = Decision(False, reason=results[call_id])
-        await proposal.perform()
+def _declined(**arguments: Any) -> Outcome:
+    """Not a `ToolFailure`, which would start the tool's fallback."""
+    return failed("approval_rejected", "This call was not approved. Nothing ran.")
 
 
 def faults_of(error: ValidationError, ignoring: str | None = None) -> list[str]:
