@@ -85,6 +85,8 @@ SECRETS = [
     ("DB_PASSWORD=<>", "$uperman"),
     ("https://<>/org/repo.git", "a1b2c3d4@github.com"),
     ('{"password": "<>"}', "str"),
+    ('{"password, ": "<>"}', "hunter2"),
+    ("**Password:** <>", "hunter2"),
 ]
 CLEAN = [
     '{"auth_types": ["basic"], "max_tokens": 100, "next_page_token": "abc", "author": "Al"}',

@@ -42,7 +42,8 @@ _LINE = re.compile(r"""(?:[^\r\n"'\\]++|(?<==)"[^"\r\n]{0,512}+")++""")
 
 def mask_assignments(text: str) -> str:
     """Masks the values in `password=x`, `token: x`, `'secret': 'x'` and `\\"pin\\": 1`."""
-    pieces, copied, position = [], 0, 0
+    pieces: list[str] = []
+    copied = position = 0
     for name_at in prefilter.name_positions(text):
         position = max(position, text.rfind(" ", position, name_at))
         while position <= name_at:

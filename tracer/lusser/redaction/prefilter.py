@@ -52,6 +52,7 @@ _NAMED = f" *+(?!000)[ .0]*+(?:{_NAME}|{_backwards(names.SUFFIXES)}_{_NAME})"
 _NAME_OR_PREFIX = re.compile(f":(?:{_PREFIX}{_EDGE}|{_NAMED})".replace("_", "[ :.0]*+").encode())
 _NAMES = re.compile(f":(?={_NAMED})".replace("_", "[ :.0]*+").encode())
 _LATER_STRING_BACKWARDS = re.compile(r"""(["']\\*+)[\w .-]*+\1 ?[:,]""")
+_ENDS_KEY = re.compile(r""",[^A-Za-z"']{0,64}+["'](?:\s|\\++[nrt])*+:""")
 _THEN_VALUE = re.compile(r""",(?:\s|\\++[nrt])*+\\*+["'][Vv]alue""")
 _FLAG = re.compile(r"--([A-Za-z][\w.-]*+)", re.ASCII)
 # Not the digits of a longer number, or of a decimal fraction.
@@ -92,6 +93,8 @@ def _name_positions(text: str) -> Iterator[int]:
 
 def _may_start_pair(text: str, comma: int) -> bool:
     """True for `("pin", "1")` and `"pin", "value": 1`, but not for `"type": "pin", "id": 1`."""
+    if _ENDS_KEY.match(text, comma):  # `"pin,": 1`
+        return True
     if text[comma - 1] not in "\"' \t\r\n":
         return False
     backwards = text[max(comma - 80, 0) : comma][::-1]
