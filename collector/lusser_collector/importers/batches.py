@@ -15,8 +15,8 @@ from lusser import conventions, redaction
 from lusser_collector.importers.items import Encoded, Problem, Spans
 from lusser_collector.importers.reading import read_items
 from lusser_collector.importers.runs import Run, Step, attributes, digest, run_spans
-from lusser_collector.importers.spelling import Spelling
 from lusser_collector.importers.tool_schemas import ToolSchemas
+from lusser_collector.importers.value_parsing import ValueParser
 from lusser_collector.receive.otlp_json import parse_into
 from lusser_collector.wire import FlatRequest
 
@@ -44,8 +44,8 @@ def read_batches(
     warn: Callable[[str], None] = lambda warning: None,
 ) -> Iterator[bytes | Problem]:
     """The requests, and the records left out. Raises NotTraces for another kind of file."""
-    spelling = Spelling(day_first=options.day_first)
-    items = read_items(stream, spelling)
+    parser = ValueParser(day_first=options.day_first)
+    items = read_items(stream, parser)
     pieces: list[bytes] = []  # requests end to end are one request
     size = count = 0
     runs = _Runs(options, holders)
@@ -62,7 +62,7 @@ def read_batches(
             size, count = size + len(data), count + spans
     if pieces:
         yield b"".join(pieces)
-    if unread := sorted(spelling.unread_columns):  # an unread column may say which steps failed
+    if unread := sorted(parser.unread_columns):  # an unread column may say which steps failed
         warn(
             f"Not read: {', '.join(unread[:_UNREAD_SHOWN])}"
             f"{' and more' if unread[_UNREAD_SHOWN:] else ''}. If you need one, give it a step "

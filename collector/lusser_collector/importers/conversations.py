@@ -9,9 +9,9 @@ from typing import Any
 from lusser import conventions as names
 from lusser.usage import read_usage
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.loose_json import dig, first, listed, parse_json, to_text
+from lusser_collector.importers.json_values import dig, first, listed, parse_json, to_text
 from lusser_collector.importers.runs import ModelCall, Run, Step
-from lusser_collector.importers.spelling import Spelling, finite, label, says_failure
+from lusser_collector.importers.value_parsing import ValueParser, finite, label, says_failure
 
 Message = dict[str, Any]
 
@@ -33,7 +33,7 @@ def is_message(value: Any) -> bool:
 def add_messages(
     run: Run,
     messages: Iterable[Any],
-    spelling: Spelling,
+    parser: ValueParser,
     *,
     model: str | None = None,
     heard: Iterable[tuple[str, str]] = (),
@@ -51,7 +51,7 @@ def add_messages(
             raise BadInput(f"Message {number} has no role. Mend it or take it out.")
         time = None
         with suppress(BadInput):  # a conversation is worth having without its times
-            time = spelling.time_ns(first(message, "timestamp", "created_at"), "timestamp")
+            time = parser.time_ns(first(message, "timestamp", "created_at"), "timestamp")
         conversation.add(message, time)
     return run
 

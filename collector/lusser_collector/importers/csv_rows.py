@@ -11,7 +11,7 @@ from itertools import islice, zip_longest
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import COMMENT_MARKS, MAX_RECORD, TOO_LARGE, Content
 from lusser_collector.importers.items import Problem
-from lusser_collector.importers.spelling import column_name
+from lusser_collector.importers.value_parsing import column_name
 
 Row = dict[str, str]
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import Content
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.spelling import Spelling
+from lusser_collector.importers.value_parsing import ValueParser
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Encoded:
 class Part:
     """A piece of a run. At the file's end, `assemble` gets all the pieces with the same key."""
 
-    assemble: Callable[[list[Record], Spelling], Iterable["Item"]]
+    assemble: Callable[[list[Record], ValueParser], Iterable["Item"]]
     key: str
     record: Record
 
@@ -72,7 +72,7 @@ class Format:
     """
 
     recognises: Callable[[Mapping[str, Any]], bool]
-    read: Callable[[Record, Spelling], Iterable[Item]]
+    read: Callable[[Record, ValueParser], Iterable[Item]]
     long_lists: frozenset[str] = frozenset()  # keys whose lists may be too long for memory
     fits_header: Callable[[Collection[str]], bool] = lambda columns: False  # for a format in CSV
 

@@ -16,7 +16,7 @@ from lusser_collector.errors import BadInput
 from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.files import COMMENT_MARKS, MAX_RECORD, TOO_LARGE
 from lusser_collector.importers.items import Problem, Record
-from lusser_collector.importers.loose_json import check_nesting
+from lusser_collector.importers.json_values import check_nesting
 
 WINDOW = 256 * 1024  # characters held in memory on each side of the reading position
 

@@ -27,7 +27,7 @@ from lusser_collector.importers.items import (
 )
 from lusser_collector.importers.json_records import read_records
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.spelling import Spelling
+from lusser_collector.importers.value_parsing import ValueParser
 
 MAX_PARTS = 100_000  # steps or loose messages of one run
 
@@ -53,12 +53,12 @@ class NotTraces(BadInput):
 
 
 def read_items(
-    stream: io.BufferedIOBase, spelling: Spelling
+    stream: io.BufferedIOBase, parser: ValueParser
 ) -> Iterator[Spans | Encoded | Run | Problem]:
     """Raises NotTraces, before it yields anything, for a file of no known format."""
     with closing(_Parts()) as parts:
         try:
-            for item in _items(_records(unpack(stream)), spelling):
+            for item in _items(_records(unpack(stream)), parser):
                 if isinstance(item, Part):
                     parts.add(item)
                 else:
@@ -67,7 +67,7 @@ def read_items(
             raise
         except BadInput as error:
             yield Problem("", str(error))
-        yield from parts.assemble(spelling)
+        yield from parts.assemble(parser)
 
 
 def _records(content: Content) -> Iterable[Record | Item]:
@@ -101,7 +101,7 @@ def _format(value: Any) -> Format | None:
     return next((format for format in FORMATS if format.recognises(value)), None)
 
 
-def _items(records: Iterable[Record | Item], spelling: Spelling) -> Iterator[Item]:
+def _items(records: Iterable[Record | Item], parser: ValueParser) -> Iterator[Item]:
     held: list[Problem] | None = []  # reported once a record of a known format appears
     for outer in records:
         for found in _unwrap(outer, 0) if isinstance(outer, Record) else [outer]:
@@ -112,7 +112,7 @@ def _items(records: Iterable[Record | Item], spelling: Spelling) -> Iterator[Ite
                 continue
             yield from held or ()
             held = None
-            yield from _read(*found, spelling) if isinstance(found, tuple) else [found]
+            yield from _read(*found, parser) if isinstance(found, tuple) else [found]
     if held is not None:
         raise _refusal(held)
 
@@ -143,8 +143,8 @@ def _wrapper(value: Any) -> str | None:
     return next((key for key in keys if isinstance(value.get(key), dict | list | DiskList)), None)
 
 
-def _read(format: Format, record: Record, spelling: Spelling) -> Iterator[Item]:
-    return each([record], lambda one: format.read(one, spelling))
+def _read(format: Format, record: Record, parser: ValueParser) -> Iterator[Item]:
+    return each([record], lambda one: format.read(one, parser))
 
 
 class _Parts:
@@ -158,11 +158,11 @@ class _Parts:
         key = f"{part.assemble.__module__} {part.key}".encode(errors="surrogatepass")
         self._execute("insert into parts values (?, ?)", key, pickle.dumps(part))
 
-    def assemble(self, spelling: Spelling) -> Iterator[Any]:
+    def assemble(self, parser: ValueParser) -> Iterator[Any]:
         rows = self._execute("select key, part from parts order by key, rowid")
         for _, group in groupby(rows, key=lambda row: row[0]):
             parts: list[Part] = [pickle.loads(row[1]) for row in islice(group, MAX_PARTS + 1)]
-            yield from each([parts[0].record], partial(_assemble, parts, spelling))
+            yield from each([parts[0].record], partial(_assemble, parts, parser))
 
     def _execute(self, sql: str, *params: bytes) -> sqlite3.Cursor:
         try:
@@ -174,7 +174,7 @@ class _Parts:
         self._database.close()
 
 
-def _assemble(parts: list[Part], spelling: Spelling, first: Record) -> Iterable[Item]:
+def _assemble(parts: list[Part], parser: ValueParser, first: Record) -> Iterable[Item]:
     if len(parts) > MAX_PARTS:
         raise BadInput(f"This run is over the limit of {MAX_PARTS:,} steps. Split it.")
-    return parts[0].assemble([part.record for part in parts], spelling)
+    return parts[0].assemble([part.record for part in parts], parser)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lusser import conventions as names
-from lusser_collector.importers.loose_json import json_text
+from lusser_collector.importers.json_values import json_text
 from lusser_collector.records import STATUS_ERROR, Json
 
 _TICK_NS = 1000  # between things whose times are made up

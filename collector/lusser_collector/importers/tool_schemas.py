@@ -9,9 +9,9 @@ from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import unpack
 from lusser_collector.importers.items import Problem
 from lusser_collector.importers.json_records import read_records
-from lusser_collector.importers.loose_json import dig, first, listed
+from lusser_collector.importers.json_values import dig, first, listed
 from lusser_collector.importers.runs import Step
-from lusser_collector.importers.spelling import label
+from lusser_collector.importers.value_parsing import label
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 

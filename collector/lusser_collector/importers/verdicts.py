@@ -8,7 +8,7 @@ from lusser_collector.errors import BadInput
 from lusser_collector.importers.csv_rows import Row, find_header, read_rows
 from lusser_collector.importers.files import unpack
 from lusser_collector.importers.items import Problem
-from lusser_collector.importers.spelling import Spelling, truth
+from lusser_collector.importers.value_parsing import ValueParser, truth
 from lusser_collector.records import Verdict
 
 
@@ -17,15 +17,15 @@ def read_verdicts(
 ) -> dict[int, Verdict]:
     """The verdicts by line number, or BadInput. A row whose `success` is empty is skipped."""
     rows = list(_rows(path))
-    spelling, now = Spelling(day_first=day_first), datetime.now(UTC)
+    parser, now = ValueParser(day_first=day_first), datetime.now(UTC)
     for _, row in rows:
-        spelling.notice_time(row.get("judged_at"))
+        parser.notice_time(row.get("judged_at"))
     verdicts = {}
     for number, (line, row) in enumerate(rows):
         try:
             if (success := truth(row["success"], "success")) is None:
                 continue
-            ns = spelling.time_ns(row.get("judged_at"), "judged_at")
+            ns = parser.time_ns(row.get("judged_at"), "judged_at")
             judged_at = now if ns is None else datetime.fromtimestamp(ns / 1e9, UTC)
             if (word := row.get("source", "").lower() or source) not in ("person", "program"):
                 raise BadInput(f"source {word[:60]!r} is not known. Write person or program.")

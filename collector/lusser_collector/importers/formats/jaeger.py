@@ -7,9 +7,9 @@ from typing import Any
 
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
 from lusser_collector.importers.items import Format, Item, Record, Spans
-from lusser_collector.importers.loose_json import dig, listed
+from lusser_collector.importers.json_values import dig, listed
 from lusser_collector.importers.runs import attributes
-from lusser_collector.importers.spelling import Spelling
+from lusser_collector.importers.value_parsing import ValueParser
 from lusser_collector.records import Json
 
 
@@ -17,7 +17,7 @@ def _recognises(value: Mapping[str, Any]) -> bool:
     return "spans" in value and ("traceID" in value or "processes" in value)
 
 
-def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     trace = record.value
     spans = (
         (number, *_span(span if isinstance(span, dict) else {}, trace))

@@ -6,9 +6,9 @@ from typing import Any
 from lusser_collector.importers.conversations import add_messages, is_message, text_of
 from lusser_collector.importers.formats.tau_bench import judge
 from lusser_collector.importers.items import Format, Item, Part, Record
-from lusser_collector.importers.loose_json import dig, first, listed
+from lusser_collector.importers.json_values import dig, first, listed
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.spelling import Spelling, label, truth
+from lusser_collector.importers.value_parsing import ValueParser, label, truth
 
 _LISTS = ("messages", "conversation", "input")
 _OWNERS = ("run_id", "conversation_id", "session_id")  # of a message that comes by itself
@@ -24,7 +24,7 @@ def _messages(value: Mapping[str, Any]) -> list[Any] | None:
     return None if "tool" in value else found  # a step whose input happens to be messages
 
 
-def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     about = record.value
     if (messages := _messages(about)) is None:
         yield Part(_assemble, f"{record.array} {label(first(about, *_OWNERS))}", record)
@@ -48,10 +48,10 @@ def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
         tools=list(listed(first(about, "tools", "functions"))),
     )
     if run.success is None:
-        judge(run, spelling.number(about.get("reward"), "reward"), "transcript")
+        judge(run, parser.number(about.get("reward"), "reward"), "transcript")
     system = text_of(first(about, "system", "instructions"))
     heard = [("system", system)] if system else []
-    yield add_messages(run, [*messages, *_answer(about)], spelling, model=model, heard=heard)
+    yield add_messages(run, [*messages, *_answer(about)], parser, model=model, heard=heard)
 
 
 def _answer(about: Mapping[str, Any]) -> list[Any]:
@@ -66,11 +66,11 @@ def _answer(about: Mapping[str, Any]) -> list[Any]:
     return [{**usage, **item} for item in listed(response.get("output")) if is_message(item)]
 
 
-def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
+def _assemble(records: list[Record], parser: ValueParser) -> Iterator[Item]:
     messages = [record.value for record in records]
     run = Run(agent="imported", run_id=label(messages[0].get("run_id")))
     run.identity = label(first(messages[0], *_OWNERS))
-    yield add_messages(run, messages, spelling)
+    yield add_messages(run, messages, parser)
 
 
 FORMAT = Format(_recognises, _read)

@@ -6,8 +6,8 @@ from typing import Any
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.items import Format, Item, Record, Spans, each
-from lusser_collector.importers.loose_json import first
-from lusser_collector.importers.spelling import Spelling
+from lusser_collector.importers.json_values import first
+from lusser_collector.importers.value_parsing import ValueParser
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
@@ -18,7 +18,7 @@ def _recognises(value: Mapping[str, Any]) -> bool:
     return any(key in value for key in (*_RESOURCES, *_OTHER_SIGNALS))
 
 
-def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     return each(record.within("resource", _list(record.value, *_RESOURCES)), _resource)
 
 

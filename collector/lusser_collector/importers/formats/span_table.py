@@ -6,7 +6,7 @@ from lusser_collector.encodings.otlp import to_protobuf
 from lusser_collector.encodings.span_table import from_row
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.items import Encoded, Format, Item, Record
-from lusser_collector.importers.spelling import Spelling
+from lusser_collector.importers.value_parsing import ValueParser
 
 _NEEDED = ("trace_id", "span_id", "start_ns", "end_ns", "attributes")
 
@@ -15,7 +15,7 @@ def _fits(columns: Collection[str]) -> bool:
     return all(name in columns for name in _NEEDED)
 
 
-def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     try:
         request = to_protobuf([from_row(record.value)])
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):

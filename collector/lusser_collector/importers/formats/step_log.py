@@ -7,10 +7,10 @@ from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import fail, parse_arguments
 from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.items import Format, Item, Part, Problem, Record, each
-from lusser_collector.importers.loose_json import first, parse_literal, to_text
+from lusser_collector.importers.json_values import first, parse_literal, to_text
 from lusser_collector.importers.runs import Run, Step, digest
-from lusser_collector.importers.spelling import (
-    Spelling,
+from lusser_collector.importers.value_parsing import (
+    ValueParser,
     column_name,
     is_nothing,
     label,
@@ -51,19 +51,19 @@ def _fits_header(columns: Collection[str]) -> bool:
     return _is_step(columns) and any(name in columns for name in _TOOL)
 
 
-def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     row = _named(record.value)
     if isinstance(steps := row.get("steps"), list | DiskList):
         shared = {key: row[key] for key in (*_RUN, *_ABOUT_RUN) if key in row}
         shared[_VERDICT] = truth(row.get("success"), "success")
         return each(
             record.within("step", steps),
-            lambda step: _part(step.place, {**shared, **_named(step.value)}, spelling),
+            lambda step: _part(step.place, {**shared, **_named(step.value)}, parser),
         )
     if all(isinstance(column, dict | list) for column in row.values()):
         rows = record.within("row", _transposed(row))
-        return each(rows, lambda step: _part(step.place, step.value, spelling))
-    return _part(record.place, row, spelling)
+        return each(rows, lambda step: _part(step.place, step.value, parser))
+    return _part(record.place, row, parser)
 
 
 def _transposed(columns: dict[str, Any]) -> Iterable[dict[str, Any]]:
@@ -79,21 +79,21 @@ def _named(row: Any) -> dict[str, Any]:
     return {column_name(key): value for key, value in row.items()} if isinstance(row, dict) else {}
 
 
-def _part(place: str, row: dict[str, Any], spelling: Spelling) -> Iterator[Item]:
+def _part(place: str, row: dict[str, Any], parser: ValueParser) -> Iterator[Item]:
     for keys in (_RUN, _TOOL):
         if not label(first(row, *keys)):
             raise BadInput(f"This step has no {keys[0]}. Give it one, or take it out.")
-    if len(spelling.unread_columns) < _MOST_UNREAD:
-        spelling.unread_columns.update(
+    if len(parser.unread_columns) < _MOST_UNREAD:
+        parser.unread_columns.update(
             name for name in row.keys() - _READ if name and not is_nothing(row[name])
         )
-    spelling.notice_number(first(row, *_LATENCY))
-    spelling.notice_number(row.get("confidence"))
-    spelling.notice_time(first(row, *_TIME))
+    parser.notice_number(first(row, *_LATENCY))
+    parser.notice_number(row.get("confidence"))
+    parser.notice_time(first(row, *_TIME))
     yield Part(_assemble, str(label(first(row, *_RUN))), Record(place, row))
 
 
-def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
+def _assemble(records: list[Record], parser: ValueParser) -> Iterator[Item]:
     """The rows of one run id, as one run for each agent and version that used the id."""
     rows = [record.value for record in records]
     usual = {
@@ -103,8 +103,8 @@ def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
     for record in records:
         about = tuple(label(record.value.get(key)) or usual[key] for key in _ABOUT_RUN[:2])
         try:
-            number = spelling.number(first(record.value, *_STEP), "step")
-            step = _step(record.value, spelling)
+            number = parser.number(first(record.value, *_STEP), "step")
+            step = _step(record.value, parser)
             runs.setdefault(about, []).append((number, step))
         except BadInput as error:
             yield Problem(record.place, str(error))
@@ -117,11 +117,11 @@ def _assemble(records: list[Record], spelling: Spelling) -> Iterator[Item]:
         yield run
 
 
-def _step(row: dict[str, Any], spelling: Spelling) -> Step:
-    latency = spelling.number(first(row, *_LATENCY), "latency_ms")
+def _step(row: dict[str, Any], parser: ValueParser) -> Step:
+    latency = parser.number(first(row, *_LATENCY), "latency_ms")
     if latency is not None and not 0 <= latency < 1e11:
         raise refusal("latency_ms", first(row, *_LATENCY), "is out of range. Write milliseconds")
-    confidence = spelling.number(row.get("confidence"), "confidence")
+    confidence = parser.number(row.get("confidence"), "confidence")
     if confidence is not None and not 0 <= confidence <= 1:
         raise refusal("confidence", row["confidence"], "is out of range. Write it from 0 to 1")
     step = Step(
@@ -129,7 +129,7 @@ def _step(row: dict[str, Any], spelling: Spelling) -> Step:
         arguments=parse_literal(parse_arguments(first(row, *_ARGUMENTS))),
         result=to_text(first(row, *_RESULT)),
         confidence=confidence,
-        start_ns=spelling.time_ns(first(row, *_TIME), "timestamp"),
+        start_ns=parser.time_ns(first(row, *_TIME), "timestamp"),
         duration_ns=None if latency is None else round(latency * 1e6),
     )
     error = None if is_nothing(row.get("error")) else row["error"]

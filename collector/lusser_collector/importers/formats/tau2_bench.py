@@ -15,9 +15,9 @@ from lusser_collector.importers.formats.tau_bench import (
     shown_call,
 )
 from lusser_collector.importers.items import Format, Item, Record, each
-from lusser_collector.importers.loose_json import dig, listed
+from lusser_collector.importers.json_values import dig, listed
 from lusser_collector.importers.runs import Run
-from lusser_collector.importers.spelling import Spelling, label
+from lusser_collector.importers.value_parsing import ValueParser, label
 
 _NORMAL_ENDS = ("user_stop", "agent_stop")
 
@@ -26,27 +26,27 @@ def _recognises(value: Mapping[str, Any]) -> bool:
     return isinstance(value.get("simulations"), list | DiskList) or "reward_info" in value
 
 
-def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     results = record.value
     expected = {
         label(dig(task, "id")): expected_tools(dig(task, "evaluation_criteria", "actions"))
         for task in listed(results.get("tasks"))
     }
-    read = partial(_simulation, results.get("info"), expected, spelling)
+    read = partial(_simulation, results.get("info"), expected, parser)
     if "simulations" in results:
         return each(record.within("simulation", listed(results["simulations"])), read)
     return read(record)
 
 
 def _simulation(
-    info: Any, expected: dict[str | None, list[str] | None], spelling: Spelling, record: Record
+    info: Any, expected: dict[str | None, list[str] | None], parser: ValueParser, record: Record
 ) -> Iterator[Item]:
     simulation = record.value
     if not isinstance(messages := dig(simulation, "messages"), list):
         raise BadInput("This simulation has no list of messages. Mend it or take it out.")
     task, model = label(simulation.get("task_id")), label(dig(info, "agent_info", "llm"))
     domain = label(dig(info, "environment_info", "domain_name"))
-    start, end = (spelling.time_ns(simulation.get(key), key) for key in ("start_time", "end_time"))
+    start, end = (parser.time_ns(simulation.get(key), key) for key in ("start_time", "end_time"))
     tools = dig(info, "environment_info", "tool_defs")
     run = Run(
         agent=domain or "tau2-bench",
@@ -66,11 +66,11 @@ def _simulation(
     elif reason:
         run.ending, run.reason = "failed" if reason.endswith("_error") else "stopped", reason
     checks = simulation.get("reward_info")
-    judge(run, spelling.number(dig(checks, "reward"), "reward"), "tau2-bench", _reasons(checks))
+    judge(run, parser.number(dig(checks, "reward"), "reward"), "tau2-bench", _reasons(checks))
     greeting = []
     if messages and _is_greeting(messages[0]):
         greeting = [("assistant", text_of(messages.pop(0).get("content")))]
-    yield add_messages(run, _seen_by_agent(messages), spelling, model=model, heard=greeting)
+    yield add_messages(run, _seen_by_agent(messages), parser, model=model, heard=greeting)
 
 
 def _reasons(checks: Any) -> Iterator[str]:

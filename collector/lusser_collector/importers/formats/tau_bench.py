@@ -6,9 +6,9 @@ from typing import Any
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import add_messages
 from lusser_collector.importers.items import Format, Item, Record
-from lusser_collector.importers.loose_json import dig, json_text, listed
+from lusser_collector.importers.json_values import dig, json_text, listed
 from lusser_collector.importers.runs import Run, Step
-from lusser_collector.importers.spelling import Spelling, label
+from lusser_collector.importers.value_parsing import ValueParser, label
 
 WRONG_DATABASE = "the database did not end as expected"
 NOT_TOLD = "the user was not told"
@@ -18,7 +18,7 @@ def _recognises(value: Mapping[str, Any]) -> bool:
     return "traj" in value or ("task_id" in value and "reward" in value and "info" in value)
 
 
-def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     result, info = record.value, record.value.get("info")
     if not isinstance(result.get("traj"), list):
         raise BadInput("This result has no list of messages under traj. Mend it or take it out.")
@@ -34,8 +34,8 @@ def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
         run.ending, run.reason = "failed", error
     elif isinstance(info, dict) and info.get("reward_info", "") is None:
         run.ending, run.reason = "stopped", "max_steps"  # it is scored only if it ends in time
-    judge(run, spelling.number(result.get("reward"), "reward"), "tau-bench", _reasons(info))
-    for step in add_messages(run, result["traj"], spelling).events:
+    judge(run, parser.number(result.get("reward"), "reward"), "tau-bench", _reasons(info))
+    for step in add_messages(run, result["traj"], parser).events:
         if isinstance(step, Step) and (step.result or "").startswith("Unknown action"):
             step.failure, step.error = "unknown_tool", step.result
     yield run

@@ -6,9 +6,9 @@ from typing import Any
 
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
 from lusser_collector.importers.items import Format, Item, Record, Spans
-from lusser_collector.importers.loose_json import dig, listed, parse_json, to_text
+from lusser_collector.importers.json_values import dig, listed, parse_json, to_text
 from lusser_collector.importers.runs import attributes, digest
-from lusser_collector.importers.spelling import Spelling
+from lusser_collector.importers.value_parsing import ValueParser
 from lusser_collector.records import Json
 
 # Every tag is text. These are the ones whose type Lusser's own figures depend on.
@@ -25,7 +25,7 @@ def _recognises(value: Mapping[str, Any]) -> bool:
     return "traceId" in value and any(mark in value for mark in marks)
 
 
-def _read(record: Record, spelling: Spelling) -> Iterator[Item]:
+def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     span = record.value
     tags = span.get("tags") if isinstance(span.get("tags"), dict) else {}
     resource, scope, tagged = split_tags({key: _typed(key, value) for key, value in tags.items()})

@@ -1,4 +1,4 @@
-"""JSON from files, which may have any shape: what does not fit is text, empty or None."""
+"""Reading JSON of any shape. A value that does not fit becomes text, an empty list or None."""
 
 import ast
 import json
@@ -15,7 +15,7 @@ _MAX_LITERAL = 100_000  # characters; its syntax tree takes a hundred times the 
 
 
 def check_nesting(value: Any) -> None:
-    """Raise now the RecursionError that would otherwise come wherever the value is next used."""
+    """Raise RecursionError for a value so deep that later code could not walk it."""
     level = [[value]]
     for _ in range(MAX_NESTING + 1):
         insides = (one.values() if isinstance(one, dict) else one for one in level)
@@ -26,7 +26,7 @@ def check_nesting(value: Any) -> None:
 
 
 def parse_json(text: str) -> Any:
-    """The value, or else the text itself."""
+    """The parsed JSON, or the text itself if it is not JSON."""
     try:
         check_nesting(value := json.loads(text))
     except (ValueError, RecursionError):
@@ -35,7 +35,7 @@ def parse_json(text: str) -> Any:
 
 
 def parse_literal(value: Any) -> Any:
-    """Python's csv module and pandas write a dict as Python spells it."""
+    """Read a dict in Python syntax, as the csv module and pandas write one."""
     if isinstance(value, str) and value.startswith("{'") and len(value) < _MAX_LITERAL:
         with (
             suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError),

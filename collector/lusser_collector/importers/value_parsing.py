@@ -12,7 +12,7 @@ import dateutil.parser
 
 from lusser_collector.decode import EPOCH
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.loose_json import to_text
+from lusser_collector.importers.json_values import to_text
 
 _LAST_NS = 2**63 - 1
 _NOTHING = {"", "-", "—", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n"}  # noqa: RUF001
@@ -75,7 +75,7 @@ def refusal(name: str, value: Any, complaint: str) -> BadInput:
     return BadInput(f"{name} {str(value)[:60]!r} {complaint}.")
 
 
-class Spelling:
+class ValueParser:
     """Parses the numbers and dates of one file.
 
     1,234 and 01/02/2024 can each be read two ways. Pass all the file's values to `notice_number`
