@@ -27,7 +27,6 @@ from lusser.values import describe_error
 
 if TYPE_CHECKING:
     from lusser.calls.state import RunState
-    from lusser.tools import Tool
 
 # In characters.
 LONGEST_NAME = 200
@@ -41,6 +40,7 @@ _MOST_ESCAPED = 32
 P = ParamSpec("P")
 T = TypeVar("T")
 Attributes = dict[str, Any]
+Tools = Mapping[str, Any]  # `Tool`s by name; that class is in a higher layer.
 
 # The sensitive arguments of functions with `@lusser.trace`, by name. No executor lists them, and a
 # model's answer holds those arguments before the function is called.
@@ -68,7 +68,7 @@ class Recorder:
     """The spans of one run."""
 
     def __init__(
-        self, state: RunState, provider: trace.TracerProvider | None, tools: Mapping[str, Tool]
+        self, state: RunState, provider: trace.TracerProvider | None, tools: Tools
     ) -> None:
         self.redactor = redaction.current()
         if outer := enclosing_call():
@@ -352,7 +352,7 @@ class Recorder:
         return told
 
 
-def _secret_arguments(tools: Mapping[str, Tool], more: set[str], name: str) -> SecretArguments:
+def _secret_arguments(tools: Tools, more: set[str], name: str) -> SecretArguments:
     reachable = {**{n: t for tool in tools.values() for n, t in tool._reaches.items()}, **tools}
     if tool := reachable.get(name):
         return SecretArguments(tool.sensitive, tool._schema.properties)
