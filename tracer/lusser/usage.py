@@ -31,8 +31,8 @@ def read_usage(usage: Any) -> TokenCounts:
     if total is None and (total := _count(usage, "input_tokens")) is not None:
         total += (read_apart or 0) + (written_apart or 0)  # Anthropic leaves these out
     output = _count(usage, "completion_tokens", "output_tokens")
-    if total == 0 and not output:  # what frameworks say where the API said nothing
-        total = output = None
+    if total == 0:  # Frameworks say 0 where the API said nothing, and no request is empty.
+        total, output = None, output or None
     read = _count(details, "cached_tokens", *(f"{tier}cache_read" for tier in _TIERS))
     written = _count(details, "cache_write_tokens", *(f"{tier}cache_creation" for tier in _TIERS))
     written = written_apart or written or _count(usage, "cache_write_tokens")

@@ -28,6 +28,7 @@ from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.langchain import Guard
 from tests.tracer.integrations import adapter_suite, suite
 from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, says
+from tests.tracer.stored import rows
 
 THREAD = {"configurable": {"thread_id": "1"}}
 
@@ -375,3 +376,20 @@ def test_a_failed_call_in_a_shared_node_is_asked_about_again_when_the_node_is_re
 
     assert state["__interrupt__"]
     assert sorted(request.arguments["order_id"] for request in guard.approvals.list()) == [*"AB"]
+
+
+@pytest.mark.parametrize(("lifetime", "cost"), [("5m", 0.125), ("1h", 0.2)])
+def test_a_cache_write_is_priced_by_its_lifetime(lifetime, cost):
+    details = {"cache_creation": 0, f"ephemeral_{lifetime}_input_tokens": 100_000}
+    usage = {"input_tokens": 100_000, "output_tokens": 0, "total_tokens": 100_000}
+    reply = AIMessage(
+        "Done.",
+        response_metadata={"model_name": "claude-haiku-4-5", "model_provider": "anthropic"},
+        usage_metadata=usage | {"input_token_details": details},
+    )
+    guard = Guard()
+    with guard.run("support"):
+        agent = create_agent(Scripted(messages=iter([reply])), [], middleware=[guard])
+        agent.invoke({"messages": [("user", "Help.")]})
+
+    assert rows("select cost_usd from runs") == [(pytest.approx(cost),)]

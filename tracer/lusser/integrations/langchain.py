@@ -21,6 +21,7 @@ from lusser.integrations.common.guard import BaseGuard, Content, Offer, reported
 from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
 from lusser.steps import Step
+from lusser.usage import read_usage
 
 with from_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -286,15 +287,11 @@ def _decision(request: ToolCallRequest, answer: Any) -> Decision | None:
 
 
 def _facts(reply: AIMessage) -> dict[str, Any]:
-    usage: Any = reply.usage_metadata or {}
-    cache, said = usage.get("input_token_details", {}), reply.response_metadata
+    said = reply.response_metadata
     unfinished = (said.get("incomplete_details") or {}).get("reason")  # of the Responses API
     return {
         "provider": said.get("model_provider"),
-        "input_tokens": usage.get("input_tokens"),
-        "output_tokens": usage.get("output_tokens"),
-        "cache_read_tokens": cache.get("cache_read"),
-        "cache_write_tokens": cache.get("cache_creation"),
+        **read_usage(reply.usage_metadata),
         "finish_reason": said.get("finish_reason") or said.get("stop_reason") or unfinished,
     }
 

@@ -20,6 +20,7 @@ from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.common.proposal import Proposal, is_fresh
 from lusser.steps import Step
 from lusser.tools import Options
+from lusser.usage import read_usage
 from lusser.values import strict_json
 
 with from_extra("openai-agents"):
@@ -245,7 +246,7 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_end(
         self, context: Context, agent: Agent[Any], response: ModelResponse
     ) -> None:
-        turn, usage = _Turn.of(context), response.usage
+        turn = _Turn.of(context)
         model = agent.model or get_default_model()
         if not isinstance(model, str):
             model = str(getattr(model, "model", type(model).__name__))
@@ -254,9 +255,7 @@ class _Hooks(AgentHooks[Any]):
             turn.began,
             model,
             lambda: turn.asked | {"tools": _definitions(turn), "answer": response.output},
-            input_tokens=usage.input_tokens or None,  # It says 0 where the API said nothing.
-            output_tokens=usage.output_tokens if usage.input_tokens else None,
-            cache_read_tokens=usage.input_tokens_details.cached_tokens or None,
+            **read_usage(response.usage),
         )
         known = [*turn.tools, *map(_handoff_name, agent.handoffs)]
         for call in (item for item in response.output if item.type == "function_call"):

@@ -24,6 +24,7 @@ from lusser.integrations.common.guard import (
 from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
 from lusser.policy import Policy
+from lusser.usage import read_usage
 
 with from_extra("pydantic-ai"):
     from pydantic_ai import InstrumentationSettings, RunContext, ToolReturn
@@ -104,17 +105,13 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         calls = response.tool_calls
         for call, id in zip(calls, distinct_ids(call.tool_call_id for call in calls), strict=True):
             call.tool_call_id = id
-        usage = response.usage
         await self._after_model(
             AWAITING,
             began,
             response.model_name or model.model_name,
             functools.partial(_content, request_context, response),
             provider=model.system,
-            input_tokens=usage.input_tokens or None,  # It says 0 where the API said nothing.
-            output_tokens=usage.output_tokens if usage.input_tokens else None,
-            cache_read_tokens=usage.cache_read_tokens or None,
-            cache_write_tokens=usage.cache_write_tokens or None,
+            **read_usage(response.usage),
             finish_reason=response.finish_reason,
         )
         for call in calls:  # No hook sees a call to a tool that does not exist.
