@@ -31,6 +31,7 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+    from lusser_collector.content.expanding import Expander
     from lusser_collector.decode import decode
     from lusser_collector.derive import derive
     from lusser_collector.encodings.span_table import COLUMNS, to_row
@@ -41,7 +42,7 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from lusser_collector.receive.evaluations import verdict_of
     from lusser_collector.receive.limits import MIB, decompress
     from lusser_collector.receive.otlp_json import load, parse_into
-    from lusser_collector.store.rows import span_row
+    from lusser_collector.store.rows import rows_of, spans_from
     from tests.collector.importers import samples
 
 ODD_VALUES = [
@@ -109,9 +110,9 @@ def parquet_file(data: bytes) -> None:
 
 def derive_all(payload: bytes) -> None:
     batch = decode([payload])
-    for span in batch.spans:
-        span_row(span)
-    derive(batch.spans, batch.verdicts)
+    rows = rows_of(batch)
+    spans_from(rows.spans, Expander(rows.bodies))
+    derive(spans_from(rows.spans, Expander(rows.bodies), lazy=True), batch.verdicts)
 
 
 class Crash(logging.Handler):

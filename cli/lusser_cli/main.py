@@ -1,6 +1,7 @@
 """The `lusser` command: finds a command by name, and turns errors into one line."""
 
 import importlib
+import logging
 import os
 import pkgutil
 import sys
@@ -66,8 +67,16 @@ def root(
         print(context.get_help())
 
 
+class _Warnings(logging.Handler):
+    """Prints what the libraries log, as text that cannot steer the terminal."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    logging.lastResort = _Warnings(logging.WARNING)
     try:
         status = typer.main.get_command(app).main(arguments, "lusser", standalone_mode=False)
         sys.stdout.flush()

@@ -14,7 +14,9 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from lusser import conventions, redaction
 from lusser.fingerprints import fingerprint
-from lusser_collector.attributes import CUT, TOO_DEEP, Attributes
+from lusser_collector.attributes import TOO_DEEP, Attributes
+from lusser_collector.content.expanding import Expander
+from lusser_collector.content.references import Bodies
 from lusser_collector.dialects import ToolCall, describe
 from lusser_collector.dialects.values import flag, text
 from lusser_collector.errors import BadInput
@@ -37,15 +39,13 @@ class Batch:
     spans: list[Span] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)  # how many spans, by reason
-    warnings: list[str] = field(default_factory=list)
-    bytes: int = 0
+    bodies: Bodies = field(default_factory=dict)  # the contents that the spans refer to
 
 
 def decode(payloads: Iterable[bytes], sender: Sender = OWNER, home: Path | None = None) -> Batch:
     """A bad span is counted with its reason; only bytes that are not OTLP at all raise."""
     decoder = _Decoder(sender, home)
     for payload in payloads:
-        decoder.batch.bytes += len(payload)
         try:
             decoder.add(FlatRequest.FromString(payload))
         except DecodeError:
@@ -71,12 +71,12 @@ def redact_verdict(verdict: Verdict) -> Verdict:
 
 class _Decoder:
     def __init__(self, sender: Sender, home: Path | None) -> None:
-        self.batch = Batch()
         self._sender = sender
         self._home = home
         self._redactor = redaction.current()
         self._clean = Attributes(self._redactor)
         self._exact = Attributes(None)
+        self.batch = Batch(bodies=self._clean.bodies)
         self._names: dict[bytes, str] = {}
         self._known_extras: dict[tuple[Any, ...], Json | None] = {}
 
@@ -96,19 +96,22 @@ class _Decoder:
                         self.batch.rejected[TOO_DEEP] += 1
                     except BadInput as fault:
                         self.batch.rejected[str(fault)] += 1
-        if self._clean.cut:
-            self.batch.warnings = [CUT]
 
     def _add(self, message: Any, resource: Json, scope: Json) -> None:
+        # Protobuf slices a repeated field in half the time that it takes to iterate over one.
+        pairs = message.attributes[:]
         if message.name == _VERDICT:
-            self.batch.verdicts.append(self._verdict(self._span(message, self._exact, {}, {})))
+            verdict = self._span(message, pairs, self._exact, {}, {})
+            self.batch.verdicts.append(self._verdict(verdict))
             return
-        span = self._span(message, self._clean, resource, scope)
-        if self._clean.redacted and self._was_redacted(message):
-            self._fingerprint(span, message)
+        span = self._span(message, pairs, self._clean, resource, scope)
+        if self._clean.redacted and self._was_redacted(message, pairs):
+            self._fingerprint(span, message, pairs)
         self.batch.spans.append(span)
 
-    def _span(self, message: Any, attributes: Attributes, resource: Json, scope: Json) -> Span:
+    def _span(
+        self, message: Any, pairs: list[bytes], attributes: Attributes, resource: Json, scope: Json
+    ) -> Span:
         trace_id, span_id, parent_id = message.trace_id, message.span_id, message.parent_span_id
         start, end = message.start_time_unix_nano, message.end_time_unix_nano
         if len(trace_id) != 16 or len(span_id) != 8 or trace_id == _NO_TRACE or span_id == _NO_SPAN:
@@ -132,12 +135,13 @@ class _Decoder:
             end,
             code if 0 <= code <= 2 else 0,
             self._text(remark, MAX_MESSAGE) if remark else None,
-            attributes.read(message.attributes),
+            attributes.read(pairs),
             [self._event(event, attributes) for event in events] if events else None,
             [self._link(link, attributes) for link in links] if links else None,
             resource,
             scope,
             self._extras(message),
+            size=message.ByteSize() if events else sum(map(len, pairs)),
         )
 
     def _text(self, encoded: bytes, limit: int) -> str:
@@ -184,18 +188,19 @@ class _Decoder:
             self._known_extras[given] = _present(**values) or None
         return self._known_extras[given]
 
-    def _was_redacted(self, message: Any) -> bool:
+    def _was_redacted(self, message: Any, pairs: list[bytes]) -> bool:
         untouched = self._clean.redacted.isdisjoint
-        return not all(untouched(part.attributes) for part in (message, *message.events))
+        return not (untouched(pairs) and all(untouched(it.attributes) for it in message.events))
 
-    def _fingerprint(self, span: Span, message: Any) -> None:
+    def _fingerprint(self, span: Span, message: Any, pairs: list[bytes]) -> None:
         """Calls that differ only in a redacted value are still different calls."""
         if conventions.CALL_FINGERPRINT in span.attributes:
             return
-        if not isinstance(clean := describe(span), ToolCall):
+        if not isinstance(describe(span), ToolCall):
             return
-        exact = describe(self._span(message, self._exact, span.resource, span.scope))
-        if isinstance(exact, ToolCall):
+        clean = describe(Expander(self.batch.bodies).span(span))
+        exact = describe(self._span(message, pairs, self._exact, span.resource, span.scope))
+        if isinstance(clean, ToolCall) and isinstance(exact, ToolCall):
             if exact.identity != clean.identity:
                 span.call_fingerprint = fingerprint(f"{exact.tool} {exact.identity}", self._home)
             if exact.result != clean.result:

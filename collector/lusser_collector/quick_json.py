@@ -1,13 +1,16 @@
 """JSON for every span's path, several times as fast as the standard library's."""
 
+from operator import methodcaller
 from typing import Any
 
 import msgspec
 
 MAX_DEPTH = 250  # leaves room on the stack for code that walks the value
 
-dumps = msgspec.json.Encoder().encode
-dumps_sorted = msgspec.json.Encoder(order="sorted").encode
+_whole = methodcaller("value")  # of a `SplitText`, which is the one other type in a span
+
+dumps = msgspec.json.Encoder(enc_hook=_whole).encode
+dumps_sorted = msgspec.json.Encoder(enc_hook=_whole, order="sorted").encode
 _decode = msgspec.json.Decoder().decode
 
 

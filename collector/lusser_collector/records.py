@@ -7,12 +7,14 @@ from typing import Any, Literal
 Json = dict[str, Any]
 
 STATUS_ERROR = 2
+WARNINGS = b"lusser.warnings"  # in an answer's metadata: what it may lack, a line each
 SERVICE = "service.name"
+JSON_COLUMNS = ("attributes", "events", "links", "resource", "scope", "extras")  # of a span
 
 
 @dataclass(slots=True)
 class Span:
-    """A redacted span. Its values are plain JSON, so it reads the same before and after storage."""
+    """A redacted span. Its values are plain JSON. On the way to the store, long ones are packed."""
 
     trace_id: str
     span_id: str
@@ -31,6 +33,7 @@ class Span:
     extras: Json | None
     call_fingerprint: str | None = None
     result_fingerprint: str | None = None
+    size: int = field(default=0, compare=False)  # roughly its bytes with nothing packed
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lusser_collector.analysis.portable import FAILURES_SQL, completion_sql
 from lusser_collector.analysis.selection import LABELS
-from lusser_collector.archive.copies import SUPERSEDED, standing_sql
-from lusser_collector.archive.folder import FORMAT_VERSION, TABLES
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.views import view_select
+from lusser_collector.store.archive import FORMAT_VERSION, FORMATS
+from lusser_collector.store.archive_copies import SUPERSEDED, standing_sql
+from lusser_collector.store.views import view_select
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 __all__ = ["completion", "failures", "open_archive"]
 
 _VIEWS = ("runs", "steps", "model_calls", "verdicts")
+# Only Lusser can put a packed text together, so `steps.result`, the last column, is left out.
+_WHOLE_TEXT = re.compile(r",  -- .*\n.*whole_text.*\n")
 
 
 def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
@@ -33,11 +36,11 @@ def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
     for root in roots:
         _refuse_newer(spark, root)
     # `runs` is listed first: its file is the last of a part to be written.
-    for table in reversed(TABLES):
-        found = [_read(spark, root, table) for root in roots]
+    for table in ("runs", "traces", *_VIEWS[1:]):
+        found = [rows for root in roots for rows in _read(spark, root, table)]
         rows = found[0]
         for more in found[1:]:
-            rows = rows.unionByName(more)
+            rows = rows.unionByName(more, allowMissingColumns=True)
         if table != "runs":
             rows = rows.join(spark.table("archived_runs"), "part", "left_semi")
         rows.createOrReplaceTempView(f"archived_{table}")
@@ -46,7 +49,7 @@ def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
     for table in _VIEWS:
         spark.sql(_translate(standing_sql(table))).createOrReplaceTempView(f"standing_{table}")
     for name in _VIEWS:
-        select = view_select(name).replace("from store.", "from standing_")
+        select = _WHOLE_TEXT.sub("\n", view_select(name, "standing_"))
         spark.sql(_translate(select)).createOrReplaceTempView(name)
 
 
@@ -73,16 +76,17 @@ def _refuse_newer(spark: SparkSession, root: str) -> None:
         raise Unavailable(f"The archive at {root} is a newer Lusser's. Upgrade Lusser.")
 
 
-def _read(spark: SparkSession, root: str, table: str) -> DataFrame:
+def _read(spark: SparkSession, root: str, table: str) -> list[DataFrame]:
+    """The table in each format that the archive has."""
     from pyspark.errors import AnalysisException
 
-    try:
-        return spark.read.parquet(f"{root}/v{FORMAT_VERSION}/{table}")
-    except AnalysisException:
-        raise BadInput(
-            f"{root} has no archived runs in format {FORMAT_VERSION}. "
-            "Give the folder that `lusser status` names."
-        ) from None
+    found = []
+    for version in FORMATS:
+        with suppress(AnalysisException):  # no such files
+            found.append(spark.read.parquet(f"{root}/v{version}/{table}"))
+    if not found:
+        raise BadInput(f"{root} has no archived runs. Give the folder that `lusser status` names.")
+    return found
 
 
 def _translate(sql: str) -> str:

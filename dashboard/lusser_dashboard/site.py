@@ -76,7 +76,7 @@ def show_page(path: str) -> None:
     try:
         visit = _visit()
         with top:
-            draw(_navigation(path, visit))
+            draw(_navigation(path, visit), *(notice("warn", line) for line in visit.warnings))
         with result:
             if told := st.session_state.pop("result", None):
                 draw(el("div", told, data_at=str(began)))

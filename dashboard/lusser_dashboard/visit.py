@@ -14,6 +14,7 @@ from lusser_collector import History
 from lusser_collector.access import connect
 from lusser_collector.access.approvals import RemoteApprovals
 from lusser_collector.access.client import Client
+from lusser_collector.access.warnings import warnings_of
 from lusser_collector.errors import Denied
 from lusser_collector.hints import remembering
 from lusser_collector.pacing import rest_after
@@ -53,7 +54,9 @@ class Visit:
         self._remembering = remembering(self.history)
         with connect(token=visitor.token) as connection:
             self.collector_url = connection.collector_url
-            self._revision = connection.query(_REVISION).to_pylist()
+            revision = connection.query(_REVISION)
+            self.warnings = warnings_of(revision)
+            self._revision = [revision.to_pylist(), self.warnings]
             self.approvals = (
                 RemoteApprovals(connection) if isinstance(connection, Client) else Approvals()
             )

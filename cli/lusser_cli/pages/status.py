@@ -93,6 +93,11 @@ def _queued(status: Json) -> Lines:
     for name, queue in queues.items():
         if count := queue["newer_format_bytes"]:
             yield "Unread", f"{size(count)} of {name} is from a newer Lusser. Upgrade to read it."
+    if status.get("outdated"):
+        yield (
+            "Outdated",
+            "older runs wait to be derived again; a collector or `lusser rebuild` does it",
+        )
     for problem in status["problems"]:
         yield "Problem", problem
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from lusser_collector.access import protocol
 from lusser_collector.access.address import read_address
+from lusser_collector.access.warnings import logged
 from lusser_collector.errors import BadInput, Denied, Unavailable
 from lusser_collector.records import Json, Receipt, Verdict
 from lusser_collector.rendering import to_json
@@ -53,7 +54,7 @@ class Client:
         body = protocol.encode_query({"sql": sql, "params": params, **limits})
         answer = self._send("/api/sql", body, accept=protocol.ARROW)
         try:
-            return pa.ipc.open_stream(answer).read_all()
+            return logged(pa.ipc.open_stream(answer).read_all())
         except (pa.ArrowException, OSError):
             raise self._stranger() from None
 

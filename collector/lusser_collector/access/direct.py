@@ -6,18 +6,22 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lusser_collector.access.protocol import Params
+from lusser_collector.access.warnings import logged
+from lusser_collector.errors import Unavailable
 from lusser_collector.records import Json, Receipt, Verdict
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from lusser_collector.store import Store
+
+_RENEWING_SECONDS = 5.0  # which a command spends on outdated runs, with no collector to do it
 
 
 @dataclass
@@ -26,7 +30,7 @@ class Direct:
     collector_url = None
 
     def query(self, sql: str, params: Params = None, **limits: int) -> pa.Table:
-        return self.store.query(sql, params, **limits)
+        return logged(self.store.query(sql, params, **limits))
 
     def ingest(self, payloads: Sequence[bytes]) -> Receipt:
         return self.store.ingest(payloads)
@@ -35,7 +39,9 @@ class Direct:
         self.store.judge(verdicts)
 
     def rebuild(self) -> None:
-        self.store.rebuild()
+        from lusser_collector.upkeep.renewing import rebuild
+
+        rebuild(self.store)
 
     def status(self) -> Json:
         from lusser_collector.upkeep.status import describe
@@ -62,6 +68,7 @@ _loans_lock = threading.Lock()
 def borrow(home: Path) -> Iterator[Store]:
     """The threads of a process share one open store, and the last to leave closes it."""
     from lusser_collector.store import Store
+    from lusser_collector.upkeep.renewing import renew
 
     key = os.getpid(), home.resolve()  # a forked child must not use its parent's
     with _loans_lock:
@@ -70,6 +77,8 @@ def borrow(home: Path) -> Iterator[Store]:
         loan = _loans[key]
         loan.borrowers += 1
     try:
+        with suppress(Unavailable, OSError):  # the answers then say that they are outdated
+            renew(loan.store, _RENEWING_SECONDS)
         yield loan.store
     finally:
         with _loans_lock:

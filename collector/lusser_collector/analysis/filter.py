@@ -22,7 +22,8 @@ class Filter:
     text, a time of day (`02:10`, the latest one) or an age (`90m`, `7d`, a timedelta); UTC
     unless it names a zone. `where` maps the application's attributes, or `model`, to values.
     `unreviewed` keeps the runs that no person has judged. `search` looks for text in a run's
-    ids, task, input, output and reason, and in its steps' arguments, results and errors.
+    ids, labels and reason, its messages, its steps' arguments, results and errors, and the notes
+    of its verdicts.
     """
 
     agent: str | None = None

@@ -23,12 +23,11 @@ UNREVIEWED = "verdict_source is distinct from 'person'"
 LABELS = ("agent", "version", "task", "model", "conversation", "principal")
 
 _SEARCH = """(
-    contains(lower(concat_ws(' ', run_id, task, conversation, input, output, reason)), $search)
+    contains(lower(concat_ws(
+        ' ', run_id, agent, version, task, conversation, input, output, reason
+    )), $search)
     or len(list_filter(trace_ids, lambda id: starts_with(id, $search))) > 0
-    or run_id in (
-        select run_id from steps
-        where contains(lower(concat_ws(' ', tool, arguments, result_preview, error)), $search)
-    )
+    or run_id in (from runs_that_hold($search))
 )"""
 _CONDITIONS = {
     **{name: f"{name} = ${name}" for name in ("agent", "version", "task", "conversation")},

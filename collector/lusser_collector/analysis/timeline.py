@@ -7,19 +7,19 @@ import pyarrow as pa
 
 from lusser_collector.analysis.content import Uncut, call_rows, document_rows
 from lusser_collector.analysis.story import MAX_TEXT, Story
+from lusser_collector.content.expanding import SplitText
 from lusser_collector.derive.run import Run, assemble
 from lusser_collector.derive.steps import cut
 from lusser_collector.derive.tree import Node, duration_ms, group_into_runs, started_at
 from lusser_collector.dialects.values import text
 from lusser_collector.errors import BadInput
 from lusser_collector.records import Json, Span
-from lusser_collector.store.rows import SPAN_COLUMNS, spans_from
+from lusser_collector.store.reading import spans_of_run
 
 if TYPE_CHECKING:
     from lusser_collector.access import Connection
 
 MAX_SPANS = 20_000
-MAX_BYTES = 64 * 1024 * 1024
 
 _TIME = pa.timestamp("us", "UTC")
 _TIMELINE = pa.schema(
@@ -119,48 +119,12 @@ def _uncut(connection: "Connection", run_id: str) -> Uncut:
 
 
 def _load(connection: "Connection", run_id: str, whole: Collection[str] = ()) -> list[Span]:
-    """The run's spans with long texts cut, or only those whose ids are in `whole`, uncut."""
-    found = connection.query(
-        "select trace_ids, first_batch, batch from whole.runs where run_id = ?", [run_id]
-    ).to_pylist()
-    if not found:
-        raise BadInput(f"There is no run {run_id!r}. `lusser runs` lists them.")
-    traces, first, last = found[0].values()
-    if whole:
-        sql = f"""
-            select {SPAN_COLUMNS} from whole.spans where batch between {first} and {last}
-                and list_contains(?, trace_id) and span_id in ({", ".join("?" * len(whole))})"""
-        return spans_from(connection.query(sql, [traces, *whole]))
-    # Past the budget, a span keeps the start of each attribute, which still says what it is.
-    table = connection.query(
-        f"""
-        with ours as materialized (
-            select * from whole.spans
-            where batch between {first} and {last} and trace_id in ({", ".join("?" * len(traces))})
-            order by start_ns limit {MAX_SPANS}
-        ), sized as (
-            select *, strlen(attributes) + coalesce(strlen(events), 0) as size,
-                sum(size) over (order by size rows unbounded preceding) > {MAX_BYTES} as too_big
-            from ours
-        )
-        select {SPAN_COLUMNS} from (
-            select * replace (
-                if(too_big, (
-                    select json_group_object(
-                        key, if(strlen(value) > 500, to_json(left(value, 500) || '…'), value)
-                    )
-                    from json_each(attributes)
-                ), attributes) as attributes,
-                if(too_big, null, events) as events
-            ) from sized
-        )
-        """,
-        traces,
-    )
-    return spans_from(table)
+    return spans_of_run(connection.query, run_id, MAX_SPANS, whole)
 
 
 def _bounded(value: Any) -> Any:
+    if type(value) is SplitText:
+        value = value.value()
     if isinstance(value, dict):
         return {key: _bounded(item) for key, item in value.items()}
     if isinstance(value, list):

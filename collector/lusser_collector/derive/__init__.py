@@ -17,6 +17,9 @@ from lusser_collector.derive.summary import run_row
 from lusser_collector.derive.tree import group_into_runs
 from lusser_collector.records import Json, Span, Verdict
 
+# Raise this when a change here or in a dialect gives other rows. Stored runs are then derived anew.
+VERSION = 2
+
 log = logging.getLogger("lusser.collector")
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from lusser_collector.content.references import MARK
 from lusser_collector.dialects.values import first, parsed, text
 from lusser_collector.records import Json
 
@@ -16,7 +17,9 @@ _HOLDERS = (
 )
 _MEDIA_TYPES = ("mime_type", "mimeType", "media_type", "mediaType")
 _DATA = ("data", "bytes", "blob", "base64", "content", "url", "uri", *_HOLDERS)
-_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)[\w;=-]{0,100};base64,[\w+/=\\-]*…?", re.ASCII)
+_DATA_URL = re.compile(  # which may be abridged
+    rf"data:([\w.+-]+/[\w.+-]+)[\w;=-]{{0,100}};base64,[\w+/=\\-]*(?:…|{MARK}\w{{17}})?", re.ASCII
+)
 _BASE64 = re.compile(r"[\w+/=\r\n-]{64}", re.ASCII)
 _MARKS = (";base64,", "mime_type", "mimeType", "media_type", "mediaType", "bytes", "input_audio")
 _FIELD = re.compile(r"""((?:data|bytes|blob|base64|content)["']: ?["'])[\w+/=-]{256,}""", re.ASCII)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lusser_collector import quick_json
+from lusser_collector.content.expanding import SplitText
 from lusser_collector.dialects.failures import Fault
 from lusser_collector.dialects.messages import Message
 from lusser_collector.dialects.values import text
@@ -39,7 +40,7 @@ class ToolCall:
     @property
     def identity(self) -> str | None:
         """The arguments as JSON text that is equal for equal arguments."""
-        value = self.arguments
+        value = str(self.arguments) if type(self.arguments) is SplitText else self.arguments
         if value is None:
             return None
         try:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from lusser_collector.content.expanding import SplitText
 from lusser_collector.dialects.binary import binary_note
 from lusser_collector.dialects.values import dig, first, parsed, text
 from lusser_collector.records import Json
@@ -47,6 +48,10 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
     """Messages from a list of them, one of them, or bare text said in the given role."""
     if value is None:
         return []
+    if type(value) is SplitText:  # whose repeated messages are read once
+        split = (role == "user" and value.list_at("messages")) or value
+        if any(each := split.read_items(_message) or ()):
+            return [message for message in each if message]
     items = parsed(value)
     if isinstance(items, dict):
         if role == "assistant" and items.get("structured_response"):  # a LangChain agent's

@@ -3,6 +3,7 @@
 from typing import Any
 
 from lusser_collector import quick_json
+from lusser_collector.content.expanding import SplitText
 from lusser_collector.records import Json
 
 _MAX_COUNT = 2**31 - 1
@@ -18,7 +19,7 @@ def first(attributes: Json, *names: str) -> Any:
 def text(value: Any) -> str | None:
     if value is None or type(value) is str:
         return value
-    return quick_json.dumps(value).decode()
+    return str(value) if type(value) is SplitText else quick_json.dumps(value).decode()
 
 
 def number(value: Any) -> float | None:
@@ -47,6 +48,8 @@ def flag(value: Any) -> bool | None:
 
 def parsed(value: Any) -> Any:
     """Structure, whether it came as such or as JSON text; other text stays text."""
+    if type(value) is SplitText:
+        value = str(value)
     if type(value) is str:
         try:
             return quick_json.loads(value)
@@ -72,6 +75,9 @@ def listed(value: Any) -> list[Any]:
 def dig(value: Any, *path: Any) -> Any:
     """The value at a path through objects, lists and JSON text, or None."""
     for key in path:
+        if type(value) is SplitText and (items := value.list_at(key)):
+            value = items
+            continue
         try:
             value = parsed(value)
             value = value[key] if isinstance(value, dict | list) else None

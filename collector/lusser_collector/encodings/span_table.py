@@ -8,11 +8,10 @@ from lusser_collector import quick_json
 from lusser_collector.decode import EPOCH
 from lusser_collector.derive.tree import duration_ms, started_at
 from lusser_collector.dialects.values import text
-from lusser_collector.records import Json, Span
+from lusser_collector.records import JSON_COLUMNS, Json, Span
 
 KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
 STATUSES = ("unset", "ok", "error")
-JSON_COLUMNS = ("attributes", "events", "links", "resource", "scope", "extras")
 COLUMNS = (
     *("run_id", "agent", "started_at", "duration_ms"),  # for the reader; an import ignores them
     *("trace_id", "span_id", "parent_span_id", "name", "kind", "status", "status_message"),

@@ -24,8 +24,8 @@ from lusser_collector.export.totals import Totals
 from lusser_collector.pacing import rest_after
 from lusser_collector.store.database import FILE_NAME
 from lusser_collector.store.metrics import AGENT_LABEL
+from lusser_collector.store.views import view_select
 from lusser_collector.upkeep.positions import lags
-from lusser_collector.views import view_select
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 WINDOWS = ("1h", "24h")

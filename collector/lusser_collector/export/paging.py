@@ -1,21 +1,24 @@
 """The stored record, a page at a time, so that no answer and no export has to fit in memory."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
-from lusser_collector.derive.tree import group_into_runs
+from lusser_collector.derive.tree import explicit_run_id
 from lusser_collector.errors import BadInput, Denied
 from lusser_collector.export.outgoing import for_viewers, verdict_span
 from lusser_collector.records import Json, Span, Verdict
-from lusser_collector.store.backlog import SpanKey, key_of, keys_in
-from lusser_collector.store.rows import SPAN_COLUMNS, spans_from
-
-Query = Callable[[str, Any], pa.Table]
-
-PAGE_SPANS = 4000
+from lusser_collector.store.contents import Query
+from lusser_collector.store.reading import (
+    PAGE_BYTES,
+    PAGE_SPANS,
+    SpanKey,
+    runs_of_spans,
+    whole_spans,
+)
+from lusser_collector.store.rows import SPAN_COLUMNS
 
 _MAX_PARTS = 4096
 _BATCHES_AHEAD = 1000
@@ -54,15 +57,16 @@ def newest_batch(query: Query) -> int:
     return int(query("select derived_through from store.progress", None)[0][0].as_py())
 
 
-def next_stop(query: Query, after: int, until: int, spans: int = PAGE_SPANS) -> int:
-    """The batch at which a page of about this many spans ends."""
+def next_stop(query: Query, after: int, until: int, pages: int = 1) -> int:
+    """The batch at which about this many pages end."""
     until = min(until, after + _BATCHES_AHEAD)
     [row] = query(
         f"""
         select min(batch) as batch from (
-            select batch, sum(count(*)) over (order by batch) as spans from store.spans
-            where batch > {after} and batch <= {until} group by batch
-        ) where spans >= {spans}""",
+            select batch, sum(count(*)) over so_far as spans, sum(sum(size)) over so_far as size
+            from store.spans where batch > {after} and batch <= {until} group by batch
+            window so_far as (order by batch)
+        ) where spans >= {pages * PAGE_SPANS} or size >= {pages * PAGE_BYTES}""",
         None,
     ).to_pylist()
     return int(row["batch"] or until)
@@ -74,9 +78,9 @@ def pages_of_batches(query: Query, after: int, until: int) -> Iterator[Page]:
     runs = f"(from store.runs where batch > {after})"  # a run is derived after its spans came
     sql = f"select {SPAN_COLUMNS} from store.spans where {batches}"
     for table in in_parts(query, sql, "span_id"):
-        for start in range(0, len(table), PAGE_SPANS):
-            spans = spans_from(table.slice(start, PAGE_SPANS))
-            yield Page(spans, agents=_agents(query, runs, keys_in(spans)))
+        for spans in whole_spans(query, table):
+            keys = {it for span in spans for it in (span.trace_id, explicit_run_id(span)) if it}
+            yield Page(spans, agents=_agents(query, runs, keys))
     yield from _verdict_pages(query, f"store.verdicts where {batches}", runs, None)
 
 
@@ -86,15 +90,15 @@ def pages_of_runs(query: Query, run_ids: pa.ChunkedArray | None) -> Iterator[Pag
     chosen = None if run_ids is None else set(run_ids.to_pylist())
     listings = [table for each in conditions for table in _traces(query, *each)]
     for traces in _grouped(pa.concat_tables(listings)):
-        yield _trace_page(query, traces, chosen)
+        yield from _trace_pages(query, traces, chosen)
     for condition, params in conditions:
         yield from _verdict_pages(query, f"whole.verdicts where {condition}", "whole.runs", params)
 
 
-def selecting(run_ids: pa.ChunkedArray) -> list[tuple[str, Any]]:
+def selecting(run_ids: pa.ChunkedArray, size: int = _IDS_A_QUERY) -> list[tuple[str, Any]]:
     """Conditions, with their parameters, that together select these runs."""
-    starts = range(0, len(run_ids), _IDS_A_QUERY)
-    chunks = (run_ids.slice(start, _IDS_A_QUERY).to_pylist() for start in starts)
+    starts = range(0, len(run_ids), size)
+    chunks = (run_ids.slice(start, size).to_pylist() for start in starts)
     return [(f"run_id in {_LISTED}", {"ids": ids}) for ids in chunks]
 
 
@@ -104,7 +108,8 @@ def in_traces_of(runs: str) -> str:
 
 def _traces(query: Query, of_runs: str, params: Any) -> Iterator[pa.Table]:
     sql = f"""
-        select trace_id, min(start_ns) as first, max(start_ns) as last, count(*) as spans
+        select trace_id, min(start_ns) as first, max(start_ns) as last, count(*) as spans,
+            sum(size)::bigint as size
         from whole.spans where {in_traces_of(of_runs) if params else "true"} group by trace_id"""
     return in_parts(query, sql, "trace_id", params)
 
@@ -113,29 +118,33 @@ def _grouped(listed: pa.Table) -> Iterator[list[Json]]:
     """Traces that are near in time, so that DuckDB can skip most of the table for each page."""
     traces = listed.group_by(listed.column_names).aggregate([])  # two runs may share one
     ordered = traces.sort_by([("first", "ascending"), ("trace_id", "ascending")])
-    group, size = [], 0
+    group, spans, size = [], 0, 0
     for trace in (row for part in ordered.to_batches(PAGE_SPANS) for row in part.to_pylist()):
         group.append(trace)
-        if (size := size + trace["spans"]) >= PAGE_SPANS:
+        spans, size = spans + trace["spans"], size + trace["size"]
+        if spans >= PAGE_SPANS or size >= PAGE_BYTES:
             yield group
-            group, size = [], 0
+            group, spans, size = [], 0, 0
     if group:
         yield group
 
 
-def _trace_page(query: Query, traces: list[Json], chosen: Collection[str] | None) -> Page:
+def _trace_pages(
+    query: Query, traces: list[Json], chosen: Collection[str] | None
+) -> Iterator[Page]:
     sql = f"""
-        select {SPAN_COLUMNS} from whole.spans where trace_id in {_LISTED}
+        select {SPAN_COLUMNS}, run_id from whole.spans where trace_id in {_LISTED}
             and start_ns between {traces[0]["first"]} and {max(one["last"] for one in traces)}"""
-    tables = in_parts(query, sql, "span_id", {"ids": [trace["trace_id"] for trace in traces]})
-    groups, _ = group_into_runs(span for table in tables for span in spans_from(table))
-    page = Page(agents=_agents(query, "whole.runs", groups))
-    for run_id, nodes in groups.items():
-        if chosen is None or run_id in chosen:  # a trace may hold other runs too
-            page.spans += [node.span for node in nodes]
-            if run_id in page.agents:
-                page.runs |= {key_of(node.span): run_id for node in nodes}
-    return page
+    ids = {"ids": [trace["trace_id"] for trace in traces]}
+    rows = pa.concat_tables(in_parts(query, sql, "span_id", ids))
+    keys = zip(rows["trace_id"].to_pylist(), rows["span_id"].to_pylist(), strict=True)
+    places = {key: place for place, key in enumerate(keys)}
+    # A trace may hold other runs too.
+    runs = {key: run for key, run in runs_of_spans(rows).items() if chosen is None or run in chosen}
+    agents = _agents(query, "whole.runs", {*runs.values()})
+    named = {key: run_id for key, run_id in runs.items() if run_id in agents}
+    for spans in whole_spans(query, rows.take(pa.array([places[key] for key in runs], pa.int64()))):
+        yield Page(spans, agents=agents, runs=named)
 
 
 def _agents(query: Query, runs: str, keys: Collection[str]) -> dict[str, str | None]:
@@ -158,5 +167,5 @@ def _verdict_pages(query: Query, source: str, runs: str, params: Any) -> Iterato
                 run_id = row.pop("run_id")
                 span = verdict_span(Verdict(row.pop("subject"), **row))
                 page.verdicts.append(span)
-                page.runs[key_of(span)] = run_id
+                page.runs[span.trace_id, span.span_id] = run_id
             yield page

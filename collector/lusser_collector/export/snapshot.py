@@ -1,4 +1,4 @@
-"""The tables as a DuckDB file of their own, from one moment, while ingest goes on.
+"""The views as a DuckDB file of their own, from one moment, while ingest goes on.
 
 No reader can hold a transaction open in the collector. But a row never changes under its batch
 number: a run that is derived again is deleted and written anew. So the copy is made in pages until
@@ -6,7 +6,8 @@ little is left, and one last query brings that remainder and says which runs sti
 """
 
 import tempfile
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -14,21 +15,27 @@ import pyarrow as pa
 
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export.paging import (
-    Query,
     in_parts,
     in_traces_of,
     newest_batch,
     next_stop,
     selecting,
 )
-from lusser_collector.store.database import Cursor, Database
-from lusser_collector.store.rows import DERIVED
+from lusser_collector.store import Store, contents, files
+from lusser_collector.store.archive import FOLDER_NAME
+from lusser_collector.store.contents import Query
+from lusser_collector.store.reading import PAGE_BYTES
+from lusser_collector.store.rows import content_rows
+from lusser_collector.store.sql import Cursor, first_line, number
+from lusser_collector.store.views import view_select
 
-_VIEWS = ("spans", "verdicts", *DERIVED)
-_PAGE_SPANS = 50_000
+_OF_RUNS = ("steps", "model_calls", "messages", "runs")
+_VIEWS = ("spans", "verdicts", *_OF_RUNS)
+_KEYS = {"store.spans": "span_id", "store.contents": "id"}  # by which a large answer is split
+_PAGES_A_QUERY = 4
+_ARCHIVED_RUNS = 500  # at a time, so that their contents lie close together
 _ROUNDS = 20
 _OLDEST_READER = "v1.0.0"
-_THROUGH = "(select derived_through from store.progress)"
 # The collector computes it for both sides of the comparison: a hash may differ between versions.
 _EDITION = "hash(run_id, batch)"
 _NOT_YET = {  # runs may share a trace, and a verdict may be stored before its run is brought back
@@ -41,20 +48,22 @@ def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) ->
     """Returns how many runs, spans and verdicts it holds."""
     with (
         tempfile.TemporaryDirectory(dir=path.parent, prefix=".lusser-") as folder,
-        closing(Database(Path(folder), archive=Path(folder))) as database,
-        database.cursor() as copy,
+        Store(Path(folder), "lusser export", Path(folder, FOLDER_NAME)) as own,
+        own.maintenance.database.cursor() as copy,
     ):
         try:
             _copy(query, copy)
+            own.deriver.catch_up()  # on the spans that the collector had yet to derive
             _add_archived(query, copy, run_ids)
             if run_ids is not None:
                 _narrow(copy, run_ids)
-            _publish(copy, path)
+            _publish(own, copy, path)
         except duckdb.Error as error:
-            said = str(error).partition("\n")[0]
+            said = first_line(error)
             raise Unavailable(f"Cannot write the snapshot: {said}. Check free space.") from None
-        counts = (f"(select count(*) from store.{name})" for name in ("runs", "spans", "verdicts"))
-        return [*copy.execute(f"select {', '.join(counts)}").fetchall()[0]]
+        return [
+            number(copy, f"select count(*) from store.{it}") for it in ("runs", "spans", "verdicts")
+        ]
 
 
 def _copy(query: Query, copy: Cursor) -> None:
@@ -63,10 +72,10 @@ def _copy(query: Query, copy: Cursor) -> None:
     for _ in range(_ROUNDS):
         newest = newest_batch(query)
         while copied < newest:
-            stop = next_stop(query, copied, newest, _PAGE_SPANS)
+            stop = next_stop(query, copied, newest, _PAGES_A_QUERY)
             for table, sql in _selects(f"batch > {copied} and batch <= {stop}").items():
-                for part in in_parts(query, sql, "span_id" if table == "store.spans" else "run_id"):
-                    _insert(copy, table, part)
+                for part in in_parts(query, sql, _KEYS.get(table, "run_id")):
+                    files.fill(copy, table, part.to_batches())
             copied = stop
         with suppress(BadInput):  # too much has arrived meanwhile for one answer
             _finish(copy, query(_remainder(copied), None), began)
@@ -75,29 +84,31 @@ def _copy(query: Query, copy: Cursor) -> None:
 
 
 def _selects(batches: str) -> dict[str, str]:
-    selects = {f"store.{name}": f"select * from store.{name} where {batches}" for name in _VIEWS}
+    tables = (f"store.{name}" for name in (*_VIEWS, "contents"))
     editions = f"select run_id, batch, {_EDITION} as edition from store.runs where {batches}"
-    return selects | {"editions": editions}
+    return {it: f"select * from {it} where {batches}" for it in tables} | {"editions": editions}
 
 
 def _remainder(copied: int) -> str:
-    selects = _selects(f"batch > {copied} and batch <= {_THROUGH}")
-    # The one thing that changes in place is the run that a verdict is filed under.
-    selects["filed"] = """
-        select distinct subject, run_id from store.verdicts where subject <> run_id"""
-    selects["standing"] = f"select {_EDITION} as edition from store.runs"
+    selects = _selects(f"batch > {copied}") | {
+        "store.progress": "select * replace (0 as outdated_through) from store.progress",
+        # The one thing that changes in place is the run that a verdict is filed under.
+        "filed": "select distinct subject, run_id from store.verdicts where subject <> run_id",
+        "standing": f"select {_EDITION} as edition from store.runs",
+    }
     lists = (f'(select list(it) from ({sql}) it) as "{name}"' for name, sql in selects.items())
     return f"select {', '.join(lists)}"
 
 
 def _finish(copy: Cursor, remainder: pa.Table, began: int) -> None:
+    copy.execute("delete from store.progress")
     for name in remainder.column_names:
         rows = pa.Table.from_struct_array(remainder[name].combine_chunks().flatten())
         if name in ("filed", "standing"):
             copy.register(name, rows)
         else:
-            _insert(copy, name, rows)
-    for table in DERIVED:
+            files.fill(copy, name, rows.to_batches())
+    for table in _OF_RUNS:
         copy.execute(f"""
             delete from store.{table} where (run_id, batch) not in (
                 select (run_id, batch) from editions semi join standing using (edition))""")
@@ -111,38 +122,44 @@ def _finish(copy: Cursor, remainder: pa.Table, began: int) -> None:
 
 def _add_archived(query: Query, copy: Cursor, run_ids: pa.ChunkedArray | None) -> None:
     """After the stored runs, so that one that is archived meanwhile is not missed."""
-    sql = "select run_id from whole.runs anti join store.runs using (run_id)"
+    sql = "select run_id, batch from whole.runs anti join store.runs using (run_id)"
     copy.register("archived", pa.concat_tables(in_parts(query, sql, "run_id")))
     missing = copy.sql("from archived anti join store.runs using (run_id)").to_arrow_table()
     if run_ids is not None:
-        missing = missing.join(pa.table([run_ids], missing.schema), "run_id", join_type="left semi")
-    for runs, params in selecting(missing["run_id"]):
+        missing = missing.join(pa.table({"run_id": run_ids}), "run_id", join_type="left semi")
+    for runs, params in selecting(missing.sort_by("batch")["run_id"], _ARCHIVED_RUNS):
+        added = {}
         for table in _VIEWS:
+            last = number(copy, f"select max(rowid) + 1 from store.{table}")
+            added[table] = f"(from store.{table} where rowid >= {last})"
             columns = ", ".join(f'"{name}"' for name in copy.sql(f"from store.{table}").columns)
             rows, key = (in_traces_of(runs), "span_id") if table == "spans" else (runs, "run_id")
-            for part in in_parts(
-                query, f"select {columns} from whole.{table} where {rows}", key, params
-            ):
+            sql = f"select {columns} from whole.{table} where {rows}"
+            for part in in_parts(query, sql, key, params):
                 copy.register("incoming", part)
                 copy.execute(f"insert into store.{table} from incoming {_NOT_YET.get(table, '')}")
+        while _add_contents(query, copy, added):
+            pass
+
+
+def _add_contents(query: Query, copy: Cursor, rows: dict[str, str]) -> int:
+    """Those that the rows lead to, and the copy lacks. They may refer to more."""
+    contents.mark_needed(copy, rows, "store.contents")
+    sql = "select format('{:016x}', id) from needed anti join store.contents using (id)"
+    found = contents.fetch(query, [name for (name,) in copy.execute(sql).fetchall()])
+    return sum(files.fill(copy, "store.contents", content_rows(it).to_batches()) for it in found)
 
 
 def _narrow(copy: Cursor, run_ids: pa.ChunkedArray) -> None:
     copy.register("chosen", pa.table({"run_id": run_ids}))
-    for table in ("verdicts", *DERIVED):
+    for table in ("verdicts", *_OF_RUNS):
         copy.execute(f"delete from store.{table} where run_id not in (from chosen)")
     copy.execute("""
         delete from store.spans where run_id not in (from chosen)
             or trace_id not in (select unnest(trace_ids) from store.runs)""")
 
 
-def _insert(cursor: Cursor, table: str, rows: pa.Table | pa.RecordBatch) -> None:
-    if len(rows):
-        cursor.register("incoming", rows)
-        cursor.execute(f"insert into {table} from incoming")
-
-
-def _publish(copy: Cursor, path: Path) -> None:
+def _publish(own: Store, copy: Cursor, path: Path) -> None:
     """Plain tables, in a storage format that every DuckDB since 1.0 reads."""
     config = {"storage_compatibility_version": _OLDEST_READER, "memory_limit": "512MB"}
     with duckdb.connect(path, config=dict(config)) as out:
@@ -159,5 +176,25 @@ def _publish(copy: Cursor, path: Path) -> None:
             out.execute(f"comment on table {view} is $${about}$$")
             for name, _, comment in columns:
                 out.execute(f'comment on column {view}."{name}" is $${comment}$$')
-            for rows in copy.sql(f"from {view}").to_arrow_reader(_PAGE_SPANS):
-                _insert(out, view, rows)
+            files.fill(out, view, _rows_of(view, own, copy))
+
+
+def _rows_of(view: str, own: Store, copy: Cursor) -> Iterator[pa.RecordBatch]:
+    """A whole text may be of any size, so the rows of a query are as many as have just fitted."""
+    if view == "verdicts":
+        yield from copy.sql("from verdicts").to_arrow_reader(2048)
+        return
+    start, count, end = 0, 64, number(copy, f"select max(rowid) + 1 from store.{view}")
+    while start < end:
+        try:
+            rows = own.peek(
+                f"{view_select(view)} where rowid >= ? and rowid < ?", [start, start + count]
+            )
+        except BadInput:
+            if count == 1:
+                raise
+            count //= 2
+            continue
+        yield from rows.to_batches()
+        start += count
+        count = count * 2 if rows.nbytes < PAGE_BYTES else max(1, count // 2)

@@ -12,6 +12,7 @@ ARRIVAL_SECONDS = 60.0  # for a request's whole body
 
 _CAPACITY = 128 * MIB
 _DECODING = 8 * MIB  # decoded spans take many times the memory of their bytes
+_SMALL = 64 * 2**10
 _REQUEST_COST = 128 * 2**10  # however small its body, so that their number is bounded too
 _INPUT_STEP = 2**16
 
@@ -71,6 +72,9 @@ class Budget:
     @contextmanager
     def turn(self, size: int) -> Iterator[None]:
         """Wait until few enough bytes are being decoded. A large request goes alone."""
+        if size <= _SMALL:  # the number of threads bounds these, and none waits for a large one
+            yield
+            return
         with self._queue, self._room:  # only the first in the queue is offered room
             self._room.wait_for(lambda: not self._decoding or self._decoding + size <= _DECODING)
             self._decoding += size

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, Literal
+from urllib.parse import quote
 
 import pyarrow as pa
 from starlette.applications import Starlette
@@ -13,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from lusser_collector.access import protocol
+from lusser_collector.access.warnings import warnings_of
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export import metrics
 from lusser_collector.receive.intake import Export
@@ -30,6 +32,7 @@ from lusser_collector.server.web import (
     open_route,
     route,
 )
+from lusser_collector.upkeep.renewing import rebuild
 from lusser_collector.upkeep.status import describe
 from lusser_collector.upkeep.tasks import perform
 
@@ -122,7 +125,10 @@ async def _sql(call: Call) -> Response:
             call.collector.intake.drain_spool()
         table = store.query(query.sql, query.params, **limits)
         if protocol.ARROW not in call.request.headers.get("accept", ""):
-            return json_response(_rows(table))
+            response = json_response(_rows(table))
+            for warning in warnings_of(table):
+                response.headers.append("Lusser-Warning", quote(warning, safe=" ,.:;'`"))
+            return response
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as stream:
             stream.write_table(table)
@@ -186,7 +192,7 @@ def _verdict(given: _Verdict, caller: Caller) -> Verdict:
 
 
 async def _rebuild(call: Call) -> Response:
-    await call.collector.writers.run(call.collector.store.rebuild)
+    await call.collector.writers.run(rebuild, call.collector.store)
     return json_response({})
 
 

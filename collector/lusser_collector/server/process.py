@@ -32,6 +32,7 @@ from lusser_collector.server.ports import authority, check_certificate, listen, 
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
 from lusser_collector.server.tokens import Tokens
 from lusser_collector.store import Store
+from lusser_collector.upkeep.renewing import renew
 from lusser_collector.upkeep.retention import Keeper
 
 _log = logging.getLogger(__name__)
@@ -116,12 +117,14 @@ async def _run(
         write_address(home, address)
         stack.callback(remove_address, home)
         collector.every(_SPOOL_SECONDS, collector.intake.drain_spool)
-        collector.every(_UPKEEP_SECONDS, Keeper(store.workshop, settings.limits))
+        collector.every(_UPKEEP_SECONDS, Keeper(store.maintenance, settings.limits))
         collector.every(_UPKEEP_SECONDS, store.workers.rest)
-        stack.callback(store.workshop.stop)
+        stack.callback(store.maintenance.stop)
 
         await stack.enter_async_context(_grpc(collector, settings, rpc))
         collector.listening.set()
+        store.workers.start()
+        collector.every(_UPKEEP_SECONDS, lambda: renew(store))
         if page:
             page_url = url(page)
             page.close()

@@ -1,6 +1,7 @@
 """A home's history: the one process that may write it holds a `Store`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -8,19 +9,25 @@ import pyarrow as pa
 
 from lusser.home import make_home
 from lusser.telemetry.spool import Spool
-from lusser_collector.archive.folder import archive_of
-from lusser_collector.decode import Batch, decode, redact_verdict
+from lusser_collector.decode import redact_verdict
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.records import OWNER, Receipt, Sender, Verdict
+from lusser_collector.records import OWNER, WARNINGS, Receipt, Sender, Verdict
+from lusser_collector.store.archive import archive_of
 from lusser_collector.store.database import Database
-from lusser_collector.store.deriving import catch_up, rebuild_parts
+from lusser_collector.store.deriving import Deriver
 from lusser_collector.store.lock import HomeLock
+from lusser_collector.store.maintenance import Maintenance
 from lusser_collector.store.queries import MAX_ROWS, Params, Queries
-from lusser_collector.store.rows import DERIVED
-from lusser_collector.store.tables import Tables
-from lusser_collector.store.workers import Workers
-from lusser_collector.store.workshop import Workshop
+from lusser_collector.store.rows import Rows, decode_rows
+from lusser_collector.store.workers import MIN_BYTES, Workers
 from lusser_collector.store.writer import Writer
+
+OUTDATED = (
+    "Older runs still show as an earlier Lusser derived them. A running collector derives them "
+    "again by itself; `lusser rebuild` does it now."
+)
+
+_NAMED = 5  # of the runs that are set aside
 
 
 class Store:
@@ -34,15 +41,18 @@ class Store:
         self._lock = HomeLock(self.home, holder)
         try:
             self.archive = archive_of(self.home, archive)
-            self._database = Database(self.home, self.archive.folder)
+            database = self._database = Database(self.home, self.archive.root)
         except BaseException:
             self._lock.release()
             raise
-        self._queries = Queries(self._database)
-        self._writer = Writer(self._database, self._queries)
-        self.workers = Workers(workers, self.home, lambda: self._database.schemas)
+        self._queries = Queries(database)
+        self._writer = Writer(database, self._queries)
+        self.workers = Workers(workers, self.home)
+        self.deriver = Deriver(self._writer, self.workers)
+        self.maintenance = Maintenance(
+            self.archive, database, self._queries, self._writer, self.deriver
+        )
         self._spool = Spool(self.home)
-        self.workshop = Workshop(self.archive, self._database, self._queries, self._writer)
 
     def __enter__(self) -> Self:
         return self
@@ -52,6 +62,9 @@ class Store:
 
     def close(self) -> None:
         try:
+            with suppress(Unavailable):  # the next to open the home goes on from there
+                self.deriver.catch_up()
+            self.deriver.close()
             self.workers.close()
             self._writer.close()
         finally:
@@ -59,33 +72,65 @@ class Store:
 
     def ingest(self, payloads: Sequence[bytes], *, sender: Sender = OWNER) -> Receipt:
         """Each payload is an OTLP trace request in protobuf."""
-        if prepared := self.workers.prepare(payloads, sender):
-            return self._writer.write(*prepared)
-        return self._writer.write(decode(payloads, sender, self.home))
+        if sum(map(len, payloads)) < MIN_BYTES:
+            return self.write(decode_rows(payloads, sender, self.home))
+        return self.write(self.workers.run(decode_rows, payloads, sender, self.home))
 
     def judge(self, verdicts: Sequence[Verdict]) -> None:
-        self._writer.write(Batch(verdicts=[redact_verdict(verdict) for verdict in verdicts]))
+        self.write(Rows(verdicts=[redact_verdict(verdict) for verdict in verdicts]))
+
+    def write(self, rows: Rows) -> Receipt:
+        receipt = self._writer.write(rows)
+        self.deriver.keep_up()
+        return receipt
 
     def query(self, sql: str, params: Params = None, *, max_rows: int = MAX_ROWS) -> pa.Table:
+        """An answer that may lack something says so in its schema's metadata, under WARNINGS."""
+
         def ask() -> pa.Table:
-            self._writer.catch_up()
-            self.workshop.archived.refresh()
-            return self._queries.run(sql, params, max_rows)
+            self.maintenance.archived.refresh()
+            warnings = self.catch_up()
+            answer = self._queries.run(sql, params, max_rows)
+            return answer.replace_schema_metadata(
+                {WARNINGS: "\n".join(warnings)} if warnings else None
+            )
 
         return self._undisturbed(ask)
 
     def peek(self, sql: str, params: Params = None) -> pa.Table:
-        """For the record in `store.spans` and `store.verdicts`: it derives nothing first."""
+        """For the record, which is always current: it derives nothing first."""
         return self._undisturbed(lambda: self._queries.run(sql, params, MAX_ROWS))
 
+    def catch_up(self) -> list[str]:
+        """Derive what is stored. Returns what an answer may lack all the same, and why."""
+        try:
+            self.deriver.catch_up()
+            tables = self._writer.tables()
+            if (set_aside := tables.set_aside) is None:
+                with self._writer.turn() as tables:
+                    sql = "select run_id, reason from store.set_aside order by all"
+                    set_aside = tables.set_aside = tables.cursor.execute(sql).fetchall()
+        except Unavailable as error:  # a full disk does not stop reading
+            return [f"This answer is behind: the latest spans are stored, but not derived. {error}"]
+        warnings = [
+            f"Run {run_id!r} is left out of runs and steps, because {reason}. Its spans are "
+            "stored: export them, or remove them with `lusser prune --run`."
+            for run_id, reason in set_aside[:_NAMED]
+        ]
+        if len(set_aside) > _NAMED:
+            warnings.append(f"{len(set_aside) - _NAMED:,} more runs are left out in that way.")
+        if tables.outdated_through or self.maintenance.archived.outdated:
+            warnings.append(OUTDATED)
+        return warnings
+
     def _undisturbed(self, ask: Callable[[], pa.Table]) -> pa.Table:
-        """Asks again if upkeep replaced the file, or took a part of the archive, meanwhile."""
+        """Asks again if maintenance replaced the file, or took a part of the archive, meanwhile."""
         while True:
             generation = self._database.generation
             try:
                 answer = ask()
             except (BadInput, Unavailable):
-                archived = self.workshop.archived
+                archived = self.maintenance.archived
                 with archived.lock:  # which a replacement holds until it is done
                     if generation == self._database.generation and archived.is_current():
                         raise
@@ -110,19 +155,3 @@ class Store:
             count(receipt)
             if receipt.rejected:
                 self._spool.note_drop(receipt.reasons[0], receipt.rejected, 0)
-
-    def rebuild(self) -> None:
-        """Derive every run again, a part at a time, so that ingest goes on between the parts."""
-        with self._writer.exclusively() as tables:
-            parts = rebuild_parts(tables)
-            started = tables.batch
-        for keys in parts:
-            with self._writer.exclusively() as tables:
-                catch_up(tables, also=keys)
-        with self._writer.exclusively() as tables:
-            _delete_stale(tables, started)
-
-
-def _delete_stale(tables: Tables, started: int) -> None:
-    for table in DERIVED:
-        tables.cursor.execute(f"delete from store.{table} where batch <= {started}")

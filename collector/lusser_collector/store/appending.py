@@ -1,114 +1,134 @@
-"""Adding to the record: each span and verdict once, in one commit."""
+"""Adding to the record: each span, content and verdict once, in one commit."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
-from lusser_collector.decode import Batch
-from lusser_collector.records import Receipt, Span, Verdict
-from lusser_collector.store.ahead import Ahead, Request
-from lusser_collector.store.backlog import SpanKey, key_of, keys_in, run_key
-from lusser_collector.store.rows import span_row, to_table, verdict_row
+from lusser_collector.content.references import MARK, Bodies, ids_in
+from lusser_collector.records import Json, Receipt, Verdict
+from lusser_collector.store.rows import Rows, packed_texts, verdict_rows
+from lusser_collector.store.sql import listed
 from lusser_collector.store.tables import JUDGED, Tables
 
 MAX_SPANS_A_RUN = 200_000
 TOO_MANY = f"the run has reached the limit of {MAX_SPANS_A_RUN:,} spans; start a run for each task"
 
 
-def append(tables: Tables, requests: Sequence[Request]) -> list[Receipt]:
-    requests = _confirmed(tables, requests)
-    batches = [batch for batch, _ in requests]
-    commit = _Commit(tables, [span for batch in batches for span in batch.spans])
-    receipts = [commit.admit(*request) for request in requests]
-    commit.write(_unseen(tables, [verdict for batch in batches for verdict in batch.verdicts]))
-    tables.backlog.bytes += sum(batch.bytes for batch in batches)
+def append(tables: Tables, requests: Sequence[Rows]) -> list[Receipt]:
+    commit = _Commit(tables, pa.concat_tables([request.spans for request in requests]))
+    receipts = [commit.admit(request) for request in requests]
+    verdicts = [verdict for request in requests for verdict in request.verdicts]
+    known = tables.verdicts({verdict.run_id for verdict in verdicts})
+    commit.write([verdict for verdict in dict.fromkeys(verdicts) if verdict not in known])
     return receipts
 
 
-def _confirmed(tables: Tables, requests: Sequence[Request]) -> Sequence[Request]:
-    """What was derived ahead stands only for traces and runs that nothing else has mentioned."""
-    if not (mentions := Counter([key for _, it in requests if it for key in it.trace_of])):
-        return requests
-    known = tables.directory.find([*mentions, *(JUDGED + key for key in mentions)])
-    mentions.update([key for key in mentions if key in known or JUDGED + key in known])
-    for batch, _ in requests:
-        mentions.update(keys_in(batch.spans) | {verdict.run_id for verdict in batch.verdicts})
-
-    def confirm(batch: Batch, ahead: Ahead) -> Request:
-        rest, spans = ahead.take_back([key for key in ahead.trace_of if mentions[key] > 1])
-        return replace(batch, spans=batch.spans + spans), rest
-
-    return [confirm(batch, ahead) if ahead else (batch, None) for batch, ahead in requests]
-
-
-def _unseen(tables: Tables, verdicts: list[Verdict]) -> list[Verdict]:
-    known = tables.verdicts({verdict.run_id for verdict in verdicts})
-    return [verdict for verdict in dict.fromkeys(verdicts) if verdict not in known]
-
-
-def _rank(span: Span) -> tuple[int, int, str]:
-    """Of two different spans with one id, the later and fuller is kept, whichever came first."""
-    whole = str(list(span_row(span).values()))
-    return span.end_ns, len(whole), whole
-
-
 class _Commit:
-    def __init__(self, tables: Tables, arriving: list[Span]) -> None:
+    def __init__(self, tables: Tables, spans: pa.Table) -> None:
         self._tables = tables
-        self._backlog = tables.backlog
-        self._first_batch = tables.directory.find(list(keys_in(arriving)))
-        self._new: dict[SpanKey, Span] = {}
-        self._replaced: list[Span] = []
-        self._ahead: list[Ahead] = []
-        old = self._backlog.older(self._first_batch)
-        self._sizes: Counter[str] = tables.sizes(old, until=self._backlog.after)
-        ids = {span.span_id for span in arriving if span.trace_id in old}
-        self._stored = {key_of(span): span for span in tables.spans(old, ids)} if ids else {}
+        self._spans = spans
+        traces, ids, runs = (spans[name].to_pylist() for name in ("trace_id", "span_id", "run_id"))
+        self._arriving = enumerate(zip(traces, ids, runs, strict=True))
+        self._known = tables.known({*traces, *filter(None, runs)})
+        self._bodies: Bodies = {}
+        self._new: list[int] = []  # rows of `spans`
+        self._repeats: list[int] = []
+        self._touched: Counter[str] = Counter()  # new spans by trace, and the runs that they name
 
-    def admit(self, batch: Batch, ahead: Ahead | None) -> Receipt:
-        stored, repeated, rejected = 0, 0, batch.rejected.copy()
-        if ahead and ahead.spans:
-            self._ahead.append(ahead)
-            stored += len(ahead.spans)
-        for span in batch.spans:
-            key, run = key_of(span), run_key(span)
-            if known := self._new.get(key) or self._backlog.spans.get(key) or self._stored.get(key):
-                repeated += 1
-                if known != span and _rank(span) > _rank(known):
-                    self._replaced += [] if key in self._new else [known]
-                    self._new[key] = span
-            elif self._sizes[run] + self._backlog.sizes[run] >= MAX_SPANS_A_RUN:
+    def admit(self, request: Rows) -> Receipt:
+        new, repeats, rejected = len(self._new), len(self._repeats), request.rejected.copy()
+        self._bodies |= request.bodies
+        for _, (row, (trace_id, span_id, run_id)) in zip(
+            range(len(request.spans)), self._arriving, strict=False
+        ):
+            trace, run = self._known[trace_id], self._known[run_id or trace_id]
+            if span_id in trace.span_ids:
+                self._repeats.append(row)
+            elif run.spans >= MAX_SPANS_A_RUN:
                 rejected[TOO_MANY] += 1
             else:
-                stored += 1
-                self._sizes[run] += 1
-                self._new[key] = span
-        return Receipt(stored, repeated, rejected.total(), (*rejected, *batch.warnings))
+                trace.span_ids.add(span_id)
+                run.spans += 1
+                self._new.append(row)
+                self._touched[trace_id] += 1
+                if run_id:
+                    self._touched[run_id] += 0
+        stored, repeated = len(self._new) - new, len(self._repeats) - repeats
+        return Receipt(stored, repeated, rejected.total(), (*rejected,))
 
     def write(self, verdicts: list[Verdict]) -> None:
-        tables, spans = self._tables, list(self._new.values())
-        if not (spans or verdicts or self._ahead):
+        tables, spans, bodies = self._tables, self._spans, self._bodies
+        tables.note_spans(len(self._new))
+        replaced: list[Json] = []
+        if len(self._new) < len(spans):
+            replaced = self._prefer_fuller() if self._repeats else []
+            spans = spans.take(pa.array(self._new, pa.int64()))
+            bodies = _needed(packed_texts(spans), bodies)
+        if not (spans or verdicts):
             return
-        rows = [to_table([*map(span_row, spans)], tables.schemas["spans"])] if spans else []
-        rows += [ahead.spans for ahead in self._ahead]
         with tables.transaction():
-            if self._replaced:
-                since = min(self._first_batch.values())
-                ids = ["".join(key_of(span)) for span in self._replaced]
+            if replaced:
+                ids = [old["trace_id"] + old["span_id"] for old in replaced]
+                since = min(old["batch"] for old in replaced)
                 tables.delete("spans", "trace_id || span_id", ids, since)
-            if rows:
-                tables.append("spans", pa.concat_tables(rows))
+            tables.add_contents(bodies)
+            tables.append("spans", spans)
             if verdicts:
-                judgements = [*map(verdict_row, verdicts)]
-                tables.append("verdicts", to_table(judgements, tables.schemas["verdicts"]))
-        judged = {verdict.run_id for verdict in verdicts}
-        tables.backlog.add(spans, judged | keys_in(self._replaced))
-        seen = (keys_in(spans) - self._first_batch.keys()) | {JUDGED + key for key in judged}
-        for ahead in self._ahead:
-            tables.backlog.ready.append(ahead.rows_since(tables.batch))
-            tables.backlog.ready_keys.update(ahead.trace_of)
-            tables.backlog.sizes.update(ahead.sizes)
-            seen.update(ahead.trace_of)
-        tables.directory.add((key, tables.batch) for key in seen)
+                tables.append("verdicts", verdict_rows(verdicts, tables.schemas["verdicts"]))
+        judged = {verdict.run_id: 0 for verdict in verdicts}
+        tables.index.add((key, tables.batch) for key in self._touched)
+        tables.index.add((JUDGED + key, tables.batch) for key in judged)
+        tables.pending.add(judged | self._touched, tables.batch, tables.batch)
+        tables.changed_at = tables.batch
+
+    def _prefer_fuller(self) -> list[Json]:
+        """Of two different spans with one id, the later and fuller is kept, whichever came first.
+
+        Returns the stored spans that give way.
+        """
+        rows = self._spans.to_pylist()
+        kept = {_key(rows[row]): rows[row] | {"row": row} for row in self._new}
+        earlier = [rows[row] for row in self._repeats if _key(rows[row]) not in kept]
+        stored = {_key(old): old for old in self._stored(earlier)}
+        for row in self._repeats:
+            new = rows[row]
+            old = kept.get(_key(new)) or stored[_key(new)]
+            if self._values(new) != self._values(old) and self._rank(new) > self._rank(old):
+                kept[_key(new)] = new | {"row": row}
+                self._touched.update(filter(None, [new["trace_id"], new["run_id"], old["run_id"]]))
+        self._new = sorted(span["row"] for span in kept.values())
+        return [stored[key] for key in kept if key in stored]
+
+    def _stored(self, spans: list[Json]) -> list[Json]:
+        if not (traces := self._tables.index.find([*{span["trace_id"] for span in spans}])):
+            return []
+        found: list[Json] = self._tables.table(f"""
+            from store.spans where rowid in (
+                select rowid from store.spans
+                where batch >= {min(traces.values())} and trace_id in {listed(traces)}
+                    and trace_id || span_id in {listed(map(_key, spans))}
+            )""").to_pylist()
+        return found
+
+    def _values(self, span: Json) -> list[Any]:
+        return [span[name] for name in self._spans.column_names if name != "size"]
+
+    def _rank(self, span: Json) -> tuple[int, int, int, str]:
+        whole = str(self._values(span))
+        return span["end_ns"], span["size"], len(whole), whole
+
+
+def _key(span: Json) -> str:
+    return str(span["trace_id"] + span["span_id"])
+
+
+def _needed(texts: list[str], bodies: Bodies) -> Bodies:
+    needed: Bodies = {}
+    while texts:
+        names = {name for text in texts if MARK in text for name in ids_in(text)}
+        found = {name: bodies[name] for name in names - needed.keys() if name in bodies}
+        needed |= found
+        texts = list(found.values())
+    return needed

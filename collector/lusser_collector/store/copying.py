@@ -1,102 +1,83 @@
 """Copying the database into a new file while ingest goes on.
 
-DuckDB reuses the blocks of deleted rows, but neither wipes them nor shrinks its file.
+DuckDB reuses the blocks of deleted rows, but neither wipes them nor shrinks its file. The copy
+also leaves out the contents that nothing refers to any more.
 """
 
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
 
-from lusser_collector.archive.folder import literal
-from lusser_collector.store.database import FILE_NAME, Cursor, read_sql
-from lusser_collector.store.rows import DERIVED
+from lusser_collector.store import contents, files
+from lusser_collector.store.sql import DERIVED, Cursor, number
 
-_LIVE = Path(FILE_NAME).stem
-_LARGE = ("spans", *DERIVED)
+_LARGE = ("spans", *DERIVED)  # whose rows never change, so that they can be copied by batch
 
 
 class Copy:
-    def __init__(self, cursor: Cursor, path: Path) -> None:
-        self.path = path
-        self._cursor = cursor
+    def __init__(self, source: Cursor, target: Cursor) -> None:
+        self._source = source
+        self._target = target
         self._through = -1  # the last batch that the copy has
-        cursor.execute(f"attach {literal(path)} as fresh")
-        path.chmod(0o600)
-        cursor.execute(f"use fresh; {read_sql('schema')}; use {_LIVE}")
 
     def advance(self) -> int:
         """Copy what the large tables have gained. Returns the number of spans."""
-        self._cursor.execute("begin")
+        self._source.begin()
         added = self._copy_large()
-        self._cursor.execute("commit")
+        self._source.commit()
         return added
 
     def finish(self) -> None:
         """Make the copy equal to the database as of one moment, in one closed file."""
-        run = self._cursor.execute
-        run("begin")
+        self._source.begin()
         self._copy_large()
-        names = run(
-            "select table_name from duckdb_tables() "
-            "where database_name = 'fresh' and schema_name = 'store'"
-        )
-        for table in {name for (name,) in names.fetchall()} - {*_LARGE}:
-            run(f"delete from fresh.store.{table}")
-            run(f"insert into fresh.store.{table} from store.{table}")
-        run("commit; checkpoint fresh; detach fresh")
+        names = "select table_name from duckdb_tables() where schema_name = 'store'"
+        for (table,) in self._target.execute(names).fetchall():
+            if table not in (*_LARGE, "contents"):
+                self._target.execute(f"delete from store.{table}")
+                self._copy(table, f"from store.{table}")
+        self._source.commit()
+        self._target.execute("checkpoint")
+        self._target.close()
 
     def _copy_large(self) -> int:
-        if self._through >= 0:
-            self._drop_replaced()
-        added = {
-            table: self._count(
-                f"insert into fresh.store.{table} from store.{table} where batch > {self._through}"
-            )
-            for table in _LARGE
-        }
+        is_first = self._through < 0
+        new = {table: f"(from store.{table} where {self._to_copy(table)})" for table in _LARGE}
+        added = {table: self._copy(table, rows) for table, rows in new.items()}
+        contents.mark_needed(self._source, new, "store.contents")
+        if not is_first:
+            self._source.execute("delete from needed where id in (from copied)")
+        self._copy("contents", contents.needed_rows("store.contents"))
+        keep = "create or replace temp table copied as" if is_first else "insert into copied"
+        self._source.execute(f"{keep} select id from needed")
         latest = ", ".join(f"(select max(batch) from store.{table})" for table in _LARGE)
-        self._through = self._count(f"select greatest(0, {self._through}, {latest})")
+        self._through = number(self._source, f"select greatest(0, {self._through}, {latest})")
         return added["spans"]
 
-    def _drop_replaced(self) -> None:
-        """Ingest deletes the rows of a run that it derives again, and a span's lesser version."""
-        for table in _LARGE:
-            live = f"(from store.{table} where batch <= {self._through})"
-            if self._count(f"select count(*) from {live}") == self._count(
-                f"select count(*) from fresh.store.{table}"
-            ):
-                continue
-            # Counts by batch say where to look, so that the ids of the others are not read.
-            key = "trace_id, span_id" if table == "spans" else "run_id"
-            self._cursor.execute(f"""
-                create or replace temp table thinned as select batch from (
-                    select batch, count(*) from fresh.store.{table} group by batch
-                    except select batch, count(*) from {live} group by batch
-                );
-                delete from fresh.store.{table} where rowid in (
-                    select id from (
-                        select rowid as id, batch, {key} from fresh.store.{table}
-                        semi join thinned using (batch)
-                    ) anti join (from {live} semi join thinned using (batch)) using (batch, {key})
-                )
-            """)
+    def _to_copy(self, table: str) -> str:
+        """The new batches, and again any that has lost rows: deriving a run replaces its rows."""
+        counts = (
+            f"select batch, count(*) from store.{table} where batch <= {self._through} group by all"
+        )
+        now = dict(self._source.execute(counts).fetchall())
+        copied = self._target.execute(counts).fetchall()
+        if not (changed := ", ".join(str(it) for it, rows in copied if now.get(it) != rows)):
+            return f"batch > {self._through}"
+        self._target.execute(f"delete from store.{table} where batch in ({changed})")
+        return f"batch > {self._through} or batch in ({changed})"
 
-    def _count(self, sql: str) -> int:
-        return int(self._cursor.execute(sql).fetchall()[0][0])
+    def _copy(self, table: str, select: str) -> int:
+        rows = self._source.sql(select).to_arrow_reader(2048)
+        return files.fill(self._target, f"store.{table}", rows)
 
 
 @contextmanager
-def copying(cursor: Cursor, scratch: Path) -> Iterator[Copy]:
-    """Move the finished copy away before the block ends."""
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(mode=0o700)
+def copying(source: Cursor, path: Path) -> Iterator[Copy]:
     try:
-        yield Copy(cursor, scratch / "copy.duckdb")
+        with closing(files.create(path, files.schema())) as target:
+            yield Copy(source, target)
     finally:
-        for statement in ("rollback", f"use {_LIVE}", "detach database if exists fresh"):
-            with suppress(duckdb.Error):
-                cursor.execute(statement)
-        shutil.rmtree(scratch, ignore_errors=True)
+        with suppress(duckdb.Error):
+            source.rollback()

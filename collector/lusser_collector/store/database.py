@@ -1,43 +1,38 @@
-"""The DuckDB file: its format, its views, and the settings that make it safe to query."""
+"""The DuckDB file: opening it in the present format, with settings that make it safe to query."""
 
-import hashlib
 import os
 import re
 import shutil
 import threading
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
-from importlib import resources
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa
 
-from lusser_collector.archive.folder import literal
 from lusser_collector.durable import put_in_place
-from lusser_collector.errors import BadInput, Unavailable
+from lusser_collector.errors import Unavailable
+from lusser_collector.store import files, functions
+from lusser_collector.store.migrating import FORMAT_VERSION, migrate
+from lusser_collector.store.rows import Schemas
+from lusser_collector.store.sql import STORED, Cursor, first_line, literal, number
+from lusser_collector.store.views import define_views
 
 FILE_NAME = "history.duckdb"
-FORMAT_VERSION = 1
-STORED = ("spans", "steps", "model_calls", "verdicts", "runs")
-
-Cursor = duckdb.DuckDBPyConnection
-
-_VIEW = re.compile(r"^-- (.*)\ncreate or replace view (\w+) as select\n((?: .*\n)+)", re.M)
-_COLUMN = re.compile(r"(\w+),?  -- (.*)")
 
 
 class Database:
     def __init__(self, home: Path, archive: Path) -> None:
-        """Its SQL can reach no file but those in `archive` and in the scratch folder."""
+        """Its SQL can reach no file but those in `archive`."""
         self.path = home / FILE_NAME
         self.scratch = home / "scratch"
         self.generation = 0  # grows when the file is replaced
         self.shows_archive = False
-        self._folders = (archive, self.scratch)
+        self._archive = archive
         self._log = home / f"{FILE_NAME}.wal"
         shutil.rmtree(self.scratch, ignore_errors=True)  # what a killed process left
-        self.memory_limit = _memory_limit()
+        self.memory_limit = files.memory_limit()
         self._guard = threading.Lock()
         self._closed = False
         self._connection: Cursor | None = self._open()
@@ -50,10 +45,15 @@ class Database:
             self._connection = self._connection or self._open()
             return self._connection.cursor()
 
+    def view_cursor(self, attribute_keys: Collection[str] | None = None) -> Cursor:
+        """One that reads the views' packed texts quickly."""
+        functions.define_macros(cursor := self.cursor(), attribute_keys)
+        return cursor
+
     @cached_property
-    def schemas(self) -> dict[str, pa.Schema]:
+    def schemas(self) -> Schemas:
+        empty = "select columns(lambda it: it not in ('batch', 'arrived_at')) from store.{} limit 0"
         with self.cursor() as cursor:
-            empty = "select * exclude batch from store.{} limit 0"
             return {name: cursor.sql(empty.format(name)).to_arrow_table().schema for name in STORED}
 
     def reset(self) -> None:
@@ -87,53 +87,61 @@ class Database:
             connection.close()
 
     def _open(self) -> Cursor:
-        is_new = not self.path.exists()
         try:
-            connection = duckdb.connect(self.path, config=dict(_settings(self.memory_limit)))
+            connection = files.connect(self.path, self.memory_limit)
         except duckdb.Error as error:
             raise self._explain(error) from None
         try:
-            if is_new:
-                self.path.chmod(0o600)
-            self._prepare(connection)
-            folders = ", ".join(literal(f"{folder}{os.sep}") for folder in self._folders)
-            connection.execute(
-                f"set global TimeZone = 'UTC'; set allowed_directories = [{folders}];"
-                "set allowed_configs = ['max_vacuum_tasks'];"
-                "set enable_external_access = false; set lock_configuration = true"
-            )
+            if (version := self._format(connection)) == FORMAT_VERSION:
+                self._prepare(connection)
+                return connection
+            connection.execute("pragma disable_checkpoint_on_shutdown")
         except BaseException as error:
             connection.close()
             raise self._explain(error) if isinstance(error, duckdb.Error) else error from None
-        return connection
+        connection.close()
+        self._upgrade(version)
+        return self._open()
 
-    def _prepare(self, connection: Cursor) -> None:
-        tables = dict(
-            connection.execute(
-                "select schema_name || '.' || table_name, comment from duckdb_tables()"
-            ).fetchall()
-        )
-        if tables:
-            self._check_format(connection, is_ours="store.format" in tables)
+    def _format(self, connection: Cursor) -> int | None:
+        """None for another program's file. An empty one gets the tables."""
+        sql = "select schema_name || '.' || table_name from duckdb_tables()"
+        if not (tables := [name for (name,) in connection.execute(sql).fetchall()]):
+            connection.execute(f"begin; {files.schema()} commit")
+            return FORMAT_VERSION
         # Views over the archive are checked against its files before the first query.
         self.shows_archive = any(name.startswith("archive.") for name in tables)
-        if not self.shows_archive and tables.get("store.format") != _stamp(None):
-            define_views(connection, None, first="" if tables else read_sql("schema"))
+        return number(connection, "from store.format") if "store.format" in tables else None
 
-    def _check_format(self, connection: Cursor, *, is_ours: bool) -> None:
-        version = is_ours and connection.execute("from store.format").fetchall()[0][0]
-        if version == FORMAT_VERSION:
-            return
-        connection.execute("pragma disable_checkpoint_on_shutdown")
+    def _upgrade(self, version: int | None) -> None:
         if not version:
             raise Unavailable(f"{self.path} is not Lusser's. Move it, or set LUSSER_HOME.")
-        raise Unavailable(
-            f"{self.path} has format {version}, and this Lusser reads up to {FORMAT_VERSION}. "
-            "Upgrade Lusser; the file is untouched."
+        if version > FORMAT_VERSION:
+            raise Unavailable(
+                f"{self.path} has format {version}, and this Lusser reads up to {FORMAT_VERSION}. "
+                "Upgrade Lusser; the file is untouched."
+            )
+        try:
+            migrate(self.path, version, self.scratch)
+        except (duckdb.Error, OSError) as error:
+            raise Unavailable(
+                f"Cannot upgrade {self.path} from format {version}: {first_line(error)}. Nothing "
+                "is lost. Make as much space free as the file takes, and try again."
+            ) from None
+
+    def _prepare(self, connection: Cursor) -> None:
+        if not self.shows_archive:
+            define_views(connection, None)
+        functions.register(connection, self.cursor)
+        connection.execute(
+            "set global TimeZone = 'UTC';"
+            f"set allowed_directories = [{literal(f'{self._archive}{os.sep}')}];"
+            "set allowed_configs = ['max_vacuum_tasks'];"
+            "set enable_external_access = false; set lock_configuration = true"
         )
 
     def _explain(self, error: BaseException) -> Exception:
-        said = str(error).partition("\n")[0]
+        said = first_line(error)
         if holder := re.search(r"lock is held in (.*?\(PID \d+\))", said):
             return Unavailable(
                 f"Another program, {holder[1]}, has {self.path} open. Close it there and try "
@@ -142,62 +150,3 @@ class Database:
         return Unavailable(
             f"Cannot open {self.path}: {said}. Check the disk and permissions, or restore a backup."
         )
-
-
-def read_sql(name: str) -> str:
-    return resources.files(__package__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
-
-
-def define_views(cursor: Cursor, archived: str | None, first: str = "") -> None:
-    """`whole` has each table of `store`, with the archive's rows if `archived` defines it so."""
-    stamp = _stamp(archived)
-    stamps = cursor.execute("select comment from duckdb_tables() where table_name = 'format'")
-    if (stamp,) in stamps.fetchall():
-        return
-    views = read_sql("views")
-    if archived:
-        views = views.replace("from store.", "from whole.")
-    plain = "".join(f"create or replace view whole.{name} as from store.{name};" for name in STORED)
-    cursor.execute(f"""
-        begin; {first}
-        drop schema if exists archive cascade; create schema if not exists whole;
-        {archived or plain} {views} {_comments(views)}
-        comment on table store.format is '{stamp}'; commit
-    """)
-
-
-def _stamp(archived: str | None) -> str:
-    return hashlib.sha256(f"{read_sql('views')} {STORED} {archived}".encode()).hexdigest()
-
-
-def _memory_limit() -> int:
-    given = os.environ.get("LUSSER_MEMORY_MIB") or "384"
-    if not given.isdecimal() or int(given) < 128:
-        raise BadInput(f"LUSSER_MEMORY_MIB is {given!r}. Give a whole number, at least 128.")
-    return int(given) << 20
-
-
-def _settings(memory_limit: int) -> dict[str, str]:
-    return {
-        "memory_limit": f"{memory_limit}B",
-        "max_temp_directory_size": "8GB",
-        # Each checkpoint starts a row group. Merging those compresses them again while ingest
-        # waits, so they are made large, and merged only on closing.
-        "checkpoint_threshold": "64MB",
-        "max_vacuum_tasks": "0",
-        "autoinstall_known_extensions": "false",
-        "autoload_known_extensions": "false",
-        "allow_community_extensions": "false",
-        "python_enable_replacements": "false",
-    }
-
-
-def _comments(views: str) -> str:
-    statements = []
-    for about, view, columns in _VIEW.findall(views):
-        statements.append(f"comment on view {view} is $${about}$$;")
-        statements += [
-            f'comment on column {view}."{column}" is $${meaning}$$;'
-            for column, meaning in _COLUMN.findall(columns)
-        ]
-    return "\n".join(statements)

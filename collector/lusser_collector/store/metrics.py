@@ -5,6 +5,9 @@ MAX_AGENTS = 50
 MAX_NAMES = {"tool": 500, "model": 100}
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)  # seconds
 
+# Some runs may be derived further than this. Their later calls count next time.
+_THROUGH = "(select derived_through from store.progress)"
+
 AGENT_LABEL = f"""case
     when agent is null then '(unknown)'
     when agent in (
@@ -23,16 +26,19 @@ def select_new_calls(after: int) -> str:
     buckets = ", ".join(f"count(*) filter (latency_ms <= {1000 * bound})" for bound in BUCKETS)
     return f"""
     with touched as (
-        select run_id, trace_ids, {AGENT_LABEL} as agent, first_batch > {after} as is_new
+        select run_id, trace_ids, {AGENT_LABEL} as agent,
+            first_batch > {after} and batch <= {_THROUGH} as is_new
         from store.runs where batch > {after}
     ),
-    new_spans as (
-        select (trace_id, span_id) from store.spans where batch > {after}
+    recent as (
+        select (trace_id, span_id) as span, batch from store.spans where batch > {after}
             and trace_id in (select unnest(trace_ids) from touched where not is_new)
     ),
+    new_spans as (select span from recent where batch <= {_THROUGH}),
     answers as (
         select run_id, list(span_id) as model_spans, max(steps_before) as answered,
-            max(if((trace_id, span_id) in (from new_spans), 0, steps_before)) as counted
+            max(if((trace_id, span_id) in (select span from recent), 0, steps_before)) as counted,
+            max(if((trace_id, span_id) in (from new_spans), steps_before, 0)) as to_count
         from store.model_calls join touched using (run_id)
         where batch > {after} and not is_new group by run_id
     ),
@@ -48,7 +54,7 @@ def select_new_calls(after: int) -> str:
         from store.steps join touched using (run_id) left join answers using (run_id)
         where batch > {after} and status <> 'waiting' and (is_new or if(
             span_id in model_spans and step <= answered,
-            step > counted, (trace_id, span_id) in (from new_spans)))
+            step > counted and step <= to_count, (trace_id, span_id) in (from new_spans)))
     ),
     commonest as (
         select (kind, name) from calls group by kind, name

@@ -1,9 +1,10 @@
 """SQL from callers: one read-only statement, without files or network, within limits."""
 
 import mmap
+import re
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ import duckdb
 import pyarrow as pa
 
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.store.database import Cursor, Database
+from lusser_collector.store.database import Database
+from lusser_collector.store.sql import Cursor
 from lusser_collector.store.statements import NO_FILES, ONE_SELECT, check
 
 Params = Sequence[Any] | Mapping[str, Any] | None
@@ -35,8 +37,7 @@ class Queries:
         if len(sql) > MAX_LENGTH:
             raise BadInput(f"The query is over {MAX_LENGTH:,} characters. Use parameters.")
         try:
-            check(sql)
-            with self._cursor() as cursor:
+            with self._cursor(check(sql)) as cursor:
                 cursor.execute("begin transaction read only")
                 return _fetch(cursor.sql(sql, params=params), min(max_rows, MAX_ROWS))
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
@@ -57,11 +58,11 @@ class Queries:
             self._open.set()
 
     @contextmanager
-    def _cursor(self) -> Iterator[Cursor]:
+    def _cursor(self, attribute_keys: Collection[str] | None) -> Iterator[Cursor]:
         if not self._open.wait(MAX_SECONDS) or not self._places.acquire(timeout=MAX_SECONDS):
             raise Unavailable(f"{MAX_AT_ONCE} queries are running already. Try again shortly.")
         try:
-            with self._database.cursor() as cursor:
+            with self._database.view_cursor(attribute_keys) as cursor:
                 done = threading.Event()
                 threading.Thread(target=self._watch, args=[cursor, done], daemon=True).start()
                 try:
@@ -90,7 +91,7 @@ def _resident_bytes() -> int:
 
 
 def _fetch(result: duckdb.DuckDBPyRelation, max_rows: int) -> pa.Table:
-    reader = result.to_arrow_reader(4096)
+    reader = result.to_arrow_reader(2048)
     batches, rows, size = [], 0, 0
     for batch in reader:
         batches.append(batch)
@@ -110,6 +111,10 @@ def _explain(error: Exception) -> Exception:
         return BadInput(
             f"The query ran over {MAX_SECONDS:g} s, or took too much memory. Narrow it."
         )
+    if refusal := re.search(
+        r"(?:TooMuchText|BadInput): (.*?)(?: At:|$)", said
+    ):  # in a view's function
+        return BadInput(refusal[1].rstrip(".") + ".")
     if "Out of Memory" in said[:40]:
         return BadInput("The query needs too much memory. Narrow it, or raise LUSSER_MEMORY_MIB.")
     if "read-only" in said:

@@ -8,6 +8,7 @@ from typing import Any
 import duckdb
 
 from lusser_collector.errors import BadInput
+from lusser_collector.store.attribute_keys import attribute_keys
 
 ONE_SELECT = "History is read-only: give exactly one SELECT statement."
 NO_FILES = "A query can read only Lusser's tables, not files or the network."
@@ -17,7 +18,7 @@ _PATH = re.compile(r"[./\\]")
 # With external access off, DuckDB still lets a query read its own file or force a checkpoint.
 _TABLE_FUNCTIONS = re.compile(
     r"range|generate_series|unnest|json_each|json_tree|histogram(_values)?|pragma_table_info"
-    r"|duckdb_(columns|tables|views|functions|keywords|types|schemas)"
+    r"|duckdb_(columns|tables|views|functions|keywords|types|schemas)|runs_that_hold"
 )
 # These build a value of any size in one go, which neither a limit nor an interrupt can stop.
 # The slice says which arguments give that size.
@@ -30,8 +31,10 @@ _GROWING = {
 
 
 @lru_cache(maxsize=256)
-def check(sql: str) -> None:
-    pending = [(_parse(sql), 1)]
+def check(sql: str) -> frozenset[str] | None:
+    """Returns the keys of `spans.attributes` that the query reads, or None if it may read any."""
+    tree = _parse(sql)
+    pending = [(tree, 1)]
     while pending:
         node, growth = pending.pop()
         if isinstance(node, dict) and node.get("type") == "BASE_TABLE":
@@ -52,6 +55,7 @@ def check(sql: str) -> None:
                 )
         children = node.values() if isinstance(node, dict) else node
         pending += [(child, growth) for child in children if isinstance(child, dict | list)]
+    return attribute_keys(tree)
 
 
 def _bound(expression: dict[str, Any]) -> int:

@@ -11,11 +11,11 @@ create or replace view spans as select
     ['unspecified', 'internal', 'server', 'client', 'producer', 'consumer'][kind + 1] as kind,  -- OpenTelemetry's span kind.
     ['unset', 'ok', 'error'][status_code + 1] as status,  -- unset, ok or error.
     status_message,  -- What the span says of its error.
-    attributes,  -- A JSON object: attributes->>'gen_ai.tool.name' gives a value.
-    events,  -- A JSON list of name, time_ns and attributes; null without events.
-    links,  -- A JSON list of trace_id, span_id and attributes; null without links.
-    resource,  -- The sender's attributes, as a JSON object: resource->>'service.name'.
-    scope  -- The instrumentation's name, version and attributes, as a JSON object.
+    whole_attributes(attributes) as attributes,  -- A JSON object: attributes->>'gen_ai.tool.name' gives a value.
+    whole_json(events) as events,  -- A JSON list of name, time_ns and attributes; null without events.
+    whole_json(links) as links,  -- A JSON list of trace_id, span_id and attributes; null without links.
+    whole_json(resource) as resource,  -- The sender's attributes, as a JSON object: resource->>'service.name'.
+    whole_json(scope) as scope  -- The instrumentation's name, version and attributes, as a JSON object.
 from store.spans;
 
 -- One row is a tool call that the agent asked for.
@@ -44,8 +44,17 @@ create or replace view steps as select
     read_only,  -- Whether the tool only looks things up: as it declares, or else by its name.
     replayed,  -- Whether the ledger answered with a stored result, and nothing ran.
     fallback,  -- Whether the result came from the tool's fallback.
-    approval_id  -- The approval that the call needed.
+    approval_id,  -- The approval that the call needed.
+    if(result_id is null, result_preview, whole_text(result_id)) as result  -- The whole redacted result.
 from store.steps;
+
+-- One row is a message of a run's conversation, once however often a model was sent it.
+create or replace view messages as select
+    run_id,  -- The run that it belongs to.
+    position,  -- Its place in the conversation, from 1.
+    role,  -- system, user, assistant or tool.
+    if(content_id is null, short_content, whole_text(content_id)) as content  -- Its whole redacted text; for a turn that only calls tools, the calls.
+from store.messages;
 
 -- One row is a model request, counted once however many spans describe it.
 create or replace view model_calls as select
@@ -121,3 +130,16 @@ from (
     select run_id, reported_success, 'program', 'application', last_span_at, null
     from store.runs where reported_success is not null
 );
+
+-- The runs whose steps, messages or verdicts hold this lower-case text.
+create or replace macro runs_that_hold(needle) as table
+with recursive found(id) as (
+    select id from store.contents where contains(lower(body), needle)
+    union
+    select id from (select id, unnest(parts) as part from store.contents) where part in (from found)
+)
+select run_id from store.steps where result_id in (from found)
+    or contains(lower(concat_ws(' ', tool, arguments, result_preview, error)), needle)
+union select run_id from store.messages
+    where content_id in (from found) or contains(lower(short_content), needle)
+union select run_id from store.verdicts where contains(lower(note), needle);

@@ -1,9 +1,10 @@
-"""Processes that decode and derive large requests, since Python's threads share one core.
+"""Processes that decode requests and derive runs, since Python's threads share one core.
 
-A worker only computes. One that is not ready, hangs or dies costs time and nothing else.
+A worker only computes. When none is ready, or one hangs or dies, the caller does the work itself.
 """
 
 import gc
+import importlib
 import logging
 import math
 import os
@@ -12,53 +13,72 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
 
-from lusser import settings
+from lusser import prices, settings
 from lusser.fingerprints import fingerprint
-from lusser_collector.decode import decode
-from lusser_collector.records import Sender
-from lusser_collector.store.ahead import Request, derive_ahead
-from lusser_collector.store.rows import Schemas
 
 MIN_BYTES = 64 * 1024  # a smaller request is not worth the trip
-MAX_BYTES = 4 * 1024 * 1024  # a larger one would leave each worker holding its memory
-IDLE_SECONDS = 60.0
-STUCK_SECONDS = 30.0
+IDLE_SECONDS = 300.0
+STUCK_SECONDS = 120.0
 
 # Arrow loads pandas if it can, which would double a worker's memory and its time to start.
-_START = f"import sys; sys.modules['pandas'] = None; import {__name__} as it; it.work()"
+_START = f"""
+import sys
+class NoPandas:
+    def find_spec(name, *_):
+        if name == "pandas":
+            raise ImportError(name)
+sys.meta_path.insert(0, NoPandas)
+from {__name__} import work
+work()
+"""
 _READY = b"The worker is ready.\n"
+_PRELOADED = "lusser_collector.store.derived_rows"
+
+T = TypeVar("T")
 
 log = logging.getLogger("lusser.collector")
 
 
 class Workers:
-    """They start at the first large request, and end when none has come for a while."""
+    """They end when there has been no work for a while, and start again when there is."""
 
-    def __init__(self, count: int, home: Path, schemas: Callable[[], Schemas]) -> None:
-        self._count = count
+    def __init__(self, count: int, home: Path) -> None:
+        self.count = count
         self._home = home
-        self._schemas = schemas
         self._changed = threading.Condition()
         self._all: set[_Worker] = set()  # starting, idle or busy
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._used_at = 0.0
 
-    def prepare(self, payloads: Sequence[bytes], sender: Sender) -> Request | None:
-        """None where the caller has to decode them itself."""
-        if not MIN_BYTES <= sum(map(len, payloads)) <= MAX_BYTES or not (worker := self._borrow()):
-            return None
-        try:
-            with suppress(Exception):
-                return worker.ask(payloads, sender, _redaction(self._home))
-            return None
-        finally:
-            self._release(worker)
+    def run(self, function: Callable[..., T], *arguments: object) -> T:
+        """What the function returns or raises."""
+        answer = None
+        if worker := self._borrow():
+            try:
+                with suppress(OSError, EOFError, pickle.UnpicklingError):  # the worker has died
+                    answer = worker.ask(_redaction(self._home), function, arguments)
+            finally:
+                self._release(worker)
+        if answer is None:
+            return function(*arguments)
+        result: T = answer[0]
+        if isinstance(result, BaseException):
+            raise result
+        return result
+
+    def start(self) -> None:
+        with self._changed, suppress(OSError):  # no memory or processes to spare
+            self._used_at = time.monotonic()
+            while len(self._all) < self.count:
+                self._all.add(worker := _Worker())
+                threading.Thread(target=self._start, args=[worker], daemon=True).start()
 
     def rest(self) -> None:
         with self._changed:
@@ -68,18 +88,14 @@ class Workers:
 
     def close(self) -> None:
         with self._changed:
-            self._count = 0
+            self.count = 0
             self._idle.clear()
             while self._all:
                 self._all.pop().end()
 
     def _borrow(self) -> "_Worker | None":
         with self._changed:
-            self._used_at = time.monotonic()
-            if not self._idle and len(self._all) < self._count:
-                with suppress(OSError):  # no memory or processes to spare
-                    self._all.add(worker := _Worker())
-                    threading.Thread(target=self._start, args=[worker], daemon=True).start()
+            self.start()
             self._changed.wait_for(lambda: self._idle or not self._busy)
             if not self._idle:
                 return None
@@ -88,10 +104,10 @@ class Workers:
 
     def _start(self, worker: "_Worker") -> None:
         try:
-            worker.start(self._home, self._schemas)
+            worker.start(self._home)
         except Exception:
             with self._changed:
-                self._count -= 1  # or each request would try again
+                self.count -= 1  # or each request would try again
         self._release(worker)
 
     def _release(self, worker: "_Worker") -> None:
@@ -119,17 +135,17 @@ class _Worker:
         self._due = math.inf
         self.ended = threading.Event()
 
-    def start(self, home: Path, schemas: Callable[[], Schemas]) -> None:
+    def start(self, home: Path) -> None:
         with self._exchange():
             threading.Thread(target=self._watch, daemon=True).start()
-            _send((home, schemas()), self._asking)
+            _send(home, self._asking)
             if _READY not in self._answering:  # after whatever Python printed as it started
                 raise EOFError
 
-    def ask(self, *question: object) -> Request | None:
+    def ask(self, *question: object) -> tuple[Any] | None:
         with self._exchange():
             _send(question, self._asking)
-            answer: Request | None = pickle.load(self._answering)
+            answer: tuple[Any] | None = pickle.load(self._answering)
             return answer
 
     def end(self) -> None:
@@ -158,20 +174,29 @@ def work() -> None:
     """A worker's life. Its input closes when the collector ends, however that happens."""
     asking, answering = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that nothing printed, even by C, falls among the answers
+    importlib.import_module(_PRELOADED)
+    prices.cost_usd("gpt-4o", input_tokens=1, output_tokens=1)  # which loads the price list
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
-        home, schemas = pickle.load(asking)
+        home = pickle.load(asking)
         answering.write(b"\n" + _READY)
         answering.flush()
         while True:
-            payloads, sender, redaction = pickle.load(asking)
-            answer = None
-            with suppress(Exception):  # The collector meets it again, and answers for it.
-                if redaction == _redaction(home):
-                    answer = derive_ahead(decode(payloads, sender, home), schemas)
-            _send(answer, answering)
+            _send(_answer(home, *pickle.load(asking)), answering)
     os._exit(0)  # without flushing to a pipe that nobody reads
+
+
+def _answer(
+    home: Path, redaction: object, function: Callable[..., object], arguments: tuple[object, ...]
+) -> tuple[object] | None:
+    if redaction != _redaction(home):
+        return None
+    try:
+        return (function(*arguments),)
+    except Exception as error:
+        error.add_note(f"In a worker process:\n{traceback.format_exc()}")
+        return (error,)
 
 
 def _redaction(home: Path) -> object:

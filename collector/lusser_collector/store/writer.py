@@ -9,17 +9,16 @@ from contextlib import contextmanager, suppress
 
 import duckdb
 
-from lusser_collector.decode import Batch
 from lusser_collector.errors import Unavailable
 from lusser_collector.records import Receipt
-from lusser_collector.store.ahead import Ahead, Request
 from lusser_collector.store.appending import append
 from lusser_collector.store.database import Database
-from lusser_collector.store.deriving import catch_up
 from lusser_collector.store.queries import Queries
+from lusser_collector.store.rows import Rows
+from lusser_collector.store.sql import first_line
 from lusser_collector.store.tables import Tables
 
-MAX_SPANS_A_COMMIT = 20_000
+BYTES_A_COMMIT = 32 * 2**20
 
 log = logging.getLogger("lusser.collector")
 
@@ -29,39 +28,39 @@ class Writer:
         self._database = database
         self._queries = queries
         self._changed = threading.Condition()
-        self._busy = False
+        self._holder: threading.Thread | None = None  # of the turn
         self._asking: Counter[bool] = Counter()  # for a turn, by whether it is to commit
         self._commit_is_next = False
-        self._waiting: deque[tuple[Request, Future[Receipt]]] = deque()
+        self._waiting: deque[tuple[Rows, Future[Receipt]]] = deque()
         self._tables: Tables | None = None
 
-    def write(self, batch: Batch, ahead: Ahead | None = None) -> Receipt:
+    def write(self, rows: Rows) -> Receipt:
         """Whoever gets the turn commits for all who wait, so no thread is needed for it."""
         receipt: Future[Receipt] = Future()
-        self._waiting.append(((batch, ahead), receipt))
+        self._waiting.append((rows, receipt))
         while not receipt.done():
             with self._turn(receipt) as ours:
                 if ours:
                     self._commit(self._take())
         return receipt.result()
 
-    def catch_up(self) -> None:
-        """Derive what is stored. If that cannot be written, as on a full disk, reading goes on."""
-        tables = self._tables
-        if tables is None or not tables.backlog.is_empty:
-            with suppress(Unavailable), self.exclusively():
-                pass
-
     @contextmanager
-    def exclusively(self) -> Iterator[Tables]:
-        """The tables, up to date and between commits, for work such as a rebuild."""
+    def turn(self) -> Iterator[Tables]:
+        """The tables, between commits. A thread that has the turn may ask for it again."""
+        if self._holder is threading.current_thread() and self._tables:
+            yield self._tables
+            return
         with self._turn(), self._writing() as tables:
-            catch_up(tables)
             yield tables
 
+    def tables(self) -> Tables:
+        """To read how far deriving has got, without waiting for a turn."""
+        if tables := self._tables:
+            return tables
+        with self.turn() as tables:
+            return tables
+
     def close(self) -> None:
-        if self._tables:
-            self.catch_up()
         with self._turn(), self._queries.stopped():
             self._tables = None
             self._database.close()
@@ -81,34 +80,31 @@ class Writer:
         with self._changed:
             self._asking[commits] += 1
             try:
-                self._changed.wait_for(lambda: is_done() or (not self._busy and is_next()))
+                self._changed.wait_for(lambda: is_done() or (not self._holder and is_next()))
                 if ours := not is_done():
-                    self._busy, self._commit_is_next = True, not commits
+                    self._holder, self._commit_is_next = threading.current_thread(), not commits
             finally:
                 self._asking[commits] -= 1
-                if not self._busy and not self._asking[commits]:
+                if not self._holder and not self._asking[commits]:
                     self._changed.notify_all()
         try:
             yield ours
         finally:
             if ours:
                 with self._changed:
-                    self._busy = False
+                    self._holder = None
                     self._changed.notify_all()
 
-    def _take(self) -> list[tuple[Request, Future[Receipt]]]:
+    def _take(self) -> list[tuple[Rows, Future[Receipt]]]:
         taken, size = [], 0
-        while self._waiting and size < MAX_SPANS_A_COMMIT:
+        while self._waiting and size < BYTES_A_COMMIT:
             taken.append(self._waiting.popleft())
-            batch, ahead = taken[-1][0]
-            size += len(batch.spans) + (len(ahead.spans) if ahead else 0)
+            size += taken[-1][0].bytes
         return taken
 
-    def _commit(self, taken: list[tuple[Request, Future[Receipt]]]) -> None:
+    def _commit(self, taken: list[tuple[Rows, Future[Receipt]]]) -> None:
         try:
             with self._writing() as tables:
-                if tables.backlog.is_full:
-                    catch_up(tables)
                 receipts = append(tables, [request for request, _ in taken])
         except BaseException as error:
             if len(taken) > 1 and isinstance(error, Exception):
@@ -130,7 +126,7 @@ class Writer:
             self._recover(error)
             if not isinstance(error, duckdb.Error):
                 raise
-            said = str(error).partition("\n")[0]
+            said = first_line(error)
             log.error("A write failed: %s", said)
             raise Unavailable(
                 f"The write failed: {said}. Check free space, and send again."

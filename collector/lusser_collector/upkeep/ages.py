@@ -6,21 +6,24 @@ the age of its latest span and stays or goes whole.
 
 from datetime import date
 
-from lusser_collector.store.database import STORED, Cursor
-from lusser_collector.store.workshop import Workshop
+from lusser_collector.store.maintenance import Maintenance
+from lusser_collector.store.sql import STORED, Cursor
 from lusser_collector.upkeep.positions import forwarded_through
 
 SPANS_A_SLICE = 500_000  # bounds a part of the archive, and how long ingest waits for a deletion
 
-# A span without a time, or from the future, is as old as upkeep's first sight of it.
-_SURVEY = """
+_LINKS = """
     create or replace temp table links as
     select run_id, unnest(trace_ids) as trace_id from store.runs
-    union select run_id, trace_id from store.spans where run_id is not null;
+    union select run_id, trace_id from store.spans where run_id is not null
+"""
+# A span without a time, or from the future, ages from its arrival.
+_SURVEY = """
+    {links};
 
     create or replace temp table ages as
     select trace_id, trace_id as unit, spans, weight, traces.batch,
-        least(make_timestamptz(end_ns // 1000), noted_at) as ended_at,
+        least(make_timestamptz(end_ns // 1000), arrived_at) as ended_at,
         traces.batch > {forwarded} or trace_id in (
             select trace_id from links where run_id in (
                 select run_id from store.verdicts where batch > {forwarded}
@@ -31,10 +34,10 @@ _SURVEY = """
         ) as held
     from (
         select trace_id, count(*) as spans, sum({weight}) as weight, max(batch) as batch,
-            max(greatest(start_ns, end_ns)) filter (start_known) as end_ns
+            max(greatest(start_ns, end_ns)) filter (start_known) as end_ns,
+            max(arrived_at) as arrived_at
         from store.spans where batch <= {through} group by trace_id
-    ) as traces
-    asof join store.arrivals on arrivals.batch >= traces.batch;
+    ) as traces;
 
     create or replace temp table joins as
     from links where run_id in (select run_id from links group by run_id having count(*) > 1)
@@ -50,7 +53,7 @@ _SPREAD = f"""
     where ages.trace_id = new.trace_id and (ages.unit, ages.batch, ages.ended_at, ages.held)
         <> (new.unit, new.batch, new.ended_at, new.held)
 """
-_BYTES = "200 + strlen(attributes) + coalesce(strlen(events), 0)"
+_BYTES = "200 + size"
 _OLDEST_FIRST = "order by ended_at, batch, unit"
 _RUNS = """
     create or replace temp table slice_runs as
@@ -73,26 +76,34 @@ _SPARE = """
 """
 
 
-def rows_of_slice(table: str) -> str:
+def rows_of_slice() -> dict[str, str]:
+    """Of each table, with the time at which their run ended."""
+    return {table: _rows_of_slice(table) for table in STORED}
+
+
+def slice_everything(cursor: Cursor, traces: str) -> None:
+    """Puts these traces in `slice`, and all the stored runs that they hold in `slice_runs`."""
+    cursor.execute(f"create or replace temp table slice as from {traces}; {_LINKS}; {_RUNS}")
+
+
+def _rows_of_slice(table: str) -> str:
     chosen, key = ("slice", "trace_id") if table == "spans" else ("slice_runs", "run_id")
     return f"select stored.*, ended_at from store.{table} as stored join {chosen} using ({key})"
 
 
 class Ages:
-    def __init__(self, workshop: Workshop, cursor: Cursor, *, weighed: bool = False) -> None:
-        self._workshop = workshop
+    def __init__(self, maintenance: Maintenance, cursor: Cursor, *, weighed: bool = False) -> None:
+        self._maintenance = maintenance
         self._cursor = cursor
-        with workshop.exclusively() as tables:
+        with maintenance.exclusively() as tables:
             self._through = tables.batch
-            tables.cursor.execute(f"""
-                insert into store.arrivals select {tables.batch}, now()
-                where {tables.batch} > (select coalesce(max(batch), 0) from store.arrivals)
-            """)
-        forwarded = forwarded_through(workshop.home)
+        forwarded = forwarded_through(maintenance.home)
         self._forwarded = self._through if forwarded is None else forwarded
         weight = _BYTES if weighed else "1"
         cursor.execute(
-            _SURVEY.format(through=self._through, forwarded=self._forwarded, weight=weight)
+            _SURVEY.format(
+                links=_LINKS, through=self._through, forwarded=self._forwarded, weight=weight
+            )
         )
         while self._number(_SPREAD):
             pass
@@ -133,7 +144,8 @@ class Ages:
     def delete_slice(self) -> int:
         """Returns how many runs went."""
         run = self._cursor.execute
-        with self._workshop.archived.lock, self._workshop.exclusively():
+        with self._maintenance.archived.lock, self._maintenance.exclusively() as tables:
+            tables.forget()
             if self._number(_SPARE.format(through=self._through)):
                 run(_RUNS)
             run("begin")
@@ -146,14 +158,12 @@ class Ages:
 
     def delete_stray_verdicts(self, before: float) -> int:
         """Those whose run never came."""
-        with self._workshop.exclusively():
+        with self._maintenance.exclusively():
             return self._number(f"""
                 delete from store.verdicts
                 where run_id not in (select run_id from store.runs) and batch <= {self._forwarded}
-                    and batch <= (
-                        select max(batch) from store.arrivals
-                        where noted_at < to_timestamp({max(0, before)})
-                    )
+                    and run_id not in (select run_id from store.set_aside)
+                    and arrived_at < to_timestamp({max(0, before)})
             """)
 
     def _choose(self, select: str) -> None:

@@ -14,13 +14,13 @@ from lusser.fingerprints import KEY_FILE
 from lusser.home import make_home
 from lusser.ledger import open_ledger, upkeep
 from lusser.ledger.database import FILE_NAME as LEDGER
-from lusser_collector.archive.folder import FOLDER_NAME, POINTER, TABLES, Archive
 from lusser_collector.durable import ADDRESS_FILE, flush, put_in_place, write_private
 from lusser_collector.errors import BadInput
+from lusser_collector.store.archive import FOLDER_NAME, POINTER, Archive
 from lusser_collector.store.copying import copying
 from lusser_collector.store.database import FILE_NAME as DATABASE
 from lusser_collector.store.lock import HomeLock
-from lusser_collector.store.workshop import Workshop
+from lusser_collector.store.maintenance import Maintenance
 
 MANIFEST = "backup.json"
 FORMAT_VERSION = 1
@@ -29,9 +29,9 @@ _ABOUT = {"made_at", "archive", "archive_was_in_home", "ledger", "ledger_left_ou
 _SMALL_FILES = ("*.json", KEY_FILE, "spool/**/*", "unsent/**/*")
 
 
-def back_up(workshop: Workshop, target: Path, *, with_archive: bool = True) -> dict[str, Any]:
+def back_up(maintenance: Maintenance, target: Path, *, with_archive: bool = True) -> dict[str, Any]:
     """Each piece is copied before the one that its contents move on to, so none is missed."""
-    home, archive = workshop.home, workshop.archive
+    home, archive = maintenance.home, maintenance.archive
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise BadInput(f"{target} exists. Name a new or empty folder for the backup.")
     if any(target.resolve().is_relative_to(kept.resolve()) for kept in (home, archive.root)):
@@ -39,15 +39,14 @@ def back_up(workshop: Workshop, target: Path, *, with_archive: bool = True) -> d
     if with_archive:
         archive.check()
     is_there = target.is_dir()  # it may be a mount point, which cannot be replaced
-    with workshop.cursor() as cursor, _draft(target if is_there else target.parent) as draft:
+    with maintenance.cursor() as cursor, _draft(target if is_there else target.parent) as draft:
         left_out = {ADDRESS_FILE, POINTER} if with_archive else {ADDRESS_FILE}
         for path in [path for pattern in _SMALL_FILES for path in home.glob(pattern)]:
             if path.is_file() and path.name not in left_out and path.suffix != ".lock":
                 with suppress(FileNotFoundError):  # spans that have just been taken
                     _copy(path, draft / path.relative_to(home))
-        with copying(cursor, workshop.database.scratch) as copy:
+        with copying(cursor, draft / DATABASE) as copy:
             copy.finish()
-            shutil.move(copy.path, draft / DATABASE)
         if with_archive:
             _copy_archive(archive, Archive(draft / FOLDER_NAME))
         ledger = open_ledger(home=home)
@@ -114,10 +113,9 @@ def _read_manifest(backup: Path) -> tuple[dict[str, Any], dict[str, str]]:
 def _copy_archive(archive: Archive, copy: Archive) -> None:
     if archive.parts():
         with archive.held():
-            parts = archive.parts()
-            for table in TABLES:
-                for part in parts:
-                    _copy(archive.folder / table / part, copy.folder / table / part)
+            for part in archive.parts():
+                for source, target in zip(archive.files(part), copy.files(part), strict=True):
+                    _copy(source, target)
 
 
 @contextmanager

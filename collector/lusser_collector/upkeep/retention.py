@@ -12,9 +12,9 @@ import duckdb
 from lusser.errors import LusserError
 from lusser.ledger import open_ledger
 from lusser.ledger.upkeep import forget
-from lusser_collector.archive.folder import TABLES, day_of
-from lusser_collector.store.database import STORED, Cursor
-from lusser_collector.store.workshop import Workshop
+from lusser_collector.store.archive import TABLES, day_of
+from lusser_collector.store.maintenance import Maintenance
+from lusser_collector.store.sql import STORED, Cursor
 from lusser_collector.upkeep.ages import Ages, rows_of_slice
 from lusser_collector.upkeep.limits import DAY, HOUR, Limits, size
 from lusser_collector.upkeep.tally import Debt, Tally
@@ -38,15 +38,15 @@ log = logging.getLogger("lusser.collector")
 
 
 class Retention:
-    def __init__(self, workshop: Workshop, *, dry_run: bool = False) -> None:
+    def __init__(self, maintenance: Maintenance, *, dry_run: bool = False) -> None:
         self.tally = Tally()
-        self._workshop = workshop
-        self._archive = workshop.archive
-        self._debt = Debt(workshop)
+        self._maintenance = maintenance
+        self._archive = maintenance.archive
+        self._debt = Debt(maintenance)
         self._dry_run = dry_run
 
     def remove_before(self, time: float) -> None:
-        with self._workshop.cursor() as cursor:
+        with self._maintenance.cursor() as cursor:
             self._archive.check()
             ages = self._survey(cursor)
             ages.choose_before(time)
@@ -58,7 +58,7 @@ class Retention:
                 self._forget(time)
 
     def archive_before(self, time: float) -> None:
-        with self._workshop.cursor() as cursor:
+        with self._maintenance.cursor() as cursor:
             self._archive.check()
             ages = self._survey(cursor)
             ages.choose_before(time)
@@ -71,7 +71,7 @@ class Retention:
         for _ in range(_TRIES):
             if (before := self._on_disk()) <= max_size:
                 break
-            with self._workshop.cursor() as cursor:
+            with self._maintenance.cursor() as cursor:
                 self._shed(cursor, _REFILL * max_size)
             if self._dry_run:
                 return True
@@ -81,8 +81,8 @@ class Retention:
         return self._on_disk() <= max_size
 
     def _survey(self, cursor: Cursor, *, weighed: bool = False) -> Ages:
-        self._workshop.archived.refresh()  # so that each run here is whole
-        return Ages(self._workshop, cursor, weighed=weighed)
+        self._maintenance.archived.refresh()  # so that each run here is whole
+        return Ages(self._maintenance, cursor, weighed=weighed)
 
     def _take_out(self, ages: Ages, cursor: Cursor, *, to_archive: bool) -> None:
         self.tally.held_runs = max(self.tally.held_runs, ages.count_runs(held=True))
@@ -94,7 +94,7 @@ class Retention:
                 for day, number in some:
                     ages.load_slice(day, number)
                     self._write_slice(cursor, day)
-                self._workshop.archived.show()  # before the runs go from here
+                self._maintenance.archived.show()  # before the runs go from here
             self._debt.incur()
             for day, number in some:
                 ages.load_slice(day, number)
@@ -105,38 +105,37 @@ class Retention:
             self.tally.removed_runs += runs
 
     def _write_slice(self, cursor: Cursor, day: date) -> None:
-        earlier = _EARLIER if self._workshop.database.shows_archive else _NONE_EARLIER
-        selects = {table: rows_of_slice(table) for table in STORED}
-        selects["traces"] = _TRACES.format(earlier=earlier)
-        cursor.execute("begin")  # the six files are of one moment
-        self._archive.write(cursor, day, selects, self._workshop.home)
+        earlier = _EARLIER if self._maintenance.database.shows_archive else _NONE_EARLIER
+        selects = rows_of_slice() | {"traces": _TRACES.format(earlier=earlier)}
+        cursor.execute("begin")  # a part's files are of one moment
+        self._archive.write(cursor, day, selects, self._maintenance.home)
         cursor.execute("commit")
 
     def _remove_archived(self, cursor: Cursor, time: float) -> None:
         old = f"ended_at < to_timestamp({max(0, time)})"
-        if self._workshop.database.shows_archive:
+        if self._maintenance.database.shows_archive:
             self.tally.removed_runs += cursor.execute(f"""
                 select count(*) from archive.standing_runs anti join store.runs using (run_id)
                 where {old}
             """).fetchall()[0][0]
         if not self._dry_run:
             last_day = datetime.fromtimestamp(max(0, time), UTC).date()
-            self._archive.remove(cursor, dict.fromkeys(TABLES, old), last_day)
+            self._archive.remove(cursor, dict.fromkeys((*STORED, "traces"), old), last_day)
             self._archive.remove_drafts(older_than=HOUR)
-            self._workshop.archived.show()
+            self._maintenance.archived.show()
 
     def _forget(self, time: float) -> None:
-        self.tally.ledger_forgotten += forget(open_ledger(home=self._workshop.home), before=time)
+        self.tally.ledger_forgotten += forget(open_ledger(home=self._maintenance.home), before=time)
 
     def _on_disk(self) -> int:
         """An archive elsewhere may be other collectors' too, so no one home's size bounds it."""
         archived = self._archive.size() if self._archive.is_in_home else 0
-        return self._workshop.database.size() + archived
+        return self._maintenance.database.size() + archived
 
     def _shed(self, cursor: Cursor, target: float) -> None:
         self._archive.check()
         ages = self._survey(cursor, weighed=True)
-        with self._workshop.exclusively(), suppress(duckdb.TransactionException):
+        with self._maintenance.exclusively(), suppress(duckdb.TransactionException):
             cursor.execute("checkpoint")  # the log is not compressed
         [(used,)] = cursor.execute(
             "select used_blocks * block_size from pragma_database_size()"
@@ -155,7 +154,7 @@ class Retention:
         if not self._dry_run:
             if until:
                 self._forget(min(until, time.time() - HOUR))
-            if self._workshop.database.size() > used / _REFILL:
+            if self._maintenance.database.size() > used / _REFILL:
                 self._debt.incur()  # much of the file is free blocks
 
     def _archived_days(self) -> Counter[float]:
@@ -163,22 +162,22 @@ class Retention:
         for table in TABLES if self._archive.is_in_home else ():
             for part in self._archive.parts(table):
                 start = datetime.combine(day_of(part), datetime.min.time(), UTC).timestamp()
-                days[start] += (self._archive.folder / table / part).stat().st_size
+                days[start] += self._archive.path(table, part).stat().st_size
         return days
 
 
 class Keeper:
     """A running collector's upkeep. Call it often: it looks at ages only now and then."""
 
-    def __init__(self, workshop: Workshop, limits: Limits) -> None:
-        self._workshop = workshop
+    def __init__(self, maintenance: Maintenance, limits: Limits) -> None:
+        self._maintenance = maintenance
         self._limits = limits
         self._next_look = 0.0
 
     def __call__(self) -> None:
         limits, now = self._limits, time.time()
-        with self._workshop.lock:
-            retention = Retention(self._workshop)
+        with self._maintenance.lock:
+            retention = Retention(self._maintenance)
             if time.monotonic() >= self._next_look:
                 self._next_look = time.monotonic() + _AGE_SECONDS
                 if limits.retention is not None:
@@ -190,7 +189,7 @@ class Keeper:
                     with self._job("Archiving"):
                         retention.archive_before((now - wait) // step * step)
                 with self._job("Freeing the disk"):
-                    Debt(self._workshop).pay_if_pressing()
+                    Debt(self._maintenance).pay_if_pressing()
             if limits.max_size:
                 with self._job(f"Keeping within {size(limits.max_size)}"):
                     if not retention.fit(limits.max_size):
@@ -205,7 +204,7 @@ class Keeper:
         try:
             yield
         except (LusserError, OSError) as error:
-            self._workshop.faults[name] = f"{name} failed. {error}"
-            log.warning("%s", self._workshop.faults[name])
+            self._maintenance.faults[name] = f"{name} failed. {error}"
+            log.warning("%s", self._maintenance.faults[name])
         else:
-            self._workshop.faults.pop(name, None)
+            self._maintenance.faults.pop(name, None)

@@ -7,8 +7,8 @@ from typing import Any
 from lusser import Approvals
 from lusser.errors import LusserError
 from lusser.ledger import open_ledger
-from lusser_collector.archive.folder import day_of
-from lusser_collector.store import Store
+from lusser_collector.store import OUTDATED, Store
+from lusser_collector.store.archive import day_of
 from lusser_collector.upkeep.positions import lags
 
 _STORED = """
@@ -22,8 +22,9 @@ _ARCHIVED = """
 
 
 def describe(store: Store) -> dict[str, Any]:
-    archive, problems = store.archive, [*store.workshop.faults.values()]
-    store.workshop.catch_up()  # and peek, because a query would fail with a faulty archive
+    archive, problems = store.archive, [*store.maintenance.faults.values()]
+    warnings = store.catch_up()  # and peek, because a query would fail with a faulty archive
+    problems += [warning for warning in warnings if warning != OUTDATED]
     [history] = store.peek(_STORED).to_pylist()
     for name in ("first_run_at", "last_run_at"):
         history[name] = history[name] and history[name].isoformat(timespec="seconds")
@@ -55,7 +56,8 @@ def describe(store: Store) -> dict[str, Any]:
         except LusserError as error:
             problems.append(str(error))
     return told | {
-        "history": history | {"home": str(store.home), "bytes": store.workshop.database.size()},
+        "history": history | {"home": str(store.home), "bytes": store.maintenance.database.size()},
         "free_bytes": shutil.disk_usage(store.home).free,
+        "outdated": OUTDATED in warnings,
         "problems": list(dict.fromkeys(problems)),
     }

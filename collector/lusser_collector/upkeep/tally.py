@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from lusser_collector.store.workshop import Workshop
+from lusser_collector.store.maintenance import Maintenance
 from lusser_collector.upkeep.limits import DAY
 
 _WORTH_A_REWRITE = 0.1  # deleted spans, for each that is left
@@ -25,9 +25,9 @@ class Tally:
 class Debt:
     """A file that says that the database's bytes hold deleted rows. It outlives a crash."""
 
-    def __init__(self, workshop: Workshop) -> None:
-        self._workshop = workshop
-        self._path = workshop.home / "rewrite.due"
+    def __init__(self, maintenance: Maintenance) -> None:
+        self._maintenance = maintenance
+        self._path = maintenance.home / "rewrite.due"
 
     def incur(self) -> None:
         """Before the deletion. The file's time stays that of the first."""
@@ -36,14 +36,14 @@ class Debt:
 
     def pay(self) -> None:
         if self._path.exists():
-            self._workshop.rewrite()
+            self._maintenance.rewrite()
             self._path.unlink()
 
     def pay_if_pressing(self) -> None:
         """A rewrite reads the whole file, which a few deleted rows are worth only once a day."""
         if not self._path.exists():
             return
-        with self._workshop.cursor() as cursor:
+        with self._maintenance.cursor() as cursor:
             [(written, left)] = cursor.execute("""
                 select estimated_size, (select count(*) from store.spans) from duckdb_tables()
                 where schema_name = 'store' and table_name = 'spans'

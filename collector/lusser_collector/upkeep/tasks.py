@@ -19,7 +19,7 @@ def perform(store: Store, task: str, arguments: Mapping[str, Any]) -> dict[str, 
         raise BadInput(f"The collector cannot {task!r}. Restart it with this version of Lusser.")
     try:
         store.drain_spool()
-        with store.workshop.lock:
+        with store.maintenance.lock:
             return _TASKS[task](store, **arguments)
     except OSError as error:
         raise Unavailable(
@@ -37,8 +37,8 @@ def _prune(
 ) -> dict[str, Any]:
     def work() -> Tally:
         if runs or users:
-            return erase(store.workshop, runs, users, dry_run=dry_run)
-        retention = Retention(store.workshop, dry_run=dry_run)
+            return erase(store.maintenance, runs, users, dry_run=dry_run)
+        retention = Retention(store.maintenance, dry_run=dry_run)
         if older_than is not None:
             retention.remove_before(time.time() - older_than)
         if max_size is not None:
@@ -50,7 +50,7 @@ def _prune(
 
 def _archive(store: Store, older_than: float, dry_run: bool = False) -> dict[str, Any]:
     def work() -> Tally:
-        retention = Retention(store.workshop, dry_run=dry_run)
+        retention = Retention(store.maintenance, dry_run=dry_run)
         retention.archive_before(time.time() - older_than)
         return retention.tally
 
@@ -58,17 +58,17 @@ def _archive(store: Store, older_than: float, dry_run: bool = False) -> dict[str
 
 
 def _measured(store: Store, work: Callable[[], Tally], dry_run: bool) -> dict[str, Any]:
-    before = store.workshop.database.size() + store.archive.size()
+    before = store.maintenance.database.size() + store.archive.size()
     tally = work()
     if not dry_run:
-        Debt(store.workshop).pay()
+        Debt(store.maintenance).pay()
     tally.bytes_before = before
-    tally.bytes_after = store.workshop.database.size() + store.archive.size()
+    tally.bytes_after = store.maintenance.database.size() + store.archive.size()
     return asdict(tally) | {"archive": str(store.archive.root)}
 
 
 def _backup(store: Store, target: str, with_archive: bool = True) -> dict[str, Any]:
-    return backups.back_up(store.workshop, Path(target), with_archive=with_archive)
+    return backups.back_up(store.maintenance, Path(target), with_archive=with_archive)
 
 
 _TASKS: dict[str, Callable[..., dict[str, Any]]] = {

@@ -54,7 +54,7 @@ def check_any_order(payloads, rng, parts):
                         store.query("from runs")
                 if half:
                     assert everything(store) == expected
-                    store.rebuild()
+                    store.deriver.rebuild()
                     assert everything(store) == expected
 
 

@@ -159,8 +159,7 @@ def test_labels_come_from_whichever_span_has_them(store, send):
     ]
 
 
-def test_a_run_with_huge_spans_is_shown_within_bounds(store, send, monkeypatch):
-    monkeypatch.setattr("lusser_collector.analysis.timeline.MAX_BYTES", 3_000_000)
+def test_a_run_with_huge_spans_is_shown_within_bounds(store, send):
     send(agent(1, None, 0), *(tool(n, 1, n, result="word " * 400_000) for n in (2, 3, 4)))
     assert read_timeline(store, trace_id(1))["name"].to_pylist() == ["support", *["search"] * 3]
     assert read_spans(store, trace_id(1)).nbytes < 50_000

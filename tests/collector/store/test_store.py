@@ -1,6 +1,5 @@
 """The file, the lock, limits, and what callers' SQL may do."""
 
-import json
 import subprocess
 import sys
 import threading
@@ -12,7 +11,8 @@ import pytest
 import lusser
 from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.store import Store
-from lusser_collector.store.directory import Directory
+from lusser_collector.store.tables import JUDGED
+from lusser_collector.store.trace_index import TraceIndex
 from tests.collector.server.harness import wait_until
 from tests.collector.store.traces import (
     TABLES,
@@ -81,23 +81,6 @@ def test_one_odd_span_does_not_cost_its_batch(store):
     assert rows(store, "select name from spans") == [("N\ufffdME",)]
 
 
-def test_a_huge_attribute_is_cut_with_a_warning(store, send):
-    receipt = send(
-        tool(
-            1,
-            None,
-            0,
-            arguments=json.dumps({"id": 7, "text": "word " * 20_000}),
-            result="word " * 10**6,
-        )
-    )
-    assert receipt.stored == 1 and "was cut" in receipt.reasons[0]
-    [(size, kept, preview)] = rows(
-        store, "select len(attributes), arguments->>'id', len(result_preview) from spans, steps"
-    )
-    assert size < 4_400_000 and (kept, preview) == ("7", 500)
-
-
 @pytest.mark.parametrize("read_between", [False, True])
 def test_a_run_past_the_limit_takes_no_more_spans(store, send, monkeypatch, read_between):
     monkeypatch.setattr("lusser_collector.store.appending.MAX_SPANS_A_RUN", 3)
@@ -129,12 +112,11 @@ def test_what_a_killed_writer_stored_is_derived_at_the_next_read(home):
         assert rows(store, "select outcome, total_steps from runs") == [("failed", 1)]
 
 
-def test_a_row_that_does_not_fit_its_table_holds_up_no_other(store, send, monkeypatch, caplog):
-    monkeypatch.setattr("lusser_collector.dialects.values._MAX_COUNT", 2**62)
-    send(*(tool(n, 9, n, more={"lusser.attempts": 2**40 if n == 2 else 1}) for n in (1, 2, 3)))
-    assert rows(store, "select step from steps order by 1") == [(1,), (3,)]
-    assert "Left a row out of steps" in caplog.text
-    caplog.clear()
+def test_a_run_whose_name_looks_like_the_mark_of_a_verdict_is_one_run(store, send):
+    for trace in (1, 2):
+        send(agent(9, None, 0, {"lusser.run.id": JUDGED + "r"}, trace=trace))
+
+    assert len(store.query("from runs")) == 1
 
 
 def test_a_rebuild_mends_derived_rows(home):
@@ -144,7 +126,7 @@ def test_a_rebuild_mends_derived_rows(home):
     with duckdb.connect(home / "history.duckdb") as raw:
         raw.execute("delete from store.steps; update store.runs set run_id = 'wrong'")
     with Store(home, "a test") as store:
-        store.rebuild()
+        store.deriver.rebuild()
         assert everything(store) == expected
 
 
@@ -223,11 +205,11 @@ def test_an_endless_query_is_stopped_and_does_not_hold_up_ingest(store, send, mo
         assert endless.exception(timeout=60)
 
 
-def test_the_directory_keeps_each_keys_first_batch_across_merges():
-    directory = Directory()
+def test_the_index_keeps_each_keys_first_batch_across_merges():
+    index = TraceIndex()
     for batch in range(1, 6):
-        directory.add((f"key {n}", batch) for n in range(batch * 15_000))
-    assert directory.find(["key 0", "key 15000", "key 74999", "key 75000"]) == {
+        index.add((f"key {n}", batch) for n in range(batch * 15_000))
+    assert index.find(["key 0", "key 15000", "key 74999", "key 75000"]) == {
         "key 0": 1,
         "key 15000": 2,
         "key 74999": 5,
@@ -245,14 +227,14 @@ def test_short_commands_leave_no_trail_of_tiny_row_groups(home):
 
 
 def test_commits_and_other_work_take_turns_however_many_wait(store, monkeypatch):
-    monkeypatch.setattr("lusser_collector.store.writer.MAX_SPANS_A_COMMIT", 1)
+    monkeypatch.setattr("lusser_collector.store.writer.BYTES_A_COMMIT", 1)
     writer, still_waiting = store._writer, []
 
     def look():
-        with writer.exclusively():
+        with writer.turn():
             still_waiting.append(len(writer._waiting))
 
-    with ThreadPoolExecutor(12) as pool, writer.exclusively():
+    with ThreadPoolExecutor(12) as pool, writer.turn():
         for trace in range(1, 10):
             pool.submit(store.ingest, [encode(tool(1, None, 0, trace=trace))])
         for _ in range(3):

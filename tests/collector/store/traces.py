@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 START = time.time_ns() - 60 * 10**9
-TABLES = ("spans", "steps", "model_calls", "runs", "verdicts")
+TABLES = ("spans", "steps", "model_calls", "messages", "runs", "verdicts")
 
 
 @dataclass

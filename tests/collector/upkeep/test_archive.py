@@ -4,10 +4,10 @@ import duckdb
 import pytest
 
 from lusser_collector import History
-from lusser_collector.archive import folder as archive_folder
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store
+from lusser_collector.store import archive as archive_folder
 from lusser_collector.upkeep import ages, retention
 from tests.collector.store.traces import agent, everything, rows, span, tool, trace_id
 from tests.collector.upkeep.homes import DAY_MS, archive, prune, put, run, traces
@@ -36,11 +36,11 @@ def test_archived_runs_read_as_before(home):
     with Store(home, "a test") as store:
         assert archive(store, 7)["archived_runs"] == 2
         assert traces(store, "store.spans") == [1]
-        store.rebuild()
+        store.deriver.rebuild()
         assert everything(store) == before
 
     assert told() == said
-    days = duckdb.sql(f"select day from '{home}/archive/v1/runs/*/*.parquet' order by 1").fetchall()
+    days = duckdb.sql(f"select day from '{home}/archive/v2/runs/*/*.parquet' order by 1").fetchall()
     assert (days[1][0] - days[0][0]).days == 1
 
 
@@ -53,8 +53,8 @@ def test_without_an_archive_the_views_are_plain(store, home):
     archive(store, 7)
     assert definition() != plain
     assert prune(store, 8)["removed_runs"] == 1
-    assert definition() == plain and "whole" not in str(plain)
-    assert not list(home.glob("archive/v1/*/*"))
+    assert definition() == plain and "whole." not in str(plain)
+    assert not list(home.glob("archive/v2/*/*"))
 
 
 def test_a_late_verdict_or_span_counts(pair):
@@ -106,7 +106,7 @@ def test_of_copies_written_at_one_moment_the_fuller_stands(tmp_path, home):
         shutil.copytree(tmp_path / name / "archive", home / "archive", dirs_exist_ok=True)
     with Store(home, "a test") as store:
         assert rows(store, "select outcome from runs") == [("completed",)]
-        assert [len(found) for found in everything(store).values()] == [3, 1, 1, 1, 0]
+        assert [len(found) for found in everything(store).values()] == [3, 1, 1, 0, 1, 0]
 
 
 @pytest.mark.parametrize("fails_at", ["traces", "runs", "deleting"])
@@ -139,7 +139,8 @@ def test_an_interrupted_move_shows_each_run_once(pair, monkeypatch, fails_at):
 def test_sql_cannot_name_a_file(store):
     put(store, run(1, days=10))
     archive(store, 7)
-    [file] = store.archive.files("runs", store.archive.parts())
+    [part] = store.archive.parts()
+    file = store.archive.path("runs", part)
     for sql in (f"from '{file}'", f'from "{file[:-8]}".parquet', f"from read_parquet('{file}')"):
         with pytest.raises(BadInput, match="only Lusser's tables"):
             store.query(sql)
@@ -165,12 +166,12 @@ def test_the_home_remembers_its_archive_and_misses_it(home, tmp_path, caplog):
 def test_a_newer_or_damaged_archive_is_refused_untouched_and_ingest_goes_on(store, home):
     put(store, run(1, days=10))
     archive(store, 7)
-    (home / "archive/v2").mkdir()
+    (home / "archive/v3").mkdir()
     for refused in (lambda: traces(store), lambda: prune(store, 0)):
-        with pytest.raises(Unavailable, match="has format 2"):
+        with pytest.raises(Unavailable, match="has format 3"):
             refused()
-    (home / "archive/v2").rmdir()
-    [part] = home.glob("archive/v1/runs/*/*")
+    (home / "archive/v3").rmdir()
+    [part] = home.glob("archive/v2/runs/*/*")
     part.with_name("torn.parquet").write_bytes(b"PAR1")
     with pytest.raises(Unavailable, match=r"torn\.parquet"):
         traces(store)

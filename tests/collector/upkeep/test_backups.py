@@ -112,7 +112,7 @@ def test_a_restore_that_cannot_be_whole_changes_nothing(store, home, tmp_path):
     put(store, run(1), run(2, days=10))
     archive(store, 7)
     backup, new = back_up(store, tmp_path / "backup"), tmp_path / "new"
-    manifest, [part] = backup / "backup.json", backup.glob("archive/v1/spans/*/*")
+    manifest, [part] = backup / "backup.json", backup.glob("archive/v2/spans/*/*")
     about = json.loads(manifest.read_bytes())
     faults = [
         (manifest, json.dumps(about | {"format": 2}).encode(), "newer Lusser"),

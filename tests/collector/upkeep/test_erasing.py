@@ -61,7 +61,7 @@ def test_one_run_goes_and_the_others_are_untouched(store, settle):
 
     assert (tally["removed_runs"], tally["unmatched"]) == (2, ["unknown"])
     assert everything(store) == others
-    store.rebuild()
+    store.deriver.rebuild()
     assert everything(store) == others
 
 

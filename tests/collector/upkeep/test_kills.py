@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from lusser_collector.store import Store
+from lusser_collector.store.archive import TABLES
 from tests.collector.store.traces import everything, trace_id
 from tests.collector.upkeep.homes import archive, files_with, prune, put, run, traces
 
@@ -30,7 +31,7 @@ def kill(at, *command):
     assert ended.returncode == -signal.SIGKILL
 
 
-@pytest.mark.parametrize("at", ["v1/runs/", "history.duckdb"])
+@pytest.mark.parametrize("at", ["v2/runs/", "history.duckdb"])
 def test_a_kill_while_archiving_loses_doubles_and_leaves_nothing(home, at):
     with Store(home, "a test") as store:
         put(store, run(1), run(2, days=10), run(3, days=20))
@@ -42,11 +43,11 @@ def test_a_kill_while_archiving_loses_doubles_and_leaves_nothing(home, at):
         assert everything(store) == expected
         archive(store, 7)
         assert everything(store) == expected and traces(store, "store.spans") == [1]
-    assert len([*home.glob("archive/v1/*/*/*")]) == 2 * 6
+    assert len([*home.glob("archive/v2/*/*/*")]) == 2 * len(TABLES)
 
 
 @pytest.mark.parametrize(
-    ("at", "what"), [("v1/traces/", ("--older-than", "30d")), ("v1/runs/", ("--user", "leaver"))]
+    ("at", "what"), [("v2/traces/", ("--older-than", "30d")), ("v2/runs/", ("--user", "leaver"))]
 )
 def test_a_killed_pruning_spares_the_others_and_a_second_one_finishes_it(home, at, what):
     with Store(home, "a test") as store:

@@ -115,7 +115,7 @@ def test_what_arrives_during_a_rewrite_is_in_the_new_file(store, tmp_path, monke
     advance = copying.Copy.advance
     monkeypatch.setattr(copying.Copy, "advance", lambda self: [advance(self), news(store)][0])
     put(store, run(1), run(2), run(4))
-    store.workshop.rewrite()
+    store.maintenance.rewrite()
 
     with Store(tmp_path / "untouched", "a test") as untouched:
         put(untouched, run(1), run(2), run(4))
@@ -146,7 +146,7 @@ def test_ingest_and_queries_go_on_through_rewrites(store):
         thread.start()
     try:
         for _ in range(3):
-            store.workshop.rewrite()
+            store.maintenance.rewrite()
     finally:
         done.set()
         for thread in threads:
@@ -183,7 +183,7 @@ def test_a_kill_at_the_swap_loses_nothing_and_the_rewrite_is_made_up(home, momen
 
 def test_the_keeper_archives_then_removes(store, home):
     put(store, run(1), run(2, days=10), run(3, days=40))
-    Keeper(store.workshop, Limits(retention=30 * DAY, archive_after=7 * DAY))()
+    Keeper(store.maintenance, Limits(retention=30 * DAY, archive_after=7 * DAY))()
 
     assert (traces(store), traces(store, "store.spans")) == ([1, 2], [1])
     assert not (home / "rewrite.due").exists()

@@ -91,6 +91,6 @@ def test_spark_and_duckdb_agree_on_an_archive_of_two_collectors(spark, tmp_path)
     assert failures == history.sql(FAILURES_SQL).to_pylist() and len(failures) == 4
     with pytest.raises(BadInput, match="no archived runs"):
         on_spark.open_archive(spark, tmp_path / "elsewhere")
-    (shared / "v2").mkdir()
+    (shared / "v3").mkdir()
     with pytest.raises(Unavailable, match="newer Lusser"):
         on_spark.open_archive(spark, shared)

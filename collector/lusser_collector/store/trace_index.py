@@ -7,7 +7,7 @@ import numpy as np
 _MERGE_AT = 20_000
 
 
-class Directory:
+class TraceIndex:
     """Holds only hashes, 16 bytes a key. A collision costs a needless read and nothing else."""
 
     def __init__(self) -> None:

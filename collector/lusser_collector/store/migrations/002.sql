@@ -1,4 +1,4 @@
--- Format 1. Users read the views in views.sql; these tables are the collector's own.
+-- The tables of format 2. Users read the views in views.sql; these are the collector's own.
 --
 -- `batch` numbers the commit that wrote a row. Ids are random, so it is what lets DuckDB
 -- skip row groups when a few runs are looked up. There are no keys: an index costs more
@@ -7,15 +7,24 @@
 create schema store;
 
 create table store.format (version integer not null);
-insert into store.format values (1);
+insert into store.format values (2);
 
-create table store.progress (derived_through bigint not null);
-insert into store.progress values (0);
+create table store.progress (
+    last_batch bigint not null,  -- the batch that wrote this row
+    derived_through bigint not null,  -- all that this batch and earlier ones stored is derived
+    derived_version integer not null,  -- of the code that derives
+    outdated_through bigint not null  -- runs first seen by this batch await deriving again
+);
+insert into store.progress values (0, 0, 0, 0);
 
--- Upkeep's notes of when a batch had been written by: the age of spans that give no time.
-create table store.arrivals (batch bigint, noted_at timestamptz);
+-- The record. A span's JSON columns are packed: see the `content` package.
 
--- The record.
+create table store.contents (
+    batch bigint,
+    id ubigint,  -- a hash of the body; a restart may store a body again, until the next compaction
+    body varchar using compression zstd,
+    parts ubigint[]  -- the contents that the body refers to
+);
 
 create table store.spans (
     batch bigint,
@@ -37,10 +46,12 @@ create table store.spans (
     -- Keyed, and taken before redaction where that changed a tool's arguments or result.
     call_fingerprint varchar,
     result_fingerprint varchar,
+    size bigint,  -- roughly its bytes when whole
     -- Copies of attributes, to filter on without parsing them.
     run_id varchar,
     start_known boolean,
-    duration_known boolean
+    duration_known boolean,
+    arrived_at timestamptz
 );
 
 create table store.verdicts (
@@ -51,7 +62,8 @@ create table store.verdicts (
     source varchar,
     judged_by varchar,
     judged_at timestamptz,
-    note varchar
+    note varchar,
+    arrived_at timestamptz
 );
 
 -- Derived from the record; `lusser rebuild` writes them again.
@@ -82,7 +94,17 @@ create table store.steps (
     read_only boolean,
     replayed boolean,
     fallback boolean,
-    approval_id varchar
+    approval_id varchar,
+    result_id ubigint  -- the content with the whole result, where the preview is cut
+);
+
+create table store.messages (
+    batch bigint,
+    run_id varchar,
+    position integer,
+    role varchar,
+    short_content varchar using compression zstd,
+    content_id ubigint  -- in place of that, for a long one
 );
 
 create table store.model_calls (
@@ -143,5 +165,9 @@ create table store.runs (
     first_failed_tool varchar,
     first_failure varchar,
     expected_tools varchar[],
-    flags varchar[]
+    flags varchar[],
+    derived_version integer
 );
+
+-- Runs that could not be derived. Their spans are stored all the same.
+create table store.set_aside (batch bigint, run_id varchar, trace_ids varchar[], reason varchar);

@@ -1,1 +1,0 @@
-"""Old runs as Parquet files, which several collectors write and any engine reads."""

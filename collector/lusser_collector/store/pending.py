@@ -1,0 +1,52 @@
+"""The traces and runs that have had spans or verdicts since they were last derived.
+
+A statement costs DuckDB milliseconds however few rows it has, and a run's spans arrive among those
+of many others. So runs are derived many at a time: before a query is answered, and otherwise when
+enough wait, starting with those that have been quiet longest, which have probably ended.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+
+class _Entry(NamedTuple):
+    first: int  # the earliest batch that is not derived
+    last: int
+    spans: int
+
+
+class Pending:
+    """Only the batch before the oldest is stored. After a crash, it is read again from there."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[str, _Entry] = OrderedDict()  # by the id of a trace or run
+        self.spans = 0
+
+    def add(self, spans: Mapping[str, int], first: int, last: int) -> None:
+        """`spans` has the number of new spans under each id."""
+        for key, count in spans.items():
+            since, _, before = self._entries.pop(key, (first, 0, 0))
+            self._entries[key] = _Entry(min(since, first), last, before + (count or 1))
+            self.spans += count or 1
+
+    def remove(self, keys: Iterable[str], through: int) -> None:
+        """These have been derived as of that batch."""
+        for key in keys:
+            if (entry := self._entries.get(key)) and entry.last <= through:
+                self.spans -= self._entries.pop(key).spans
+            elif entry:
+                self._entries[key] = entry._replace(first=through + 1)
+
+    def quietest(self, through: int, spans: int) -> list[str]:
+        """Those that have waited since that batch or longer, up to about that many new spans."""
+        keys = []
+        for key, entry in self._entries.items():
+            if entry.first <= through:
+                keys.append(key)
+                if (spans := spans - entry.spans) <= 0:
+                    break
+        return keys
+
+    def oldest_batch(self) -> int | None:
+        return min((entry.first for entry in self._entries.values()), default=None)

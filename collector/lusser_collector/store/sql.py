@@ -1,0 +1,33 @@
+"""Small helpers for the store's own statements."""
+
+from collections.abc import Iterable
+from importlib import resources
+
+import duckdb
+
+Cursor = duckdb.DuckDBPyConnection
+
+RECORD = ("spans", "verdicts")
+DERIVED = ("steps", "model_calls", "messages", "set_aside", "runs")
+STORED = (*RECORD, *DERIVED)  # the tables whose rows belong to a run or a trace
+
+
+def read_sql(name: str) -> str:
+    return resources.files(__package__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def listed(keys: Iterable[str]) -> str:
+    """As literals, which DuckDB can push into a scan; it cannot do that with a list parameter."""
+    return f"({', '.join(map(literal, keys))})"
+
+
+def number(cursor: Cursor, sql: str) -> int:
+    return int(cursor.execute(sql).fetchall()[0][0] or 0)
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
