@@ -36,3 +36,9 @@ def first_flagged_steps(history: History, run_ids: Sequence[str]) -> pa.Table:
     """run_id, step, tool, failure, error, confidence, flags: for each run that has one."""
     with history._select() as everything:
         return runs.first_flagged_steps(everything, run_ids)
+
+
+def brief_steps(history: History, run_id: str) -> pa.Table:
+    """`History.steps` without the whole results, which may be hundreds of megabytes."""
+    with history._select() as everything:
+        return runs.steps(everything, run_id)

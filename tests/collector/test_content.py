@@ -74,7 +74,7 @@ def test_odd_json_comes_back_as_it_was(text):
         {"role": "user", "password": "long " * 60},
         {"role": "user", "name": "password", "value": "long " * 60},
         {"role": "tool", "content": json.dumps({"role": "x", "api_key": "long " * 60})},
-        {"role": "user", "content": f"{'w' * 8180} {KEY} {'word ' * 9000}"},
+        {"role": "user", "content": f"{'w' * 10_230} {KEY} {'word ' * 9000}"},
     ],
 )
 @pytest.mark.parametrize("wrap", [lambda it: [it], lambda it: {"secret": [it], "messages": [it]}])

@@ -6,7 +6,7 @@ import pytest
 
 from lusser_cli.commands import show
 from lusser_collector import History
-from lusser_collector.analysis import story, timeline
+from lusser_collector.analysis import story
 from lusser_collector.errors import BadInput
 from lusser_collector.store import Store
 from tests.collector.store.traces import agent, encode, span, tool, trace_id
@@ -37,12 +37,8 @@ def researched():
     return [agent(1, None, 0), *calls, step, span(3, 2, 13, search, name="retrieval faq")]
 
 
-@pytest.fixture(params=["as it is", "cut"])
-def keep(request, home, monkeypatch):
-    """Stores spans. They read the same when loading has to cut them."""
-    if request.param == "cut":
-        monkeypatch.setattr(timeline, "MAX_BYTES", 10_000)
-
+@pytest.fixture
+def keep(home):
     def keep(*spans):
         with Store(home, "test") as store:
             store.ingest([encode(*spans)])

@@ -6,6 +6,7 @@ from lusser_cli.options import Format
 from lusser_cli.output import print_json, print_table
 from lusser_cli.pages.runs import print_run, run_document
 from lusser_collector import History
+from lusser_collector.hints import brief_steps
 
 
 def command(
@@ -20,7 +21,7 @@ def command(
     found = history.run(run)
     run_id = found["run_id"][0].as_py()
     parts = {
-        "steps": history.steps(run_id),
+        "steps": brief_steps(history, run_id),
         "timeline": history.timeline(run_id, full=full and format != "csv"),
         "verdicts": history.verdicts(run_id),
         "good_run": history.good_run(run_id),

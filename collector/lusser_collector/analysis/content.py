@@ -12,14 +12,12 @@ from lusser_collector.derive.messages import is_imported, steps_after
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.transcript import show_calls
 from lusser_collector.derive.tree import Node
-from lusser_collector.dialects import Invocation, ModelCall, ToolCall, describe
+from lusser_collector.dialects import ModelCall, ToolCall, describe
 from lusser_collector.dialects.binary import without_binary
 from lusser_collector.dialects.messages import Message, ToolReply, ToolRequest, read_instructions
 from lusser_collector.dialects.retrieval import read_retrieval
 from lusser_collector.dialects.values import dig, text
-from lusser_collector.records import Json, Span
-
-CUT_AT = 32_000  # characters
+from lusser_collector.records import AbridgedSpan, Json, Span
 
 
 class Uncut:
@@ -29,14 +27,14 @@ class Uncut:
         self._load = load
 
     def span(self, span: Span) -> Span:
-        if not _may_be_cut(span):
+        if not _is_cut(span):
             return span
         ids = (span.trace_id, span.span_id)
         found = self._load({span.span_id})
         return next((whole for whole in found if (whole.trace_id, whole.span_id) == ids), span)
 
     def call(self, call: Node[ModelCall]) -> Node[ModelCall]:
-        if not any(map(_may_be_cut, call.sources)):
+        if not any(map(_is_cut, call.sources)):
             return call
         whole = [(span, describe(span)) for span in map(self.span, call.sources)]
         models = [(span, model) for span, model in whole if isinstance(model, ModelCall)]
@@ -52,25 +50,14 @@ class Uncut:
     def result(self, step: Node[ToolCall]) -> str | None:
         """Without binary data. A step that had no span has its result in the next request."""
         result = step.meaning.result
-        if result and any(map(_may_be_cut, step.sources)):
+        if result and any(map(_is_cut, step.sources)):
             found = (said for span in step.sources for said in _results(self.span(span), step))
             result = next(found, result)
         return result and without_binary(result)
 
 
-def is_garbled(node: Node[Any]) -> bool:
-    """Whether a list of messages was cut in the middle, and so reads as one long message."""
-    if not isinstance(node.meaning, ModelCall | Invocation):
-        return False
-    lists = (node.meaning.asked(node.span), node.meaning.answered(node.span))
-    lone = (messages[0].text for messages in lists if len(messages) == 1)
-    is_json = any(said.startswith(("[", "{", '"[')) for said in lone)
-    return is_json and any(map(_may_be_cut, node.sources))
-
-
-def _may_be_cut(span: Span) -> bool:
-    texts = (text(value) or "" for value in (*span.attributes.values(), span.events))
-    return any(len(said) >= CUT_AT - 1 or said.endswith("…") for said in texts)
+def _is_cut(span: Span) -> bool:
+    return isinstance(span, AbridgedSpan)
 
 
 def _results(span: Span, step: Node[ToolCall]) -> Iterator[str]:
@@ -78,7 +65,7 @@ def _results(span: Span, step: Node[ToolCall]) -> Iterator[str]:
     if isinstance(meaning, ToolCall) and meaning.result:
         yield meaning.result
     elif isinstance(meaning, ModelCall):
-        start = (step.meaning.result or "")[: CUT_AT // 2].removesuffix("…")
+        start = (step.meaning.result or "")[:1000].removesuffix("…")
         replies = [reply for said in meaning.asked(span) for reply in said.replies][::-1]
         replies.sort(key=lambda reply: reply.call_id != step.meaning.call_id)
         yield from (reply.text for reply in replies if reply.text.startswith(start))

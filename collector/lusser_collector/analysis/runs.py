@@ -61,8 +61,11 @@ def one(everything: Selection, name: str) -> pa.Table:
     return _with_why(_of_run(everything, "from runs where run_id = $run", name))
 
 
-def steps(everything: Selection, name: str) -> pa.Table:
-    return _of_run(everything, "from steps where run_id = $run order by step", name)
+def steps(everything: Selection, name: str, *, results: bool = False) -> pa.Table:
+    columns = "*" if results else "* exclude result"
+    return _of_run(
+        everything, f"select {columns} from steps where run_id = $run order by step", name
+    )
 
 
 def _of_run(everything: Selection, sql: str, name: str) -> pa.Table:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lusser import conventions
-from lusser_collector.analysis.content import Uncut, document_rows, is_garbled, tool_rows
+from lusser_collector.analysis.content import Uncut, document_rows, tool_rows
 from lusser_collector.derive import conversation
 from lusser_collector.derive.messages import Exchange, exchanges, is_imported
 from lusser_collector.derive.model_calls import model_call_rows
@@ -81,7 +81,7 @@ class Story:
         self._entries.append((at, {"depth": depth, "span_id": node.span.span_id} | row))
 
     def _readable(self, node: Node[Any]) -> Node[Any]:
-        if not (self._full or is_garbled(node)):
+        if not self._full:
             return node
         if isinstance(node.meaning, ModelCall):
             return self._uncut.call(node)

@@ -23,7 +23,7 @@ from lusser_collector.content.splitting import MIN_LENGTH, Items, items_of, long
 
 # DuckDB reads 2,048 rows at a time whatever their size, so no row may be long.
 MAX_LENGTH = 32_768
-CHUNK = 8192  # a longer text keeps this much as its start, and the rest is cut into such chunks
+CHUNK = 10_240  # a longer text keeps this much as its start, and the rest is cut into such chunks
 
 _CACHE_BYTES = 24 * 2**20
 _MAX_INLINE = 2048

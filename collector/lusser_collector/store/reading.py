@@ -1,22 +1,27 @@
 """Stored spans as `Span`s, through any connection's `query`."""
 
 from collections.abc import Collection, Iterator
+from functools import cache
+from operator import attrgetter
 
 import pyarrow as pa
 
 from lusser.conventions import RUN_ID
 from lusser_collector.content.expanding import Expander
+from lusser_collector.content.references import ids_in
 from lusser_collector.derive.tree import group_into_runs
 from lusser_collector.errors import BadInput
-from lusser_collector.records import Span
+from lusser_collector.records import JSON_COLUMNS, AbridgedSpan, Span
 from lusser_collector.store import contents
 from lusser_collector.store.contents import Query
-from lusser_collector.store.rows import SPAN_COLUMNS, packed_texts, spans_from
+from lusser_collector.store.rows import SPAN_COLUMNS, SPAN_FIELDS, packed_texts, spans_from
 
 SpanKey = tuple[str, str]  # the ids of its trace and its own
 
 PAGE_SPANS = 4000
 PAGE_BYTES = 16 * 2**20  # of whole spans
+
+_values = attrgetter(*SPAN_FIELDS)
 
 
 def whole_spans(query: Query, rows: pa.Table | pa.RecordBatch) -> Iterator[list[Span]]:
@@ -33,7 +38,19 @@ def whole_spans(query: Query, rows: pa.Table | pa.RecordBatch) -> Iterator[list[
 def abridged_spans(query: Query, rows: pa.Table) -> list[Span]:
     """With only the start of each long text, and each conversation held once."""
     bodies = contents.load(query, packed_texts(rows), rests=False)
-    return spans_from(rows, Expander(bodies, absent="…"), lazy=True)
+
+    @cache
+    def is_cut(name: str) -> bool:
+        return name not in bodies or any(map(is_cut, ids_in(bodies[name])))
+
+    spans = spans_from(rows, Expander(bodies, absent="…"), lazy=True)
+    texts = zip(*(rows[name].to_pylist() for name in JSON_COLUMNS), strict=True)
+    return [
+        AbridgedSpan(*_values(span))
+        if any(map(is_cut, ids_in("".join(filter(None, its)))))
+        else span
+        for span, its in zip(spans, texts, strict=True)
+    ]
 
 
 def spans_of_run(query: Query, run_id: str, limit: int, whole: Collection[str] = ()) -> list[Span]:

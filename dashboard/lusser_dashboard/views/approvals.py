@@ -9,6 +9,7 @@ import streamlit as st
 from lusser import Approval, Principal
 from lusser_collector import History
 from lusser_collector.errors import BadInput
+from lusser_collector.hints import brief_steps
 from lusser_dashboard import url
 from lusser_dashboard.controls import act
 from lusser_dashboard.markup import Content, Html, draw, el
@@ -198,7 +199,7 @@ def _lead_up(visit: Visit, approval: Approval) -> Html:
             for each in approval.earlier_flags
         )
         return el("div", el("p.muted", "The run's spans have not arrived."), el("ul", flagged))
-    steps = [row for row in visit.rows(History.steps, run["run_id"]) if row["step"] < approval.step]
+    steps = [row for row in visit.rows(brief_steps, run["run_id"]) if row["step"] < approval.step]
     link = partial(url.link, "run", run=run["run_id"])
     return el(
         "div.stack.lead-up",

@@ -3,6 +3,7 @@
 from itertools import zip_longest
 
 from lusser_collector import History
+from lusser_collector.hints import brief_steps
 from lusser_dashboard import url
 from lusser_dashboard.markup import Content, draw, el
 from lusser_dashboard.parts import anchor, blank, clip, data_fields, heading, notice, parsed, pill
@@ -24,7 +25,7 @@ def show(visit: Visit, run: Row) -> None:
         return
     [good] = found
     parts_at = good["parts_at"]
-    pairs = list(zip_longest(*(visit.rows(History.steps, each["run_id"]) for each in (run, good))))
+    pairs = list(zip_longest(*(visit.rows(brief_steps, each["run_id"]) for each in (run, good))))
     start = max(0, (parts_at or 0) - _AROUND)
     shown = pairs[start : start + 2 * _AROUND]
     about = ", ".join(

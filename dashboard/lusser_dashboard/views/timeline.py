@@ -6,6 +6,7 @@ import streamlit as st
 
 from lusser_collector import History
 from lusser_collector.analysis.words import dollars, duration
+from lusser_collector.hints import brief_steps
 from lusser_dashboard import url
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import anchor, as_text, blank, clip, count, meter, parsed, pill, tone_of
@@ -20,7 +21,7 @@ _MARKS = {"agent": "◆", "model": "✦", "retrieval": "≡"}
 
 def show(visit: Visit, run: Row) -> None:
     entries = visit.rows(History.timeline, run["run_id"])
-    steps = {row["step"]: row for row in visit.rows(History.steps, run["run_id"])}
+    steps = {row["step"]: row for row in visit.rows(brief_steps, run["run_id"])}
     # A step may have arrived between the two answers.
     entries = [entry for entry in entries if entry["kind"] != "step" or entry["step"] in steps]
     entries = [entry for entry in entries if not _is_bare(entry)] or entries

@@ -61,7 +61,7 @@ def test_every_condition(history):
         ({"search": "parcel"}, ["new"]),
         ({"search": "ASLEEP"}, ["old-flagged"]),
         ({"search": trace[:20].upper()}, ["new-2"]),
-        ({"search": "%"}, []),
+        ({"search": "%_"}, []),
         ({"task": 0}, []),
     ]
     for conditions, expected in cases:

@@ -75,7 +75,7 @@ def test_counters_do_not_fall_when_runs_are_removed_or_the_collector_restarts(ho
     with in_thread(home) as collector:
         collector.owner().ingest([encode(*a_run(1), *a_run(2))])
         assert Scrape(collector)("steps_total") == 4
-    with Store(home, "test") as store, store._writer.exclusively() as tables:
+    with Store(home, "test") as store, store.deriver.exclusively() as tables:
         for table in ("spans", "steps", "runs"):
             tables.cursor.execute(f"delete from store.{table}")
     with in_thread(home) as collector:

@@ -35,7 +35,14 @@ def test_a_filter_narrows_it(lusser, filled, tmp_path):
     lusser("export", "--version", "v1", "--output", tmp_path / "copy.duckdb")
 
     sizes = {name: len(rows) for name, rows in read(tmp_path / "copy.duckdb").items()}
-    assert sizes == {"spans": 5, "steps": 3, "model_calls": 1, "runs": 1, "verdicts": 2}
+    assert sizes == {
+        "spans": 5,
+        "steps": 3,
+        "model_calls": 1,
+        "messages": 0,
+        "runs": 1,
+        "verdicts": 2,
+    }
 
 
 def test_it_has_archived_runs_as_sql_shows_them(lusser, home, tmp_path):
@@ -53,7 +60,7 @@ def test_it_has_archived_runs_as_sql_shows_them(lusser, home, tmp_path):
 
 @pytest.mark.parametrize("refusals", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_it_is_one_moment_though_every_query_meets_a_change(home, tmp_path, monkeypatch, refusals):
-    monkeypatch.setattr(snapshot, "_PAGE_SPANS", 4)
+    monkeypatch.setattr("lusser_collector.export.paging.PAGE_SPANS", 1)
     with Store(home, "test") as store:
         for number in (1, 2, 3):
             store.ingest([encode(*a_run(number))])

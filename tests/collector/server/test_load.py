@@ -119,13 +119,14 @@ def test_large_requests_are_decoded_one_at_a_time():
         with budget.turn(size):
             entered.append(size)
 
-    with ThreadPoolExecutor() as pool, budget.turn(1), budget.turn(2):
+    with ThreadPoolExecutor() as pool, budget.turn(limits.MIB), budget.turn(2 * limits.MIB):
         pool.submit(decode, 20 * limits.MIB)
         wait_until(budget._queue.locked)
-        pool.submit(decode, 3)  # it would fit, but may not starve the large one
-        assert entered == []
+        pool.submit(decode, 3 * limits.MIB)  # it would fit, but may not starve the large one
+        pool.submit(decode, 100).result(10)  # a small one waits for none
+        assert entered == [100]
 
-    assert entered == [20 * limits.MIB, 3]
+    assert entered == [100, 20 * limits.MIB, 3 * limits.MIB]
 
 
 def test_200_agents_at_once_all_succeed(collector):

@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 from lusser_collector import Filter, History
+from lusser_collector.content.packing import CHUNK
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store
 from lusser_collector.store.statements import check
@@ -167,7 +168,9 @@ def test_a_search_covers_the_conversation_the_notes_and_the_agents_name(store, h
         return sorted(int(it, 16) for it in ids)
 
     assert found(words("(2, 1)", 60)[100:140].upper()) == [2]
-    assert [found(long[at - 20 : at + 20]) for at in (8202, 16_394, 50_000)] == [[1]] * 3
+    assert [found(long[at - 20 : at + 20]) for at in (CHUNK + 10, 2 * CHUNK + 10, 50_000)] == [
+        [1]
+    ] * 3
     assert (found("CAFÉ's guests"), found("fine answer"), found("billing")) == ([1, 2], [2], [3])
     assert found("tool_call_response") == []
 

@@ -140,7 +140,7 @@ def test_sql_cannot_name_a_file(store):
     put(store, run(1, days=10))
     archive(store, 7)
     [part] = store.archive.parts()
-    file = store.archive.path("runs", part)
+    file = str(store.archive.path("runs", part))
     for sql in (f"from '{file}'", f'from "{file[:-8]}".parquet', f"from read_parquet('{file}')"):
         with pytest.raises(BadInput, match="only Lusser's tables"):
             store.query(sql)
