@@ -230,7 +230,11 @@ class AdapterSuite(Suite):
         rules = {"issue_refund": {"approve_low_confidence": True}}
 
         with pytest.warns(lusser.ToolDesignWarning, match="'issue_refund' can never apply"):
-            driver(self.server, shop([]), rules)
+            agent = driver(self.server, shop(self.effects), rules)
+
+        self.server.script += [REFUND, says("Done.")]
+        agent.ask("Refund A-1.")
+        assert self.effects == [("issue_refund", 5)]
 
     def test_prompts_answers_and_results_are_recorded_whole_but_for_secrets(self, driver):
         def sign_in(user: str, door_code: str) -> str:

@@ -63,12 +63,16 @@ class Pauses:
         pause = {name: step for name, step in self._state.steps.copy().items() if key in name}
         ledger_runs.leave(self._state.ledger(), self._state.run_id, {"ledgered": pause})
 
-    def end(self, step: int) -> None:
-        """The step has ended. If the model asked again for a dropped call, it had two pauses."""
-        for key in self.held():
-            if self.step_of(key) == step:
-                self._state.steps[_PREFIX + key] = 0  # The ledger would restore a deleted key.
-                self._state.waiting.discard(_PREFIX + key)
+    def end(self, key: str, step: int) -> None:
+        """The call has ended, so the run waits for no other pause of its step either.
+
+        Such a pause was dropped, or is of an identical call that may still be resumed.
+        """
+        for other in self.held():
+            if other == key or self.step_of(other) == step:
+                self._state.waiting.discard(_PREFIX + other)
+        if self.step_of(key):
+            self._state.steps[_PREFIX + key] = 0  # The ledger would restore a deleted key.
 
     def withdraw_request(self, key: str, call_id: str | None) -> None:
         """Only a request that nobody has answered, and so that no tool has run on."""

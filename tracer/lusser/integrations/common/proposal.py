@@ -171,8 +171,7 @@ class Proposal:
 
     async def _end_pause(self, step: int) -> None:
         was_paused = self._pauses.step_of(self.key)
-        for number in {step, was_paused}:
-            self._pauses.end(number)
+        self._pauses.end(self.key, step)
         if was_paused and self._pauses.has_entry(self.key):
             await self._write(self._pauses.withdraw_request, self.key, self.call.call_id)
 
