@@ -4,11 +4,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import agent, async_runs, ingest, large
+from benchmarks.speed import agent, async_runs, ingest, large, million
 from benchmarks.speed.results import Bench
 
 MEASURES = {
-    "mlflow": ingest.beside_mlflow,
+    "real": ingest.real_traffic,
+    "million": million.real_million,
+    "content": million.large_content,
+    "mlflow": ingest.small_spans,
     "small": ingest.small_requests,
     "agents": ingest.many_agents,
     "long": ingest.long_runs,

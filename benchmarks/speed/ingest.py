@@ -7,46 +7,68 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.speed import browser
-from benchmarks.speed.load import make_load, make_long_run
+from benchmarks.speed.conversations import make_conversations
+from benchmarks.speed.load import Load, make_load, make_long_run
 from benchmarks.speed.results import Bench, report, seconds
 from benchmarks.speed.servers import EXPORTER_TIMEOUT, Lusser, MLflow, Server
 
-SPANS = 100_000
-PEER_SPANS = 10_000  # MLflow would need minutes for more
+SPANS = 100_000  # small ones
+REAL_SPANS = 20_000
 
 
-def rate(server: Server, bodies: Iterable[bytes], spans: int, connections: int = 2) -> float:
+def rate(server: Server, load: Load, bodies: Iterable[bytes] | None = None) -> float:
     """Spans a second, from the first byte sent until a query counts all their runs."""
-    expected = server.runs() + spans // 10
+    expected = server.runs() + load.truth["runs"]
     started = time.perf_counter()
-    server.send(bodies, connections)
+    server.send(bodies or load.bodies)
     if (found := server.runs()) != expected:
         raise AssertionError(f"{found} runs are stored, not {expected}.")
-    return spans / (time.perf_counter() - started)
+    return load.truth["spans"] / (time.perf_counter() - started)
 
 
-def beside_mlflow(bench: Bench) -> None:
-    load, ours, theirs = make_load(SPANS), [], []
-    small = make_load(PEER_SPANS)
+def real_traffic(bench: Bench) -> None:
+    loads = make_conversations(REAL_SPANS), make_conversations(2000)
+    _beside_mlflow(bench, "conversations", *loads, times=15, disk=600)
+
+
+def small_spans(bench: Bench) -> None:
+    _beside_mlflow(bench, "small spans", make_load(SPANS), make_load(10_000), times=12, disk=300)
+
+
+def _beside_mlflow(
+    bench: Bench, name: str, load: Load, shorter: Load, times: int, disk: int
+) -> None:
+    """MLflow gets the shorter load, or it would need minutes."""
+    ours, theirs = [], []
     for round in range(3):  # in turn, so that a change in the machine's pace hits both
-        with Lusser(bench.folder / f"lusser-{round}") as lusser:
-            speed = rate(lusser, load.bodies, SPANS)
+        with Lusser(bench.folder / f"lusser {name} {round}") as lusser:
+            speed = rate(lusser, load)
             lusser.check(load.truth + lusser.first.truth)
-        ours.append((speed, lusser.start_seconds, lusser.disk_bytes() / SPANS))
+        ours.append((speed, lusser.start_seconds, lusser.disk_bytes() / load.truth["spans"]))
         if bench.mlflow:
-            with MLflow(bench.folder / f"mlflow-{round}", bench.mlflow) as mlflow:
-                speed = rate(mlflow, small.bodies, PEER_SPANS)
-            theirs.append((speed, mlflow.start_seconds, mlflow.disk_bytes() / PEER_SPANS))
-    speed, start, disk = map(statistics.median, zip(*ours, strict=True))
+            with MLflow(bench.folder / f"mlflow {name} {round}", bench.mlflow) as mlflow:
+                speed = rate(mlflow, shorter)
+            theirs.append(
+                (speed, mlflow.start_seconds, mlflow.disk_bytes() / shorter.truth["spans"])
+            )
+    speed, start, used = map(statistics.median, zip(*ours, strict=True))
+    sent = sum(map(len, load.bodies)) / load.truth["spans"]
     if not theirs:
-        report("Spans a second; start; disk", f"{speed:,.0f}; {start:.1f} s; {disk:.0f} B")
+        figures = f"{speed:,.0f}; {start:.1f} s; {used:.0f} B of {sent:,.0f} B sent"
+        report(f"With {name}: spans a second; start; disk per span", figures)
         return
-    peer_speed, peer_start, peer_disk = map(statistics.median, zip(*theirs, strict=True))
+    peer_speed, peer_start, peer_used = map(statistics.median, zip(*theirs, strict=True))
     report(
-        "Spans a second, until their runs are queryable",
+        f"With {name}: spans a second, until their runs are queryable",
         f"{speed:,.0f} (MLflow {peer_speed:,.0f}): {speed / peer_speed:.1f} times",
-        "30 times MLflow",
-        speed >= 30 * peer_speed,
+        f"{times} times MLflow",
+        speed >= times * peer_speed,
+    )
+    report(
+        f"With {name}: disk per span",
+        f"{used:.0f} B (MLflow {peer_used:,.0f} B), of {sent:,.0f} B sent",
+        f"{disk} B",
+        used <= disk,
     )
     report(
         "Start, until the first span is accepted",
@@ -54,13 +76,12 @@ def beside_mlflow(bench: Bench) -> None:
         "a fifth of MLflow's",
         start <= peer_start / 5,
     )
-    report("Disk per span", f"{disk:.0f} B (MLflow {peer_disk:,.0f} B)", "300 B", disk <= 300)
 
 
 def small_requests(bench: Bench) -> None:
     with Lusser(bench.folder / "small") as lusser, lusser.connect() as connection:
         waits = []
-        for count, body in enumerate(make_load(3000, batch=10).bodies, 2):
+        for count, body in enumerate(make_load(3000, batch=10, at_once=1).bodies, 2):
             started = time.perf_counter()
             if lusser.post(connection, body) != 200 or lusser.runs() != count:
                 raise AssertionError("A run was not there once its request was answered.")
@@ -70,7 +91,7 @@ def small_requests(bench: Bench) -> None:
 
 
 def many_agents(bench: Bench, agents: int = 200, runs_each: int = 150) -> None:
-    load = make_load(agents * runs_each * 10, batch=10)
+    load = make_load(agents * runs_each * 10, batch=10, at_once=1)
     with Lusser(bench.folder / "agents", dashboard=True) as lusser:
 
         def agent(number: int) -> list[float]:

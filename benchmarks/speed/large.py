@@ -28,8 +28,8 @@ def large_store(bench: Bench) -> None:
         full = empty = 0.0
         with Lusser(bench.folder / "empty") as fresh:
             for round in range(rounds, rounds + 5):
-                full += SPANS / rate(lusser, load.again(round), SPANS)
-                empty += SPANS / rate(fresh, load.again(round), SPANS)
+                full += SPANS / rate(lusser, load, load.again(round))
+                empty += SPANS / rate(fresh, load, load.again(round))
         truth = Counter({name: count * (rounds + 5) for name, count in load.truth.items()})
         lusser.check(truth + lusser.first.truth)
         peak = lusser.peak_bytes()

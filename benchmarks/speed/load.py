@@ -1,13 +1,14 @@
 """Simulated agent runs as OTLP requests, with the truth that is planted in them.
 
-A run is ten spans: three model calls and six tool calls, then the agent's own span.
+Runs overlap, and their spans leave in the order in which they end. This file's runs are small and
+hold no messages: three model calls and six tool calls, then the agent's own span.
 """
 
 import json
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,11 +36,13 @@ TRUTH = """
         count(*) filter (outcome = 'completed') as completed, sum(failed_steps) as failed_steps,
         count(*) filter ('loop' in flags) as looped,
         count(*) filter ('low_confidence' in flags) as low_confidence,
-        sum(input_tokens) as input_tokens
+        sum(input_tokens) as input_tokens, (select count(*) from messages) as messages
     from runs
 """
 
-_MARK = b"\x00ROUND"  # the end of each trace id, which `Load.again` replaces
+ROUND = b"ROUND!"  # at the end of each trace id and in each message; `Load.again` replaces it
+AT_ONCE = 200  # runs
+
 _KINDS = {bool: "bool_value", int: "int_value", float: "double_value", str: "string_value"}
 
 
@@ -49,20 +52,35 @@ class Load:
     truth: Counter[str]
 
     def again(self, round: int) -> Iterator[bytes]:
-        """The same runs under new trace ids: far quicker than making millions afresh."""
-        mark = random.Random(round).randbytes(len(_MARK))
-        return (body.replace(_MARK, mark) for body in self.bodies)
+        """Like runs with new ids and messages: far quicker than making millions afresh."""
+        mark = f"r{round:05x}".encode()
+        return (body.replace(ROUND, mark) for body in self.bodies)
 
 
-def make_load(spans: int, *, seed: int = 1, batch: int = 512) -> Load:
-    rng, truth, runs = random.Random(seed), Counter[str](), spans // 10
-    start = time.time_ns() - 3010 * 10**9
-    made = [s for n in range(runs) for s in _run(rng, start + n * 3000 * 10**9 // runs, truth)]
+def make_load(spans: int, *, seed: int = 1, batch: int = 512, at_once: int = AT_ONCE) -> Load:
+    return interleaved(_run, spans, random.Random(seed), batch, at_once)
+
+
+def interleaved(
+    make_run: "Callable[[Trace, Counter[str]], list[Span]]",
+    spans: int,
+    rng: random.Random,
+    batch: int,
+    at_once: int = AT_ONCE,
+) -> Load:
+    """Each run starts when the one before it is a share of the way through."""
+    truth = Counter(dict.fromkeys(("looped", "low_confidence", "messages"), 0))
+    start, made = time.time_ns() - 3600 * 10**9, list[Span]()
+    while len(made) < spans:
+        made += (run := make_run(Trace(rng, start), truth))
+        start += (run[-1].end_time_unix_nano - start) // at_once
+        truth.update(runs=1, spans=len(run))
+    made.sort(key=lambda span: span.end_time_unix_nano)
     return Load(in_requests(made, batch), truth)
 
 
 def make_long_run(steps: int, seed: int) -> list[bytes]:
-    trace = _Trace(random.Random(seed), time.time_ns())
+    trace = Trace(random.Random(seed), time.time_ns())
     for _ in range(steps):
         trace.call_tool(*_tool_call(trace.rng), confidence=0.9)
     trace.end(done=True)
@@ -80,8 +98,8 @@ def in_requests(spans: list[Span], batch: int) -> list[bytes]:
     return bodies
 
 
-def _run(rng: random.Random, start: int, truth: Counter[str]) -> list[Span]:
-    trace = _Trace(rng, start)
+def _run(trace: "Trace", truth: Counter[str]) -> list[Span]:
+    rng = trace.rng
     loops, doubts = rng.random() < 0.05, rng.random() < 0.10
     calls = [_tool_call(rng) for _ in range(6)]
     if loops:
@@ -94,7 +112,7 @@ def _run(rng: random.Random, start: int, truth: Counter[str]) -> list[Span]:
             tokens += trace.call_model("stop" if number == 6 else "tool_calls")
     done = rng.random() < (0.85 if trace.version == "A" else 0.75)
     trace.end(done=done)
-    truth.update(spans=10, runs=1, completed=done, looped=loops, low_confidence=doubts)
+    truth.update(completed=done, looped=loops, low_confidence=doubts)
     truth.update(failed_steps=sum(error is not None for *_, error in calls), input_tokens=tokens)
     return trace.spans
 
@@ -117,12 +135,12 @@ def _tool_call(rng: random.Random) -> tuple[str, str, str, str | None]:
     return tool, json.dumps(arguments), json.dumps(result | {"text": words(7)}), error
 
 
-class _Trace:
+class Trace:
     def __init__(self, rng: random.Random, start: int) -> None:
         self.rng, self.version = rng, rng.choice("AB")
         self.spans: list[Span] = []
         self._start = self._now = start
-        self._id, self._root = rng.randbytes(16 - len(_MARK)) + _MARK, rng.randbytes(8)
+        self._id, self._root = rng.randbytes(16 - len(ROUND)) + ROUND, rng.randbytes(8)
         self._common = {
             "gen_ai.agent.name": "support-agent",
             "lusser.agent.version": self.version,
@@ -130,7 +148,7 @@ class _Trace:
             "gen_ai.provider.name": "openai",
         }
 
-    def call_model(self, finish_reason: str) -> int:
+    def call_model(self, finish_reason: str, content: dict[str, str] | None = None) -> int:
         tokens = self.rng.randint(200, 4000)
         attributes = {
             "gen_ai.request.model": "gpt-4o-mini",
@@ -140,16 +158,25 @@ class _Trace:
             "gen_ai.usage.input_tokens": tokens,
             "gen_ai.usage.output_tokens": self.rng.randint(20, 600),
         }
-        self._add("chat", "gpt-4o-mini", attributes, None).kind = Span.SPAN_KIND_CLIENT
+        self._add(
+            "chat", "gpt-4o-mini", attributes | (content or {}), None
+        ).kind = Span.SPAN_KIND_CLIENT
         return tokens
 
     def call_tool(
-        self, tool: str, arguments: str, result: str, error: str | None, *, confidence: float
+        self,
+        tool: str,
+        arguments: str,
+        result: str,
+        error: str | None,
+        *,
+        confidence: float = 0.9,
+        call_id: str = "",
     ) -> None:
         attributes = {
             "gen_ai.tool.name": tool,
             "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.id": f"call_{self.rng.randbytes(8).hex()}",
+            "gen_ai.tool.call.id": call_id or f"call_{self.rng.randbytes(8).hex()}",
             "gen_ai.tool.description": f"Calls {tool}",
             "gen_ai.tool.call.arguments": arguments,
             "gen_ai.tool.call.result": result,

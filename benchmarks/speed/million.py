@@ -1,0 +1,142 @@
+"""A million spans of conversations, and single very large runs, at the default settings."""
+
+import base64
+import json
+import os
+import random
+import subprocess
+import threading
+from collections import Counter
+from collections.abc import Iterator
+
+from benchmarks.speed.conversations import make_conversations, words
+from benchmarks.speed.ingest import REAL_SPANS, rate
+from benchmarks.speed.load import Trace, in_requests, make_load
+from benchmarks.speed.results import Bench, report, seconds, typical
+from benchmarks.speed.servers import LUSSER, Lusser, environment
+from lusser_collector import Filter
+
+GB = 10**9
+
+
+def real_million(bench: Bench) -> None:
+    load, rounds = make_conversations(REAL_SPANS), max(bench.spans // 10 // REAL_SPANS, 1)
+    truth = Counter({name: count * rounds for name, count in load.truth.items()})
+    at = f"At {truth['spans'] / 1e6:.2g} million spans of conversations"
+    with Lusser(bench.folder / "million") as lusser:
+        took = sum(1 / rate(lusser, load, load.again(round)) for round in range(rounds))
+        lusser.check(truth + lusser.first.truth)
+        disk = lusser.disk_bytes() / truth["spans"]
+        report(f"{at}: spans a second; disk per span", f"{rounds / took:,.0f}; {disk:.0f} B")
+        history = lusser.history
+        sql = "select run_id from runs where total_steps > 6 using sample 1"
+        run_id = history.sql(sql)["run_id"][0].as_py()
+        sql = "select content from messages where run_id = ? and position = 2"
+        phrase = Filter(search=history.sql(sql, [run_id])["content"][0].as_py()[-40:])
+        if run_id not in history.runs(phrase)["run_id"].to_pylist():
+            raise AssertionError("A search did not find its run.")
+        opening = (history.run, history.steps, history.timeline)
+        took = typical(lambda: [read(run_id) for read in opening])
+        report(
+            f"{at}: one run, its steps and its timeline",
+            f"{took * 1000:.0f} ms",
+            "200 ms",
+            took <= 0.2,
+        )
+        took = typical(lambda: history.runs(phrase))
+        report(f"{at}: a search", f"{took:.1f} s", "2 s", took <= 2)
+        _every_command(at, lusser, run_id, ["runs", "--search", phrase.search or ""], ["report"])
+
+
+def large_content(bench: Bench) -> None:
+    rng = random.Random(1)
+    document = words(rng, 200_000)
+    runs = {
+        "330 model calls with a new 1 MB screenshot each": (
+            {
+                "type": "blob",
+                "mime_type": "image/png",
+                "content": base64.b64encode(rng.randbytes(750_000)).decode(),
+            }
+            for _ in range(330)
+        ),
+        "660 model calls that repeat 1 MB of text": (
+            {"type": "text", "content": document} for _ in range(660)
+        ),
+    }
+    for name, parts in runs.items():
+        with Lusser(bench.folder / name) as lusser:
+            lusser.send(_one_run(rng, parts))
+            sql = "select run_id from runs order by total_model_calls desc limit 1"
+            _every_command(f"With {name}", lusser, lusser.history.sql(sql)["run_id"][0].as_py())
+    _embeddings(bench)
+
+
+def _one_run(rng: random.Random, parts: Iterator[dict[str, str]]) -> Iterator[bytes]:
+    trace = Trace(rng, 10**18)
+    for part in parts:
+        trace.call_model(
+            "stop", {"gen_ai.input.messages": json.dumps([{"role": "user", "parts": [part]}])}
+        )
+        if len(trace.spans) == 10:
+            yield from in_requests(trace.spans, 10)
+            trace.spans.clear()
+    trace.end(done=True)
+    yield from in_requests(trace.spans, 10)
+
+
+def _embeddings(bench: Bench) -> None:
+    trace = Trace(random.Random(1), 10**18)
+    for _ in range(512):
+        trace.call_model("stop")
+        for name in ("embedding.0", "embedding.1"):
+            values = [{"double_value": trace.rng.gauss()} for _ in range(1536)]
+            trace.spans[-1].attributes.add(key=name, value={"array_value": {"values": values}})
+    large, small = in_requests(trace.spans, 512), make_load(300, batch=1).bodies
+    with Lusser(bench.folder / "embeddings") as lusser:
+        took, waits = [], []
+        sending = threading.Thread(target=lambda: took.append(seconds(lambda: lusser.send(large))))
+        sending.start()
+        while sending.is_alive() and small:
+            waits.append(seconds(lambda: lusser.send([small.pop()], connections=1)))
+        sending.join()
+    figure = f"{took[0]:.1f} s; another agent's span waited at most {max(waits):.1f} s"
+    report("512 spans with two embeddings each, in one request", figure, "2 s", took[0] <= 2)
+
+
+def _every_command(at: str, lusser: Lusser, run_id: str, *more: list[str]) -> None:
+    """Each must succeed. The collector does the work, so its memory is measured afterwards."""
+    outside = lusser.folder.with_name(f"{lusser.folder.name} copies")
+    outside.mkdir()
+    commands = [
+        *more,
+        ["show", run_id, "--full"],
+        ["export", run_id, "--output", str(outside / "run.json")],
+        ["export", "--output", os.devnull, "--format", "otlp-protobuf"],
+        ["backup", str(outside / "backup")],
+        ["rebuild"],
+        ["archive", "--older-than", "0s"],
+        ["show", run_id],
+        ["prune", "--run", run_id],
+        ["status"],
+    ]
+    env, times = environment(LUSSER_HOME=str(lusser.folder)), []
+    report(
+        f"{at}: the collector's peak memory",
+        f"{lusser.peak_bytes() / 1e6:,.0f} MB",
+        "1 GB",
+        lusser.peak_bytes() <= GB,
+    )
+    for command in commands:
+        took = seconds(
+            lambda it=command: subprocess.run(
+                [*LUSSER, *it], env=env, check=True, stdout=subprocess.DEVNULL
+            )
+        )
+        times.append(f"{command[0]} {took:.0f} s ({lusser.peak_bytes() / 1e6:,.0f} MB)")
+    report(
+        f"{at}: commands, and the peak after each",
+        ", ".join(times),
+        "1 GB",
+        lusser.peak_bytes() <= GB,
+    )
