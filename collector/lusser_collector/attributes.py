@@ -67,11 +67,13 @@ class Attributes(dict[bytes, tuple[str, Any]]):
 
 def _packed(key: str, holder: AnyValue, redactor: Redactor) -> Packed | None:
     """None for a value that must stay where it is, or that goes whole because of its key."""
-    if key in IDENTIFIERS or redactor.field(key, "text") != "text":
+    if key in IDENTIFIERS or _is_secret(key, redactor):
         return None
     packer: Packer = _packer(redactor)
+    if text := holder.string_value:
+        return packer.text(text)
     match holder.WhichOneof("value"):
-        case "string_value" | "bytes_value":
+        case "bytes_value":
             return packer.text(plain(holder))
         case "array_value" if numbers := _embedding(holder):
             return pack_numbers(quick_json.dumps(numbers).decode())
@@ -81,6 +83,11 @@ def _packed(key: str, holder: AnyValue, redactor: Redactor) -> Packed | None:
         case "kvlist_value":
             return packer.structure(quick_json.dumps(plain(holder)).decode())
     return None
+
+
+@lru_cache(maxsize=1024)
+def _is_secret(key: str, redactor: Redactor) -> bool:
+    return bool(redactor.field(key, "text") != "text")
 
 
 def _embedding(holder: AnyValue) -> list[float] | None:

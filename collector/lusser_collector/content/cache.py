@@ -1,9 +1,13 @@
-"""A cache whose size is bounded in bytes."""
+"""Remembering what was used lately, in bounded memory."""
 
 from typing import Generic, TypeVar
 
+from lusser_collector.content.references import Bodies
+
 K = TypeVar("K")
 V = TypeVar("V")
+
+_RECENT_IDS = 100_000
 
 
 class Cache(Generic[K, V]):
@@ -33,3 +37,20 @@ class Cache(Generic[K, V]):
             self._older, self._recent, self._size = self._recent, {}, 0
         self._recent[key] = (value, size)
         self._size += size
+
+
+class RecentIds:
+    """Which contents have been stored. One that is forgotten is only stored a second time."""
+
+    def __init__(self) -> None:
+        self._recent: set[str] = set()
+        self._older: set[str] = set()
+
+    def unseen(self, bodies: Bodies) -> Bodies:
+        """Those that are new, in their order. From now on, all of them count as seen."""
+        missing = [name for name in bodies if name not in self._recent]
+        new = {name: bodies[name] for name in missing if name not in self._older}
+        self._recent.update(missing)
+        if len(self._recent) > _RECENT_IDS:
+            self._older, self._recent = self._recent, set()
+        return new

@@ -1,13 +1,14 @@
 """Giving packed texts back."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from lusser_collector import quick_json
 from lusser_collector.content.references import (
+    LENGTH,
     MARK,
     OVERLAP,
     QUOTING,
@@ -36,14 +37,19 @@ class Expander:
     def __init__(self, bodies: Bodies, absent: str | None = None) -> None:
         self.bodies = bodies
         self._absent = absent
-        self._texts: dict[str, str] = {}  # by reference
+        self._texts: dict[str, str] = {}  # by reference, or by a packed text that was asked for
         self._remembered = 0
         self.items_read: dict[object, dict[str, Any]] = {}  # by reader, and by the item's id
 
     def text(self, packed: str) -> str:
         if self._remembered > _MAX_REMEMBERED:
             self._texts, self._remembered = {}, 0
-        return self._expand(packed)
+        if MARK not in packed:
+            return packed
+        if (text := self._texts.get(packed)) is None:
+            text = self._texts[packed] = self._expand(packed)
+            self._remembered += len(text)
+        return text
 
     def span(self, packed: Span) -> Span:
         return replace(packed, **{name: self.value(getattr(packed, name)) for name in JSON_COLUMNS})
@@ -61,16 +67,18 @@ class Expander:
         """Any JSON value. With `lazy`, a text that was split comes back as a `SplitText`."""
         if type(packed) is dict:
             return {
-                key: item if type(item) is str and MARK not in item else self.value(item, lazy=lazy)
+                key: item
+                if type(item) is int or (type(item) is str and MARK not in item)
+                else self.value(item, lazy=lazy)
                 for key, item in packed.items()
             }
         if type(packed) is list:
             return [self.value(item, lazy=lazy) for item in packed]
         if type(packed) is not str or MARK not in packed:
             return packed
-        is_one = REFERENCE.fullmatch(packed)
+        is_one = len(packed) == LENGTH and packed[0] == MARK
         body = self.bodies.get(packed[2:], packed) if is_one else packed
-        is_structure = bool(is_one) and packed[1] == STRUCTURE
+        is_structure = is_one and packed[1] == STRUCTURE
         if lazy and body.startswith(("[", "{", MARK)) and MARK in body:
             return SplitText(self, body, is_structure=is_structure)
         return _structure(self.text(packed)) if is_structure else self.text(packed)
@@ -122,9 +130,11 @@ class SplitText:
 
     def list_at(self, key: object) -> "SplitText | None":
         """The list of objects under that key, if this is an object and that list was split."""
+        if not self._body.startswith("{"):
+            return None
         with suppress(ValueError):
             outline = quick_json.loads(REFERENCE.sub(r'"\1"', self._body))
-            items = outline.get(key) if type(outline) is dict else None
+            items = outline.get(key)
             if type(items) is list and _is_list(body := f"[{','.join(map(str, items))}]"):
                 return SplitText(self._expander, body, is_structure=True)
         return None
@@ -134,20 +144,17 @@ class SplitText:
         lists hold is read once, and they all get that one result."""
         if not _is_list(self._body):
             return None
-        known = self._expander.items_read.setdefault(read, {})
-        return [
-            known[name] if name in known else self._read(name, read, known)
-            for name in self._ids(self._body)
-        ]
+        return self._read(self._body, read, self._expander.items_read.setdefault(read, {}))
 
-    def _read(self, name: str, read: Callable[[Any], T], known: dict[str, T]) -> T:
-        known[name] = read(quick_json.loads(self._expander.text(MARK + TEXT + name)))
-        return known[name]
-
-    def _ids(self, body: str) -> Iterator[str]:
+    def _read(self, body: str, read: Callable[[Any], T], known: dict[str, list[T]]) -> list[T]:
+        results = []
         for name in ids_in(body):
-            inner = self._expander.bodies.get(name, "")
-            if inner.startswith(MARK) and _is_block(inner):
-                yield from self._ids(inner)
-            else:
-                yield name
+            if (found := known.get(name)) is None:
+                inner = self._expander.bodies.get(name, "null")
+                if inner.startswith(MARK) and _is_block(inner):
+                    found = self._read(inner, read, known)
+                else:
+                    found = [read(quick_json.loads(self._expander.text(inner)))]
+                known[name] = found
+            results += found
+        return results

@@ -84,6 +84,8 @@ class Packer:
                 between.append(text[position:start])
                 parts.append(part)
                 position = start + len(value)
+        if not parts:
+            return self._clean(text)
         outline = self._clean(_PLACEHOLDER.join([*between, text[position:]]))
         *between, last = outline.text.split(_PLACEHOLDER)
         if len(between) == len(parts):
@@ -105,7 +107,10 @@ class Packer:
         return Packed(found.opening + text + found.closing, bodies, redacted)
 
     def _item(self, item: str, nesting: int) -> Packed:
-        packed = _stored(self._split(item, lists=False, nesting=nesting))
+        is_short = len(item) <= MIN_LENGTH
+        packed = _stored(
+            self._clean(item) if is_short else self._split(item, lists=False, nesting=nesting)
+        )
         self._items.put(item, packed, _weight(item))
         return packed
 

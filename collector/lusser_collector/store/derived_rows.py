@@ -34,7 +34,7 @@ def derive_rows(task: Task, schemas: Schemas) -> DerivedRows:
     for run in derived.runs:
         run["first_batch"] = min([task.first_batches[trace] for trace in run["trace_ids"]])
         run["derived_version"] = VERSION
-    bodies = _pack_texts(derived)
+    bodies = _pack_texts(derived, task.bodies)
     tables = {name: to_table(getattr(derived, name), schemas[name]) for name in _TABLES}
     failed = [
         set_aside_row(run_id, _traces_of(run_id, spans), reason)
@@ -56,11 +56,14 @@ def _traces_of(run_id: str, spans: list[Span]) -> set[str]:
     return {span.trace_id for span in spans if run_id in (span.trace_id, explicit_run_id(span))}
 
 
-def _pack_texts(derived: Derived) -> Bodies:
+def _pack_texts(derived: Derived, stored: Bodies) -> Bodies:
     """A text is packed as it was on arrival, and so gets the id of the content that holds it."""
     packer, bodies = Packer(), Bodies()
+    ids = {body: name for name, body in stored.items()}  # most texts are a body as it stands
 
     def store(text: str) -> int:
+        if name := ids.get(text):
+            return int(name, 16)
         packed = packer.content(text)
         bodies.update(packed.bodies)
         return int(packed.text[2:], 16)

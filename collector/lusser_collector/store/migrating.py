@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from lusser_collector.content.cache import Cache
+from lusser_collector.content.cache import RecentIds
 from lusser_collector.content.expanding import Expander
 from lusser_collector.durable import put_in_place
 from lusser_collector.errors import Unavailable
@@ -83,15 +83,12 @@ def _copy_spans(old: Cursor, new: Cursor) -> None:
     new.register("arrivals", arrivals)
     new.execute("create temp table arrived as from arrivals")
     rows = old.sql(f"select *, {_SIZE} as size from store.spans").to_arrow_reader(16)
-    stored: Cache[str, bool] = Cache(400_000)
+    stored = RecentIds()
     for spans in _with_progress(files.in_bytes(rows, _BYTES_AT_ONCE), total):
         is_long = [size > _SHORT for size in spans["size"].to_pylist()]
         long = spans.filter(pa.array(is_long))
         packed = repacked(spans_from(long, Expander({})))
-        bodies = {name: body for name, body in packed.bodies.items() if not stored.get(name)}
-        for name in bodies:
-            stored.put(name, True, 1)
-        new.register("contents", content_rows(bodies))
+        new.register("contents", content_rows(stored.unseen(packed.bodies)))
         new.register("short", spans.filter(pa.array([not it for it in is_long])))
         new.register("long", packed.spans.append_column("batch", long["batch"]))
         new.execute(f"""

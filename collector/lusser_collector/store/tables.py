@@ -9,7 +9,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from lusser_collector.content.cache import Cache
+from lusser_collector.content.cache import RecentIds
 from lusser_collector.content.references import Bodies
 from lusser_collector.derive import VERSION
 from lusser_collector.records import Verdict
@@ -21,7 +21,6 @@ from lusser_collector.store.trace_index import TraceIndex
 JUDGED = "judged "  # before a run's or trace's id in the index: it has verdicts
 
 _REMEMBERED_SPANS = 100_000
-_REMEMBERED_CONTENTS = 200_000
 _NOW = pa.timestamp("us", "UTC")
 
 FirstBatches = dict[str, int]  # by the id of a trace or run
@@ -66,7 +65,7 @@ class Tables:
         """Call this after deleting from the record."""
         self._known: OrderedDict[str, Known] = OrderedDict()  # the most recently used last
         self._known_spans = 0
-        self._contents: Cache[str, bool] = Cache(_REMEMBERED_CONTENTS)
+        self._contents = RecentIds()
         self.set_aside: list[tuple[str, str]] | None = None  # as last read
 
     @cached_property
@@ -147,11 +146,8 @@ class Tables:
 
     def add_contents(self, bodies: Bodies) -> None:
         """Those that it does not remember storing."""
-        is_stored = self._contents.get
-        if new := {name: body for name, body in bodies.items() if not is_stored(name)}:
+        if new := self._contents.unseen(bodies):
             self.append("contents", content_rows(new))
-            for name in new:
-                self._contents.put(name, True, 1)
 
     def delete(self, table: str, column: str, keys: Collection[str], since: int) -> None:
         if keys:
