@@ -127,7 +127,8 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
                 break
             answer = interrupt(proposal.request(step.approval_id))
             if not resumes:
-                await proposal.refuse_stray_answer()
+                await proposal.drop_old_answer()
+                break
             proposal = propose()
             proposal.answer = _decision(request, answer)
         if proposal.stays_paused(step) or isinstance(attempt.result, ParentCommand):

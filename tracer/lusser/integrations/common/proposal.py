@@ -70,6 +70,7 @@ class Proposal:
         self.key = self._pauses.key_of(call_id, name, arguments if unedited is None else unedited)
         self.call.number = self._pauses.step_of(self.key)
         self.resumes = bool(self.call.number)
+        self._was_held = self._pauses.ever_held(self.key, call_id)
         # The ledger then answers for an earlier start of this call, even if the tool has no key.
         self.call.same_step = self.resumes and self._pauses.has_entry(self.key)
 
@@ -151,8 +152,18 @@ class Proposal:
         """From the framework's pause. One that is given a second time counts for nothing."""
         if self.resumes:
             self.answer = Decision(True, by)
-        elif self.tool._may_wait and not self._pauses.ever_held(self.key, self.call.call_id):
+        elif self.tool._may_wait and not self._was_held:
             await self.refuse_stray_answer()
+
+    async def drop_old_answer(self) -> None:
+        """The framework repeats an answer to a pause that has ended, and cannot ask afresh.
+
+        A call that only waits behind an unknown outcome can say so. A new request is refused.
+        """
+        entry = await self.call.block(self._pauses.entry_of, self.key) if self._was_held else None
+        if not entry or entry.state == "pending":
+            await self.refuse_stray_answer()
+        await self._end_pause(self.call.number)
 
     async def refuse_stray_answer(self) -> NoReturn:
         """In a new run, the ledger could not tell that the call was rejected, or already made."""
