@@ -27,7 +27,7 @@ from urllib.parse import urlsplit
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.access import connect
 from lusser_collector.access.client import Client
 from lusser_collector.errors import Unavailable

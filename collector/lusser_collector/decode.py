@@ -12,8 +12,9 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
-from lusser import conventions, redaction
+from lusser import redaction
 from lusser.fingerprints import fingerprint
+from lusser.rules import conventions
 from lusser_collector.attributes import TOO_DEEP, Attributes
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.references import Bodies

@@ -14,8 +14,9 @@ from unittest.mock import MagicMock
 import pyarrow as pa
 import typer
 
-from lusser import Budget, conventions
-from lusser.failures import FAILURE_KINDS
+from lusser import Budget
+from lusser.rules import conventions
+from lusser.rules.failure_kinds import FAILURE_KINDS
 from lusser_cli.main import app
 from lusser_collector import Filter, History
 from lusser_collector.server.app import make_app

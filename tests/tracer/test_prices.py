@@ -8,7 +8,7 @@ from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
 from lusser.errors import LusserError
-from lusser.prices import cost_usd, user_prices
+from lusser.rules.prices import cost_usd, user_prices
 
 MOMENTS = [datetime(2025, 1, 5, 17, 0, tzinfo=UTC), datetime(2026, 12, 1, 3, 30, tzinfo=UTC)]
 USAGES = [(1000, 50, 0, 0), (200_000, 7, 1000, 0), (200_001, 7, 0, 10), (900_000, 9, 400, 300)]
@@ -113,7 +113,7 @@ def test_a_bad_price_file_is_named_and_the_list_still_works(tmp_path, monkeypatc
 
 def test_importing_loads_neither_prices_nor_exporters():
     code = (
-        "import sys, lusser.prices, lusser.telemetry;"
+        "import sys, lusser.rules.prices, lusser.telemetry;"
         "print({'genai_prices', 'grpc', 'requests'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

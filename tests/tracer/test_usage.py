@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from lusser.usage import read_usage
+from lusser.rules.usage import read_usage
 
 TOTALS = {"input_tokens": 100, "output_tokens": 7}
 LIFETIMES = {"ephemeral_5m_input_tokens": 20, "ephemeral_1h_input_tokens": 10}

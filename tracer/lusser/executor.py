@@ -12,12 +12,12 @@ from lusser import pipeline
 from lusser.approvals import Approval, Approvals
 from lusser.calls.call import Call
 from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.conventions import LOW_CONFIDENCE_THRESHOLD
 from lusser.design import ToolDesignWarning, design_faults
 from lusser.errors import UsageError, checked_number
 from lusser.ledger import LedgerError, Location, open_ledger, requests
 from lusser.ledger import runs as ledger_runs
 from lusser.policy import Granted, Policy, Principal, as_principal, checked_policy
+from lusser.rules.conventions import LOW_CONFIDENCE_THRESHOLD
 from lusser.runs import Run, RunOptions
 from lusser.steps import Step
 from lusser.tools import Style, Tool

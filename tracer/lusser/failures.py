@@ -1,24 +1,6 @@
-"""The ways in which a call, or a whole run, goes wrong."""
-
-from typing import Literal, get_args
+"""The exceptions that end a call or a whole run."""
 
 from lusser.errors import LusserError
-
-FailureKind = Literal[
-    "unknown_tool",
-    "invalid_arguments",
-    "permission_denied",
-    "approval_rejected",
-    "approval_expired",
-    "idempotency_conflict",
-    "budget_exceeded",
-    "loop",
-    "timeout",
-    "outcome_unknown",
-    "tool_error",
-    "internal_error",
-]
-FAILURE_KINDS: tuple[FailureKind, ...] = get_args(FailureKind)
 
 
 class ToolFailure(Exception):

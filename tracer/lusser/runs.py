@@ -11,7 +11,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from lusser import clock, pipeline
-from lusser import conventions as names
 from lusser.budget import Budget
 from lusser.calls.call import Call
 from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
@@ -26,6 +25,7 @@ from lusser.failures import RunStopped
 from lusser.guards import budget as hard_stops
 from lusser.policy import Principal, as_principal
 from lusser.policy import names as several
+from lusser.rules import conventions as names
 from lusser.steps import Step, outcome_of
 from lusser.telemetry.span_proxy import CurrentRunSpan
 from lusser.telemetry.transcript import ModelContent

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from lusser.arguments.schemas import Fault
 from lusser.binary import without_binary
-from lusser.failures import FAILURE_KINDS, FailureKind, ToolFailure
+from lusser.failures import ToolFailure
 from lusser.redaction import Redactor
 from lusser.redaction.values import cut_text
+from lusser.rules.failure_kinds import FAILURE_KINDS, FailureKind
 from lusser.values import to_text
 
 Status = Literal["ok", "failed", "waiting"]

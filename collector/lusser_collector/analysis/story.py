@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.analysis.content import Uncut, document_rows, tool_rows
 from lusser_collector.derive import conversation
 from lusser_collector.derive.messages import Exchange, exchanges, is_imported

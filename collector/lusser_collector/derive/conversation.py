@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node, overlap
 from lusser_collector.dialects import Invocation

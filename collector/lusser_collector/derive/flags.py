@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Hashable
 
-from lusser.progress import Progress
+from lusser.rules.loops import Progress
 
 FLAGS = ("low_confidence", "failed_step", "loop", "wrong_tool")
 

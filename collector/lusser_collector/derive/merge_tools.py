@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from dataclasses import replace
 from operator import attrgetter
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.derive.tree import Node, encloses, in_order, overlap, scope_of
 from lusser_collector.dialects import ToolCall
 from lusser_collector.dialects.values import count, flag

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections import defaultdict
 
-from lusser import conventions
-from lusser.prices import cost_usd
+from lusser.rules import conventions
+from lusser.rules.prices import cost_usd
 from lusser_collector.derive.merge_models import is_same, marks
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node, duration_ms, started_at

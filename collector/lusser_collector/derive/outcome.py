@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, cast
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node
 from lusser_collector.dialects import Invocation, Phase

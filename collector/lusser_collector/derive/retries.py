@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from dataclasses import replace
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.derive.merge_tools import number_of
 from lusser_collector.derive.tree import Node
 from lusser_collector.dialects import ModelCall, ToolCall

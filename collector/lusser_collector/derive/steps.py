@@ -1,7 +1,8 @@
 """The rows of `steps`."""
 
-from lusser import conventions, redaction
-from lusser.lookups import looks_read_only
+from lusser import redaction
+from lusser.rules import conventions
+from lusser.rules.read_only import looks_read_only
 from lusser_collector.derive.flags import Repetition
 from lusser_collector.derive.merge_tools import number_of
 from lusser_collector.derive.outcome import own_nodes, read_ending

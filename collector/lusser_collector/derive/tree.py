@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.dialects import Meaning, Phase, describe
 from lusser_collector.dialects.values import flag, text
 from lusser_collector.records import Span

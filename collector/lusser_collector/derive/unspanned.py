@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.derive.merge_tools import number_of
 from lusser_collector.derive.tree import Node, start_known
 from lusser_collector.dialects import ModelCall, Phase, ToolCall

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from lusser import conventions
-from lusser.failures import FAILURE_KINDS
+from lusser.rules import conventions
+from lusser.rules.failure_kinds import FAILURE_KINDS
 from lusser_collector.dialects.values import text
 from lusser_collector.records import STATUS_ERROR, Span
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.dialects.values import first, text
 from lusser_collector.records import Json, Span
 

@@ -1,6 +1,6 @@
 """Model Context Protocol clients and servers."""
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.meaning import Meaning, Phase
 from lusser_collector.records import Span

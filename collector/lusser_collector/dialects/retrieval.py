@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.dialects import openinference
 from lusser_collector.dialects.values import dig, first, listed, text, unflatten
 from lusser_collector.records import Json, Span

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import astuple, replace
 from datetime import timedelta
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.decode import EPOCH
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.steps import step_rows

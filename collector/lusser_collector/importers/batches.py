@@ -11,7 +11,8 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
-from lusser import conventions, redaction
+from lusser import redaction
+from lusser.rules import conventions
 from lusser_collector.importers.items import Encoded, Problem, Spans
 from lusser_collector.importers.reading import read_items
 from lusser_collector.importers.runs import Run, Step, attributes, digest, run_spans

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from lusser import conventions as names
-from lusser.usage import read_usage
+from lusser.rules import conventions as names
+from lusser.rules.usage import read_usage
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.json_values import dig, first, listed, parse_json, to_text
 from lusser_collector.importers.runs import ModelCall, Run, Step

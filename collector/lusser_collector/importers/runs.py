@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lusser import conventions as names
+from lusser.rules import conventions as names
 from lusser_collector.importers.json_values import json_text
 from lusser_collector.records import STATUS_ERROR, Json
 

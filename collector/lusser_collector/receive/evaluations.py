@@ -10,7 +10,7 @@ from typing import Any
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.decode import EPOCH
 from lusser_collector.errors import BadInput
 from lusser_collector.records import Verdict

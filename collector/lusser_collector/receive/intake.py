@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.errors import BadInput
 from lusser_collector.receive.evaluations import PassMarks, verdict_of
 from lusser_collector.receive.otlp_json import load, parse_into

@@ -16,7 +16,7 @@ import uvicorn
 from starlette.applications import Starlette
 
 from lusser.home import make_home
-from lusser.prices import user_prices
+from lusser.rules.prices import user_prices
 from lusser_collector.access.address import Address, remove_address, write_address
 from lusser_collector.access.client import Client
 from lusser_collector.access.hosts import is_loopback

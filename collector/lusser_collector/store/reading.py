@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import pyarrow as pa
 
-from lusser.conventions import RUN_ID
+from lusser.rules.conventions import RUN_ID
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.references import ids_in
 from lusser_collector.derive.tree import group_into_runs

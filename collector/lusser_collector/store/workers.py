@@ -19,8 +19,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from lusser import prices, settings
+from lusser import settings
 from lusser.fingerprints import fingerprint
+from lusser.rules import prices
 
 MIN_BYTES = 64 * 1024  # a smaller request is not worth the trip
 IDLE_SECONDS = 300.0

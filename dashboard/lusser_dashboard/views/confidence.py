@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from lusser.conventions import LOW_CONFIDENCE_THRESHOLD
+from lusser.rules.conventions import LOW_CONFIDENCE_THRESHOLD
 from lusser_collector import History
 from lusser_collector.analysis.words import counted, interval, percent
 from lusser_dashboard import charts, url

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.analysis.words import dollars, duration
 from lusser_dashboard.markup import Content, el
 from lusser_dashboard.parts import (

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from lusser import conventions as names
+from lusser.rules import conventions as names
 from lusser_collector import History
 from lusser_collector.access import connect
 

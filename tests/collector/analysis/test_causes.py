@@ -4,7 +4,7 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector import Filter
 from tests.collector.analysis.samples import model, one, rows, run, step, store
 

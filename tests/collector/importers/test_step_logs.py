@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lusser import conventions as names
+from lusser.rules import conventions as names
 from lusser_collector.errors import BadInput
 from lusser_collector.importers import reading
 from lusser_collector.importers.verdicts import read_verdicts

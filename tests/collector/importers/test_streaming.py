@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lusser import conventions as names
+from lusser.rules import conventions as names
 from lusser_collector.importers import batches, json_records
 from lusser_collector.importers.reading import NotTraces
 from tests.collector.importers import samples

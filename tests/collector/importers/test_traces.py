@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from lusser import conventions as names
+from lusser.rules import conventions as names
 from lusser_collector.decode import decode
 from lusser_collector.importers.batches import Options, read_batches
 from tests.collector.importers import samples

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from lusser import conventions as names
 from lusser.errors import LusserError
+from lusser.rules import conventions as names
 from lusser_collector.importers.tool_schemas import ToolSchemas
 from tests.collector.importers import samples
 from tests.collector.importers.reading import read

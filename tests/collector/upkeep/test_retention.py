@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from lusser import conventions
+from lusser.rules import conventions
 from lusser_collector.errors import BadInput
 from lusser_collector.records import Verdict
 from lusser_collector.store import Store, copying

@@ -7,7 +7,7 @@ from typing import Any
 
 from lusser.agent.replies import Message, Reply, ToolCall, as_object, with_calls
 from lusser.definitions import api_name
-from lusser.usage import read_usage
+from lusser.rules.usage import read_usage
 
 MAX_TOKENS = 4096  # This API has no default.
 MOST_UNSTREAMED_TOKENS = 8192  # Above this, the client refuses some models unless it streams.

@@ -7,7 +7,6 @@ from typing import NoReturn
 from uuid import uuid4
 
 from lusser import clock
-from lusser import conventions as names
 from lusser.agent import transcripts
 from lusser.agent.errors import ModelError, classify, lasting, may_pass, retry_after
 from lusser.agent.models import Model
@@ -18,6 +17,7 @@ from lusser.calls.scope import time_left
 from lusser.failures import RunStopped
 from lusser.guards.budget import limit_reached
 from lusser.pipeline.attempts import backoff
+from lusser.rules import conventions as names
 from lusser.runs import TOKEN_KINDS, Run
 from lusser.telemetry.transcript import ModelContent
 from lusser.values import describe_error

@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lusser import prices
 from lusser.agent import anthropic_messages, openai_chat, openai_responses
 from lusser.agent.replies import Message, Reply, ToolCall
 from lusser.arguments.signatures import is_async
 from lusser.calls.drivers import Attempt, Driver
 from lusser.errors import UsageError
+from lusser.rules import prices
 
 _RESERVED = {"messages", "model", "n", "stream", "system", "tools"}
 # A word in the name of a client's class, and the provider that the client reaches.

@@ -6,7 +6,7 @@ from typing import Any
 
 from lusser.agent.replies import Message, Reply, ToolCall, as_object
 from lusser.definitions import api_name
-from lusser.usage import read_usage
+from lusser.rules.usage import read_usage
 
 _FOR_OTHER_APIS = ("thinking_blocks", "content_blocks", "output_items")
 _REASONING = ("reasoning_content", "reasoning_details")  # which some servers want back

@@ -4,7 +4,7 @@ from typing import Any
 
 from lusser.agent.openai_chat import readable_call
 from lusser.agent.replies import Message, Reply, ToolCall, with_calls
-from lusser.usage import read_usage
+from lusser.rules.usage import read_usage
 
 _ENDINGS = {"max_output_tokens": "length"}
 

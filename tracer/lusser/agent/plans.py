@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lusser import clock
-from lusser import conventions as names
 from lusser.calls.recorder import LONGEST_NAME
 from lusser.calls.scope import current_scope
 from lusser.redaction import Redactor
+from lusser.rules import conventions as names
 from lusser.runs import Run
 from lusser.tools import Tool
 

@@ -14,8 +14,8 @@ from lusser.calls.scope import enclosing_call
 from lusser.definitions import own_name
 from lusser.errors import UsageError, checked_number
 from lusser.ledger.entries import CUSTOM_KEY, Entry
-from lusser.lookups import looks_read_only
 from lusser.redaction import MARK, Redactor
+from lusser.rules.read_only import looks_read_only
 from lusser.values import canonical, to_json
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import threading
 from collections import Counter
 from typing import Any
 
-from lusser.progress import Progress
+from lusser.rules.loops import Progress
 from lusser.steps import Step
 
 _DENIALS = ("permission_denied", "approval_rejected")

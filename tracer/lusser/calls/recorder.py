@@ -13,12 +13,12 @@ from opentelemetry import trace
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
 from lusser import clock, redaction, settings, telemetry
-from lusser import conventions as names
 from lusser.calls.call import Call
 from lusser.calls.scope import current_scope, enclosing_call
 from lusser.calls.trouble import report
 from lusser.fingerprints import fingerprint
 from lusser.redaction.values import to_plain
+from lusser.rules import conventions as names
 from lusser.steps import Outcome, Step, describe_faults
 from lusser.telemetry.stacks import format_stack
 from lusser.telemetry.transcript import ModelContent, SecretArguments, Transcript

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from lusser import prices
 from lusser.budget import exceeds
 from lusser.calls.call import Call
 from lusser.calls.state import RunState
 from lusser.failures import RunStopped
+from lusser.rules import prices
 from lusser.steps import Outcome, failed
 
 

@@ -20,8 +20,8 @@ from lusser.integrations.common.extras import from_extra
 from lusser.integrations.common.guard import BaseGuard, Content, Offer, reported_failure
 from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
+from lusser.rules.usage import read_usage
 from lusser.steps import Step
-from lusser.usage import read_usage
 
 with from_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse

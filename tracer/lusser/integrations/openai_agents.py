@@ -18,9 +18,9 @@ from lusser.integrations.common.extras import from_extra, require_internals
 from lusser.integrations.common.guard import BaseGuard, Content, Offer
 from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.common.proposal import Proposal, is_fresh
+from lusser.rules.usage import read_usage
 from lusser.steps import Step
 from lusser.tools import Options
-from lusser.usage import read_usage
 from lusser.values import strict_json
 
 with from_extra("openai-agents"):

@@ -24,7 +24,7 @@ from lusser.integrations.common.guard import (
 from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
 from lusser.policy import Policy
-from lusser.usage import read_usage
+from lusser.rules.usage import read_usage
 
 with from_extra("pydantic-ai"):
     from pydantic_ai import InstrumentationSettings, RunContext, ToolReturn

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, SpanFlags, TracesData
 
-from lusser.conventions import GUARDS
+from lusser.rules.conventions import GUARDS
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan

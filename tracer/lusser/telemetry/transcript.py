@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lusser import conventions as names
 from lusser.redaction import MARK, Redactor
 from lusser.redaction.values import CUT, dumps, to_plain
+from lusser.rules import conventions as names
 from lusser.telemetry.messages import Json, read_messages, read_parts, read_tools
 from lusser.telemetry.truncation import size_of, truncate
 
