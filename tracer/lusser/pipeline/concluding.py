@@ -9,6 +9,7 @@ from lusser.binary import NOT_SHOWN
 from lusser.calls.call import Call
 from lusser.calls.recorder import LONGEST_NAME
 from lusser.calls.trouble import notify, report
+from lusser.rules.flags import StepFacts, flags_of
 from lusser.steps import Outcome, Step, explain, show
 from lusser.values import describe_error, to_text
 
@@ -20,6 +21,7 @@ observers: list[Callable[[Step], Any]] = []  # of every run; for `lusser.testing
 async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
     """Make the step, remember it, and tell of it."""
     ended_ns = call.ended_ns or max(clock.now_ns(), call.started_ns)
+    latency_ms = (ended_ns - call.started_ns) / 1e6 if timed else None
     step = Step(
         run_id=call.run.run_id,
         step=call.number,
@@ -33,13 +35,13 @@ async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
         retryable=outcome.retryable,
         confidence=call.confidence,
         low_confidence=call.low_confidence,
-        flags=_flags(call, outcome),
+        flags=flags_of(_facts(call, outcome, latency_ms)),
         attempts=call.attempts,
         replayed=outcome.replayed,
         fallback=outcome.fallback,
         approval_id=call.approval_id,
         call_id=call.call_id,
-        latency_ms=(ended_ns - call.started_ns) / 1e6 if timed else None,
+        latency_ms=latency_ms,
     )
     fingerprint = call.run._state.fingerprint
     result = None if outcome.status == "waiting" else fingerprint(_what_was_learned(step, outcome))
@@ -52,16 +54,18 @@ async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
     return step
 
 
-def _flags(call: Call, outcome: Outcome) -> list[str]:
-    expected = call.run._state.labels["expected_tools"]
-    unexpected = expected is not None and call.name not in expected and not call.read_only
-    raised = {
-        "low_confidence": call.low_confidence,
-        "failed_step": outcome.status == "failed",
-        "loop": call.looping or outcome.failure == "loop",
-        "wrong_tool": outcome.failure == "unknown_tool" or unexpected,
-    }
-    return [flag for flag, is_raised in raised.items() if is_raised]
+def _facts(call: Call, outcome: Outcome, latency_ms: float | None) -> StepFacts:
+    return StepFacts(
+        tool=call.name,
+        status=outcome.status,
+        failure=outcome.failure,
+        attempts=call.attempts,
+        latency_ms=latency_ms,
+        low_confidence=call.low_confidence,
+        read_only=call.read_only,
+        is_loop=call.looping,
+        expected_tools=call.run._state.labels["expected_tools"],
+    )
 
 
 def _what_was_learned(step: Step, outcome: Outcome) -> str:
