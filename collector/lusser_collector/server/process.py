@@ -8,7 +8,7 @@ import secrets
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from lusser_collector.access.address import Address, remove_address, write_addre
 from lusser_collector.access.client import Client
 from lusser_collector.access.hosts import is_loopback
 from lusser_collector.access.patience import Patience
-from lusser_collector.errors import BadInput, HomeBusy
+from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.export.forwarding import check_targets, forwarding
 from lusser_collector.export.targets import read_target
 from lusser_collector.server import runtime
@@ -40,6 +40,7 @@ _log = logging.getLogger(__name__)
 _LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 10
 _SPOOL_SECONDS = 0.5
+_REST_SECONDS = 2
 _UPKEEP_SECONDS = 30
 
 
@@ -118,12 +119,13 @@ async def _run(
         stack.callback(remove_address, home)
         collector.every(_SPOOL_SECONDS, collector.intake.drain_spool)
         collector.every(_UPKEEP_SECONDS, Keeper(store.maintenance, settings.limits))
-        collector.every(_UPKEEP_SECONDS, store.workers.rest)
+        collector.every(_REST_SECONDS, store.rest)
         stack.callback(store.maintenance.stop)
 
         await stack.enter_async_context(_grpc(collector, settings, rpc))
         collector.listening.set()
-        store.workers.start()
+        with suppress(Unavailable):  # the first write then says why
+            await asyncio.to_thread(store.prepare)
         collector.every(_UPKEEP_SECONDS, lambda: renew(store))
         if page:
             page_url = url(page)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+import duckdb
 import pyarrow as pa
 
 from lusser.home import make_home
@@ -18,7 +19,7 @@ from lusser_collector.store.deriving import Deriver
 from lusser_collector.store.lock import HomeLock
 from lusser_collector.store.maintenance import Maintenance
 from lusser_collector.store.queries import MAX_ROWS, Params, Queries
-from lusser_collector.store.rows import Rows, decode_rows
+from lusser_collector.store.rows import Rows, content_rows, decode_rows
 from lusser_collector.store.workers import MIN_BYTES, Workers
 from lusser_collector.store.writer import Writer
 
@@ -27,6 +28,7 @@ OUTDATED = (
     "again by itself; `lusser rebuild` does it now."
 )
 
+_WORTH_A_CHECKPOINT = 8 * 2**20  # bytes of log; each checkpoint starts a row group
 _NAMED = 5  # of the runs that are set aside
 
 
@@ -53,6 +55,7 @@ class Store:
             self.archive, database, self._queries, self._writer, self.deriver
         )
         self._spool = Spool(self.home)
+        self._last_seen = 0  # a batch
 
     def __enter__(self) -> Self:
         return self
@@ -69,6 +72,21 @@ class Store:
             self._writer.close()
         finally:
             self._lock.release()
+
+    def prepare(self) -> None:
+        """Load now what the first request would wait for."""
+        self.workers.start()
+        with self._writer.turn() as tables:
+            tables.index.find([])
+            tables.cursor.from_arrow(content_rows({}))
+
+    def rest(self) -> None:
+        """Call this now and then. Once ingest has paused, it does what was put off."""
+        self.workers.rest()
+        seen, self._last_seen = self._last_seen, self._writer.tables().changed_at
+        if seen == self._last_seen and self._database.log_size() > _WORTH_A_CHECKPOINT:
+            with self.deriver.exclusively() as tables, suppress(duckdb.TransactionException):
+                tables.cursor.execute("checkpoint")  # the log is not compressed
 
     def ingest(self, payloads: Sequence[bytes], *, sender: Sender = OWNER) -> Receipt:
         """Each payload is an OTLP trace request in protobuf."""

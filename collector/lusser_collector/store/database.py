@@ -66,9 +66,12 @@ class Database:
         self.reset()
 
     def size(self) -> int:
+        return self.path.stat().st_size + self.log_size()
+
+    def log_size(self) -> int:
         with suppress(FileNotFoundError):
-            return self.path.stat().st_size + self._log.stat().st_size
-        return self.path.stat().st_size
+            return self._log.stat().st_size
+        return 0
 
     def replace_with(self, copy: Path) -> None:
         """A crash leaves the old file or the new. The old one's log must never meet the new."""
