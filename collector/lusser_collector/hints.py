@@ -5,15 +5,28 @@ These are not its methods, because those are public and these may change.
 
 import copy
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
 from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter
-from lusser_collector.history import History
+from lusser_collector.analysis.selection import Selection
 
 
-def remembering(history: History) -> History:
+class History(Protocol):
+    """The part of `lusser_collector.History` that these functions use."""
+
+    _answers: Any
+
+    def _select(self, filter: Filter | None = None) -> AbstractContextManager[Selection]: ...
+
+
+_History = TypeVar("_History", bound=History)
+
+
+def remembering(history: _History) -> _History:
     """A copy that runs each query once: the figures of one page rest on the same few."""
     other = copy.copy(history)
     other._answers = {}
