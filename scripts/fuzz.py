@@ -32,16 +32,16 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
     from lusser_collector.content.expanding import Expander
-    from lusser_collector.decode import decode
     from lusser_collector.derive import derive
-    from lusser_collector.encodings.span_table import COLUMNS, to_row
     from lusser_collector.errors import BadInput
     from lusser_collector.importers import json_records
     from lusser_collector.importers.batches import Options, read_batches
     from lusser_collector.importers.reading import NotTraces
-    from lusser_collector.receive.evaluations import verdict_of
-    from lusser_collector.receive.limits import MIB, decompress
-    from lusser_collector.receive.otlp_json import load, parse_into
+    from lusser_collector.otlp.decode import decode
+    from lusser_collector.otlp.evaluations import verdict_of
+    from lusser_collector.otlp.from_json import load, parse_into
+    from lusser_collector.otlp.span_table import COLUMNS, to_row
+    from lusser_collector.server.limits import MIB, decompress
     from lusser_collector.store.rows import rows_of, spans_from
     from tests.collector.importers import samples
 

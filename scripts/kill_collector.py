@@ -28,10 +28,10 @@ import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser.rules import conventions
-from lusser_collector.access import connect
-from lusser_collector.access.client import Client
+from lusser_collector.client import connect
+from lusser_collector.client.remote import Client
 from lusser_collector.errors import Unavailable
-from lusser_collector.store.workers import MIN_BYTES
+from lusser_collector.store.deriving.workers import MIN_BYTES
 
 AGENTS = 6
 WORKER_SECONDS = 2.5  # for one to start on a busy machine

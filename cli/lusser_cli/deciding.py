@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from lusser import Approval, LusserError, Principal
-from lusser_collector.access.owner import login
-from lusser_collector.rendering import to_json
+from lusser_collector.client.owner import login
+from lusser_collector.common.rendering import to_json
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="From `lusser approvals`.")]
 By = Annotated[str | None, typer.Option("--by", help="Who decides. [default: your user name]")]

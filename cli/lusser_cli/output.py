@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len, chop_cells
 
-from lusser_collector.rendering import Row, names_and_rows, to_csv, to_json
+from lusser_collector.common.rendering import Row, names_and_rows, to_csv, to_json
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -7,10 +7,10 @@ import typer
 from lusser.errors import LusserError
 from lusser.home import find_home
 from lusser_cli.output import say
-from lusser_collector.access import connect
 from lusser_collector.analysis.words import counted
-from lusser_collector.records import Json
-from lusser_collector.upkeep.limits import size
+from lusser_collector.client import connect
+from lusser_collector.common.records import Json
+from lusser_collector.store.maintenance.limits import size
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only count the runs.")]
 

@@ -8,8 +8,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from lusser.budget import Budget
-from lusser_collector.access import Connection, connect
-from lusser_collector.access.protocol import Params
 from lusser_collector.analysis import (
     backtest,
     baselines,
@@ -28,6 +26,8 @@ from lusser_collector.analysis import (
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Answers, Selection
 from lusser_collector.analysis.verdicts import Source
+from lusser_collector.client import Connection, connect
+from lusser_collector.client.protocol import Params
 from lusser_collector.errors import BadInput
 
 By = str | Sequence[str]

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from lusser_collector.analysis.portable import FAILURES_SQL, completion_sql
 from lusser_collector.analysis.selection import LABELS
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.store.archive import FORMAT_VERSION, FORMATS
-from lusser_collector.store.archive_copies import SUPERSEDED, standing_sql
-from lusser_collector.store.views import view_select
+from lusser_collector.store.archive.copies import SUPERSEDED, standing_sql
+from lusser_collector.store.archive.parts import FORMAT_VERSION, FORMATS
+from lusser_collector.store.schema.views import view_select
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession

@@ -7,7 +7,7 @@ import streamlit as st
 
 from lusser.errors import LusserError
 from lusser_collector import Filter
-from lusser_collector.hints import choices, why_empty
+from lusser_collector.analysis.hints import choices, why_empty
 from lusser_dashboard import url
 from lusser_dashboard.markup import Html, draw, el
 from lusser_dashboard.parts import clip, notice, spaced

@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lusser.errors import LusserError
-from lusser_collector.access.hosts import hostname, is_address, is_loopback
+from lusser_collector.client.hosts import hostname, is_address, is_loopback
 from lusser_collector.errors import Denied
 from lusser_dashboard import visitors
 from lusser_dashboard.markup import Html, asset, el

@@ -10,7 +10,7 @@ import streamlit as st
 import uvicorn
 from streamlit.web.bootstrap import load_config_options
 
-from lusser_collector.access.hosts import is_loopback
+from lusser_collector.client.hosts import is_loopback
 from lusser_collector.server.ports import authority, check_certificate, listen, port_of
 from lusser_dashboard.door import Door
 from lusser_dashboard.settings import read_settings

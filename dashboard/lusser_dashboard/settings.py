@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
-from lusser_collector.access.hosts import hostname, is_loopback
+from lusser_collector.client.hosts import hostname, is_loopback
 from lusser_collector.errors import BadInput
 
 

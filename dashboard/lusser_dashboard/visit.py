@@ -11,13 +11,13 @@ import pyarrow as pa
 from lusser import Approval, Approvals, LusserError
 from lusser.home import find_home
 from lusser_collector import History
-from lusser_collector.access import connect
-from lusser_collector.access.approvals import RemoteApprovals
-from lusser_collector.access.client import Client
-from lusser_collector.access.warnings import warnings_of
+from lusser_collector.analysis.hints import remembering
+from lusser_collector.client import connect
+from lusser_collector.client.approvals import RemoteApprovals
+from lusser_collector.client.remote import Client
+from lusser_collector.client.warnings import warnings_of
+from lusser_collector.common.pacing import rest_after
 from lusser_collector.errors import Denied
-from lusser_collector.hints import remembering
-from lusser_collector.pacing import rest_after
 from lusser_dashboard.settings import Settings
 from lusser_dashboard.visitors import Visitor
 

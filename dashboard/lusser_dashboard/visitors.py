@@ -10,8 +10,8 @@ from typing import Any
 from starlette.requests import cookie_parser
 
 from lusser.home import find_home
-from lusser_collector.access.client import Client
-from lusser_collector.access.owner import owner_name
+from lusser_collector.client.owner import owner_name
+from lusser_collector.client.remote import Client
 from lusser_collector.errors import Denied
 from lusser_collector.server.tokens import READ, REVIEW, Tokens
 from lusser_dashboard.settings import Settings

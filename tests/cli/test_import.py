@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from lusser_cli.main import main
-from lusser_collector.access import connect
+from lusser_collector.client import connect
 from tests.collector.importers import samples
 
 COMMAND = [sys.executable, "-m", "lusser_cli", "import"]

@@ -8,9 +8,9 @@ from lusser_cli.commands import show
 from lusser_collector import History
 from lusser_collector.analysis import story
 from lusser_collector.errors import BadInput
-from lusser_collector.store import Store
+from lusser_collector.store.store import Store
+from tests.collector.derive.test_messages import PNG, asks, call, replies
 from tests.collector.store.traces import agent, encode, span, tool, trace_id
-from tests.collector.test_messages import PNG, asks, call, replies
 
 RUN = trace_id(1)
 LONG = "A line of the report.\n" * 3000 + "The end."

@@ -1,8 +1,8 @@
 """The run page gives a call's whole prompt, a step's whole result, and documents."""
 
-from lusser_collector.store import Store
+from lusser_collector.store.store import Store
+from tests.collector.derive.test_messages import PNG
 from tests.collector.store.traces import encode
-from tests.collector.test_messages import PNG
 from tests.collector.test_whole_content import RUN, researched
 from tests.dashboard.pages import Page
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import lusser
 from lusser_cli.main import main
 from lusser_collector import Filter, History
-from lusser_collector.rendering import to_json
+from lusser_collector.common.rendering import to_json
 from lusser_collector.server.tokens import Tokens
 
 FOLDER = Path(__file__).with_name("homes")

@@ -7,7 +7,7 @@ import pytest
 
 from lusser_cli.main import main
 from lusser_collector import Filter, History
-from lusser_collector.hints import first_flagged_steps
+from lusser_collector.analysis.hints import first_flagged_steps
 from tests.collector.server.harness import in_thread
 from tests.release.stored_home import KEPT, rows, shop, unpack
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lusser.home import make_home
 from lusser_collector import History
-from lusser_collector.access import connect
+from lusser_collector.client import connect
 from lusser_collector.store.database import FILE_NAME
 
 held = ExitStack()  # until the test ends

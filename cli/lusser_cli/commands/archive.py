@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from lusser_cli.upkeep import DryRun, perform, print_tally
-from lusser_collector.upkeep.limits import read_age
+from lusser_collector.store.maintenance.limits import read_age
 
 
 def command(

@@ -5,7 +5,7 @@ import typer
 
 from lusser_cli.output import say, warn
 from lusser_cli.upkeep import perform
-from lusser_collector.upkeep.limits import size
+from lusser_collector.store.maintenance.limits import size
 
 
 def command(

@@ -11,7 +11,7 @@ import typer
 from lusser.home import make_home
 from lusser_cli.output import say
 from lusser_cli.serving import serve_and_say
-from lusser_collector.access import connect
+from lusser_collector.client import connect
 from lusser_collector.server.settings import Settings
 
 

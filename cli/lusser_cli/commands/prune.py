@@ -4,7 +4,7 @@ import typer
 
 from lusser.errors import LusserError
 from lusser_cli.upkeep import DryRun, perform, print_tally
-from lusser_collector.upkeep.limits import Limits, read_age, read_size
+from lusser_collector.store.maintenance.limits import Limits, read_age, read_size
 
 
 def command(

@@ -1,5 +1,5 @@
 from lusser_cli.output import say
-from lusser_collector.access import connect
+from lusser_collector.client import connect
 
 
 def command() -> None:

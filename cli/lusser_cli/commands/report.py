@@ -7,7 +7,7 @@ from lusser_cli.options import Format, with_filter
 from lusser_cli.output import print_json, print_table, warn
 from lusser_cli.pages.report import print_report, report_document
 from lusser_collector import Filter, History
-from lusser_collector.hints import why_empty
+from lusser_collector.analysis.hints import why_empty
 
 Answer = Literal[
     "completion",

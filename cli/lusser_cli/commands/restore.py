@@ -13,7 +13,9 @@ def command(
     folder: Annotated[Path, typer.Argument(help="A folder that `lusser backup` made.")],
 ) -> None:
     """Make a new home at LUSSER_HOME from a backup."""
-    from lusser_collector.upkeep.backups import restore  # `--help` should not load DuckDB
+    from lusser_collector.store.maintenance.backups import (
+        restore,  # `--help` should not load DuckDB
+    )
 
     home = find_home()
     about = restore(folder.expanduser(), home)

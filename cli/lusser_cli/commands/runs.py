@@ -7,8 +7,8 @@ from lusser_cli.options import Format, with_filter
 from lusser_cli.output import print_table, warn
 from lusser_cli.pages.runs import print_runs
 from lusser_collector import Filter, History
+from lusser_collector.analysis.hints import first_flagged_steps, why_empty
 from lusser_collector.analysis.words import counted
-from lusser_collector.hints import first_flagged_steps, why_empty
 
 _A_PAGE = 30
 

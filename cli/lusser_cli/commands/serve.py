@@ -5,7 +5,7 @@ import typer
 
 from lusser_cli.serving import serve_and_say
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
-from lusser_collector.upkeep.limits import Limits, read_age, read_size
+from lusser_collector.store.maintenance.limits import Limits, read_age, read_size
 
 
 def _option(flag: str, help: str, variable: str | None = None, **more: Any) -> Any:

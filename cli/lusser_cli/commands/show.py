@@ -6,7 +6,7 @@ from lusser_cli.options import Format
 from lusser_cli.output import print_json, print_table
 from lusser_cli.pages.runs import print_run, run_document
 from lusser_collector import History
-from lusser_collector.hints import brief_steps
+from lusser_collector.analysis.hints import brief_steps
 
 
 def command(

@@ -4,7 +4,7 @@ import typer
 
 from lusser_cli.output import print_json
 from lusser_cli.pages.status import print_status
-from lusser_collector.access.status import read_status
+from lusser_collector.client.status import read_status
 
 
 def command(

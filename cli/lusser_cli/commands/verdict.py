@@ -6,8 +6,8 @@ import typer
 from lusser.errors import LusserError
 from lusser_cli.output import say
 from lusser_collector import History
-from lusser_collector.access.owner import login
 from lusser_collector.analysis.words import counted
+from lusser_collector.client.owner import login
 
 
 def command(

@@ -10,7 +10,7 @@ import lusser
 from lusser import clock, testing
 from lusser_cli.demo.model import Model, plan
 from lusser_cli.demo.shop import APPROVAL_ABOVE, ITEMS, REFUND_LIMIT, Shop, Ticket, make_tickets
-from lusser_collector.records import Verdict
+from lusser_collector.common.records import Verdict
 
 AGENT = "order-support (simulated)"
 TICKETS, TRIALS, HOURS = 40, 4, 24

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lusser_cli.output import brief, heading, paragraph, print_figures, say
 from lusser_collector.analysis.words import counted, dollars, listed
-from lusser_collector.rendering import Row
+from lusser_collector.common.rendering import Row
 
 
 def print_backtest(total: Row, rules: Sequence[Row]) -> None:

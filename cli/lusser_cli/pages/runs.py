@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from lusser_cli.output import brief, heading, paragraph, print_rows, say
 from lusser_collector.analysis.words import counted, dollars, duration, shorten
-from lusser_collector.rendering import Row, to_json
+from lusser_collector.common.rendering import Row, to_json
 
 _SHORT = 240
 

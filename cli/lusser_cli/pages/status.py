@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from lusser_cli.output import say
 from lusser_collector.analysis.words import counted
-from lusser_collector.records import Json
-from lusser_collector.upkeep.limits import age, size
+from lusser_collector.common.records import Json
+from lusser_collector.store.maintenance.limits import age, size
 
 Lines = Iterator[tuple[str, str]]
 

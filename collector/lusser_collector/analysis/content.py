@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from lusser_collector.common.records import AbridgedSpan, Json, Span
 from lusser_collector.derive.messages import is_imported, steps_after
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.transcript import show_calls
@@ -17,7 +18,6 @@ from lusser_collector.dialects.binary import without_binary
 from lusser_collector.dialects.messages import Message, ToolReply, ToolRequest, read_instructions
 from lusser_collector.dialects.retrieval import read_retrieval
 from lusser_collector.dialects.values import dig, text
-from lusser_collector.records import AbridgedSpan, Json, Span
 
 
 class Uncut:

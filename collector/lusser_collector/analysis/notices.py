@@ -7,8 +7,8 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
+from lusser_collector.common.rendering import to_json
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.rendering import to_json
 
 Gates = Sequence[Mapping[str, Any]]
 

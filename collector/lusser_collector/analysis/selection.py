@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from lusser_collector.access import Connection
 from lusser_collector.analysis.filter import Filter, given
+from lusser_collector.client import Connection
 from lusser_collector.errors import BadInput
 
 Row = dict[str, Any]

@@ -6,6 +6,7 @@ from typing import Any
 
 from lusser.rules import conventions
 from lusser_collector.analysis.content import Uncut, document_rows, tool_rows
+from lusser_collector.common.records import Json, Span
 from lusser_collector.derive import conversation
 from lusser_collector.derive.messages import Exchange, exchanges, is_imported
 from lusser_collector.derive.model_calls import model_call_rows
@@ -18,7 +19,6 @@ from lusser_collector.dialects import ModelCall
 from lusser_collector.dialects.binary import without_binary
 from lusser_collector.dialects.retrieval import read_retrieval
 from lusser_collector.dialects.values import names, text
-from lusser_collector.records import Json, Span
 
 MAX_TEXT = 10_000
 MAX_FULL_TEXT = 64_000_000  # characters of a full timeline, past which its texts are cut

@@ -7,17 +7,17 @@ import pyarrow as pa
 
 from lusser_collector.analysis.content import Uncut, call_rows, document_rows
 from lusser_collector.analysis.story import MAX_TEXT, Story
+from lusser_collector.common.records import Json, Span
 from lusser_collector.content.expanding import SplitText
 from lusser_collector.derive.run import Run, assemble
 from lusser_collector.derive.steps import cut
 from lusser_collector.derive.tree import Node, duration_ms, group_into_runs, started_at
 from lusser_collector.dialects.values import text
 from lusser_collector.errors import BadInput
-from lusser_collector.records import Json, Span
-from lusser_collector.store.reading import spans_of_run
+from lusser_collector.store.reading.spans import spans_of_run
 
 if TYPE_CHECKING:
-    from lusser_collector.access import Connection
+    from lusser_collector.client import Connection
 
 MAX_SPANS = 20_000
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, get_args
 
-from lusser_collector.access import Connection
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.analysis.words import counted
+from lusser_collector.client import Connection
+from lusser_collector.common.records import Verdict
 from lusser_collector.errors import BadInput
-from lusser_collector.records import Verdict
 
 Source = Literal["person", "program"]
 

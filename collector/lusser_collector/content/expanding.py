@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from lusser_collector import quick_json
+from lusser_collector.common import quick_json
+from lusser_collector.common.records import JSON_COLUMNS, Span
 from lusser_collector.content.references import (
     LENGTH,
     MARK,
@@ -19,7 +20,6 @@ from lusser_collector.content.references import (
     ids_in,
 )
 from lusser_collector.errors import BadInput
-from lusser_collector.records import JSON_COLUMNS, Span
 
 MAX_LENGTH = 256 * 2**20
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
-from lusser_collector import quick_json
+from lusser_collector.common import quick_json
 from lusser_collector.content.cache import Cache
 from lusser_collector.content.references import (
     LENGTH,

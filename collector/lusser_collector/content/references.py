@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable
 
-from lusser_collector import quick_json
+from lusser_collector.common import quick_json
 
 # Unicode reserves this noncharacter for a program's own use. Arriving text has it replaced.
 MARK = "\ufdd0"

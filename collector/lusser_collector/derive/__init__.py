@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from lusser_collector.common.records import Json, Span, Verdict
 from lusser_collector.derive.messages import message_rows
 from lusser_collector.derive.model_calls import model_call_rows, without_echoes
 from lusser_collector.derive.run import Run, assemble
 from lusser_collector.derive.steps import step_rows
 from lusser_collector.derive.summary import run_row
 from lusser_collector.derive.tree import group_into_runs
-from lusser_collector.records import Json, Span, Verdict
 
 # Raise this when a change here or in a dialect gives other rows. Stored runs are then derived anew.
 VERSION = 2

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from lusser_collector.common.records import Span
 from lusser_collector.derive.tree import Node, encloses, overlap, scope_of
 from lusser_collector.dialects import ModelCall
-from lusser_collector.records import Span
 
 Call = Node[ModelCall]
 T = TypeVar("T")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from lusser_collector.common.records import Json
 from lusser_collector.derive import conversation
 from lusser_collector.derive.outcome import own_nodes
 from lusser_collector.derive.run import Run
@@ -12,7 +13,6 @@ from lusser_collector.derive.tree import Node, scope_of
 from lusser_collector.dialects import ModelCall, ToolCall
 from lusser_collector.dialects.binary import without_binary
 from lusser_collector.dialects.messages import Message, ToolRequest
-from lusser_collector.records import Json
 
 IMPORT_SCOPE = "lusser.import"
 

@@ -5,12 +5,12 @@ from collections import defaultdict
 
 from lusser.rules import conventions
 from lusser.rules.prices import cost_usd
+from lusser_collector.common.records import Json
 from lusser_collector.derive.merge_models import is_same, marks
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node, duration_ms, started_at
 from lusser_collector.dialects import ModelCall
 from lusser_collector.dialects.values import number
-from lusser_collector.records import Json
 
 
 def without_echoes(runs: list[Run]) -> list[Run]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from lusser.rules import conventions
+from lusser_collector.common.records import Json, Verdict
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node
 from lusser_collector.dialects import Invocation, Phase
 from lusser_collector.dialects.failures import Fault, read_fault
 from lusser_collector.dialects.values import flag, number, text
-from lusser_collector.records import Json, Verdict
 
 _ENDINGS = ("completed", "stopped", "failed", "cancelled", "waiting")
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from lusser_collector.common.records import Span
 from lusser_collector.derive.merge_models import merge_model_calls
 from lusser_collector.derive.merge_tools import merge_tool_calls
 from lusser_collector.derive.retries import join_retries
@@ -11,7 +12,6 @@ from lusser_collector.derive.unspanned import with_unspanned_calls
 from lusser_collector.dialects import Invocation, ModelCall, ToolCall
 from lusser_collector.dialects.meaning import MessageReader
 from lusser_collector.dialects.messages import Message
-from lusser_collector.records import Span
 
 
 @dataclass(slots=True)

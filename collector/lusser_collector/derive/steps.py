@@ -3,6 +3,7 @@
 from lusser import redaction
 from lusser.rules import conventions
 from lusser.rules.read_only import looks_read_only
+from lusser_collector.common.records import Json
 from lusser_collector.derive.flags import Repetition
 from lusser_collector.derive.merge_tools import number_of
 from lusser_collector.derive.outcome import own_nodes, read_ending
@@ -10,7 +11,6 @@ from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node, duration_ms, started_at
 from lusser_collector.dialects import ToolCall
 from lusser_collector.dialects.values import count, flag, names, number, parsed, text
-from lusser_collector.records import Json
 
 MAX_ARGUMENTS = 32_768
 MAX_PREVIEW = 500

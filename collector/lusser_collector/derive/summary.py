@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from statistics import mode
 from typing import Any
 
-from lusser_collector import quick_json
+from lusser_collector.common import quick_json
+from lusser_collector.common.records import Json, Verdict
 from lusser_collector.derive import conversation
 from lusser_collector.derive.flags import FLAGS
 from lusser_collector.derive.outcome import (
@@ -20,7 +21,6 @@ from lusser_collector.derive.run import Run
 from lusser_collector.derive.steps import cut, expected_tools
 from lusser_collector.derive.tree import Node, duration_known, start_known
 from lusser_collector.dialects import read_labels
-from lusser_collector.records import Json, Verdict
 
 MAX_TEXT = 8000
 MAX_REASON = 500

@@ -8,9 +8,9 @@ from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from lusser.rules import conventions
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import Meaning, Phase, describe
 from lusser_collector.dialects.values import flag, text
-from lusser_collector.records import Span
 
 M = TypeVar("M", covariant=True)
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lusser.rules import conventions
+from lusser_collector.common.records import Json
 from lusser_collector.derive.merge_tools import number_of
 from lusser_collector.derive.tree import Node, start_known
 from lusser_collector.dialects import ModelCall, Phase, ToolCall
 from lusser_collector.dialects.failures import Fault, fault_in
 from lusser_collector.dialects.genai import offered_tools
 from lusser_collector.dialects.messages import Message, ToolReply, ToolRequest
-from lusser_collector.records import Json
 
 Step = Node[ToolCall]
 Call = Node[ModelCall]

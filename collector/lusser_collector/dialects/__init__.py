@@ -6,6 +6,7 @@ answers None for anyone else's. To add one, write its file and list it here.
 
 from collections.abc import Callable
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import (
     adk,
     genai,
@@ -21,7 +22,6 @@ from lusser_collector.dialects import (
 )
 from lusser_collector.dialects.labels import IDENTIFIERS, Labels, read_labels
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
-from lusser_collector.records import Span
 
 __all__ = [
     "IDENTIFIERS",

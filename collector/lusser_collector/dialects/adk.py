@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.meaning import Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import read_messages
 from lusser_collector.dialects.values import dig, listed, text
-from lusser_collector.records import Span
 
 _PREFIX = "gcp.vertex.agent."
 

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from lusser_collector.common.records import Json
 from lusser_collector.content.references import MARK
 from lusser_collector.dialects.values import first, parsed, text
-from lusser_collector.records import Json
 
 _KIND = re.compile(
     r"(?:input_|output_)?(image|audio|video|document|file|blob|binary|media|uri)"

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from lusser.rules import conventions
 from lusser.rules.failure_kinds import FAILURE_KINDS
+from lusser_collector.common.records import STATUS_ERROR, Span
 from lusser_collector.dialects.values import text
-from lusser_collector.records import STATUS_ERROR, Span
 
 MAX_ERROR = 2000
 

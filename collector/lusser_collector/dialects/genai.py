@@ -3,6 +3,7 @@
 from typing import Any
 
 from lusser.rules import conventions
+from lusser_collector.common.records import Json, Span
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
@@ -16,7 +17,6 @@ from lusser_collector.dialects.values import (
     text,
     unflatten,
 )
-from lusser_collector.records import Json, Span
 
 _MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
 _AGENT_OPERATIONS = (conventions.INVOKE_AGENT, "invoke_workflow")

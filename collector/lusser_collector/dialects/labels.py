@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lusser.rules import conventions
+from lusser_collector.common.records import Json, Span
 from lusser_collector.dialects.values import first, text
-from lusser_collector.records import Json, Span
 
 # Where frameworks put the metadata that an application gives them.
 _METADATA = (

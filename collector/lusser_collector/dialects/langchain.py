@@ -1,11 +1,11 @@
 """LangChain and LangGraph, as OpenInference traces them."""
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai, openinference
 from lusser_collector.dialects.failures import Fault
 from lusser_collector.dialects.meaning import Meaning, ToolCall
 from lusser_collector.dialects.messages import text_of
 from lusser_collector.dialects.values import dig, first, parsed, text
-from lusser_collector.records import Span
 
 _GRAPHS = ("LangGraph", "AgentExecutor")  # as they are named by default
 

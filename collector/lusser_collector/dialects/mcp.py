@@ -1,9 +1,9 @@
 """Model Context Protocol clients and servers."""
 
 from lusser.rules import conventions
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.meaning import Meaning, Phase
-from lusser_collector.records import Span
 
 
 def describe(span: Span) -> Meaning | None:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from lusser_collector import quick_json
+from lusser_collector.common import quick_json
+from lusser_collector.common.records import Span
 from lusser_collector.content.expanding import SplitText
 from lusser_collector.dialects.failures import Fault
 from lusser_collector.dialects.messages import Message
 from lusser_collector.dialects.values import text
-from lusser_collector.records import Span
 
 # Messages are most of a span's bytes and are seldom needed, so they are read on demand.
 MessageReader = Callable[[Span], list[Message]]

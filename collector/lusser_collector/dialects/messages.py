@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from lusser_collector.common.records import Json
 from lusser_collector.content.expanding import SplitText
 from lusser_collector.dialects.binary import binary_note
 from lusser_collector.dialects.values import dig, first, parsed, text
-from lusser_collector.records import Json
 
 _ROLES = {
     "human": "user",

@@ -2,12 +2,12 @@
 
 import re
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai, openinference
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, Phase, ToolCall
 from lusser_collector.dialects.messages import read_messages
 from lusser_collector.dialects.values import dig
-from lusser_collector.records import Span
 
 _HAND_OFF = "handoff to "
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from lusser_collector.common.records import Json, Span
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.genai import finish_reason
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
 from lusser_collector.dialects.values import count, dig, first, listed, parsed, text, unflatten
-from lusser_collector.records import Json, Span
 
 KIND = "openinference.span.kind"
 _HIDDEN = "__REDACTED__"  # what stands in for content that was switched off

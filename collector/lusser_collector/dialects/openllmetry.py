@@ -1,12 +1,12 @@
 """OpenLLMetry, Traceloop's instrumentors and decorators."""
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.langchain import unwrap_tool_message
 from lusser_collector.dialects.meaning import Invocation, Meaning, ToolCall
 from lusser_collector.dialects.messages import Message, read_messages
 from lusser_collector.dialects.values import dig, first, parsed, text
-from lusser_collector.records import Span
 
 
 def describe(span: Span) -> Meaning | None:

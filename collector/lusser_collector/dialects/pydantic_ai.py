@@ -1,11 +1,11 @@
 """Pydantic AI."""
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.failures import Fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ToolCall, no_messages
 from lusser_collector.dialects.messages import Message, read_messages
 from lusser_collector.dialects.values import count, text
-from lusser_collector.records import Span
 
 _DEFERRED = ('{"calls":[],"approvals":[{', '{"calls":[{"tool_name":')  # the result of a paused run
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lusser.rules import conventions
+from lusser_collector.common.records import Json, Span
 from lusser_collector.dialects import openinference
 from lusser_collector.dialects.values import dig, first, listed, text, unflatten
-from lusser_collector.records import Json, Span
 
 _DOCUMENTS = "gen_ai.retrieval.documents"
 _FLATTENED = ("retrieval.documents", "reranker.output_documents")  # OpenInference's

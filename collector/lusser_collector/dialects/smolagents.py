@@ -1,10 +1,10 @@
 """smolagents, as OpenInference traces it."""
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import openinference
 from lusser_collector.dialects.meaning import Meaning, Phase
 from lusser_collector.dialects.messages import read_messages
 from lusser_collector.dialects.values import dig
-from lusser_collector.records import Span
 
 
 def describe(span: Span) -> Meaning | None:

@@ -1,11 +1,11 @@
 """Strands Agents, which by default keeps a tool's arguments and result in events."""
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.failures import Fault
 from lusser_collector.dialects.meaning import Meaning, ToolCall
 from lusser_collector.dialects.messages import text_of
 from lusser_collector.dialects.values import parsed
-from lusser_collector.records import Span
 
 _HIDDEN = "[REDACTED]"  # what stands in for content that was switched off
 

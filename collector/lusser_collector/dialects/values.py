@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from lusser_collector import quick_json
+from lusser_collector.common import quick_json
+from lusser_collector.common.records import Json
 from lusser_collector.content.expanding import SplitText
-from lusser_collector.records import Json
 
 _MAX_COUNT = 2**31 - 1
 

@@ -1,11 +1,11 @@
 """The Vercel AI SDK up to version 6. Version 7 follows the GenAI conventions."""
 
+from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.messages import Message, read_messages, requests_of
 from lusser_collector.dialects.values import count, dig, first, listed, text
-from lusser_collector.records import Span
 
 
 def describe(span: Span) -> Meaning | None:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from lusser.telemetry.delivery import Delivery
 from lusser.telemetry.transports import ServerError
-from lusser_collector import quick_json
-from lusser_collector.encodings.otlp import to_protobuf
-from lusser_collector.encodings.tagged import to_zipkin
+from lusser_collector.common import quick_json
+from lusser_collector.common.records import Span
 from lusser_collector.export.targets import Target
-from lusser_collector.records import Span
+from lusser_collector.otlp.encode import to_protobuf
+from lusser_collector.otlp.tagged import to_zipkin
 
 MAX_SPANS = 1000  # new ones in one request, and the most that are set aside
 

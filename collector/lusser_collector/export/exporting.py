@@ -14,10 +14,10 @@ from typing import Any, BinaryIO, cast
 import pyarrow as pa
 
 from lusser.home import find_home
-from lusser_collector.access import Turns
 from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.analysis.selection import Selection
+from lusser_collector.client import Turns
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export.delivery import TargetQueue
 from lusser_collector.export.files import WRITERS

@@ -5,12 +5,13 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from lusser_collector import quick_json
-from lusser_collector.encodings import otlp, span_table, tagged
+from lusser_collector.common import quick_json
+from lusser_collector.common.records import Json, Span
+from lusser_collector.common.rendering import to_csv
 from lusser_collector.export.outgoing import whole
 from lusser_collector.export.paging import Page
-from lusser_collector.records import Json, Span
-from lusser_collector.rendering import to_csv
+from lusser_collector.otlp import encode as otlp
+from lusser_collector.otlp import span_table, tagged
 
 Writer = Callable[[Iterable[Page], BinaryIO], None]
 

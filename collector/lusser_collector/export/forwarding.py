@@ -17,8 +17,8 @@ from lusser_collector.errors import BadInput
 from lusser_collector.export.delivery import TargetQueue
 from lusser_collector.export.paging import newest_batch, next_stop, pages_of_batches
 from lusser_collector.export.targets import Target
-from lusser_collector.store import Store
-from lusser_collector.upkeep.positions import Positions
+from lusser_collector.store.positions import Positions
+from lusser_collector.store.store import Store
 
 _POLL_SECONDS = 1.0
 _STOP_SECONDS = 5.0

@@ -15,17 +15,17 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, gener
 from lusser import Approvals
 from lusser.errors import LusserError
 from lusser.telemetry.spool import Spool
-from lusser_collector.access import Connection
 from lusser_collector.analysis.completion import rates
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
+from lusser_collector.client import Connection
+from lusser_collector.common.pacing import rest_after
 from lusser_collector.derive.flags import FLAGS
 from lusser_collector.export.totals import Totals
-from lusser_collector.pacing import rest_after
 from lusser_collector.store.database import FILE_NAME
-from lusser_collector.store.metrics import AGENT_LABEL
-from lusser_collector.store.views import view_select
-from lusser_collector.upkeep.positions import lags
+from lusser_collector.store.positions import lags
+from lusser_collector.store.reading.metrics import AGENT_LABEL
+from lusser_collector.store.schema.views import view_select
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 WINDOWS = ("1h", "24h")

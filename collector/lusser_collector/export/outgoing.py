@@ -9,13 +9,13 @@ from dataclasses import astuple, replace
 from datetime import timedelta
 
 from lusser.rules import conventions
-from lusser_collector.decode import EPOCH
+from lusser_collector.common.records import SERVICE, STATUS_ERROR, Json, Span, Verdict
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.steps import step_rows
 from lusser_collector.derive.tree import Node, explicit_run_id
 from lusser_collector.dialects import ToolCall, describe
 from lusser_collector.dialects.values import text
-from lusser_collector.records import SERVICE, STATUS_ERROR, Json, Span, Verdict
+from lusser_collector.otlp.decode import EPOCH
 
 SENDERS_SERVICE = "lusser.sender.service"  # on a resource whose service became the agent's name
 

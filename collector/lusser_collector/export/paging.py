@@ -6,12 +6,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from lusser_collector.common.records import Json, Span, Verdict
 from lusser_collector.derive.tree import explicit_run_id
 from lusser_collector.errors import BadInput, Denied
 from lusser_collector.export.outgoing import for_viewers, verdict_span
-from lusser_collector.records import Json, Span, Verdict
 from lusser_collector.store.contents import Query
-from lusser_collector.store.reading import (
+from lusser_collector.store.reading.spans import (
     PAGE_BYTES,
     PAGE_SPANS,
     SpanKey,

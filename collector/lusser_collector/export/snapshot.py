@@ -21,13 +21,15 @@ from lusser_collector.export.paging import (
     next_stop,
     selecting,
 )
-from lusser_collector.store import Store, contents, files
-from lusser_collector.store.archive import FOLDER_NAME
+from lusser_collector.store import contents
+from lusser_collector.store.archive.parts import FOLDER_NAME
 from lusser_collector.store.contents import Query
-from lusser_collector.store.reading import PAGE_BYTES
+from lusser_collector.store.reading.spans import PAGE_BYTES
 from lusser_collector.store.rows import content_rows
+from lusser_collector.store.schema import files
+from lusser_collector.store.schema.views import view_select
 from lusser_collector.store.sql import Cursor, first_line, number
-from lusser_collector.store.views import view_select
+from lusser_collector.store.store import Store
 
 _OF_RUNS = ("steps", "model_calls", "messages", "runs")
 _VIEWS = ("spans", "verdicts", *_OF_RUNS)

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from lusser.telemetry.endpoints import TRACES_PATH, Endpoint
-from lusser_collector.access import protocol
+from lusser_collector.client import protocol
 from lusser_collector.errors import BadInput
 
 ZIPKIN_PATH = "/api/v2/spans"

@@ -10,9 +10,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from lusser_collector.durable import read_saved, write_private
-from lusser_collector.records import Json
-from lusser_collector.store.metrics import BUCKETS, MAX_AGENTS, MAX_NAMES, OTHER, select_new_calls
+from lusser_collector.common.durable import read_saved, write_private
+from lusser_collector.common.records import Json
+from lusser_collector.store.reading.metrics import (
+    BUCKETS,
+    MAX_AGENTS,
+    MAX_NAMES,
+    OTHER,
+    select_new_calls,
+)
 
 FILE_NAME = "metrics.json"
 MAX_PAIRS = dict(MAX_NAMES)  # of an agent and a tool, and of an agent and a model

@@ -18,8 +18,8 @@ from lusser_collector.importers.reading import read_items
 from lusser_collector.importers.runs import Run, Step, attributes, digest, run_spans
 from lusser_collector.importers.tool_schemas import ToolSchemas
 from lusser_collector.importers.value_parsing import ValueParser
-from lusser_collector.receive.otlp_json import parse_into
-from lusser_collector.wire import FlatRequest
+from lusser_collector.otlp.from_json import parse_into
+from lusser_collector.otlp.wire import FlatRequest
 
 BATCH_BYTES = 4 * 1024 * 1024
 BATCH_SPANS = 5000

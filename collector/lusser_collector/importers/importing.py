@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from lusser_collector.access import Turns
+from lusser_collector.client import Turns
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.batches import Options, read_batches
 from lusser_collector.importers.items import Problem

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lusser.rules import conventions as names
+from lusser_collector.common.records import STATUS_ERROR, Json
 from lusser_collector.importers.json_values import json_text
-from lusser_collector.records import STATUS_ERROR, Json
 
 _TICK_NS = 1000  # between things whose times are made up
 _INTERNAL, _CLIENT = 1, 3

@@ -10,9 +10,9 @@ from typing import Any
 
 import dateutil.parser
 
-from lusser_collector.decode import EPOCH
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.json_values import to_text
+from lusser_collector.otlp.decode import EPOCH
 
 _LAST_NS = 2**63 - 1
 _NOTHING = {"", "-", "—", "–", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "nil", "\\n"}  # noqa: RUF001

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from lusser_collector.common.records import Verdict
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.csv_rows import Row, find_header, read_rows
 from lusser_collector.importers.files import unpack
 from lusser_collector.importers.items import Problem
 from lusser_collector.importers.value_parsing import ValueParser, truth
-from lusser_collector.records import Verdict
 
 
 def read_verdicts(

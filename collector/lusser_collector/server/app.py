@@ -13,16 +13,16 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from lusser_collector.access import protocol
-from lusser_collector.access.warnings import warnings_of
+from lusser_collector.client import protocol
+from lusser_collector.client.warnings import warnings_of
+from lusser_collector.common.records import Verdict
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export import metrics
-from lusser_collector.receive.intake import Export
-from lusser_collector.records import Verdict
 from lusser_collector.server import approvals
+from lusser_collector.server.authentication import OWN, Caller
 from lusser_collector.server.bodies import Body, parse_json
 from lusser_collector.server.collector import Collector
-from lusser_collector.server.gate import OWN, Caller
+from lusser_collector.server.intake import Export
 from lusser_collector.server.tokens import READ, REVIEW, SEND
 from lusser_collector.server.web import (
     Call,
@@ -32,9 +32,9 @@ from lusser_collector.server.web import (
     open_route,
     route,
 )
-from lusser_collector.upkeep.renewing import rebuild
-from lusser_collector.upkeep.status import describe
-from lusser_collector.upkeep.tasks import perform
+from lusser_collector.store.maintenance.renewing import rebuild
+from lusser_collector.store.maintenance.tasks import perform
+from lusser_collector.store.status import describe
 
 
 class _Query(Body):

@@ -6,9 +6,9 @@ from typing import Any
 from starlette.responses import Response
 
 from lusser import Approval, Approvals, Principal
-from lusser_collector.access.approvals import encode_approval
+from lusser_collector.client.approvals import encode_approval
+from lusser_collector.server.authentication import OWN
 from lusser_collector.server.bodies import Body, parse_json
-from lusser_collector.server.gate import OWN
 from lusser_collector.server.web import Call, json_response
 
 

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from lusser_collector import quick_json
+from lusser_collector.common import quick_json
 from lusser_collector.errors import BadInput
 
 

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from lusser.errors import LusserError
-from lusser_collector.access.address import Address
-from lusser_collector.access.direct import Direct
+from lusser_collector.client.address import Address
+from lusser_collector.client.direct import Direct
 from lusser_collector.export.metrics import Metrics
-from lusser_collector.receive.evaluations import pass_marks
-from lusser_collector.receive.intake import Counters, Intake
-from lusser_collector.receive.limits import MIB, Budget, Charge, decompress
-from lusser_collector.server.gate import Gate
-from lusser_collector.server.lanes import Lane
+from lusser_collector.otlp.evaluations import pass_marks
+from lusser_collector.server.authentication import Gate
+from lusser_collector.server.executors import Lane
+from lusser_collector.server.intake import Counters, Intake
+from lusser_collector.server.limits import MIB, Budget, Charge, decompress
 from lusser_collector.server.settings import Settings
 from lusser_collector.server.tokens import Tokens
-from lusser_collector.store import Store
+from lusser_collector.store.store import Store
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)

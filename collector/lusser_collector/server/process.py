@@ -17,10 +17,10 @@ from starlette.applications import Starlette
 
 from lusser.home import make_home
 from lusser.rules.prices import user_prices
-from lusser_collector.access.address import Address, remove_address, write_address
-from lusser_collector.access.client import Client
-from lusser_collector.access.hosts import is_loopback
-from lusser_collector.access.patience import Patience
+from lusser_collector.client.address import Address, remove_address, write_address
+from lusser_collector.client.hosts import is_loopback
+from lusser_collector.client.lock_waiter import Patience
+from lusser_collector.client.remote import Client
 from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.export.forwarding import check_targets, forwarding
 from lusser_collector.export.targets import read_target
@@ -31,9 +31,9 @@ from lusser_collector.server.dashboard import dashboard
 from lusser_collector.server.ports import authority, check_certificate, listen, port_of
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
 from lusser_collector.server.tokens import Tokens
-from lusser_collector.store import Store
-from lusser_collector.upkeep.renewing import renew
-from lusser_collector.upkeep.retention import Keeper
+from lusser_collector.store.maintenance.renewing import renew
+from lusser_collector.store.maintenance.retention import Keeper
+from lusser_collector.store.store import Store
 
 _log = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from google.rpc import code_pb2, error_details_pb2, status_pb2
 from lusser.errors import LusserError
 from lusser.ledger import LedgerError
 from lusser_collector.errors import Denied, Unavailable
-from lusser_collector.receive.intake import Counters
-from lusser_collector.receive.limits import Overloaded, TooLarge, Unsupported
-from lusser_collector.server.gate import UnknownCaller
+from lusser_collector.server.authentication import UnknownCaller
+from lusser_collector.server.intake import Counters
+from lusser_collector.server.limits import Overloaded, TooLarge, Unsupported
 
 RETRY_SECONDS = 1  # the stock exporters drop a batch if told to wait past their 10 s timeout
 

@@ -7,11 +7,11 @@ from typing import Any
 import grpc
 from google.rpc.error_details_pb2 import RetryInfo
 
+from lusser_collector.common.records import Sender
 from lusser_collector.errors import BadInput
-from lusser_collector.receive.intake import Export
-from lusser_collector.receive.limits import ARRIVAL_SECONDS, Overloaded, compression_of
-from lusser_collector.records import Sender
 from lusser_collector.server.collector import Collector
+from lusser_collector.server.intake import Export
+from lusser_collector.server.limits import ARRIVAL_SECONDS, Overloaded, compression_of
 from lusser_collector.server.ports import authority
 from lusser_collector.server.refusals import RETRY_SECONDS, Refusal, refuse
 from lusser_collector.server.settings import Settings

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from lusser_collector.access.hosts import is_loopback
-from lusser_collector.upkeep.limits import Limits
+from lusser_collector.client.hosts import is_loopback
+from lusser_collector.store.maintenance.limits import Limits
 
 HTTP_PORT = 4318
 GRPC_PORT = 4317

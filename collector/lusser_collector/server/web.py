@@ -13,13 +13,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from lusser_collector.access import protocol
+from lusser_collector.client import protocol
+from lusser_collector.common.rendering import to_json
 from lusser_collector.errors import Unavailable
-from lusser_collector.receive.limits import ARRIVAL_SECONDS, MIB, Charge, TooLarge, Unsupported
-from lusser_collector.rendering import to_json
+from lusser_collector.server.authentication import Caller
 from lusser_collector.server.collector import Collector
-from lusser_collector.server.gate import Caller
-from lusser_collector.server.lanes import Lane
+from lusser_collector.server.executors import Lane
+from lusser_collector.server.limits import ARRIVAL_SECONDS, MIB, Charge, TooLarge, Unsupported
 from lusser_collector.server.refusals import RETRY_SECONDS, refuse
 
 _MAX_QUERY_BYTES = 4 * MIB

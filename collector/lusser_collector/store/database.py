@@ -11,13 +11,13 @@ from pathlib import Path
 
 import duckdb
 
-from lusser_collector.durable import put_in_place
+from lusser_collector.common.durable import put_in_place
 from lusser_collector.errors import Unavailable
-from lusser_collector.store import files, functions
-from lusser_collector.store.migrating import FORMAT_VERSION, migrate
 from lusser_collector.store.rows import Schemas
+from lusser_collector.store.schema import files, functions
+from lusser_collector.store.schema.migrating import FORMAT_VERSION, migrate
+from lusser_collector.store.schema.views import define_views
 from lusser_collector.store.sql import STORED, Cursor, first_line, literal, number
-from lusser_collector.store.views import define_views
 
 FILE_NAME = "history.duckdb"
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from lusser_collector import quick_json
+from lusser_collector.common import quick_json
+from lusser_collector.common.records import JSON_COLUMNS, Json, Sender, Span, Verdict
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.packing import MAX_LENGTH, Packer, pack_column
 from lusser_collector.content.references import MARK, Bodies, ids_in
 from lusser_collector.content.splitting import MIN_LENGTH
-from lusser_collector.decode import Batch, decode
 from lusser_collector.derive.tree import duration_known, explicit_run_id, start_known
 from lusser_collector.dialects import IDENTIFIERS
-from lusser_collector.records import JSON_COLUMNS, Json, Sender, Span, Verdict
+from lusser_collector.otlp.decode import Batch, decode
 
 SPAN_FIELDS = [field.name for field in fields(Span)]
 SPAN_COLUMNS = ", ".join(SPAN_FIELDS)

@@ -13,7 +13,7 @@ STORED = (*RECORD, *DERIVED)  # the tables whose rows belong to a run or a trace
 
 
 def read_sql(name: str) -> str:
-    return resources.files(__package__).joinpath(f"{name}.sql").read_text(encoding="utf-8")
+    return resources.files(__package__).joinpath("schema", f"{name}.sql").read_text("utf-8")
 
 
 def literal(text: object) -> str:

@@ -8,8 +8,8 @@ import streamlit as st
 
 from lusser import Approval, Principal
 from lusser_collector import History
+from lusser_collector.analysis.hints import brief_steps
 from lusser_collector.errors import BadInput
-from lusser_collector.hints import brief_steps
 from lusser_dashboard import url
 from lusser_dashboard.controls import act
 from lusser_dashboard.markup import Content, Html, draw, el

@@ -3,7 +3,7 @@
 from itertools import zip_longest
 
 from lusser_collector import History
-from lusser_collector.hints import brief_steps
+from lusser_collector.analysis.hints import brief_steps
 from lusser_dashboard import url
 from lusser_dashboard.markup import Content, draw, el
 from lusser_dashboard.parts import anchor, blank, clip, data_fields, heading, notice, parsed, pill

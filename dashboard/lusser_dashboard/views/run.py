@@ -8,8 +8,8 @@ import streamlit as st
 
 from lusser_collector import History
 from lusser_collector.analysis.words import dollars, duration, listed
+from lusser_collector.common.rendering import to_json
 from lusser_collector.errors import BadInput
-from lusser_collector.rendering import to_json
 from lusser_dashboard import url
 from lusser_dashboard.controls import act
 from lusser_dashboard.markup import Content, Html, draw, el

@@ -6,9 +6,9 @@ from functools import partial
 import streamlit as st
 
 from lusser_collector import Filter, History
+from lusser_collector.analysis.hints import first_flagged_steps, why_empty
 from lusser_collector.analysis.words import counted, dollars, duration
-from lusser_collector.hints import first_flagged_steps, why_empty
-from lusser_collector.rendering import to_csv
+from lusser_collector.common.rendering import to_csv
 from lusser_dashboard import url
 from lusser_dashboard.controls import bound, choice, known, title_bar
 from lusser_dashboard.markup import Content, Html, draw, el

@@ -13,8 +13,8 @@ import streamlit as st
 from lusser_collector import History
 from lusser_collector.analysis.catalogue import examples
 from lusser_collector.analysis.words import counted
+from lusser_collector.common.rendering import names_and_rows, to_csv, to_json
 from lusser_collector.errors import BadInput
-from lusser_collector.rendering import names_and_rows, to_csv, to_json
 from lusser_dashboard import charts, url
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import Column, anchor, blank, card, clip, notice, panel, table, zone

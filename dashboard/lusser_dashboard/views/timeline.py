@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import streamlit as st
 
 from lusser_collector import History
+from lusser_collector.analysis.hints import brief_steps
 from lusser_collector.analysis.words import dollars, duration
-from lusser_collector.hints import brief_steps
 from lusser_dashboard import url
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import anchor, as_text, blank, clip, count, meter, parsed, pill, tone_of

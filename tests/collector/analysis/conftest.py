@@ -1,6 +1,6 @@
 import pytest
 
-from lusser_collector.access import connect
+from lusser_collector.client import connect
 
 
 @pytest.fixture(autouse=True)

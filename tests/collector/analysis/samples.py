@@ -8,7 +8,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from lusser.rules import conventions as names
 from lusser_collector import History
-from lusser_collector.access import connect
+from lusser_collector.client import connect
 
 MIDNIGHT = datetime(2025, 3, 1, tzinfo=UTC)
 

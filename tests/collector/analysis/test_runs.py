@@ -4,7 +4,7 @@ import pytest
 
 from lusser import LusserError
 from lusser_collector import Filter, History
-from lusser_collector.hints import choices, why_empty
+from lusser_collector.analysis.hints import choices, why_empty
 from tests.collector.analysis.samples import MIDNIGHT, model, one, rows, run, step, store
 
 HOSTILE = "x'); drop table runs; -- $agent %"

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 from lusser_collector import History
-from lusser_collector.records import Verdict
-from lusser_collector.store import Store
+from lusser_collector.common.records import Verdict
+from lusser_collector.store.store import Store
 from tests.collector.store.traces import agent, chat, message, put, span, tool, trace_id
 
 DERIVED = ("runs", "steps", "model_calls", "verdicts")

@@ -12,15 +12,16 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from pyarrow import parquet
 
 from lusser_collector import History
+from lusser_collector.common.records import Verdict
 from lusser_collector.export import paging
 from lusser_collector.export.files import WRITERS
-from lusser_collector.records import Verdict
-from lusser_collector.store import Store, queries
+from lusser_collector.store.querying import queries
+from lusser_collector.store.store import Store
+from tests.collector.dialects.test_frameworks import CAPTURES, requests_in
 from tests.collector.export.histories import SECRET, a_run, tables
 from tests.collector.server.harness import in_thread
+from tests.collector.store.homes import archive, put, run
 from tests.collector.store.traces import encode, trace_id
-from tests.collector.test_frameworks import CAPTURES, requests_in
-from tests.collector.upkeep.homes import archive, put, run
 
 
 def assert_round_trip(lusser, home, folder, format):

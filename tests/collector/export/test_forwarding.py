@@ -14,8 +14,8 @@ from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export import exporting, forwarding
 from lusser_collector.export.targets import read_target
 from lusser_collector.server.tokens import Tokens
-from lusser_collector.store import Store
-from lusser_collector.upkeep.positions import forwarded_through, lags
+from lusser_collector.store.positions import forwarded_through, lags
+from lusser_collector.store.store import Store
 from tests.collector.export.histories import a_run, tables
 from tests.collector.export.strict import checked, over_grpc, over_http
 from tests.collector.server.harness import FREE_PORTS, in_process, in_thread, wait_until

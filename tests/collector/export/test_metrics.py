@@ -8,14 +8,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import lusser as tracer
 from lusser_collector import History
+from lusser_collector.common.records import Verdict
 from lusser_collector.export import metrics, totals
-from lusser_collector.records import Verdict
 from lusser_collector.server.tokens import Tokens
-from lusser_collector.store import Store
+from lusser_collector.store.store import Store
+from tests.collector.dialects.test_frameworks import CAPTURES, requests_in
 from tests.collector.export.histories import a_run
 from tests.collector.server.harness import in_thread
 from tests.collector.store.traces import agent, chat, encode, tool, trace_id
-from tests.collector.test_frameworks import CAPTURES, requests_in
 
 
 @pytest.fixture(autouse=True)

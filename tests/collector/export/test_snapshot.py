@@ -4,13 +4,13 @@ import subprocess
 import duckdb
 import pytest
 
+from lusser_collector.common.records import Verdict
 from lusser_collector.errors import BadInput
 from lusser_collector.export import snapshot
-from lusser_collector.records import Verdict
-from lusser_collector.store import Store
+from lusser_collector.store.store import Store
 from tests.collector.export.histories import a_run
+from tests.collector.store.homes import archive, put, run
 from tests.collector.store.traces import TABLES, agent, encode, everything, tool, trace_id
-from tests.collector.upkeep.homes import archive, put, run
 
 
 def read(path, sql=None):

@@ -4,7 +4,7 @@ import json
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from lusser_collector.receive.otlp_json import parse_into
+from lusser_collector.otlp.from_json import parse_into
 
 TRACE, ROOT, CHILD = "0af7651916cd43dd8448eb211c80319c", "00f067aa0ba902b7", "b7ad6b7169203331"
 START_US = 1_750_000_000_000_000

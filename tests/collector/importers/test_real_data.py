@@ -7,7 +7,7 @@ from statistics import mean
 
 import pytest
 
-from lusser_collector.access import connect
+from lusser_collector.client import connect
 from lusser_collector.importers.batches import Options
 from lusser_collector.importers.importing import find_sources, import_sources
 from lusser_collector.importers.tool_schemas import ToolSchemas

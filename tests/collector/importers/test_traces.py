@@ -3,8 +3,8 @@ import io
 import pytest
 
 from lusser.rules import conventions as names
-from lusser_collector.decode import decode
 from lusser_collector.importers.batches import Options, read_batches
+from lusser_collector.otlp.decode import decode
 from tests.collector.importers import samples
 from tests.collector.importers.reading import read
 

@@ -4,10 +4,10 @@ import io
 import json
 
 from lusser_collector import History
-from lusser_collector.decode import decode
 from lusser_collector.derive import derive
 from lusser_collector.importers.batches import Options, read_batches
-from lusser_collector.store import Store
+from lusser_collector.otlp.decode import decode
+from lusser_collector.store.store import Store
 
 LONG = "word " * 20_000
 CALL = {"id": "1", "function": {"name": "refund", "arguments": '{"order":"A-1"}'}}

@@ -28,7 +28,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
     ExportTraceServiceResponse,
 )
 
-from lusser_collector.access.client import Client
+from lusser_collector.client.remote import Client
 from lusser_collector.server.process import serve
 from lusser_collector.server.settings import Settings
 

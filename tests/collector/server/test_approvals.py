@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 
 import lusser
-from lusser_collector.access.approvals import RemoteApprovals
-from lusser_collector.access.client import Client
+from lusser_collector.client.approvals import RemoteApprovals
+from lusser_collector.client.remote import Client
 from lusser_collector.errors import BadInput, Denied
 from lusser_collector.server.tokens import Tokens
 

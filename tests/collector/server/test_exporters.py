@@ -13,10 +13,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor, SpanExportResult
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from lusser_collector.access.client import Client
+from lusser_collector.client.remote import Client
 from lusser_collector.errors import Unavailable
 from lusser_collector.server.tokens import Tokens
-from lusser_collector.store import Store
+from lusser_collector.store.store import Store
 from tests.collector.server.harness import in_thread
 
 PROTOCOLS = ["http", "grpc"]

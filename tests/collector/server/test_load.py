@@ -17,9 +17,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lusser_collector.receive import limits
-from lusser_collector.server import web
-from lusser_collector.store import Store
+from lusser_collector.server import limits, web
+from lusser_collector.store.store import Store
 from tests.collector.server.harness import FREE_PORTS, TRANSPORTS, in_process, in_thread, wait_until
 from tests.collector.store.traces import agent, message, span, tool
 

@@ -6,7 +6,7 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from lusser_collector.errors import BadInput
-from lusser_collector.receive.evaluations import pass_marks
+from lusser_collector.otlp.evaluations import pass_marks
 from tests.collector.store.traces import agent, chat, message, put, trace_id
 
 EVENT = "gen_ai.evaluation.result"

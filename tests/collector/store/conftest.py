@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from lusser_collector.store import Store
+from lusser_collector.store.store import Store
 from tests.collector.store.traces import encode
 
 

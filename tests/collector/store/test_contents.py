@@ -8,13 +8,13 @@ import duckdb
 import pytest
 
 from lusser_collector import Filter, History
+from lusser_collector.common.records import Verdict
 from lusser_collector.content.packing import CHUNK
-from lusser_collector.records import Verdict
-from lusser_collector.store import Store
-from lusser_collector.store.statements import check
-from lusser_collector.upkeep.tasks import perform
+from lusser_collector.store.maintenance.tasks import perform
+from lusser_collector.store.querying.statements import check
+from lusser_collector.store.store import Store
+from tests.collector.store.homes import archive, files_with, prune, put
 from tests.collector.store.traces import agent, chat, encode, everything, rows, span, tool, trace_id
-from tests.collector.upkeep.homes import archive, files_with, prune, put
 
 POLICY = "Be kind to the café's guests. " * 40
 

@@ -9,14 +9,16 @@ import pytest
 from benchmarks.speed.load import TRUTH, make_load
 from lusser_cli.main import main
 from lusser_collector import History
-from lusser_collector.access.warnings import warnings_of
+from lusser_collector.client.warnings import warnings_of
 from lusser_collector.errors import Unavailable
-from lusser_collector.store import OUTDATED, Store, deriving, units
-from lusser_collector.upkeep.renewing import renew
-from lusser_collector.upkeep.status import describe
+from lusser_collector.store.deriving import deriver as deriving
+from lusser_collector.store.deriving import units
+from lusser_collector.store.maintenance.renewing import renew
+from lusser_collector.store.status import describe
+from lusser_collector.store.store import OUTDATED, Store
+from tests.collector.store.homes import archive, prune, put, run, traces
 from tests.collector.store.test_contents import conversation
 from tests.collector.store.traces import agent, chat, everything, rows, tool, trace_id
-from tests.collector.upkeep.homes import archive, prune, put, run, traces
 
 
 def unreadable(monkeypatch):
@@ -85,7 +87,7 @@ def test_a_mended_dialect_reaches_old_runs_by_itself(home, monkeypatch, archived
         if archived:
             archive(store, 0)
     monkeypatch.setattr("lusser_collector.dialects.genai._MODEL_OPERATIONS", ("chat", "talk"))
-    for module in ("tables", "derived_rows", "archived"):
+    for module in ("writing.tables", "deriving.derived_rows", "archive.archived"):
         monkeypatch.setattr(f"lusser_collector.store.{module}.VERSION", 1000)
 
     with Store(home, "a test") as store:

@@ -12,10 +12,12 @@ import pytest
 
 from lusser_collector import History
 from lusser_collector.errors import Unavailable
-from lusser_collector.store import Store, database, files
+from lusser_collector.store import database
+from lusser_collector.store.schema import files
+from lusser_collector.store.store import Store
+from tests.collector.store.homes import archive, files_with, prune, put
 from tests.collector.store.test_contents import POLICY, conversation, sent
 from tests.collector.store.traces import START, everything, rows
-from tests.collector.upkeep.homes import archive, files_with, prune, put
 from tests.release.stored_home import FOLDER, unpack
 from tests.release.stored_home import rows as all_rows
 from tests.release.test_stored_home import assert_holds

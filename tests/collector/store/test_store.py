@@ -10,9 +10,9 @@ import pytest
 
 import lusser
 from lusser_collector.errors import BadInput, HomeBusy, Unavailable
-from lusser_collector.store import Store
-from lusser_collector.store.tables import JUDGED
-from lusser_collector.store.trace_index import TraceIndex
+from lusser_collector.store.store import Store
+from lusser_collector.store.writing.tables import JUDGED
+from lusser_collector.store.writing.trace_index import TraceIndex
 from tests.collector.server.harness import wait_until
 from tests.collector.store.traces import (
     TABLES,
@@ -83,7 +83,7 @@ def test_one_odd_span_does_not_cost_its_batch(store):
 
 @pytest.mark.parametrize("read_between", [False, True])
 def test_a_run_past_the_limit_takes_no_more_spans(store, send, monkeypatch, read_between):
-    monkeypatch.setattr("lusser_collector.store.appending.MAX_SPANS_A_RUN", 3)
+    monkeypatch.setattr("lusser_collector.store.writing.appending.MAX_SPANS_A_RUN", 3)
     send(span(1, None, 0), span(2, 1, 0))
     if read_between:
         store.query("from runs")
@@ -102,7 +102,7 @@ def test_requests_at_once_each_get_their_own_receipt(store, send):
 
 def test_what_a_killed_writer_stored_is_derived_at_the_next_read(home):
     script = (
-        "import os, sys; from lusser_collector.store import Store, Verdict;"
+        "import os, sys; from lusser_collector.store.store import Store, Verdict;"
         "store = Store(sys.argv[1], 'a test'); store.ingest([sys.stdin.buffer.read()]);"
         f"store.judge([Verdict('{trace_id(1)}', False)]); os._exit(0)"
     )
@@ -187,7 +187,7 @@ def test_sql_that_writes_reads_files_or_overflows_is_refused_in_one_line(store, 
 
 
 def test_an_endless_query_is_stopped_and_does_not_hold_up_ingest(store, send, monkeypatch):
-    monkeypatch.setattr("lusser_collector.store.queries.MAX_SECONDS", 600)
+    monkeypatch.setattr("lusser_collector.store.querying.queries.MAX_SECONDS", 600)
     started = threading.Event()
 
     def spin():
@@ -198,7 +198,7 @@ def test_an_endless_query_is_stopped_and_does_not_hold_up_ingest(store, send, mo
         endless = pool.submit(spin)
         started.wait()
         assert send(tool(1, None, 0)).stored == 1 and not endless.done()
-        monkeypatch.setattr("lusser_collector.store.queries.MAX_SECONDS", 0.1)
+        monkeypatch.setattr("lusser_collector.store.querying.queries.MAX_SECONDS", 0.1)
         with pytest.raises(BadInput, match="ran over"):
             spin()
         store.close()
@@ -227,7 +227,7 @@ def test_short_commands_leave_no_trail_of_tiny_row_groups(home):
 
 
 def test_commits_and_other_work_take_turns_however_many_wait(store, monkeypatch):
-    monkeypatch.setattr("lusser_collector.store.writer.BYTES_A_COMMIT", 1)
+    monkeypatch.setattr("lusser_collector.store.writing.writer.BYTES_A_COMMIT", 1)
     writer, still_waiting = store._writer, []
 
     def look():

@@ -11,7 +11,8 @@ import pytest
 import lusser
 from benchmarks.speed.load import TRUTH, make_load
 from lusser_collector.errors import BadInput
-from lusser_collector.store import Store, workers
+from lusser_collector.store.deriving import workers
+from lusser_collector.store.store import Store
 from tests.collector.server.harness import FREE_PORTS, in_process, wait_until
 from tests.collector.store.traces import agent, encode, everything, tool
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from itertools import chain, groupby
 from typing import Any
 
+from lusser_collector.common.records import Json
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
 from lusser_collector.importers.items import Format, Item, Record, Spans
 from lusser_collector.importers.json_values import dig, listed
 from lusser_collector.importers.runs import attributes
 from lusser_collector.importers.value_parsing import ValueParser
-from lusser_collector.records import Json
 
 
 def _recognises(value: Mapping[str, Any]) -> bool:

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
-from lusser_collector.encodings.otlp import to_protobuf
-from lusser_collector.encodings.span_table import from_row
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.items import Encoded, Format, Item, Record
 from lusser_collector.importers.value_parsing import ValueParser
+from lusser_collector.otlp.encode import to_protobuf
+from lusser_collector.otlp.span_table import from_row
 
 _NEEDED = ("trace_id", "span_id", "start_ns", "end_ns", "attributes")
 

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-from lusser_collector.encodings.otlp import to_json_attributes
-from lusser_collector.encodings.tagged import ESCAPE, EXACT
+from lusser_collector.common.records import Json
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.json_values import listed, parse_json
 from lusser_collector.importers.runs import attributes
 from lusser_collector.importers.value_parsing import finite
-from lusser_collector.records import Json
+from lusser_collector.otlp.encode import to_json_attributes
+from lusser_collector.otlp.tagged import ESCAPE, EXACT
 
 _SHORT_HEX = re.compile(r"[0-9a-fA-F]+")
 

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lusser_collector.common.records import Json
 from lusser_collector.importers.formats.tagged import nanoseconds, padded, split_tags
 from lusser_collector.importers.items import Format, Item, Record, Spans
 from lusser_collector.importers.json_values import dig, listed, parse_json, to_text
 from lusser_collector.importers.runs import attributes, digest
 from lusser_collector.importers.value_parsing import ValueParser
-from lusser_collector.records import Json
 
 # Every tag is text. These are the ones whose type Lusser's own figures depend on.
 _TYPED = re.compile(

@@ -1,0 +1,96 @@
+"""The history's file, opened by this process. DuckDB is loaded only once that happens."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lusser_collector.client.protocol import Params
+from lusser_collector.client.warnings import logged
+from lusser_collector.common.records import Json, Receipt, Verdict
+from lusser_collector.errors import Unavailable
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from lusser_collector.store.store import Store
+
+_RENEWING_SECONDS = 5.0  # which a command spends on outdated runs, with no collector to do it
+
+
+@dataclass
+class Direct:
+    store: Store
+    collector_url = None
+
+    def query(self, sql: str, params: Params = None, **limits: int) -> pa.Table:
+        return logged(self.store.query(sql, params, **limits))
+
+    def ingest(self, payloads: Sequence[bytes]) -> Receipt:
+        return self.store.ingest(payloads)
+
+    def judge(self, verdicts: Sequence[Verdict]) -> None:
+        self.store.judge(verdicts)
+
+    def rebuild(self) -> None:
+        from lusser_collector.store.maintenance.renewing import rebuild
+
+        rebuild(self.store)
+
+    def status(self) -> Json:
+        from lusser_collector.store.status import describe
+
+        return describe(self.store)
+
+    def upkeep(self, task: str, **arguments: object) -> Json:
+        from lusser_collector.store.maintenance.tasks import perform
+
+        return perform(self.store, task, arguments)
+
+
+@dataclass
+class _Loan:
+    store: Store
+    borrowers: int = 0
+
+
+_loans: dict[tuple[int, Path], _Loan] = {}
+_loans_lock = threading.Lock()
+
+
+@contextmanager
+def borrow(home: Path) -> Iterator[Store]:
+    """The threads of a process share one open store, and the last to leave closes it."""
+    from lusser_collector.store.maintenance.renewing import renew
+    from lusser_collector.store.store import Store
+
+    key = os.getpid(), home.resolve()  # a forked child must not use its parent's
+    with _loans_lock:
+        if key not in _loans:
+            _loans[key] = _Loan(Store(home, _this_program()))
+        loan = _loans[key]
+        loan.borrowers += 1
+    try:
+        with suppress(Unavailable, OSError):  # the answers then say that they are outdated
+            renew(loan.store, _RENEWING_SECONDS)
+        yield loan.store
+    finally:
+        with _loans_lock:
+            loan.borrowers -= 1
+            if not loan.borrowers:
+                del _loans[key]
+                loan.store.close()
+
+
+def _this_program() -> str:
+    """Enough to recognise it by. Other arguments may be private."""
+    program = Path(sys.argv[0] if sys.argv else "")
+    if program.stem == "lusser" or program.parent.name == "lusser_cli":
+        return " ".join(["lusser", *sys.argv[1:2]])
+    return program.name if program.suffix else "a Python program"

@@ -1,0 +1,1 @@
+"""The few basics that every other package may use."""

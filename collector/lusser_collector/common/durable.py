@@ -1,0 +1,60 @@
+"""The home's small files: whole or absent even after a power cut, and stamped with a format."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lusser_collector.errors import Unavailable
+
+ADDRESS_FILE = "collector.json"  # client/address.py writes it, and no backup may hold it
+
+_T = TypeVar("_T")
+
+
+def read_saved(path: Path, format: int, read: Callable[[Any], _T], remedy: str) -> _T | None:
+    """What `read` makes of a JSON file, or None if there is none. `remedy` is for a damaged one."""
+    try:
+        saved = json.loads(path.read_bytes())
+        if saved["format"] > format:
+            raise Unavailable(f"The home's {path.name} is from a newer Lusser. Upgrade Lusser.")
+        return read(saved)
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise Unavailable(f"The home's {path.name} is damaged. {remedy}") from None
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, readable by its owner alone."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def put_in_place(draft: Path, path: Path) -> None:
+    flush(draft)
+    draft.replace(path)
+    flush(path.parent)
+
+
+def flush(path: Path) -> None:
+    if not path.is_dir():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+        return
+    with suppress(OSError):  # Windows and some shares cannot flush a folder
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,1 +1,0 @@
-"""OTLP in: over HTTP and gRPC, as protobuf and as JSON."""

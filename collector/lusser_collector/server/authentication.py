@@ -1,0 +1,91 @@
+"""Who is calling, and what they may do."""
+
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from lusser_collector.client.hosts import hostname, is_address, is_loopback
+from lusser_collector.client.owner import owner_name
+from lusser_collector.common.records import OWNER, Sender
+from lusser_collector.errors import Denied
+from lusser_collector.server.settings import Settings
+from lusser_collector.server.tokens import READ, REVIEW, RIGHTS, SEND, Tokens
+
+OWN = "own"  # the right that no token can be given
+
+
+class UnknownCaller(Denied):
+    """No token where one is needed, or a token that the collector does not know."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str | None
+    rights: tuple[str, ...]
+    roles: tuple[str, ...] = ()
+
+    @property
+    def sender(self) -> Sender:
+        return OWNER if OWN in self.rights else Sender(self.name, REVIEW in self.rights)
+
+    def signature(self, claimed: str | None) -> str | None:
+        """The name for the record. Only the owner, who could edit the files, may choose it."""
+        return claimed if claimed and OWN in self.rights else self.name
+
+    def need(self, right: str) -> None:
+        if right in self.rights:
+            return
+        if right == OWN:
+            raise Denied("Only the home's owner may do this. Run it where the collector runs.")
+        who = f"The token {self.name!r}" if self.name else "A caller without a token"
+        raise Denied(
+            f"{who} has no right to {right}. "
+            f"Make a token with `lusser token add NAME --rights {right}`, and set LUSSER_TOKEN."
+        )
+
+
+_ANYONE_LOCAL = Caller(None, (SEND, READ))
+
+
+class Gate:
+    def __init__(self, settings: Settings, tokens: Tokens, owner_secret: str) -> None:
+        self._tokens = tokens
+        self._needs_token = settings.needs_token
+        self._hosts = {hostname(host) for host in settings.allowed_hosts}
+        self._owner_secret = owner_secret.encode()
+        self._owner = Caller(owner_name(), (*RIGHTS, OWN))
+
+    def refuse_browsers(self, headers: Mapping[str, str]) -> None:
+        """A web page can reach any address that its reader can, directly or by rebinding a name."""
+        if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
+            raise Denied("Web pages may not call the collector. Send this from a server.")
+        host = hostname(headers.get("host", ""))
+        if is_loopback(host) or host in self._hosts:
+            return
+        # A page has no token to send, so with tokens the list of names is optional.
+        if not (self._needs_token and (not self._hosts or is_address(host))):
+            raise Denied(
+                "The collector does not answer to that host name. "
+                "Use localhost, or add the name with `lusser serve --allowed-host`."
+            )
+
+    def admit(self, headers: Mapping[str, str], right: str | None) -> Caller:
+        caller = self._identify(headers, right)
+        if right:
+            caller.need(right)
+        return caller
+
+    def _identify(self, headers: Mapping[str, str], right: str | None) -> Caller:
+        scheme, _, secret = headers.get("authorization", "").strip().partition(" ")
+        secret = secret.strip() if scheme.lower() == "bearer" else ""
+        if hmac.compare_digest(secret.encode(errors="replace"), self._owner_secret):
+            return self._owner
+        if secret and (token := self._tokens.find(secret)):
+            return Caller(token["name"], tuple(token["rights"]), tuple(token["roles"]))
+        # An exporter that is pointed here often still carries another vendor's key.
+        if not self._needs_token and (not secret or right == SEND):
+            return _ANYONE_LOCAL
+        raise UnknownCaller(
+            f"The collector {'does not know this' if secret else 'needs a'} token. Make one with "
+            "`lusser token add`, and set LUSSER_TOKEN or send `Authorization: Bearer TOKEN`."
+        )

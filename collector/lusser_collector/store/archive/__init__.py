@@ -1,0 +1,1 @@
+"""Old runs as Parquet files, and the views that include them."""

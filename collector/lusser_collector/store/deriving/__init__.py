@@ -1,0 +1,1 @@
+"""Keeping the derived tables current: what to derive, and when."""

@@ -1,0 +1,1 @@
+"""Retention, erasing, archiving, compaction and backups."""

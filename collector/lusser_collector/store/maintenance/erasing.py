@@ -1,0 +1,159 @@
+"""Removing named runs, or a user's, from the database, the archive and the ledger."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from lusser import redaction
+from lusser.ledger import open_ledger
+from lusser.ledger.upkeep import forget
+from lusser_collector.common.records import Span
+from lusser_collector.derive import derive
+from lusser_collector.derive.merge_models import SLACK_NS
+from lusser_collector.dialects.labels import PRINCIPAL
+from lusser_collector.store import contents
+from lusser_collector.store.maintenance.maintenance import Maintenance
+from lusser_collector.store.maintenance.pruning import Debt, Tally
+from lusser_collector.store.reading.spans import abridged_spans, runs_of_spans
+from lusser_collector.store.rows import SPAN_COLUMNS
+from lusser_collector.store.sql import STORED, Cursor
+
+_OF_RUN = "run_id in (select run_id from doomed_runs)"
+_OF_TRACE = "trace_id in (from doomed_traces)"
+_OF_SPAN = "trace_id || span_id in (from doomed_spans)"
+# By trace too: the archive may hold an earlier copy of a run, under another id.
+_DOOMED = {
+    **dict.fromkeys(("spans", "steps", "model_calls"), f"({_OF_TRACE} or {_OF_RUN} or {_OF_SPAN})"),
+    "runs": f"({_OF_TRACE} or {_OF_RUN})",
+    "traces": _OF_TRACE,
+    **dict.fromkeys(("messages", "set_aside"), f"({_OF_RUN} or run_id in (from doomed_traces))"),
+    "verdicts": f"({_OF_RUN} or run_id in (from doomed_traces) or run_id in (from named_runs))",
+}
+# Messages do not name their spans, so those of an earlier copy are found by its other rows.
+_COPIES = "create or replace temp table doomed_copies as " + " union ".join(
+    f"select part || run_id from archive.archived_{table} where {_DOOMED[table]}"
+    for table in ("steps", "model_calls", "runs")
+)
+_IN_ARCHIVE = _DOOMED | {"messages": "part || run_id in (from doomed_copies)"}
+_CHOOSE = f"""
+    create or replace temp table doomed_runs as
+    select run_id, principal, trace_ids, started_at, last_span_at from whole.runs
+    where run_id in (from named_runs) or principal in (from named_users)
+    union all by name
+    select run_id, trace_ids from whole.set_aside where run_id in (from named_runs);
+
+    create or replace temp table shared_traces as
+    select unnest(trace_ids) as trace_id from doomed_runs
+    intersect select unnest(trace_ids) from whole.runs where not {_OF_RUN};
+
+    create or replace temp table doomed_traces as
+    select unnest(trace_ids) as trace_id from doomed_runs except from shared_traces
+"""
+_RUNLESS = "trace_id not in (select unnest(trace_ids) from whole.runs)"
+_PATHS = [f'$."{name}"' for name in PRINCIPAL]
+_NAMES_USER = " or ".join(
+    f"list_has_any(if(starts_with({it}, '\"'), whole_json({it}), {it}) ->> {_PATHS}, $users)"
+    for it in ("attributes", "resource")
+)
+_OF_DERIVED_RUNS = """
+    trace_id in (select unnest(trace_ids) from doomed_runs where last_span_at is not null)"""
+_DURING = f"""
+    {_RUNLESS} and trace_id in (
+        select trace_id from (from whole.spans where {_RUNLESS}) as spans join doomed_runs
+        on start_ns between epoch_ns(doomed_runs.started_at) - {SLACK_NS}
+            and epoch_ns(last_span_at) + {SLACK_NS}
+        where contains(attributes, 'model')
+    )
+"""
+
+
+def erase(
+    maintenance: Maintenance, runs: Sequence[str], users: Sequence[str], *, dry_run: bool = False
+) -> Tally:
+    """In an order that lets a second try find whatever an interrupted one left."""
+    tally, stored_as = Tally(), redaction.current().identifier
+    named_runs, named_users = ({*names, *map(stored_as, names)} for names in (runs, users))
+    with maintenance.cursor() as cursor:
+        maintenance.archive.check()
+        maintenance.archived.refresh()
+        with maintenance.exclusively():  # which derives the latest runs, so that they can be found
+            pass
+        _put(cursor, "named_runs", named_runs)
+        _put(cursor, "named_users", named_users)
+        doomed = _choose(cursor, sorted(named_users))
+        tally.removed_runs = len(doomed)
+        in_ledger: dict[str, str | None] = {}
+
+        def matching(run_id: str, principal: str | None) -> bool:
+            names = {run_id, stored_as(run_id)}
+            if principal in named_users or any(n in doomed or n in named_runs for n in names):
+                in_ledger[run_id] = principal
+            return run_id in in_ledger and not dry_run
+
+        tally.ledger_forgotten = forget(open_ledger(home=maintenance.home), matching=matching)
+        if not dry_run:
+            tally.ledger_kept = len(in_ledger) - tally.ledger_forgotten
+            if maintenance.database.shows_archive:
+                cursor.execute(_COPIES)
+            else:
+                _put(cursor, "doomed_copies", set())
+            maintenance.archive.remove(cursor, _IN_ARCHIVE)
+            maintenance.archive.remove_drafts(older_than=0)
+            _delete(maintenance, cursor)
+    found = {*doomed, *doomed.values(), *in_ledger, *in_ledger.values()}
+    tally.unmatched = [name for name in (*runs, *users) if not found & {name, stored_as(name)}]
+    return tally
+
+
+def _choose(cursor: Cursor, users: list[str]) -> dict[str, str | None]:
+    """Fills the tables that say what goes. Returns the runs, with their principals."""
+    cursor.execute(_CHOOSE)
+    doomed = dict(cursor.execute("select run_id, principal from doomed_runs").fetchall())
+    # Where a trace also holds someone else's run, only the doomed run's spans go.
+    shared = cursor.sql("from whole.spans where trace_id in (from shared_traces)")
+    theirs = runs_of_spans(shared.to_arrow_table()).items()
+    _put(cursor, "doomed_spans", {"".join(key) for key, run_id in theirs if run_id in doomed})
+    _put(cursor, "echoes", _echoes(cursor))
+    cursor.execute("insert into doomed_traces from echoes")
+    if users:
+        cursor.execute(
+            "insert into doomed_traces select distinct trace_id from whole.spans "
+            f"where {_RUNLESS} and ({_NAMES_USER})",
+            {"users": users},
+        )
+    return doomed
+
+
+def _echoes(cursor: Cursor) -> set[str]:
+    """Traces that repeat a doomed run's model call. Left alone, each would become a run."""
+    others = _spans(cursor, _DURING)
+    if not (lone := {run["run_id"]: run["trace_id"] for run in derive(others).runs}):
+        return set()
+    ours = _spans(cursor, _OF_DERIVED_RUNS)
+    left = {run["run_id"] for run in derive([*ours, *others]).runs}
+    return {trace for run, trace in lone.items() if run not in left}
+
+
+def _delete(maintenance: Maintenance, cursor: Cursor) -> None:
+    found = (f"from store.{table} where {_DOOMED[table]} limit 1" for table in STORED)
+    if not any(cursor.execute(sql).fetchall() for sql in found):
+        return
+    Debt(maintenance).incur()
+    with maintenance.archived.lock, maintenance.exclusively() as tables:
+        cursor.execute("begin")
+        for table in STORED:
+            cursor.execute(f"delete from store.{table} where {_DOOMED[table]}")
+        cursor.execute("commit")
+        shared = cursor.execute("from shared_traces").fetchall()
+        tables.forget()
+        maintenance.deriver.derive([trace for (trace,) in shared])
+
+
+def _spans(cursor: Cursor, condition: str) -> list[Span]:
+    found = cursor.sql(f"select {SPAN_COLUMNS} from whole.spans where {condition}")
+    return abridged_spans(contents.query_on(cursor), found.to_arrow_table())
+
+
+def _put(cursor: Cursor, table: str, names: set[str]) -> None:
+    cursor.register("given", pa.table({"name": pa.array(sorted(names), pa.string())}))
+    cursor.execute(f"create or replace temp table {table} as from given")

@@ -1,0 +1,97 @@
+"""What pruning, archiving and backing up may do with a store, one job at a time."""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from lusser_collector.errors import Unavailable
+from lusser_collector.store.archive.archived import Archived
+from lusser_collector.store.archive.parts import Archive
+from lusser_collector.store.database import Database
+from lusser_collector.store.deriving.deriver import Deriver
+from lusser_collector.store.maintenance.copying import copying
+from lusser_collector.store.querying.queries import Queries
+from lusser_collector.store.sql import Cursor, first_line
+from lusser_collector.store.writing.writer import Writer
+
+_ROUNDS = 8
+_FEW_SPANS = 20_000  # few enough to copy while ingest waits
+
+
+class Maintenance:
+    def __init__(
+        self,
+        archive: Archive,
+        database: Database,
+        queries: Queries,
+        writer: Writer,
+        deriver: Deriver,
+    ) -> None:
+        self.home = database.path.parent
+        self.archive = archive
+        self.archived = Archived(archive, database, writer)
+        self.database = database
+        self.deriver = deriver
+        self.exclusively = deriver.exclusively
+        self.lock = threading.RLock()
+        self.faults: dict[str, str] = {}  # why the last try of each background job failed
+        self._queries = queries
+        self._cursors: set[Cursor] = set()
+        self._stopping = False
+
+    @contextmanager
+    def cursor(self) -> Iterator[Cursor]:
+        """With none of a query's limits. It may write only inside `exclusively`."""
+        if self._stopping:
+            raise Unavailable("The collector is stopping. Try again once it is back.")
+        with self.lock, self.database.view_cursor() as cursor:
+            self._cursors.add(cursor)
+            try:
+                yield cursor
+            except duckdb.Error as error:
+                raise Unavailable(
+                    f"Maintenance stopped: {first_line(error)}. Check the free space and "
+                    "LUSSER_MEMORY_MIB, and run it again."
+                ) from None
+            finally:
+                self._cursors.discard(cursor)
+
+    def stop(self) -> None:
+        """Cuts the current job short. Each is safe to stop at any point."""
+        self._stopping = True
+        for cursor in list(self._cursors):
+            with suppress(duckdb.Error):
+                cursor.interrupt()
+
+    def rewrite(self) -> None:
+        """Swap the file for a copy without what was deleted. Ingest waits only for the end."""
+        with self.scratch() as folder, self.cursor() as cursor:
+            draft = folder / "copy.duckdb"
+            with copying(cursor, draft) as copy:
+                for _ in range(_ROUNDS):
+                    if copy.advance() <= _FEW_SPANS:
+                        break
+                with self.exclusively(), suppress(duckdb.TransactionException):
+                    cursor.execute("checkpoint")  # which closing would add to the longest wait
+                with self.archived.lock, self.exclusively() as tables:
+                    copy.finish()
+                    with self._queries.stopped():
+                        self.database.replace_with(draft)
+                        tables.cursor = self.database.cursor()
+                    tables.forget()
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty folder in the home, which goes with all that is left in it."""
+        folder = self.database.scratch
+        with self.lock:
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(mode=0o700)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)

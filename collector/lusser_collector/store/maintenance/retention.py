@@ -1,0 +1,210 @@
+"""Holding a home to its limits of age and size."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, date, datetime
+
+import duckdb
+
+from lusser.errors import LusserError
+from lusser.ledger import open_ledger
+from lusser.ledger.upkeep import forget
+from lusser_collector.store.archive.parts import TABLES, day_of
+from lusser_collector.store.maintenance.expiry import Ages, rows_of_slice
+from lusser_collector.store.maintenance.limits import DAY, HOUR, Limits, size
+from lusser_collector.store.maintenance.maintenance import Maintenance
+from lusser_collector.store.maintenance.pruning import Debt, Tally
+from lusser_collector.store.sql import STORED, Cursor
+
+_REFILL = 0.8  # a home over its size is cut to this share, so that it is not over again at once
+_TRIES = 4
+_AGE_SECONDS = 600
+_SLICES_A_ROUND = 20  # showing new parts reads every id in the archive, so they are shown together
+
+_TRACES = """
+    select trace_id, ended_at, spans, (1 + coalesce(earlier, 0))::integer as revision
+    from slice left join ({earlier}) using (trace_id)
+"""
+_EARLIER = """
+    select trace_id, max(revision) as earlier from archive.archived_traces
+    semi join slice using (trace_id) group by trace_id
+"""
+_NONE_EARLIER = "select '' as trace_id, 0 as earlier"
+
+log = logging.getLogger("lusser.collector")
+
+
+class Retention:
+    def __init__(self, maintenance: Maintenance, *, dry_run: bool = False) -> None:
+        self.tally = Tally()
+        self._maintenance = maintenance
+        self._archive = maintenance.archive
+        self._debt = Debt(maintenance)
+        self._dry_run = dry_run
+
+    def remove_before(self, time: float) -> None:
+        with self._maintenance.cursor() as cursor:
+            self._archive.check()
+            ages = self._survey(cursor)
+            ages.choose_before(time)
+            self._remove_archived(cursor, time)
+            self._take_out(ages, cursor, to_archive=False)
+            if not self._dry_run:
+                if ages.delete_stray_verdicts(time):
+                    self._debt.incur()
+                self._forget(time)
+
+    def archive_before(self, time: float) -> None:
+        with self._maintenance.cursor() as cursor:
+            self._archive.check()
+            ages = self._survey(cursor)
+            ages.choose_before(time)
+            self._take_out(ages, cursor, to_archive=True)
+
+    def fit(self, max_size: int) -> bool:
+        """Takes the oldest runs out until the home is within the size. False if it cannot be."""
+        if self._on_disk() > max_size and not self._dry_run:
+            self._debt.pay()
+        for _ in range(_TRIES):
+            if (before := self._on_disk()) <= max_size:
+                break
+            with self._maintenance.cursor() as cursor:
+                self._shed(cursor, _REFILL * max_size)
+            if self._dry_run:
+                return True
+            self._debt.pay()
+            if self._on_disk() >= before:
+                break
+        return self._on_disk() <= max_size
+
+    def _survey(self, cursor: Cursor, *, weighed: bool = False) -> Ages:
+        self._maintenance.archived.refresh()  # so that each run here is whole
+        return Ages(self._maintenance, cursor, weighed=weighed)
+
+    def _take_out(self, ages: Ages, cursor: Cursor, *, to_archive: bool) -> None:
+        self.tally.held_runs = max(self.tally.held_runs, ages.count_runs(held=True))
+        runs = ages.count_runs(held=False) if self._dry_run else 0
+        slices = [] if self._dry_run else ages.slices()
+        for first in range(0, len(slices), _SLICES_A_ROUND):
+            some = slices[first : first + _SLICES_A_ROUND]
+            if to_archive:
+                for day, number in some:
+                    ages.load_slice(day, number)
+                    self._write_slice(cursor, day)
+                self._maintenance.archived.show()  # before the runs go from here
+            self._debt.incur()
+            for day, number in some:
+                ages.load_slice(day, number)
+                runs += ages.delete_slice()
+        if to_archive:
+            self.tally.archived_runs += runs
+        else:
+            self.tally.removed_runs += runs
+
+    def _write_slice(self, cursor: Cursor, day: date) -> None:
+        earlier = _EARLIER if self._maintenance.database.shows_archive else _NONE_EARLIER
+        selects = rows_of_slice() | {"traces": _TRACES.format(earlier=earlier)}
+        cursor.execute("begin")  # a part's files are of one moment
+        self._archive.write(cursor, day, selects, self._maintenance.home)
+        cursor.execute("commit")
+
+    def _remove_archived(self, cursor: Cursor, time: float) -> None:
+        old = f"ended_at < to_timestamp({max(0, time)})"
+        if self._maintenance.database.shows_archive:
+            self.tally.removed_runs += cursor.execute(f"""
+                select count(*) from archive.standing_runs anti join store.runs using (run_id)
+                where {old}
+            """).fetchall()[0][0]
+        if not self._dry_run:
+            last_day = datetime.fromtimestamp(max(0, time), UTC).date()
+            self._archive.remove(cursor, dict.fromkeys((*STORED, "traces"), old), last_day)
+            self._archive.remove_drafts(older_than=HOUR)
+            self._maintenance.archived.show()
+
+    def _forget(self, time: float) -> None:
+        self.tally.ledger_forgotten += forget(open_ledger(home=self._maintenance.home), before=time)
+
+    def _on_disk(self) -> int:
+        """An archive elsewhere may be other collectors' too, so no one home's size bounds it."""
+        archived = self._archive.size() if self._archive.is_in_home else 0
+        return self._maintenance.database.size() + archived
+
+    def _shed(self, cursor: Cursor, target: float) -> None:
+        self._archive.check()
+        ages = self._survey(cursor, weighed=True)
+        with self._maintenance.exclusively(), suppress(duckdb.TransactionException):
+            cursor.execute("checkpoint")  # the log is not compressed
+        [(used,)] = cursor.execute(
+            "select used_blocks * block_size from pragma_database_size()"
+        ).fetchall()
+        days = self._archived_days()
+        excess, until = used + days.total() - target, 0.0
+        for day in sorted(days):
+            if excess > 0:
+                excess, until = excess - days[day], day + DAY
+        if until:
+            self._remove_archived(cursor, until)
+        if excess > 0 and used:
+            ages.choose_oldest(excess / used)
+            self._take_out(ages, cursor, to_archive=not self._archive.is_in_home)
+            until = ages.latest_end() if self._archive.is_in_home else 0
+        if not self._dry_run:
+            if until:
+                self._forget(min(until, time.time() - HOUR))
+            if self._maintenance.database.size() > used / _REFILL:
+                self._debt.incur()  # much of the file is free blocks
+
+    def _archived_days(self) -> Counter[float]:
+        days: Counter[float] = Counter()
+        for table in TABLES if self._archive.is_in_home else ():
+            for part in self._archive.parts(table):
+                start = datetime.combine(day_of(part), datetime.min.time(), UTC).timestamp()
+                days[start] += self._archive.path(table, part).stat().st_size
+        return days
+
+
+class Keeper:
+    """A running collector's upkeep. Call it often: it looks at ages only now and then."""
+
+    def __init__(self, maintenance: Maintenance, limits: Limits) -> None:
+        self._maintenance = maintenance
+        self._limits = limits
+        self._next_look = 0.0
+
+    def __call__(self) -> None:
+        limits, now = self._limits, time.time()
+        with self._maintenance.lock:
+            retention = Retention(self._maintenance)
+            if time.monotonic() >= self._next_look:
+                self._next_look = time.monotonic() + _AGE_SECONDS
+                if limits.retention is not None:
+                    with self._job("Retention"):
+                        retention.remove_before(now - limits.retention)
+                if (wait := limits.archive_after) is not None:
+                    # Whole days or hours at a time make few, large files.
+                    step = DAY if wait >= DAY else HOUR if wait >= HOUR else 1
+                    with self._job("Archiving"):
+                        retention.archive_before((now - wait) // step * step)
+                with self._job("Freeing the disk"):
+                    Debt(self._maintenance).pay_if_pressing()
+            if limits.max_size:
+                with self._job(f"Keeping within {size(limits.max_size)}"):
+                    if not retention.fit(limits.max_size):
+                        raise LusserError(
+                            "Runs stay until every forward target and approver has them. "
+                            "See to those, or raise the limit."
+                        )
+
+    @contextmanager
+    def _job(self, name: str) -> Iterator[None]:
+        """One that fails does not stop the others, and `lusser status` tells of it."""
+        try:
+            yield
+        except (LusserError, OSError) as error:
+            self._maintenance.faults[name] = f"{name} failed. {error}"
+            log.warning("%s", self._maintenance.faults[name])
+        else:
+            self._maintenance.faults.pop(name, None)

@@ -1,0 +1,1 @@
+"""Running a caller's SQL, read-only and within limits."""

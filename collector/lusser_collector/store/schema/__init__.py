@@ -1,0 +1,1 @@
+"""The tables, views and SQL functions, and the migrations between formats."""

@@ -1,0 +1,1 @@
+"""Committing spans and verdicts."""

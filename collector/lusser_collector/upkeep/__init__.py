@@ -1,1 +1,0 @@
-"""Looking after a home: retention, pruning, archiving, backups and its status."""

@@ -1,0 +1,1 @@
+from tests.collector.server.conftest import collector, trace, transport  # noqa: F401

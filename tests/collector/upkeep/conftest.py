@@ -1,1 +1,0 @@
-from tests.collector.store.conftest import store  # noqa: F401
