@@ -46,7 +46,9 @@ def plot(chart: Any, description: str, height: int = 250, **options: Any) -> Any
             symbolOpacity=1,
         )
     )
-    return st.altair_chart(styled, width="stretch", alt=description, **options)
+    # Altair has checked each part as it was made; checking the whole again doubles the cost.
+    spec = styled.to_dict(validate=False)
+    return st.vega_lite_chart(spec=spec, width="stretch", alt=description, **options)
 
 
 def points(rows: Sequence[Row]) -> alt.Chart:

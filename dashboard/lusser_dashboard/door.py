@@ -15,6 +15,7 @@ from lusser_collector.client.hosts import hostname, is_address, is_loopback
 from lusser_collector.errors import Denied
 from lusser_dashboard import visitors
 from lusser_dashboard.markup import Html, asset, el
+from lusser_dashboard.prefetch import prefetch
 from lusser_dashboard.settings import Settings
 
 _MOST_FORM_BYTES = 4096
@@ -62,7 +63,10 @@ class Door:
             visitors.sign_out(headers)
             return RedirectResponse("/", 303)
         try:
-            if await run_in_threadpool(visitors.identify, headers, self._settings):
+            if visitor := await run_in_threadpool(visitors.identify, headers, self._settings):
+                is_overview = scope["path"] == "/" and not scope["query_string"]
+                if is_overview and "text/html" in headers.get("accept", ""):  # not a health check
+                    prefetch(visitor, self._settings)
                 return None
             return await self._sign_in(Request(scope, receive)) if posted else _form(None, 401)
         except LusserError as error:

@@ -72,6 +72,11 @@ def serve(host: str, port: int, cert: Path | None, key: Path | None, *, announce
     if announce:
         scheme = "https" if cert else "http"
         print(f"Dashboard: {scheme}://{authority(host, port_of(listener))}", flush=True)
-    # The first visitor should not wait for Altair to load.
-    threading.Thread(target=import_module, args=["lusser_dashboard.site"], daemon=True).start()
+    threading.Thread(target=_load_modules, daemon=True).start()
     uvicorn.Server(config).run([listener])
+
+
+def _load_modules() -> None:
+    """The first visitor should not wait for these. Arrow and Streamlit's charts load pandas."""
+    for name in ("lusser_dashboard.site", "lusser_collector.access.transport", "pandas"):
+        import_module(name)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 import pyarrow as pa
 
@@ -26,7 +27,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 # It changes whenever an answer could, and costs almost nothing.
-_REVISION = "select count(*) from spans union all select count(*) from verdicts"
+_REVISION = """
+    select count(*), max(batch) from whole.spans
+    union all select count(*), max(batch) from whole.verdicts"""
 _MOST_ANSWERS = 200
 _MOST_BYTES = 1_000_000  # of one answer that is worth keeping
 _FRESH_SECONDS = 60.0  # a silent run becomes abandoned without any write
@@ -43,6 +46,7 @@ class _Answer:
 
 # Shared by all visitors: each has the right to read everything, or gets no `Visit`.
 _answers: dict[str, _Answer] = {}
+_turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
@@ -88,15 +92,23 @@ class Visit:
     ) -> T:
         """`History`'s answer, reused while nothing changes, and for a while if it was costly."""
         source = self.settings.collector_url or find_home(None)
-        key, began = repr((source, question.__name__, args, kwargs)), time.monotonic()
+        key = repr((source, question.__name__, args, kwargs))
+        with _lock:
+            turn = _turns.setdefault(key, threading.Lock())
+        with turn:  # whoever asks the same meanwhile waits for this answer
+            return self._answer(key, lambda: question(self._remembering, *args, **kwargs))
+
+    def _answer(self, key: str, work: Callable[[], T]) -> T:
+        began = time.monotonic()
         if known := _answers.get(key):
             age, current = began - known.at, known.revision == self._revision
             resting = age < rest_after(known.seconds, _CHEAP_SECONDS)
             if resting or (current and age < _FRESH_SECONDS):
-                self.is_behind |= not current
+                if not current:
+                    self.is_behind = True
                 value: T = known.value
                 return value
-        value = question(self._remembering, *args, **kwargs)
+        value = work()
         if getattr(value, "nbytes", 0) <= _MOST_BYTES:
             now = time.monotonic()
             _remember(key, _Answer(value, self._revision, now, now - began))

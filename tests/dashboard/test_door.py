@@ -48,6 +48,20 @@ def test_loopback_needs_no_sign_in_and_loads_nothing_from_elsewhere(door):
     assert streams(door(), origin="http://localhost:8501")
 
 
+def test_only_an_admitted_browser_that_asks_for_the_overview_starts_its_work(door, monkeypatch):
+    started, browser = [], {"accept": "text/html,*/*"}
+    monkeypatch.setattr("lusser_dashboard.door.prefetch", lambda *given: started.append(given))
+
+    door().get("/")
+    door().get("/runs", headers=browser)
+    door().get("/?version=v2", headers=browser)
+    assert not started
+    door().get("/", headers=browser)
+    assert len(started) == 1
+    assert door(require_token="1").get("/", headers=browser).status_code == 401
+    assert len(started) == 1
+
+
 @pytest.mark.parametrize(
     "headers",
     [

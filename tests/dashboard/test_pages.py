@@ -5,6 +5,8 @@ import io
 import re
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -14,6 +16,7 @@ import lusser
 from lusser.testing import fake_clock
 from lusser_collector import Filter, History
 from lusser_dashboard import charts, visit
+from lusser_dashboard.prefetch import prefetch
 from lusser_dashboard.settings import read_settings
 from lusser_dashboard.views import runs, timeline, welcome
 from lusser_dashboard.visitors import Visitor
@@ -278,6 +281,43 @@ def test_an_answer_is_reused_until_something_changes(monkeypatch):
     five_steps(run_id="more")
     assert look() == (1, True)
     assert asked == [0, 1]
+
+
+def test_a_question_that_several_ask_at_once_is_answered_once():
+    asked, together = [], threading.Barrier(3)
+
+    def slow(history):
+        asked.append(history.count())
+        time.sleep(0.1)
+        return len(asked)
+
+    def look(_):
+        visiting = visit.Visit(Visitor("ada", may_review=False), read_settings())
+        together.wait(30)
+        return visiting.ask(slow)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(look, range(3))) == [1, 1, 1]
+
+
+def test_the_overview_uses_a_prefetched_answer_until_something_changes(monkeypatch):
+    asked, begun = [], threading.Event()
+
+    def drop(history, scope, real=History.drop):
+        asked.append(history.count())
+        begun.set()
+        return real(history, scope)
+
+    monkeypatch.setattr(History, "drop", drop)
+    five_steps()
+    prefetch(Visitor("ada", may_review=False), read_settings())
+    assert begun.wait(30)
+    Page("")
+    assert asked == [1]
+
+    five_steps(run_id="more")
+    Page("")
+    assert asked == [1, 2]
 
 
 def trend_of(minutes):

@@ -22,14 +22,19 @@ _KINDS = ("tool", "error", "stop reason", "model", "version", "task")  # ties go
 _SHOWN = 10
 _MOST_OF_A_KIND = 2000
 _COUNTED = "count(*) as runs, min(run_id) as low, max(run_id) as high"
+# Counting distinct runs is the costly part, and most runs that have a failed step have only one.
+_COUNTED_ONCE = """
+    count(*) filter (failed_steps = 1) + count(distinct if(failed_steps > 1, run_id, null)) as runs,
+    min(run_id) as low, max(run_id) as high"""
 
 # Each trait is something that a run has or lacks, so that all are ranked on one scale.
 # Runs are counted before their texts are worked on, and `main.steps` is not narrowed twice.
 _TRAITS = f"""
     with ended as not materialized (from runs where {FINISHED}),
     failures as (
-        select run_id, tool, failure, error from main.steps
-        semi join (from ended where failed_steps > 0) using (run_id) where status = 'failed'
+        select run_id, tool, failure, error, failed_steps from main.steps
+        join (select run_id, failed_steps from ended where failed_steps > 0) using (run_id)
+        where status = 'failed'
     ),
     shapes as (
         select error, {shape_sql("error")} as shape from (select distinct error from failures)
@@ -42,11 +47,10 @@ _TRAITS = f"""
         group by all
     ),
     traits as (
-        select 'tool' as kind, tool as name, tool, {_COUNTED}
-        from (select distinct tool, run_id from failures) group by all
+        select 'tool' as kind, tool as name, tool, {_COUNTED_ONCE} from failures group by all
         union all
-        select 'error', concat(tool, ': ', said), tool, {_COUNTED} from (
-            select distinct tool, coalesce(shape, failure) as said, run_id
+        select 'error', concat(tool, ': ', said), tool, {_COUNTED_ONCE} from (
+            select tool, coalesce(shape, failure) as said, run_id, failed_steps
             from failures left join shapes using (error)
         ) group by tool, said
         union all

@@ -4,7 +4,6 @@ import pyarrow as pa
 
 from lusser.compounding import compound_success_rate
 from lusser_collector.analysis.completion import overall, rates
-from lusser_collector.analysis.portable import FAILURES_SQL
 from lusser_collector.analysis.selection import Row, Selection
 from lusser_collector.analysis.stats import ratio
 from lusser_collector.analysis.tables import make_table
@@ -67,6 +66,7 @@ def _by_length(selection: Selection) -> list[Row]:
 
 
 def _step_success(selection: Selection) -> float | None:
-    results = selection.rows(FAILURES_SQL)
-    succeeded = sum(row["succeeded"] for row in results)
-    return ratio(succeeded, succeeded + sum(row["failed"] for row in results))
+    calls = selection.row("""
+        select count(*) filter (status = 'ok') as ok, count(*) filter (status = 'failed') as failed
+        from steps""")
+    return ratio(calls["ok"], calls["ok"] + calls["failed"])

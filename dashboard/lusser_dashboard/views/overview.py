@@ -1,5 +1,6 @@
 """How often the task gets done, and where to look first."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
 
@@ -44,36 +45,46 @@ def show(visit: Visit) -> None:
     )
     if not (scope := scope_or_notice(visit)):
         return
-    [total] = visit.rows(History.completion, scope)
-    to_review = replace(scope, flagged=True, unreviewed=True)
-    draw(_figures(total, visit.ask(History.count, to_review)))
-    buckets = visit.rows(History.completion, scope, by=("time", "version"))
-    buckets = [row for row in buckets if row["time"] and row["finished"]]
-    drop = next(iter(visit.rows(History.drop, scope)), None)
-    has_trend = len({row["time"] for row in buckets}) > 1
-    left, right = st.columns([3, 2])
-    with left:
-        if has_trend:
+    # Looking for a drop takes the longest, so the rest is asked for and drawn meanwhile.
+    with ThreadPoolExecutor(1) as pool:
+        drops = pool.submit(visit.rows, History.drop, scope)
+        [total] = visit.rows(History.completion, scope)
+        to_review = replace(scope, flagged=True, unreviewed=True)
+        draw(_figures(total, visit.ask(History.count, to_review)))
+        buckets = visit.rows(History.completion, scope, by=("time", "version"))
+        buckets = [row for row in buckets if row["time"] and row["finished"]]
+        has_trend = len({row["time"] for row in buckets}) > 1
+        first, flagged = st.columns([3, 2])
+        alarm = st.container()
+        second, causes = st.columns([3, 2])
+        with second if has_trend else first:
+            _lengths(visit, scope)
+        with flagged:
+            _flagged(visit, to_review)
+        with causes, card("Why runs fail", "Failed runs, by the first step that failed."):
+            draw(_causes(visit.rows(History.first_failures, scope, limit=_CAUSES)))
+        _trials(visit, scope)
+        drop = next(iter(drops.result()), None)
+    if has_trend:
+        with first:
             _trend(buckets, drop)
-        else:
-            _lengths(visit, scope)
-    with right:
-        more = anchor("All flagged runs →", url.link("runs", flagged=True))
-        with card("Flagged runs to review", "The newest that no person has judged.", more):
-            flagged = visit.rows(History.runs, to_review, limit=_SHOWN)
-            draw(short_list(visit, flagged) if flagged else blank("Nothing waits for review."))
+    else:
+        why = "These runs are too close in time" if buckets else "No finished run has a time"
+        with second, card("Completion by version", f"{why}, so there is no trend."):
+            draw(_versions(visit.rows(History.completion, scope, by=("agent", "version"))))
     if drop:
-        draw(_drop(drop))
-    left, right = st.columns([3, 2])
-    with left:
-        if has_trend:
-            _lengths(visit, scope)
-        else:
-            why = "These runs are too close in time" if buckets else "No finished run has a time"
-            with card("Completion by version", f"{why}, so there is no trend."):
-                draw(_versions(visit.rows(History.completion, scope, by=("agent", "version"))))
-    with right, card("Why runs fail", "Failed runs, by the first step that failed."):
-        draw(_causes(visit.rows(History.first_failures, scope, limit=_CAUSES)))
+        with alarm:
+            draw(_drop(drop))
+
+
+def _flagged(visit: Visit, to_review: Filter) -> None:
+    more = anchor("All flagged runs →", url.link("runs", flagged=True))
+    with card("Flagged runs to review", "The newest that no person has judged.", more):
+        flagged = visit.rows(History.runs, to_review, limit=_SHOWN)
+        draw(short_list(visit, flagged) if flagged else blank("Nothing waits for review."))
+
+
+def _trials(visit: Visit, scope: Filter) -> None:
     trials = visit.rows(History.consistency, scope)
     if len(trials) > 1:
         left, right = st.columns([3, 2])
