@@ -20,8 +20,8 @@ import lusser
 from benchmarks.speed.results import Bench, report
 from benchmarks.speed.servers import Lusser, environment
 from lusser import testing
-from lusser.home import find_home
 from lusser.telemetry.spool import Spool
+from lusser.util.home import find_home
 
 
 @lusser.tool(safe_to_retry=True)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lusser.errors import LusserError
-from lusser.home import find_home
+from lusser.util.home import find_home
 from lusser_cli.output import say
 from lusser_collector.analysis.words import counted
 from lusser_collector.client import connect

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import pyarrow as pa
 
 from lusser import Approval, Approvals, LusserError
-from lusser.home import find_home
+from lusser.util.home import find_home
 from lusser_collector import History
 from lusser_collector.analysis.hints import remembering
 from lusser_collector.client import connect

@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.requests import cookie_parser
 
-from lusser.home import find_home
+from lusser.util.home import find_home
 from lusser_collector.client.owner import owner_name
 from lusser_collector.client.remote import Client
 from lusser_collector.errors import Denied

@@ -5,7 +5,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from lusser.home import make_home
+from lusser.util.home import make_home
 from lusser_collector import History
 from lusser_collector.client import connect
 from lusser_collector.store.database import FILE_NAME

@@ -2,8 +2,8 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from lusser import fingerprints
-from lusser.fingerprints import fingerprint
+from lusser.util import fingerprints
+from lusser.util.fingerprints import fingerprint
 
 
 def test_a_fingerprint_depends_on_the_text_and_the_home(home, tmp_path):

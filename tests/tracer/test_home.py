@@ -1,6 +1,6 @@
 import pytest
 
-from lusser.home import make_home
+from lusser.util.home import make_home
 
 
 @pytest.mark.parametrize(

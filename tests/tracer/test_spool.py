@@ -116,7 +116,8 @@ def test_a_stuck_writer_does_not_block_another(home, monkeypatch):
 
 def test_draining_while_other_processes_write_loses_and_repeats_nothing(home):
     code = (
-        "import sys; from lusser.home import find_home; from lusser.telemetry.spool import Spool\n"
+        "import sys; from lusser.util.home import find_home\n"
+        "from lusser.telemetry.spool import Spool\n"
         "for n in range(400): Spool(find_home()).append(f'{sys.argv[1]} {n:5000}'.encode())"
     )
     writers = [subprocess.Popen([sys.executable, "-c", code, name]) for name in "abc"]

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from lusser.calls.drivers import BLOCKING, Driver, run_blocking
-from lusser.calls.trouble import notify
 from lusser.errors import UsageError
 from lusser.ledger import Database, Location, open_ledger, requests
 from lusser.ledger.entries import Entry, State
 from lusser.policy import Principal, as_principal
-from lusser.values import to_json
+from lusser.runtime.callbacks import notify
+from lusser.runtime.drivers import BLOCKING, Driver, run_blocking
+from lusser.util.values import to_json
 
 _LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 

@@ -8,17 +8,17 @@ from typing import Any, Unpack
 
 from opentelemetry.trace import TracerProvider
 
-from lusser import pipeline
 from lusser.approvals import Approval, Approvals
-from lusser.calls.call import Call
-from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.design import ToolDesignWarning, design_faults
-from lusser.errors import UsageError, checked_number
+from lusser.arguments.design import design_faults
+from lusser.context.call import Call
+from lusser.errors import ToolDesignWarning, UsageError, checked_number
+from lusser.execution import pipeline
 from lusser.ledger import LedgerError, Location, open_ledger, requests
 from lusser.ledger import runs as ledger_runs
 from lusser.policy import Granted, Policy, Principal, as_principal, checked_policy
 from lusser.rules.conventions import LOW_CONFIDENCE_THRESHOLD
 from lusser.runs import Run, RunOptions
+from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.steps import Step
 from lusser.tools import Style, Tool
 

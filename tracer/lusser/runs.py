@@ -10,26 +10,28 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 
-from lusser import clock, pipeline
 from lusser.budget import Budget
-from lusser.calls.call import Call
-from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.calls.pacing import take_turn
-from lusser.calls.recorder import Recorder
-from lusser.calls.scope import Scope
-from lusser.calls.state import FINISHED, RunState
-from lusser.calls.trouble import notify
-from lusser.calls.waiting import wait_after
-from lusser.errors import UsageError, checked_number
-from lusser.failures import RunStopped
+from lusser.context.call import Call
+from lusser.context.outcomes import outcome_of
+from lusser.context.recorder import Recorder
+from lusser.context.state import FINISHED, RunState
+from lusser.context.waiting import wait_after
+from lusser.errors import RunStopped, UsageError, checked_number
+from lusser.execution import pipeline
+from lusser.execution.concluding import conclude
 from lusser.guards import budget as hard_stops
 from lusser.policy import Principal, as_principal
 from lusser.policy import names as several
 from lusser.rules import conventions as names
-from lusser.steps import Step, outcome_of
+from lusser.runtime.callbacks import notify
+from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.runtime.pacing import take_turn
+from lusser.runtime.scope import Scope
+from lusser.steps import Step
 from lusser.telemetry.span_proxy import CurrentRunSpan
 from lusser.telemetry.transcript import ModelContent
 from lusser.tools import Style
+from lusser.util import clock
 
 if TYPE_CHECKING:
     from lusser.executor import Executor
@@ -143,7 +145,7 @@ class Run:
         call.started_ns -= round((latency_ms or 0) * 1e6)
         run_blocking(pipeline.begin_unguarded(call))
         outcome = outcome_of(result, failure)
-        return run_blocking(pipeline.conclude(call, outcome, timed=latency_ms is not None))
+        return run_blocking(conclude(call, outcome, timed=latency_ms is not None))
 
     def record_model(
         self,

@@ -16,13 +16,13 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from lusser import clock, telemetry
-from lusser.errors import UsageError
-from lusser.failures import ToolFailure
+from lusser import telemetry
+from lusser.errors import ToolFailure, UsageError
+from lusser.execution import concluding
 from lusser.ledger import open_ledger
-from lusser.pipeline import concluding
 from lusser.steps import Step
 from lusser.tools import Tool
+from lusser.util import clock
 
 __all__ = ["Captured", "FakeClock", "capture", "fake_clock", "inject"]
 

@@ -9,12 +9,12 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, Unpack, overload
 
+from lusser.arguments.definitions import api_name, as_object_schema, with_items
 from lusser.arguments.schemas import Fault, Schema
 from lusser.arguments.signatures import Signature, context_parameter, is_async, layers
-from lusser.calls.scope import current_scope
-from lusser.definitions import api_name, as_object_schema, with_items
 from lusser.errors import UsageError, checked_number
 from lusser.policy import names
+from lusser.runtime.scope import current_scope
 
 Arguments = dict[str, Any]
 Style = Literal["openai", "anthropic", "mcp"]

@@ -7,17 +7,19 @@ from collections.abc import AsyncIterator, Callable, Generator, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, overload
 
-from lusser import executor, pipeline
+from lusser import executor
 from lusser.arguments.signatures import is_async
-from lusser.calls.call import Call
-from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.calls.recorder import traced_secrets
-from lusser.calls.scope import Scope, current_scope
-from lusser.calls.trouble import report
+from lusser.context.call import Call
+from lusser.context.outcomes import outcome_of
+from lusser.context.recorder import traced_secrets
 from lusser.errors import UsageError
+from lusser.execution import pipeline
+from lusser.execution.concluding import conclude
 from lusser.policy import names
 from lusser.runs import Run
-from lusser.steps import outcome_of
+from lusser.runtime.callbacks import report
+from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
+from lusser.runtime.scope import Scope, current_scope
 from lusser.tools import Tool
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -120,7 +122,7 @@ class _Step:
             if self._call:
                 if error:
                     self._call.run._recorder.note_escape(self._call)
-                await pipeline.conclude(self._call, outcome_of(result, error))
+                await conclude(self._call, outcome_of(result, error))
             if self._own_run:
                 await self._own_run._close(self._driver, error)
         except Exception as trouble:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lusser.home import make_home
+from lusser.util.home import make_home
 from lusser_cli.output import say
 from lusser_cli.serving import serve_and_say
 from lusser_collector.client import connect

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from lusser.home import find_home
 from lusser.ledger.database import FILE_NAME as LEDGER
+from lusser.util.home import find_home
 from lusser_cli.output import say
 
 

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 import typer
 
 from lusser.errors import LusserError
-from lusser.home import find_home
+from lusser.util.home import find_home
 from lusser_cli.options import Format
 from lusser_cli.output import print_rows, say, warn
 from lusser_collector.server.tokens import Tokens

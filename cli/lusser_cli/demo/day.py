@@ -7,7 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import lusser
-from lusser import clock, testing
+from lusser import testing
+from lusser.util import clock
 from lusser_cli.demo.model import Model, plan
 from lusser_cli.demo.shop import APPROVAL_ABOVE, ITEMS, REFUND_LIMIT, Shop, Ticket, make_tickets
 from lusser_collector.common.records import Verdict

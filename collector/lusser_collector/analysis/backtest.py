@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from lusser.budget import Budget, exceeds
-from lusser.calls.memory import Memory
+from lusser.context.step_history import StepHistory
 from lusser.guards.budget import limit_reached
 from lusser_collector.analysis.causes import EXAMPLES
 from lusser_collector.analysis.selection import FINISHED, Row, Selection
@@ -75,7 +75,7 @@ class Replay:
     """Stands in for a live run's state, of which the guard reads budget, memory and time_left."""
 
     def __init__(self, budget: Budget, stop_on_loop: bool) -> None:
-        self.budget, self.memory = budget, Memory()
+        self.budget, self.memory = budget, StepHistory()
         self._stop_on_loop = stop_on_loop
         self._spent: Counter[str] = Counter()
         self._seconds: float | None = None

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
 
-from lusser.home import find_home, make_home
+from lusser.util.home import find_home, make_home
 from lusser_collector.client.address import read_address
 from lusser_collector.client.direct import Direct, borrow
 from lusser_collector.client.hosts import is_loopback

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from lusser.errors import LusserError
-from lusser.home import find_home
 from lusser.telemetry.spool import Spool
+from lusser.util.home import find_home
 from lusser_collector.client import connect
 
 

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, cast
 
 import pyarrow as pa
 
-from lusser.home import find_home
+from lusser.util.home import find_home
 from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.analysis.selection import Selection

@@ -13,8 +13,8 @@ from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 
 from lusser import redaction
-from lusser.fingerprints import fingerprint
 from lusser.rules import conventions
+from lusser.util.fingerprints import fingerprint
 from lusser_collector.common.records import OWNER, Json, Sender, Span, Verdict
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.references import Bodies

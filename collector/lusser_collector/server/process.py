@@ -15,8 +15,8 @@ from pathlib import Path
 import uvicorn
 from starlette.applications import Starlette
 
-from lusser.home import make_home
 from lusser.rules.prices import user_prices
+from lusser.util.home import make_home
 from lusser_collector.client.address import Address, remove_address, write_address
 from lusser_collector.client.hosts import is_loopback
 from lusser_collector.client.lock_waiter import Patience

@@ -12,7 +12,7 @@ from typing import Any, TypedDict
 
 from filelock import FileLock
 
-from lusser.home import make_home
+from lusser.util.home import make_home
 from lusser_collector.common.durable import read_saved, write_private
 from lusser_collector.errors import BadInput
 

@@ -8,8 +8,8 @@ from typing import Self
 import duckdb
 import pyarrow as pa
 
-from lusser.home import make_home
 from lusser.telemetry.spool import Spool
+from lusser.util.home import make_home
 from lusser_collector.common.records import OWNER, WARNINGS, Receipt, Sender, Verdict
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.otlp.decode import redact_verdict

@@ -7,7 +7,8 @@ import pytest
 import lusser
 from lusser import Budget, Principal, testing
 from lusser.agent import Agent, ModelError
-from lusser.ledger import open_ledger, upkeep
+from lusser.ledger import maintenance as upkeep
+from lusser.ledger import open_ledger
 from tests.tracer.agent.helpers import Script, Shop, call, together
 from tests.tracer.executor.conftest import postgres, postgres_server  # noqa: F401
 from tests.tracer.stored import rows

@@ -8,7 +8,7 @@ import pytest
 import lusser
 from lusser.agent import Agent, Reply, ToolCall
 from lusser.redaction import Redactor
-from lusser.telemetry.truncation import truncate
+from lusser.redaction.truncation import truncate
 from tests.tracer.executor.helpers import KEY, exported, spans_of
 
 CONTENT = ("input.messages", "output.messages", "system_instructions", "tool.definitions")

@@ -14,7 +14,8 @@ import pytest
 
 import lusser
 from lusser import Approvals, Executor, LedgerError, RunStopped
-from lusser.ledger import claims, open_ledger, upkeep
+from lusser.ledger import claims, open_ledger
+from lusser.ledger import maintenance as upkeep
 from lusser.testing import inject
 from lusser_cli.main import main
 from tests.tracer.executor.helpers import until

@@ -93,7 +93,7 @@ class Refunds(RuleBasedStateMachine):
             self.resume_everything()
 
     def asked_at(self, request):
-        return self.clock.elapsed - (lusser.clock.now() - request.requested_at.timestamp())
+        return self.clock.elapsed - (lusser.util.clock.now() - request.requested_at.timestamp())
 
     @rule()
     def resume_everything(self):

@@ -14,7 +14,7 @@ import pytest
 
 import lusser
 from lusser import Approvals, Budget, Executor, LedgerError, RunStopped
-from lusser.calls import waiting
+from lusser.context import waiting
 from lusser.ledger import claims, deadlines, open_ledger, postgresql, retries
 from tests.tracer.executor.helpers import endings, until
 

@@ -10,15 +10,15 @@ from lusser.agent.conversations import Conversation, Journal, Overtaken, Result
 from lusser.agent.loop import Loop
 from lusser.agent.models import Model
 from lusser.agent.replies import Message, ToolCall, is_message
-from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.errors import UsageError
 from lusser.executor import Executor
 from lusser.ledger import LedgerError, open_ledger
 from lusser.ledger import runs as ledger_runs
 from lusser.policy import Principal
 from lusser.runs import Run, RunOptions
+from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.tools import Tool
-from lusser.values import to_text
+from lusser.util.values import to_text
 
 Source = Literal["stated", "logprobs", "agreement"] | Callable[[ToolCall, list[Message]], Any]
 

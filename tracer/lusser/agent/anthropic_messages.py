@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from lusser.agent.replies import Message, Reply, ToolCall, as_object, with_calls
-from lusser.definitions import api_name
+from lusser.arguments.definitions import api_name
 from lusser.rules.usage import read_usage
 
 MAX_TOKENS = 4096  # This API has no default.

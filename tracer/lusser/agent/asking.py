@@ -6,21 +6,21 @@ from itertools import count
 from typing import NoReturn
 from uuid import uuid4
 
-from lusser import clock
 from lusser.agent import transcripts
 from lusser.agent.errors import ModelError, classify, lasting, may_pass, retry_after
 from lusser.agent.models import Model
 from lusser.agent.replies import Message, Reply, ToolCall, as_message
 from lusser.budget import exceeds
-from lusser.calls.drivers import Driver, pause
-from lusser.calls.scope import time_left
-from lusser.failures import RunStopped
+from lusser.errors import RunStopped
+from lusser.execution.attempts import backoff
 from lusser.guards.budget import limit_reached
-from lusser.pipeline.attempts import backoff
 from lusser.rules import conventions as names
 from lusser.runs import TOKEN_KINDS, Run
+from lusser.runtime.drivers import Driver, pause
+from lusser.runtime.scope import time_left
 from lusser.telemetry.transcript import ModelContent
-from lusser.values import describe_error
+from lusser.util import clock
+from lusser.util.values import describe_error
 
 MOST_ATTEMPTS = 5
 FIRST_BACKOFF_SECONDS = 1.0

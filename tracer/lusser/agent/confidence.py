@@ -12,7 +12,7 @@ from typing import Any
 
 from lusser.agent.replies import Message, Reply, ToolCall, as_object
 from lusser.tools import Tool
-from lusser.values import canonical, to_text
+from lusser.util.values import canonical, to_text
 
 SOURCES = ("stated", "logprobs", "agreement")
 _STATED = {

@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from lusser.agent.plans import Plan
 from lusser.agent.replies import Message
-from lusser.calls.drivers import Driver
-from lusser.calls.state import RunState
-from lusser.calls.trouble import report
+from lusser.context.state import RunState
 from lusser.ledger import LedgerError
 from lusser.ledger.connections import Result as SqlResult
+from lusser.runtime.callbacks import report
+from lusser.runtime.drivers import Driver
 from lusser.steps import Step
-from lusser.values import to_json
+from lusser.util.values import to_json
 
 Status = Literal["completed", "waiting", "stopped"]
 _NOT_RUN = '{"status": "stopped", "message": "The run was stopped before this call was answered."}'

@@ -6,22 +6,21 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from lusser import pipeline
 from lusser.agent import confidence, plans, repairs, routing, transcripts
 from lusser.agent.asking import Asker
 from lusser.agent.conversations import Conversation, Journal, Proposal, Result
 from lusser.agent.replies import Message, Reply, as_message, as_object
+from lusser.arguments.definitions import own_name
 from lusser.arguments.schemas import Fault
-from lusser.calls.call import Call
-from lusser.calls.drivers import Driver
-from lusser.calls.trouble import report
-from lusser.definitions import own_name
-from lusser.errors import checked_number
-from lusser.failures import RunStopped
+from lusser.context.call import Call
+from lusser.context.outcomes import CUT_OFF, Outcome, failed
+from lusser.errors import RunStopped, checked_number
+from lusser.execution import pipeline
 from lusser.runs import Run
-from lusser.steps import CUT_OFF, Outcome, failed
+from lusser.runtime.callbacks import report
+from lusser.runtime.drivers import Driver
 from lusser.tools import Tool
-from lusser.values import to_text
+from lusser.util.values import to_text
 
 if TYPE_CHECKING:
     from lusser.agent.agents import Agent

@@ -9,9 +9,9 @@ from typing import Any
 from lusser.agent import anthropic_messages, openai_chat, openai_responses
 from lusser.agent.replies import Message, Reply, ToolCall
 from lusser.arguments.signatures import is_async
-from lusser.calls.drivers import Attempt, Driver
 from lusser.errors import UsageError
 from lusser.rules import prices
+from lusser.runtime.drivers import Attempt, Driver
 
 _RESERVED = {"messages", "model", "n", "stream", "system", "tools"}
 # A word in the name of a client's class, and the provider that the client reaches.

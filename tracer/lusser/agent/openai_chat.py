@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lusser.agent.replies import Message, Reply, ToolCall, as_object
-from lusser.definitions import api_name
+from lusser.arguments.definitions import api_name
 from lusser.rules.usage import read_usage
 
 _FOR_OTHER_APIS = ("thinking_blocks", "content_blocks", "output_items")

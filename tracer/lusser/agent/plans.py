@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lusser import clock
-from lusser.calls.recorder import LONGEST_NAME
-from lusser.calls.scope import current_scope
+from lusser.context.recorder import LONGEST_NAME
 from lusser.redaction import Redactor
 from lusser.rules import conventions as names
 from lusser.runs import Run
+from lusser.runtime.scope import current_scope
 from lusser.tools import Tool
+from lusser.util import clock
 
 TOOL = "plan"
 MOST_STEPS = 50

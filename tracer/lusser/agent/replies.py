@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from lusser.values import to_text
+from lusser.util.values import to_text
 
 Message = dict[str, Any]  # in the shape of OpenAI's chat completions
 

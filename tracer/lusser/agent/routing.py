@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from lusser.agent.conversations import Conversation, Journal, Proposal, Result
 from lusser.agent.errors import ModelError
-from lusser.calls.call import Call
-from lusser.calls.drivers import BLOCKING, Driver, run_blocking
-from lusser.calls.scope import current_scope
-from lusser.errors import UsageError
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed, waiting
+from lusser.errors import RunStopped, UsageError
 from lusser.executor import Executor
-from lusser.failures import RunStopped
 from lusser.policy import Condition, Granted, Principal
 from lusser.runs import Run
-from lusser.steps import Outcome, Step, failed, waiting
+from lusser.runtime.drivers import BLOCKING, Driver, run_blocking
+from lusser.runtime.scope import current_scope
+from lusser.steps import Step
 from lusser.tools import Tool
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
-from lusser.values import canonical
+from lusser.util.values import canonical
 
 _SCALARS = {str, int, float, bool, type(None)}
 _EXACT = (*_SCALARS, Decimal, date, time, UUID, Enum)

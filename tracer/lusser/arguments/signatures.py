@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from lusser.arguments.schemas import Fault
+from lusser.arguments.tool_context import ToolContext
 from lusser.errors import UsageError
-from lusser.tool_context import ToolContext
 
 
 def is_async(function: Callable[..., Any]) -> bool:

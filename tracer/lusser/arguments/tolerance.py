@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lusser.arguments.schemas import describe, validator_for
-from lusser.values import to_json
+from lusser.util.values import to_json
 
 _MOST_FAULTS = 100
 _CLOSING = ("additionalProperties", "unevaluatedProperties")

@@ -7,7 +7,8 @@ refuses the call.
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from lusser.calls.call import Call
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome
 from lusser.guards import (
     approval,
     budget,
@@ -19,7 +20,6 @@ from lusser.guards import (
     resumption,
     validation,
 )
-from lusser.steps import Outcome
 
 
 class Guard(NamedTuple):

@@ -2,15 +2,15 @@
 
 from functools import partial
 
-from lusser import clock
 from lusser.approvals import Approval, Decision
-from lusser.calls.call import Call
-from lusser.calls.trouble import notify
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed, waiting
 from lusser.guards import budget
 from lusser.ledger import requests
 from lusser.ledger.entries import CLAIMED, Entry
 from lusser.policy import as_principal
-from lusser.steps import Outcome, failed, waiting
+from lusser.runtime.callbacks import notify
+from lusser.util import clock
 
 
 async def check(call: Call) -> Outcome | None:

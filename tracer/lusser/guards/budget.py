@@ -3,11 +3,11 @@
 from typing import Any
 
 from lusser.budget import exceeds
-from lusser.calls.call import Call
-from lusser.calls.state import RunState
-from lusser.failures import RunStopped
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed
+from lusser.context.state import RunState
+from lusser.errors import RunStopped
 from lusser.rules import prices
-from lusser.steps import Outcome, failed
 
 
 async def check(call: Call) -> Outcome | None:

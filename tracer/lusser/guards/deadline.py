@@ -1,9 +1,9 @@
 """Nothing starts once the time is up."""
 
-from lusser.calls.call import Call
-from lusser.calls.scope import time_left
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed
 from lusser.guards import budget
-from lusser.steps import Outcome, failed
+from lusser.runtime.scope import time_left
 
 
 async def check(call: Call) -> Outcome | None:

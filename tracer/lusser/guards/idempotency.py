@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from uuid import NAMESPACE_OID, UUID, uuid5
 
-from lusser.calls.call import Call
-from lusser.calls.scope import time_left
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed, waiting
 from lusser.guards import approval, budget
 from lusser.ledger import claims, requests
 from lusser.ledger.entries import Entry
-from lusser.steps import Outcome, failed, waiting
+from lusser.runtime.scope import time_left
 
 PATIENCE_SECONDS = 30.0  # with a call that is being made elsewhere
 UNKNOWN = (

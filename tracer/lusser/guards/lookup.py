@@ -2,9 +2,9 @@
 
 import difflib
 
-from lusser.calls.call import Call
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed
 from lusser.guards import validation
-from lusser.steps import Outcome, failed
 
 _NEAREST = 3
 

@@ -1,7 +1,7 @@
 """Repetition without progress is refused."""
 
-from lusser.calls.call import Call
-from lusser.steps import Outcome, failed
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed
 
 
 async def check(call: Call) -> Outcome | None:

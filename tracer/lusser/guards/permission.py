@@ -1,7 +1,7 @@
 """The policy must grant the call. It reads the principal and the arguments, and nothing else."""
 
-from lusser.calls.call import Call
-from lusser.steps import Outcome, failed
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed
 
 
 async def check(call: Call) -> Outcome | None:

@@ -1,8 +1,8 @@
 """A call that waited, or that was made before the run was resumed, is still the same step."""
 
-from lusser.calls.call import Call
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed
 from lusser.guards.validation import NOT_AS_APPROVED
-from lusser.steps import Outcome, failed
 
 
 async def check(call: Call) -> Outcome | None:

@@ -4,10 +4,10 @@ import json
 
 from lusser.arguments.identity import identity
 from lusser.arguments.schemas import Fault
-from lusser.calls.call import Call
-from lusser.failures import ToolFailure
-from lusser.steps import Outcome, failed
-from lusser.values import canonical, strict_json
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed
+from lusser.errors import ToolFailure
+from lusser.util.values import canonical, strict_json
 
 NOT_AS_APPROVED = (
     "These arguments no longer mean what was approved: "

@@ -14,13 +14,13 @@ from opentelemetry.trace import set_span_in_context
 from pydantic import BaseModel, ValidationError
 
 from lusser.approvals import Decision
-from lusser.calls.drivers import AWAITING, BLOCKING, Driver, run_blocking
-from lusser.failures import ToolFailure
+from lusser.errors import ToolFailure
 from lusser.integrations.common.extras import from_extra
 from lusser.integrations.common.guard import BaseGuard, Content, Offer, reported_failure
 from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
 from lusser.rules.usage import read_usage
+from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.steps import Step
 
 with from_extra("langchain"):

@@ -6,9 +6,7 @@ from typing import Any
 
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from lusser.design import ToolDesignWarning
-from lusser.errors import UsageError
-from lusser.failures import ToolFailure
+from lusser.errors import ToolDesignWarning, ToolFailure, UsageError
 from lusser.integrations.common.extras import from_extra
 from lusser.integrations.common.guard import Rules, checked_rules, foreign_tool, reported_failure
 from lusser.tools import Options, Tool

@@ -10,18 +10,17 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from lusser.approvals import Decision
-from lusser.calls.drivers import AWAITING
-from lusser.errors import UsageError
-from lusser.failures import RunStopped, ToolFailure
+from lusser.errors import RunStopped, ToolFailure, UsageError
 from lusser.integrations.common.answers import Answer, record_answers
 from lusser.integrations.common.extras import from_extra, require_internals
 from lusser.integrations.common.guard import BaseGuard, Content, Offer
 from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.common.proposal import Proposal, is_fresh
 from lusser.rules.usage import read_usage
+from lusser.runtime.drivers import AWAITING
 from lusser.steps import Step
 from lusser.tools import Options
-from lusser.values import strict_json
+from lusser.util.values import strict_json
 
 with from_extra("openai-agents"):
     from agents import (

@@ -10,7 +10,6 @@ from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 from pydantic import ValidationError
 
-from lusser.calls.drivers import AWAITING
 from lusser.integrations.common.answers import Answer, Kind, record_answers
 from lusser.integrations.common.extras import from_extra, require_internals
 from lusser.integrations.common.guard import (
@@ -25,6 +24,7 @@ from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
 from lusser.policy import Policy
 from lusser.rules.usage import read_usage
+from lusser.runtime.drivers import AWAITING
 
 with from_extra("pydantic-ai"):
     from pydantic_ai import InstrumentationSettings, RunContext, ToolReturn

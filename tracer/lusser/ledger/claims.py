@@ -10,10 +10,10 @@ from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
-from lusser import clock
 from lusser.ledger import entries, leases
 from lusser.ledger.database import Database
 from lusser.ledger.entries import CLAIMED, CUSTOM_KEY, IS_CLAIMED, IS_UNFINISHED, Entry, State
+from lusser.util import clock
 
 LEASE_SECONDS = 5.0
 

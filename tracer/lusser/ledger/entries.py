@@ -14,9 +14,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 from uuid import uuid4
 
-from lusser import clock
 from lusser.ledger.connections import Result
 from lusser.ledger.database import Database
+from lusser.util import clock
 
 State = Literal[
     "pending",

@@ -4,10 +4,10 @@ import functools
 import os
 from pathlib import Path
 
-from lusser import forks
-from lusser.home import find_home
 from lusser.ledger.connections import LedgerError
 from lusser.ledger.database import FILE_NAME, Database
+from lusser.util import forks
+from lusser.util.home import find_home
 
 Location = str | os.PathLike[str] | None
 

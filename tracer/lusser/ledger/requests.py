@@ -1,11 +1,11 @@
 """What is asked of people, and their answers: approvals, and unknown outcomes."""
 
-from lusser import clock
 from lusser.errors import LusserError
 from lusser.ledger import entries
 from lusser.ledger.database import Database
 from lusser.ledger.entries import CLAIMED, IS_UNFINISHED, UNUSED, Entry
 from lusser.policy import Principal
+from lusser.util import clock
 
 
 class ApprovalError(LusserError):

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lusser import clock
 from lusser.errors import UsageError
 from lusser.ledger import entries
 from lusser.ledger.connections import Row
 from lusser.ledger.database import Database
 from lusser.ledger.entries import IS_UNFINISHED, Entry
+from lusser.util import clock
 
 COUNTERS = ("steps", "calls", "retries", "turns", "tokens", "cost_usd", "unpriced")
 FORGOTTEN = "forgotten"

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lusser.home import make_home
 from lusser.ledger import deadlines
 from lusser.ledger.connections import Connection, LedgerError, Result
 from lusser.ledger.database import Database
+from lusser.util.home import make_home
 
 OLDEST_VERSION = (3, 24)  # the first with `on conflict do`; `returning` would need 3.35
 _creating = threading.Lock()

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote
 
-from lusser.fingerprints import fingerprint
 from lusser.redaction import addresses, assignments, names, payloads, prefilter
 from lusser.redaction.patterns import BY_NAME, EMAIL, MARK, SHAPES, mask_matches
 from lusser.redaction.values import cut_json, cut_text, dumps, is_vector, to_plain
+from lusser.util.fingerprints import fingerprint
 
 _QUOTED_MARK = dumps(MARK)
 _JSON_START = re.compile(r'[ \t\r\n]*+["\[{]')

@@ -12,9 +12,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from lusser import forks
 from lusser.errors import LusserError
-from lusser.home import find_home
+from lusser.util import forks
+from lusser.util.home import find_home
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot

@@ -6,7 +6,7 @@ What writes and sends them is imported with the first run, which keeps `import l
 import logging
 from typing import TYPE_CHECKING
 
-from lusser import forks
+from lusser.util import forks
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider

@@ -7,12 +7,12 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from lusser.fingerprints import fingerprint
 from lusser.telemetry.delivery import Delivery
 from lusser.telemetry.encoding import count_spans, split_request
 from lusser.telemetry.endpoints import Endpoint
 from lusser.telemetry.spool import Outbox
 from lusser.telemetry.transports import RetryableError, ServerError
+from lusser.util.fingerprints import fingerprint
 
 _IDLE_CHECK = 5.0  # seconds between looks for spans that other processes left in the outbox
 _EXIT_SILENCE = 3.0

@@ -15,11 +15,11 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from lusser import redaction
-from lusser.home import find_home
 from lusser.telemetry.endpoints import endpoint_settings, named_endpoints
 from lusser.telemetry.exporter import Exporter
 from lusser.telemetry.spool import Spool
 from lusser.telemetry.writer import Writer
+from lusser.util.home import find_home
 
 _SETTINGS = ("LUSSER_HOME", "OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_SDK_DISABLED")
 _NO_LIMITS = SpanLimits(*[SpanLimits.UNSET] * 8)

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from lusser.redaction import MARK, Redactor
+from lusser.redaction.truncation import size_of, truncate
 from lusser.redaction.values import CUT, dumps, to_plain
 from lusser.rules import conventions as names
 from lusser.telemetry.messages import Json, read_messages, read_parts, read_tools
-from lusser.telemetry.truncation import size_of, truncate
 
 _MOST_REMEMBERED = 2**23  # characters, beyond those of the latest call
 _LEFT_OUT = dumps({"role": "system", "parts": [{"type": "text", "content": CUT}]})

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from lusser import settings
-from lusser.fingerprints import fingerprint
 from lusser.rules import prices
+from lusser.util.fingerprints import fingerprint
 
 MIN_BYTES = 64 * 1024  # a smaller request is not worth the trip
 IDLE_SECONDS = 300.0

@@ -10,10 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lusser.fingerprints import KEY_FILE
-from lusser.home import make_home
-from lusser.ledger import open_ledger, upkeep
+from lusser.ledger import maintenance as upkeep
+from lusser.ledger import open_ledger
 from lusser.ledger.database import FILE_NAME as LEDGER
+from lusser.util.fingerprints import KEY_FILE
+from lusser.util.home import make_home
 from lusser_collector.common.durable import ADDRESS_FILE, flush, put_in_place, write_private
 from lusser_collector.errors import BadInput
 from lusser_collector.store.archive.parts import FOLDER_NAME, POINTER, Archive

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from lusser import redaction
 from lusser.ledger import open_ledger
-from lusser.ledger.upkeep import forget
+from lusser.ledger.maintenance import forget
 from lusser_collector.common.records import Span
 from lusser_collector.derive import derive
 from lusser_collector.derive.merge_models import SLACK_NS

@@ -11,7 +11,7 @@ import duckdb
 
 from lusser.errors import LusserError
 from lusser.ledger import open_ledger
-from lusser.ledger.upkeep import forget
+from lusser.ledger.maintenance import forget
 from lusser_collector.store.archive.parts import TABLES, day_of
 from lusser_collector.store.maintenance.expiry import Ages, rows_of_slice
 from lusser_collector.store.maintenance.limits import DAY, HOUR, Limits, size

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from lusser.calls.drivers import AWAITING
+from lusser.context.outcomes import Outcome, failed
 from lusser.integrations.common.guard import BaseGuard, Offer
 from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.common.proposal import Proposal
 from lusser.ledger.entries import UNUSED
 from lusser.ledger.requests import ApprovalError
-from lusser.steps import Outcome, failed
+from lusser.runtime.drivers import AWAITING
 
 Kind = Literal["success", "denied", "failed"]
 

@@ -13,17 +13,15 @@ from opentelemetry.trace import TracerProvider
 from lusser.approvals import Approval
 from lusser.arguments.schemas import passwords
 from lusser.arguments.tolerance import checkable
-from lusser.calls.drivers import Driver
-from lusser.calls.scope import current_scope
-from lusser.calls.trouble import report
-from lusser.design import ToolDesignWarning
-from lusser.errors import UsageError
+from lusser.errors import ToolDesignWarning, ToolFailure, UsageError
 from lusser.executor import Executor
-from lusser.failures import ToolFailure
 from lusser.guards import budget
 from lusser.ledger import Location
 from lusser.policy import Policy, checked_policy, names
 from lusser.runs import Run, RunOptions
+from lusser.runtime.callbacks import report
+from lusser.runtime.drivers import Driver
+from lusser.runtime.scope import current_scope
 from lusser.settings import records_content
 from lusser.steps import Step
 from lusser.tools import Options, Tool

@@ -12,7 +12,7 @@ from lusser.ledger import runs as ledger_runs
 from lusser.ledger.entries import Entry
 from lusser.runs import Run
 from lusser.steps import Step
-from lusser.values import canonical, to_json
+from lusser.util.values import canonical, to_json
 
 _PREFIX = "call "  # beside the run's other waiting steps, which go by digest
 

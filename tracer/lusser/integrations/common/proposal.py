@@ -11,20 +11,20 @@ from typing import Any, NoReturn
 from opentelemetry.context import Context
 from pydantic import ValidationError
 
-from lusser import pipeline
 from lusser.approvals import Approval, Decision
 from lusser.arguments.schemas import Fault
-from lusser.calls.call import Call
-from lusser.calls.drivers import Driver
-from lusser.calls.trouble import report
-from lusser.errors import UsageError
-from lusser.failures import Paused
+from lusser.context.call import Call
+from lusser.context.outcomes import CUT_OFF, Outcome, failed
+from lusser.errors import Paused, UsageError
+from lusser.execution import pipeline
 from lusser.guards import validation
 from lusser.integrations.common.guard import BaseGuard, Offer, not_run
 from lusser.integrations.common.pauses import Pauses
 from lusser.ledger import LedgerError
 from lusser.ledger.entries import Entry
-from lusser.steps import CUT_OFF, Outcome, Step, failed
+from lusser.runtime.callbacks import report
+from lusser.runtime.drivers import Driver
+from lusser.steps import Step
 from lusser.tools import Arguments, Tool
 
 

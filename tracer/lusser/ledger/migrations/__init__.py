@@ -17,9 +17,9 @@ import logging
 import time
 from pathlib import Path
 
-from lusser import clock
 from lusser.ledger import deadlines
 from lusser.ledger.connections import Connection, LedgerError
+from lusser.util import clock
 
 FORMAT_VERSION = 1
 FOLDER = Path(__file__).parent

@@ -12,7 +12,6 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from lusser import forks
 from lusser.telemetry.endpoints import Endpoint
 from lusser.telemetry.transports import (
     RejectedError,
@@ -21,6 +20,7 @@ from lusser.telemetry.transports import (
     TooLargeError,
     Transport,
 )
+from lusser.util import forks
 
 _METHOD = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _COMPRESSION = {"gzip": grpc.Compression.Gzip, "deflate": grpc.Compression.Deflate}

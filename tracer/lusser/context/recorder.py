@@ -12,21 +12,23 @@ from opentelemetry import context as otel_context
 from opentelemetry import trace
 from opentelemetry.trace import INVALID_SPAN, Span, SpanKind, StatusCode
 
-from lusser import clock, redaction, settings, telemetry
-from lusser.calls.call import Call
-from lusser.calls.scope import current_scope, enclosing_call
-from lusser.calls.trouble import report
-from lusser.fingerprints import fingerprint
+from lusser import redaction, settings, telemetry
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, describe_faults
+from lusser.redaction.truncation import truncate
 from lusser.redaction.values import to_plain
 from lusser.rules import conventions as names
-from lusser.steps import Outcome, Step, describe_faults
+from lusser.runtime.callbacks import report
+from lusser.runtime.scope import current_scope, enclosing_call
+from lusser.steps import Step
 from lusser.telemetry.stacks import format_stack
 from lusser.telemetry.transcript import ModelContent, SecretArguments, Transcript
-from lusser.telemetry.truncation import truncate
-from lusser.values import describe_error
+from lusser.util import clock
+from lusser.util.fingerprints import fingerprint
+from lusser.util.values import describe_error
 
 if TYPE_CHECKING:
-    from lusser.calls.state import RunState
+    from lusser.context.state import RunState
 
 # In characters.
 LONGEST_NAME = 200

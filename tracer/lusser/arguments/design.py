@@ -4,9 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from typing import Any
-
-from lusser.tools import Tool
+from typing import Any, Protocol
 
 MOST_TOOLS = 20
 FEWEST_WORDS = 4
@@ -15,11 +13,16 @@ DEEPEST_NESTING = 3
 _TYPING = {"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf"}
 
 
-class ToolDesignWarning(UserWarning):
-    """A tool works, but a model is likely to misuse it."""
+class DescribedTool(Protocol):
+    name: str
+    description: str
+    sensitive: tuple[str, ...]
+
+    @property
+    def schema(self) -> dict[str, Any]: ...
 
 
-def design_faults(tools: Sequence[Tool]) -> Iterator[str]:
+def design_faults(tools: Sequence[DescribedTool]) -> Iterator[str]:
     if len(tools) > MOST_TOOLS:
         yield (
             f"There are {len(tools)} tools, and models choose badly among more than {MOST_TOOLS}. "
@@ -36,21 +39,22 @@ def design_faults(tools: Sequence[Tool]) -> Iterator[str]:
             )
 
 
-def _faults(tool: Tool) -> Iterator[str]:
+def _faults(tool: DescribedTool) -> Iterator[str]:
     if len(words := _words(tool)) < FEWEST_WORDS:
         fault = "too thin a description" if words else "no description"
         yield f"has {fault}. Say what it does and when to use it."
-    for name, part in tool._schema.properties.items():
-        if not _TYPING & part.keys():
+    schema = tool.schema
+    for name, part in schema.get("properties", {}).items():
+        if not (isinstance(part, dict) and _TYPING & part.keys()):
             yield f"has an untyped argument, {name!r}. Give it a type, so that it can be checked."
     for name in tool.sensitive:
-        if json.dumps(name) not in json.dumps(tool._schema.json):
+        if json.dumps(name) not in json.dumps(schema):
             yield f"lists {name!r} as sensitive, but has no such argument. Check the spelling."
-    if _nests_deeper(tool._schema.json, tool._schema.json, DEEPEST_NESTING, frozenset()):
+    if _nests_deeper(schema, schema, DEEPEST_NESTING, frozenset()):
         yield f"nests objects more than {DEEPEST_NESTING} deep. Flatten its arguments."
 
 
-def _words(tool: Tool) -> list[str]:
+def _words(tool: DescribedTool) -> list[str]:
     """Chinese and Japanese have no spaces, so each of their characters counts."""
     return re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", tool.description.lower())
 

@@ -12,19 +12,20 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from lusser.budget import Budget, Stopwatch
-from lusser.calls.drivers import BLOCKING, Driver, on_event_loop
-from lusser.calls.memory import Memory
-from lusser.calls.scope import current_scope
-from lusser.calls.trouble import report
-from lusser.calls.waiting import BRIEF_SECONDS, LedgerWaiter
+from lusser.budget import Budget
+from lusser.context.step_history import StepHistory
+from lusser.context.stopwatch import Stopwatch
+from lusser.context.waiting import BRIEF_SECONDS, LedgerWaiter
 from lusser.errors import UsageError
-from lusser.fingerprints import fingerprinter
 from lusser.ledger import Database, LedgerError, Location, deadlines
 from lusser.ledger import runs as ledger_runs
 from lusser.ledger.claims import Claim
 from lusser.ledger.entries import UNUSED, Entry
 from lusser.policy import Principal
+from lusser.runtime.callbacks import report
+from lusser.runtime.drivers import BLOCKING, Driver, on_event_loop
+from lusser.runtime.scope import current_scope
+from lusser.util.fingerprints import fingerprinter
 
 T = TypeVar("T")
 Counters = dict[str, Any]
@@ -56,7 +57,7 @@ class RunState:
         self.ended: str | None = None  # FINISHED, or the limit that was reached
         self.stopped_here = False
         self.stopwatch = Stopwatch()
-        self.memory = Memory()
+        self.memory = StepHistory()
         self.fingerprint = fingerprinter()
         self.spent: Counters = dict.fromkeys(ledger_runs.COUNTERS, 0)
 

@@ -11,7 +11,7 @@ from lusser.steps import Step
 _DENIALS = ("permission_denied", "approval_rejected")
 
 
-class Memory:
+class StepHistory:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._steps: dict[int, dict[str, Any]] = {}

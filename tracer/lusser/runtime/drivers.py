@@ -18,11 +18,11 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from lusser import clock
-from lusser.calls.pacing import until_done
-from lusser.failures import DeadlineExceeded
+from lusser.errors import DeadlineExceeded
 from lusser.ledger import Database, deadlines
 from lusser.ledger.workers import Workers, in_thread
+from lusser.runtime.pacing import until_done
+from lusser.util import clock
 
 T = TypeVar("T")
 _CLEAN_UP_SECONDS = 0.05  # that a cancelled tool gets, before it counts as still running

@@ -8,16 +8,16 @@ from functools import partial
 from typing import Any
 
 from lusser.arguments.signatures import context_parameter, is_async
-from lusser.calls.call import Call
-from lusser.calls.drivers import Attempt, caller_is_cancelled, pause
-from lusser.calls.scope import Scope, time_left
-from lusser.failures import Paused, RunStopped, ToolFailure
+from lusser.arguments.tool_context import ToolContext
+from lusser.context.call import Call
+from lusser.context.outcomes import UNEXPECTED, Outcome, failed, outcome_of, waiting
+from lusser.errors import Paused, RunStopped, ToolFailure
 from lusser.guards import budget, validation
 from lusser.guards.idempotency import UNKNOWN
 from lusser.ledger.claims import Claim
-from lusser.steps import UNEXPECTED, Outcome, failed, outcome_of, waiting
-from lusser.tool_context import ToolContext
-from lusser.values import to_json
+from lusser.runtime.drivers import Attempt, caller_is_cancelled, pause
+from lusser.runtime.scope import Scope, time_left
+from lusser.util.values import to_json
 
 FIRST_BACKOFF_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 5.0

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from lusser.values import to_json, to_text
+from lusser.util.values import to_json, to_text
 
 NOT_SHOWN = "bytes of binary data, not shown]"
 _SHORTEST = 256  # characters; less than this costs no more than a sentence or two

@@ -8,8 +8,8 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, TypeVar
 
-from lusser.calls.drivers import Driver
 from lusser.ledger import Database, LedgerError, Location, deadlines, open_ledger
+from lusser.runtime.drivers import Driver
 
 T = TypeVar("T")
 STALL_SECONDS = 2.0  # A ledger that commits nothing for this long has stalled.

@@ -4,14 +4,15 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from lusser import clock
-from lusser.binary import NOT_SHOWN
-from lusser.calls.call import Call
-from lusser.calls.recorder import LONGEST_NAME
-from lusser.calls.trouble import notify, report
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, explain, show
+from lusser.context.recorder import LONGEST_NAME
 from lusser.rules.flags import StepFacts, flags_of
-from lusser.steps import Outcome, Step, explain, show
-from lusser.values import describe_error, to_text
+from lusser.runtime.callbacks import notify, report
+from lusser.steps import Step
+from lusser.util import clock
+from lusser.util.binary import NOT_SHOWN
+from lusser.util.values import describe_error, to_text
 
 _log = logging.getLogger("lusser.steps")
 _log.addHandler(logging.NullHandler())  # quiet, unless the application has set up logging

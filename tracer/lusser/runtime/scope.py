@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 
-from lusser import clock
+from lusser.util import clock
 
 if TYPE_CHECKING:
-    from lusser.calls.call import Call
+    from lusser.context.call import Call
     from lusser.runs import Run
 
 _current: ContextVar[Scope | None] = ContextVar("lusser_scope", default=None)

@@ -1,13 +1,14 @@
 """Takes a call through the guards, to its tool, and on to its end."""
 
-from lusser.calls.call import Call
-from lusser.calls.drivers import BLOCKING
-from lusser.calls.waiting import wait_after
-from lusser.failures import RunStopped
+from lusser.context.call import Call
+from lusser.context.outcomes import Outcome, failed
+from lusser.context.waiting import wait_after
+from lusser.errors import RunStopped
+from lusser.execution.attempts import Execution
+from lusser.execution.concluding import conclude
 from lusser.guards import GUARDS, SCREENING, Guard, budget, lookup, loop, validation
-from lusser.pipeline.attempts import Execution
-from lusser.pipeline.concluding import conclude
-from lusser.steps import Outcome, Step, failed
+from lusser.runtime.drivers import BLOCKING
+from lusser.steps import Step
 
 
 async def perform(call: Call) -> Step:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lusser import redaction
-from lusser.calls.drivers import AWAITING, BLOCKING, Driver, on_event_loop
+from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, on_event_loop
 
 _log = logging.getLogger("lusser")
 _in_background: set[asyncio.Task[None]] = set()

@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from lusser.failures import DeadlineExceeded
+from lusser.errors import DeadlineExceeded
 from lusser.policy import Principal
 
 if TYPE_CHECKING:
-    from lusser.calls.scope import Scope
+    from lusser.runtime.scope import Scope
 
 
 @dataclass(frozen=True)

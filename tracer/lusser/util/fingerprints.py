@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
-from lusser.home import make_home
+from lusser.util.home import make_home
 
 KEY_FILE = "fingerprint.key"
 _KEY_BYTES = 32

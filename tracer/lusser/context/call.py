@@ -8,15 +8,15 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from lusser import clock
-from lusser.calls.drivers import Driver
-from lusser.calls.scope import enclosing_call
-from lusser.definitions import own_name
+from lusser.arguments.definitions import own_name
 from lusser.errors import UsageError, checked_number
 from lusser.ledger.entries import CUSTOM_KEY, Entry
 from lusser.redaction import MARK, Redactor
 from lusser.rules.read_only import looks_read_only
-from lusser.values import canonical, to_json
+from lusser.runtime.drivers import Driver
+from lusser.runtime.scope import enclosing_call
+from lusser.util import clock
+from lusser.util.values import canonical, to_json
 
 if TYPE_CHECKING:
     from opentelemetry.context import Context

@@ -1,0 +1,1 @@
+"""One call, from proposal to step. `call`, `acall`, `resume` and the adapters all use it."""

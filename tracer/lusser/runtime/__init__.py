@@ -1,0 +1,1 @@
+"""How sync and async code waits, calls back, and finds the run that it is inside."""
