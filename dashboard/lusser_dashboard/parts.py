@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import streamlit as st
 
+from lusser.rules.flags import FLAGS
 from lusser_collector.analysis.words import interval, percent
 from lusser_dashboard import url
 from lusser_dashboard.markup import Content, Html, draw, el
@@ -17,9 +18,10 @@ from lusser_dashboard.visit import Row
 _MOST_FIELDS = 200
 _TONES = {
     **dict.fromkeys(("completed", "ok", "done", "better", "worth reading"), "good"),
-    **dict.fromkeys(("failed", "stopped", "worse", "failed_step", "rejected"), "bad"),
-    **dict.fromkeys(("low_confidence", "loop", "wrong_tool", "abandoned", "unknown"), "warn"),
+    **dict.fromkeys(("failed", "stopped", "worse", "rejected"), "bad"),
+    **dict.fromkeys(("abandoned", "unknown"), "warn"),
     **dict.fromkeys(("waiting", "running", "pending", "approved"), "info"),
+    **{name: flag.tone for name, flag in FLAGS.items()},
 }
 
 

@@ -78,5 +78,5 @@ def serve(host: str, port: int, cert: Path | None, key: Path | None, *, announce
 
 def _load_modules() -> None:
     """The first visitor should not wait for these. Arrow and Streamlit's charts load pandas."""
-    for name in ("lusser_dashboard.site", "lusser_collector.access.transport", "pandas"):
+    for name in ("lusser_dashboard.site", "lusser_collector.client.transport", "pandas"):
         import_module(name)

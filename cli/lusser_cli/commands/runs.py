@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from lusser.rules.flags import flag_names
 from lusser_cli.options import Format, with_filter
 from lusser_cli.output import print_table, warn
 from lusser_cli.pages.runs import print_runs
@@ -17,9 +18,7 @@ _A_PAGE = 30
 def command(
     filter: Filter,
     flagged: Annotated[bool, typer.Option("--flagged", help="Only runs with a flag.")] = False,
-    flag: Annotated[
-        str | None, typer.Option(help="low_confidence, failed_step, loop or wrong_tool.")
-    ] = None,
+    flag: Annotated[str | None, typer.Option(help=f"{flag_names('or')}.")] = None,
     outcome: Annotated[str | None, typer.Option(help="Such as failed or stopped.")] = None,
     tool: Annotated[str | None, typer.Option(help="Runs that called this tool.")] = None,
     failure: Annotated[

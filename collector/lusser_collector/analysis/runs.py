@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from lusser.rules.flags import FLAGS
 from lusser_collector.analysis.selection import UNREVIEWED, Row, Selection
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.words import counted, shorten
@@ -162,12 +163,9 @@ def _why(run: Row) -> str | None:
         ending = "looked fine but was judged failed"
     if ending and run["reason"]:
         ending += f" ({shorten(run['reason'], 60)})"
-    parts = [
-        ending,
-        "loop" in flags and "repeated a call without progress",
-        "wrong_tool" in flags and "called a wrong tool",
-        run["failed_steps"] and f"{counted(run['failed_steps'], 'step')} failed",
-        run["low_confidence_steps"]
-        and f"low confidence on {counted(run['low_confidence_steps'], 'step')}",
-    ]
+    parts = [ending]
+    for flag in sorted(FLAGS.values(), key=lambda flag: -flag.priority):
+        if flag.name in flags:
+            steps = flag.count_column and counted(run[flag.count_column], "step")
+            parts.append(flag.summary.format(steps=steps))
     return "; ".join(part for part in parts if part) or None

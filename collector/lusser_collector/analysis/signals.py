@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from lusser.rules.flags import FLAGS
 from lusser_collector.analysis.selection import JUDGED, Row, Selection
 from lusser_collector.analysis.stats import auroc, ratio, wilson
 from lusser_collector.analysis.tables import make_table
-from lusser_collector.derive.flags import FLAGS
 from lusser_collector.errors import BadInput
 
 ENOUGH = 10  # of each kind of case, before a share of them means much

@@ -49,12 +49,12 @@ class Story:
             self._add((agent.span.start_ns, False), agent, row | _times(agent.span))
         steps = self._steps()
         calls = map(self._readable, run.model_calls)
-        for exchange, row in zip(exchanges(calls), model_call_rows(run), strict=True):
-            extra = {"kind": "model", "name": row["model"], "text": row["finish_reason"]}
+        for exchange, figures in zip(exchanges(calls), model_call_rows(run), strict=True):
+            extra = {"kind": "model", "name": figures["model"], "text": figures["finish_reason"]}
             call = exchange.call
             for each in (
                 *self._heard(exchange),
-                row | extra | _times(call.span),
+                {**figures, **extra, **_times(call.span)},
                 *self._said(call),
             ):
                 self._add(_place(call.span), call, each)
@@ -105,7 +105,7 @@ class Story:
                 fault = step.meaning.fault
                 self._results |= {result, fault.message if fault else None}
             extra = {"kind": "step", "name": row["tool"], "text": result}
-            rows.append((at, step, row | extra | _times(step.span)))
+            rows.append((at, step, {**row, **extra, **_times(step.span)}))
         return rows
 
     def _heard(self, exchange: Exchange) -> Iterator[Json]:

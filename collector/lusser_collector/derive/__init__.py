@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from lusser_collector.common.records import Json, Span, Verdict
-from lusser_collector.derive.messages import message_rows
-from lusser_collector.derive.model_calls import model_call_rows, without_echoes
+from lusser_collector.common.records import Span, Verdict
+from lusser_collector.derive.messages import MessageRow, message_rows
+from lusser_collector.derive.model_calls import ModelCallRow, model_call_rows, without_echoes
 from lusser_collector.derive.run import Run, assemble
-from lusser_collector.derive.steps import step_rows
-from lusser_collector.derive.summary import run_row
+from lusser_collector.derive.steps import StepRow, step_rows
+from lusser_collector.derive.summary import RunRow, run_row
 from lusser_collector.derive.tree import group_into_runs
 
 # Raise this when a change here or in a dialect gives other rows. Stored runs are then derived anew.
@@ -25,10 +25,10 @@ log = logging.getLogger("lusser.collector")
 
 @dataclass
 class Derived:
-    steps: list[Json] = field(default_factory=list)
-    model_calls: list[Json] = field(default_factory=list)
-    runs: list[Json] = field(default_factory=list)
-    messages: list[Json] = field(default_factory=list)
+    steps: list[StepRow] = field(default_factory=list)
+    model_calls: list[ModelCallRow] = field(default_factory=list)
+    runs: list[RunRow] = field(default_factory=list)
+    messages: list[MessageRow] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # why a run has no rows, by its id
     run_of: dict[str, str] = field(default_factory=dict)  # by trace, where it has only one
 

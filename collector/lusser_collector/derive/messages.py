@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypedDict
 
-from lusser_collector.common.records import Json
 from lusser_collector.derive import conversation
 from lusser_collector.derive.outcome import own_nodes
 from lusser_collector.derive.run import Run
@@ -17,6 +16,13 @@ from lusser_collector.dialects.messages import Message, ToolRequest
 IMPORT_SCOPE = "lusser.import"
 
 
+class MessageRow(TypedDict):
+    run_id: str
+    position: int
+    role: str
+    content: str
+
+
 @dataclass(slots=True)
 class Exchange:
     """What one model call added to the conversation."""
@@ -26,7 +32,7 @@ class Exchange:
     said: list[Entry] = field(default_factory=list)
 
 
-def message_rows(run: Run) -> list[Json]:
+def message_rows(run: Run) -> list[MessageRow]:
     return [
         {"run_id": run.run_id, "position": position, "role": entry.role, "content": entry.content}
         for position, entry in enumerate(_entries(run), 1)

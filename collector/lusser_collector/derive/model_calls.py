@@ -2,15 +2,33 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from typing import TypedDict
 
 from lusser.rules import conventions
 from lusser.rules.prices import cost_usd
-from lusser_collector.common.records import Json
 from lusser_collector.derive.merge_models import is_same, marks
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node, duration_ms, started_at
 from lusser_collector.dialects import ModelCall
 from lusser_collector.dialects.values import number
+
+
+class ModelCallRow(TypedDict):
+    run_id: str
+    trace_id: str
+    span_id: str
+    started_at: int | None
+    model: str | None
+    latency_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None
+    finish_reason: str | None
+    error: str | None
+    cached_input_tokens: int | None
+    steps_before: int
+    response_id: str | None
+    is_lone: bool
 
 
 def without_echoes(runs: list[Run]) -> list[Run]:
@@ -34,7 +52,7 @@ def without_echoes(runs: list[Run]) -> list[Run]:
     return [run for run in runs if run.run_id not in echoes]
 
 
-def model_call_rows(run: Run) -> list[Json]:
+def model_call_rows(run: Run) -> list[ModelCallRow]:
     step_starts = sorted([step.span.start_ns for step in run.steps])
     lone = run.is_lone_call
     return [
@@ -43,7 +61,7 @@ def model_call_rows(run: Run) -> list[Json]:
     ]
 
 
-def _row(run_id: str, node: Node[ModelCall], steps_before: int, lone: bool) -> Json:
+def _row(run_id: str, node: Node[ModelCall], steps_before: int, lone: bool) -> ModelCallRow:
     span, call, began = node.span, node.meaning, started_at(node.span)
     input_tokens, output_tokens = call.input_tokens, call.output_tokens
     cached = (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)

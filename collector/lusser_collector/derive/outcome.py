@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from lusser.rules import conventions
-from lusser_collector.common.records import Json, Verdict
+from lusser_collector.common.records import Verdict
 from lusser_collector.derive.run import Run
 from lusser_collector.derive.tree import Node
 from lusser_collector.dialects import Invocation, Phase
@@ -40,7 +40,7 @@ def _under_an_agent(node: Node[Any]) -> bool:
     return owner is not None
 
 
-def read_ending(run: Run, own: list[Node[Any]], steps: list[Json]) -> Ending:
+def read_ending(run: Run, own: list[Node[Any]], *, step_waits: bool) -> Ending:
     if not own:
         fatal = _fatal_fault(run)
         return _raised(fatal) if fatal and not fatal.is_pause else Ending("running")
@@ -55,8 +55,7 @@ def read_ending(run: Run, own: list[Node[Any]], steps: list[Json]) -> Ending:
     fault = read_fault(last.span) or _fatal_fault(run) or _unanswered(run, last)
     if fault and not fault.is_pause:
         return _raised(fault)
-    paused = fault or any(step["status"] == "waiting" for step in steps)
-    return Ending("waiting" if paused else "completed")
+    return Ending("waiting" if fault or step_waits else "completed")
 
 
 def _raised(fault: Fault) -> Ending:

@@ -1,10 +1,12 @@
 """The rows of `steps`."""
 
+from typing import TypedDict
+
 from lusser import redaction
 from lusser.rules import conventions
+from lusser.rules.flags import StepFacts, flags_of
 from lusser.rules.read_only import looks_read_only
-from lusser_collector.common.records import Json
-from lusser_collector.derive.flags import Repetition
+from lusser_collector.derive.loops import Repetition
 from lusser_collector.derive.merge_tools import number_of
 from lusser_collector.derive.outcome import own_nodes, read_ending
 from lusser_collector.derive.run import Run
@@ -16,31 +18,72 @@ MAX_ARGUMENTS = 32_768
 MAX_PREVIEW = 500
 
 
+class StepRow(TypedDict):
+    run_id: str
+    step: int
+    trace_id: str
+    span_id: str
+    started_at: int | None
+    tool: str
+    arguments: str | None
+    result: str | None
+    result_preview: str | None
+    latency_ms: float | None
+    confidence: float | None
+    low_confidence: bool
+    status: str
+    failure: str | None
+    error: str | None
+    attempts: int
+    flags: list[str]
+    confidence_source: str | None
+    confidence_threshold: float | None
+    invalid_arguments: list[str] | None
+    repairs: int | None
+    same_call: int | None
+    read_only: bool
+    replayed: bool
+    fallback: bool
+    approval_id: str | None
+
+
 def expected_tools(run: Run) -> list[str] | None:
     given = (node.span.attributes.get(conventions.EXPECTED_TOOLS) for node in run.nodes)
     return names(next((tools for tools in given if tools is not None), None))
 
 
-def step_rows(run: Run) -> list[Json]:
+def step_rows(run: Run) -> list[StepRow]:
     rows = [_row(run.run_id, place, step) for place, step in enumerate(run.steps, 1)]
-    _flag_loops(run.steps, rows)
+    loops = _find_loops(run.steps, rows)
     _link_repairs(run.steps, rows)
     _fail_abandoned_steps(run, rows)
     expected = expected_tools(run)
-    for row in rows:
-        unexpected = expected is not None and row["tool"] not in expected and not row["read_only"]
-        if unexpected or row["failure"] == "unknown_tool":
-            row["flags"].append("wrong_tool")
+    for row, is_loop in zip(rows, loops, strict=True):
+        row["flags"] = flags_of(_facts(row, is_loop, expected))
         if row["arguments"] and len(row["arguments"]) > MAX_ARGUMENTS:
             row["arguments"] = redaction.current().json(parsed(row["arguments"]), MAX_ARGUMENTS)
     return rows
+
+
+def _facts(row: StepRow, is_loop: bool, expected: list[str] | None) -> StepFacts:
+    return StepFacts(
+        tool=row["tool"],
+        status=row["status"],
+        failure=row["failure"],
+        attempts=row["attempts"],
+        latency_ms=row["latency_ms"],
+        low_confidence=row["low_confidence"],
+        read_only=row["read_only"],
+        is_loop=is_loop,
+        expected_tools=expected,
+    )
 
 
 def cut(value: str | None, limit: int) -> str | None:
     return value if value is None or len(value) <= limit else value[: limit - 1] + "…"
 
 
-def _row(run_id: str, place: int, step: Node[ToolCall]) -> Json:
+def _row(run_id: str, place: int, step: Node[ToolCall]) -> StepRow:
     span, call, given = step.span, step.meaning, step.span.attributes
     waiting = call.waiting or bool(call.fault and call.fault.is_pause)
     fault = None if waiting else call.fault
@@ -64,7 +107,7 @@ def _row(run_id: str, place: int, step: Node[ToolCall]) -> Json:
         "trace_id": span.trace_id,
         "span_id": span.span_id,
         "started_at": started_at(span),
-        "tool": cut(call.tool, MAX_PREVIEW),
+        "tool": cut(call.tool, MAX_PREVIEW) or "",
         "arguments": call.identity,
         "result": call.result,
         "result_preview": cut(call.result, MAX_PREVIEW),
@@ -75,10 +118,12 @@ def _row(run_id: str, place: int, step: Node[ToolCall]) -> Json:
         "failure": failure,
         "error": str(fault) if fault else None,
         "attempts": attempts,
-        "flags": ["low_confidence"] * low + ["failed_step"] * bool(fault),
+        "flags": [],
         "confidence_source": text(given.get(conventions.CONFIDENCE_SOURCE)),
         "confidence_threshold": threshold,
-        "invalid_arguments": fault and _arguments_at_fault(step, failure),
+        "invalid_arguments": _arguments_at_fault(step, failure) if fault else None,
+        "repairs": None,
+        "same_call": None,
         "read_only": looks_read_only(call.tool) if read_only is None else read_only,
         "replayed": bool(flag(given.get(conventions.REPLAYED))),
         "fallback": bool(flag(given.get(conventions.FALLBACK))),
@@ -92,24 +137,25 @@ def _arguments_at_fault(step: Node[ToolCall], failure: str | None) -> list[str] 
     return stated or (fault.arguments() if fault and failure == "invalid_arguments" else None)
 
 
-def _fail_abandoned_steps(run: Run, rows: list[Json]) -> None:
+def _fail_abandoned_steps(run: Run, rows: list[StepRow]) -> None:
     """A guarded call that still waits when its run is over is lost, even if it was approved."""
     waiting = [
         row
         for step, row in zip(run.steps, rows, strict=True)
         if row["status"] == "waiting" and conventions.GUARDS in step.span.attributes
     ]
-    if waiting and read_ending(run, own_nodes(run), rows).outcome in ("completed", "stopped"):
+    ending = read_ending(run, own_nodes(run), step_waits=True) if waiting else None
+    if ending and ending.outcome in ("completed", "stopped"):
         for row in waiting:
             fate = "never finished" if row["attempts"] else "never ran"
             row["status"] = "failed"
             row["failure"] = "approval_expired" if row["approval_id"] else "timeout"
             row["error"] = f"This call {fate}. It was still waiting when the run ended."
-            row["flags"].insert(row["low_confidence"], "failed_step")
 
 
-def _flag_loops(steps: list[Node[ToolCall]], rows: list[Json]) -> None:
-    repetition = Repetition()
+def _find_loops(steps: list[Node[ToolCall]], rows: list[StepRow]) -> list[bool]:
+    """Whether each step is a loop. Also fills `same_call`."""
+    repetition, loops = Repetition(), []
     for step, row in zip(steps, rows, strict=True):
         span, given = step.span, step.span.attributes
         exact = span.call_fingerprint or text(given.get(conventions.CALL_FINGERPRINT))
@@ -124,15 +170,15 @@ def _flag_loops(steps: list[Node[ToolCall]], rows: list[Json]) -> None:
         polling = flag(given.get(conventions.POLLING))
         row["same_call"] = None if polling else repetition.times[call]
         refused, waiting = row["failure"] == "loop", row["status"] == "waiting"
-        if refused or (repeats and not polling and not waiting):
-            row["flags"].append("loop")
+        loops.append(repeats and not polling and not waiting)
         if not refused and not waiting:
             result = span.result_fingerprint or text(given.get(conventions.RESULT_FINGERPRINT))
             outcome = result or (step.meaning.result, row["error"])
             repetition.end(call, outcome, 0 if in_turn else span.end_ns)
+    return loops
 
 
-def _link_repairs(steps: list[Node[ToolCall]], rows: list[Json]) -> None:
+def _link_repairs(steps: list[Node[ToolCall]], rows: list[StepRow]) -> None:
     """As the span says; otherwise a tool's next call after its failure is the second try."""
     if not any(row["failure"] for row in rows):
         return

@@ -14,13 +14,13 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, gener
 
 from lusser import Approvals
 from lusser.errors import LusserError
+from lusser.rules.flags import FLAGS
 from lusser.telemetry.spool import Spool
 from lusser_collector.analysis.completion import rates
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.client import Connection
 from lusser_collector.common.pacing import rest_after
-from lusser_collector.derive.flags import FLAGS
 from lusser_collector.export.totals import Totals
 from lusser_collector.store.database import FILE_NAME
 from lusser_collector.store.positions import lags

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from lusser.rules import conventions
+from lusser.rules.flags import FLAGS
 from lusser_collector.analysis.words import dollars, duration
 from lusser_dashboard.markup import Content, el
 from lusser_dashboard.parts import (
@@ -20,11 +21,6 @@ from lusser_dashboard.parts import (
 )
 from lusser_dashboard.views.content import section, sections
 from lusser_dashboard.visit import Row
-
-_FLAGS = {
-    "loop": "It repeats an earlier call, and nothing new has been learned since.",
-    "wrong_tool": "The task does not call for this tool.",
-}
 
 
 def of(
@@ -73,9 +69,11 @@ def _step(
         and notice(
             "bad", el("b", spaced(step["failure"] or "failed")), el("p.said", step["error"])
         ),
-        step["low_confidence"]
-        and notice("warn", "The agent's confidence was below the threshold."),
-        [notice("warn", _FLAGS[flag]) for flag in step["flags"] or () if flag in _FLAGS],
+        [
+            notice(flag.tone, flag.explanation)
+            for name, flag in FLAGS.items()
+            if flag.explanation and name in (step["flags"] or ())
+        ],
         fields(facts, "facts"),
         section(
             "Arguments",

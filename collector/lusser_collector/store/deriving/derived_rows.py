@@ -1,24 +1,55 @@
 """Deriving one task's runs into rows of the derived tables. It may run in a worker process."""
 
-import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import TypedDict
 
 import pyarrow as pa
 
 from lusser.redaction.values import CUT
-from lusser_collector.common.records import Json, Span
+from lusser_collector.common.records import Span
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.packing import Packer
 from lusser_collector.content.references import MARK, REFERENCE, Bodies
 from lusser_collector.content.splitting import MIN_LENGTH
-from lusser_collector.derive import VERSION, Derived, derive
+from lusser_collector.derive import VERSION, derive
+from lusser_collector.derive.messages import MessageRow
+from lusser_collector.derive.model_calls import ModelCallRow
+from lusser_collector.derive.steps import StepRow
+from lusser_collector.derive.summary import RunRow
 from lusser_collector.derive.tree import explicit_run_id
 from lusser_collector.store.deriving.units import Task
 from lusser_collector.store.rows import Schemas, spans_from, to_table
 
-_TABLES = ("steps", "model_calls", "messages", "runs")
 
-log = logging.getLogger("lusser.collector")
+class StoredStep(StepRow):
+    result_id: int | None
+
+
+class StoredMessage(MessageRow):
+    short_content: str | None
+    content_id: int | None
+
+
+class StoredRun(RunRow):
+    first_batch: int
+    derived_version: int
+
+
+class SetAsideRow(TypedDict):
+    run_id: str
+    trace_ids: list[str]
+    reason: str
+
+
+ROW_TYPES = {
+    "steps": StoredStep,
+    "model_calls": ModelCallRow,
+    "messages": StoredMessage,
+    "runs": StoredRun,
+    "set_aside": SetAsideRow,
+}
 
 
 @dataclass
@@ -31,24 +62,35 @@ class DerivedRows:
 def derive_rows(task: Task, schemas: Schemas) -> DerivedRows:
     spans = spans_from(task.spans, Expander(task.bodies), lazy=True)
     derived = derive(spans, task.verdicts)
-    for run in derived.runs:
-        run["first_batch"] = min([task.first_batches[trace] for trace in run["trace_ids"]])
-        run["derived_version"] = VERSION
-    bodies = _pack_texts(derived, task.bodies)
-    tables = {name: to_table(getattr(derived, name), schemas[name]) for name in _TABLES}
-    failed = [
-        set_aside_row(run_id, _traces_of(run_id, spans), reason)
-        for run_id, reason in derived.failed.items()
-    ]
+    texts = _Texts(task.bodies)
+    rows: dict[str, Sequence[Mapping[str, object]]] = {
+        "steps": [_stored_step(step, texts) for step in derived.steps],
+        "model_calls": derived.model_calls,
+        "messages": [_stored_message(message, texts) for message in derived.messages],
+        "runs": [_stored_run(run, task) for run in derived.runs],
+        "set_aside": [
+            set_aside_row(run_id, _traces_of(run_id, spans), reason)
+            for run_id, reason in derived.failed.items()
+        ],
+    }
     filed = {verdict.run_id: run_id for verdict, run_id in task.verdicts.items()}
     return DerivedRows(
-        tables | {"set_aside": to_table(failed, schemas["set_aside"])},
-        {name: body for name, body in bodies.items() if name not in task.bodies},
+        {name: checked_table(name, rows[name], schemas) for name in ROW_TYPES},
+        {name: body for name, body in texts.bodies.items() if name not in task.bodies},
         {key: now for key, was in filed.items() if (now := derived.run_of.get(key, key)) != was},
     )
 
 
-def set_aside_row(run_id: str, trace_ids: set[str], reason: str) -> Json:
+def checked_table(name: str, rows: Sequence[Mapping[str, object]], schemas: Schemas) -> pa.Table:
+    """Raises for a missing or unknown key. Arrow alone would store a null, or drop the value."""
+    keys = ROW_TYPES[name].__annotations__.keys()
+    for row in rows:
+        if row.keys() != keys:
+            raise KeyError(f"A row of {name} lacks or adds {sorted(row.keys() ^ keys)}")
+    return to_table(list(map(itemgetter(*schemas[name].names), rows)), schemas[name])
+
+
+def set_aside_row(run_id: str, trace_ids: set[str], reason: str) -> SetAsideRow:
     return {"run_id": run_id, "trace_ids": sorted(trace_ids), "reason": reason[:300]}
 
 
@@ -56,29 +98,44 @@ def _traces_of(run_id: str, spans: list[Span]) -> set[str]:
     return {span.trace_id for span in spans if run_id in (span.trace_id, explicit_run_id(span))}
 
 
-def _pack_texts(derived: Derived, stored: Bodies) -> Bodies:
-    """A text is packed as it was on arrival, and so gets the id of the content that holds it."""
-    packer, bodies = Packer(), Bodies()
-    ids = {body: name for name, body in stored.items()}  # most texts are a body as it stands
+class _Texts:
+    """Packs a text as it was packed on arrival, so that a stored content is not stored again."""
 
-    def store(text: str) -> int:
-        if name := ids.get(text):
+    def __init__(self, stored: Bodies) -> None:
+        self.bodies = Bodies()
+        self._packer = Packer()
+        self._ids = {body: name for name, body in stored.items()}  # Most texts equal a body.
+
+    def content_id(self, text: str) -> int:
+        if name := self._ids.get(text):
             return int(name, 16)
-        packed = packer.content(text)
-        bodies.update(packed.bodies)
+        packed = self._packer.content(text)
+        self.bodies.update(packed.bodies)
         return int(packed.text[2:], 16)
 
-    for run in derived.runs:
-        if MARK.encode() in run["attributes"]:
-            run["attributes"] = REFERENCE.sub(CUT, run["attributes"].decode())
-    for step in derived.steps:
-        if step["arguments"] and MARK in step["arguments"]:
-            step["arguments"] = REFERENCE.sub(CUT, step["arguments"])
-        if (result := step["result"]) and (result != step["result_preview"] or MARK in result):
-            step["result_id"] = store(result)
-    for message in derived.messages:
-        if (content := message["content"]) and len(content) >= MIN_LENGTH:
-            message["content_id"] = store(content)
-        else:
-            message["short_content"] = content
-    return bodies
+
+def _stored_step(step: StepRow, texts: _Texts) -> StoredStep:
+    result_id = None
+    if (result := step["result"]) and (result != step["result_preview"] or MARK in result):
+        result_id = texts.content_id(result)
+    arguments = step["arguments"] and _without_references(step["arguments"])
+    return {**step, "arguments": arguments, "result_id": result_id}
+
+
+def _stored_message(message: MessageRow, texts: _Texts) -> StoredMessage:
+    if len(content := message["content"]) < MIN_LENGTH:
+        return {**message, "short_content": content, "content_id": None}
+    return {**message, "short_content": None, "content_id": texts.content_id(content)}
+
+
+def _stored_run(run: RunRow, task: Task) -> StoredRun:
+    return {
+        **run,
+        "attributes": _without_references(run["attributes"]),
+        "first_batch": min([task.first_batches[trace] for trace in run["trace_ids"]]),
+        "derived_version": VERSION,
+    }
+
+
+def _without_references(json: str) -> str:
+    return REFERENCE.sub(CUT, json) if MARK in json else json

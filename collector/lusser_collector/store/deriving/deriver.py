@@ -16,10 +16,15 @@ import pyarrow as pa
 
 from lusser_collector.errors import Unavailable
 from lusser_collector.store.deriving import duplicates, units
-from lusser_collector.store.deriving.derived_rows import DerivedRows, derive_rows, set_aside_row
+from lusser_collector.store.deriving.derived_rows import (
+    DerivedRows,
+    checked_table,
+    derive_rows,
+    set_aside_row,
+)
 from lusser_collector.store.deriving.units import Task, TooLarge, Unit
 from lusser_collector.store.deriving.workers import Workers
-from lusser_collector.store.rows import Schemas, to_table
+from lusser_collector.store.rows import Schemas
 from lusser_collector.store.sql import DERIVED, first_line, listed
 from lusser_collector.store.writing.tables import Tables
 from lusser_collector.store.writing.writer import Writer
@@ -184,7 +189,7 @@ def _set_aside(unit: Unit, error: Exception, schemas: Schemas) -> DerivedRows:
     names = sorted(unit.keys - unit.traces or unit.keys)
     log.error("Run %r is set aside: %s.", names[0], reason, exc_info=None if is_limit else error)
     rows = [set_aside_row(name, unit.traces, reason) for name in names]
-    return DerivedRows({"set_aside": to_table(rows, schemas["set_aside"])})
+    return DerivedRows({"set_aside": checked_table("set_aside", rows, schemas)})
 
 
 def _write(tables: Tables, keys: set[str], rows: list[DerivedRows], as_of: int) -> None:

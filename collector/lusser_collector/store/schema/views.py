@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+from lusser.rules.flags import flag_names
 from lusser_collector.store.sql import STORED, Cursor, read_sql
 
 TABLES = (*STORED, "contents")
@@ -27,7 +28,7 @@ def view_select(name: str, source: str = "store.") -> str:
 
 def define_views(cursor: Cursor, archived: str | None) -> None:
     """`whole` has each table of `store`, with the archive's rows if `archived` defines it so."""
-    views = read_sql("functions") + read_sql("views")
+    views = read_sql("functions") + read_sql("views").replace("{flag_names}", flag_names("and"))
     stamp = hashlib.sha256(f"{views} {archived or _NO_ARCHIVE}".encode()).hexdigest()
     stamps = cursor.execute("select comment from duckdb_tables() where table_name = 'format'")
     if (stamp,) in stamps.fetchall():

@@ -35,7 +35,7 @@ create or replace view steps as select
     failure,  -- The kind of failure, such as invalid_arguments, timeout or tool_error.
     error,  -- The redacted error message.
     attempts,  -- How many times the tool ran; 0 when the call was refused.
-    flags,  -- Any of low_confidence, failed_step, loop and wrong_tool.
+    flags,  -- Any of {flag_names}.
     confidence_source,  -- Where the confidence came from.
     confidence_threshold,  -- The threshold that the confidence was held to.
     invalid_arguments,  -- The names of the arguments that failed validation.

@@ -1,12 +1,10 @@
-"""The rules that mark a step as worth a look. None of them depends on a verdict."""
+"""Finds loops among recorded steps."""
 
 import heapq
 from collections import Counter
 from collections.abc import Hashable
 
 from lusser.rules.loops import Progress
-
-FLAGS = ("low_confidence", "failed_step", "loop", "wrong_tool")
 
 
 class Repetition:
