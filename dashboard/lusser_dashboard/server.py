@@ -78,5 +78,7 @@ def serve(host: str, port: int, cert: Path | None, key: Path | None, *, announce
 
 def _load_modules() -> None:
     """The first visitor should not wait for these. Arrow and Streamlit's charts load pandas."""
-    for name in ("lusser_dashboard.site", "lusser_collector.client.transport", "pandas"):
-        import_module(name)
+    from lusser_collector.client import transport  # noqa: F401
+    from lusser_dashboard import site  # noqa: F401
+
+    import_module("pandas")
