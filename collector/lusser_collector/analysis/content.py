@@ -10,7 +10,7 @@ from typing import Any
 
 from lusser_collector.common.records import AbridgedSpan, Json, Span
 from lusser_collector.derive.messages import is_imported, steps_after
-from lusser_collector.derive.run import Run
+from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.transcript import show_calls
 from lusser_collector.derive.tree import Node
 from lusser_collector.dialects import ModelCall, ToolCall, describe
@@ -44,7 +44,9 @@ class Uncut:
             value: Any = next(filter(None, found), None if name == "instructions" else [])
             return lambda _: value
 
-        readers: Json = {n: reader(n) for n in ("asked", "answered", "instructions", "tools")}
+        readers: Json = {
+            n: reader(n) for n in ("input_messages", "output_messages", "instructions", "tools")
+        }
         return replace(call, meaning=replace(call.meaning, **readers))
 
     def result(self, step: Node[ToolCall]) -> str | None:
@@ -66,23 +68,23 @@ def _results(span: Span, step: Node[ToolCall]) -> Iterator[str]:
         yield meaning.result
     elif isinstance(meaning, ModelCall):
         start = (step.meaning.result or "")[:1000].removesuffix("…")
-        replies = [reply for said in meaning.asked(span) for reply in said.replies][::-1]
+        replies = [reply for said in meaning.input_messages(span) for reply in said.replies][::-1]
         replies.sort(key=lambda reply: reply.call_id != step.meaning.call_id)
         yield from (reply.text for reply in replies if reply.text.startswith(start))
 
 
-def call_rows(run: Run, call: Node[ModelCall], uncut: Uncut) -> list[Json]:
+def call_rows(run: AssembledRun, call: Node[ModelCall], uncut: Uncut) -> list[Json]:
     if is_imported(call):
         return _imported_rows(run, call, uncut)
     model = uncut.call(call).meaning
     return [
         *_message_rows("prompt", _prompt(model, call.span)),
         *tool_rows(model.tools(call.span)),
-        *_message_rows("answer", model.answered(call.span)),
+        *_message_rows("answer", model.output_messages(call.span)),
     ]
 
 
-def _imported_rows(run: Run, call: Node[ModelCall], uncut: Uncut) -> list[Json]:
+def _imported_rows(run: AssembledRun, call: Node[ModelCall], uncut: Uncut) -> list[Json]:
     """An imported call holds only what is new, so its prompt is all that came before it."""
     prompt: list[Message] = []
     tools: list[Any] = []
@@ -91,7 +93,7 @@ def _imported_rows(run: Run, call: Node[ModelCall], uncut: Uncut) -> list[Json]:
         prompt += _prompt(model, each.span)
         tools = model.tools(each.span) or tools
         calls = [ToolRequest(None, step.meaning.tool, step.meaning.arguments) for step in steps]
-        said = "\n".join(message.text for message in model.answered(each.span))
+        said = "\n".join(message.text for message in model.output_messages(each.span))
         answer = Message("assistant", said, calls)
         if each is call:
             break
@@ -101,7 +103,7 @@ def _imported_rows(run: Run, call: Node[ModelCall], uncut: Uncut) -> list[Json]:
 
 
 def _prompt(model: ModelCall, span: Span) -> list[Message]:
-    messages = model.asked(span)
+    messages = model.input_messages(span)
     present = {message.text for message in messages if message.role == "system"}
     instructions = read_instructions(model.instructions(span))
     return [said for said in instructions if said.text not in present] + messages

@@ -11,7 +11,7 @@ from lusser_collector.derive import conversation
 from lusser_collector.derive.messages import Exchange, exchanges, is_imported
 from lusser_collector.derive.model_calls import model_call_rows
 from lusser_collector.derive.outcome import own_nodes
-from lusser_collector.derive.run import Run
+from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.steps import cut, step_rows
 from lusser_collector.derive.transcript import entries_of, show_calls
 from lusser_collector.derive.tree import Node, duration_ms, started_at
@@ -29,7 +29,7 @@ _Place = tuple[int, bool]
 class Story:
     """A run's rows, in order. If `full`, they hold all that was said, each thing once."""
 
-    def __init__(self, run: Run, uncut: Uncut, *, full: bool) -> None:
+    def __init__(self, run: AssembledRun, uncut: Uncut, *, full: bool) -> None:
         self._run, self._uncut, self._full = run, uncut, full
         self._agents = [node for node in run.agents if not _is_wrapped(node)]
         self._shown = {node.span.span_id for node in (*self._agents, *run.steps)}
@@ -110,7 +110,7 @@ class Story:
 
     def _heard(self, exchange: Exchange) -> Iterator[Json]:
         """A result is left to its step, unless the model was given it in other words."""
-        for entry in exchange.heard:
+        for entry in exchange.inputs:
             if entry.is_text or (self._full and entry.content not in self._results):
                 yield self._message(entry.role, entry.content)
         call = exchange.call
@@ -123,7 +123,7 @@ class Story:
 
     def _said(self, call: Node[ModelCall]) -> Iterator[Json]:
         """A call to a tool is left to its step, unless it has none, like a final answer."""
-        for message in call.meaning.answered(call.span):
+        for message in call.meaning.output_messages(call.span):
             if message.text:
                 yield self._message("assistant", without_binary(message.text))
             for request in message.requests if self._full else ():
@@ -140,7 +140,10 @@ class Story:
     def _framed(self, rows: list[Json]) -> list[Json]:
         """With the request first and the answer last, unless a model call has told them."""
         run, own = self._run, own_nodes(self._run)
-        whole = {node: self._readable(node) for node in {*own, *conversation.speakers(run)}}
+        whole = {
+            node: self._readable(node)
+            for node in {*own, *conversation.request_and_answer_nodes(run)}
+        }
         own, agents, calls = (
             [whole.get(n, n) for n in nodes] for nodes in (own, run.agents, run.model_calls)
         )
@@ -160,7 +163,7 @@ class Story:
         last = untold("assistant", conversation.answer(run, own))
         # A transcript may end on the user's word, which no model call was there to hear.
         for agent in run.agents[:1]:
-            closing = agent.meaning.asked(agent.span)
+            closing = agent.meaning.input_messages(agent.span)
             if is_imported(agent) and run.model_calls:
                 last += [
                     self._message(*said[:2]) | {"depth": depth} for said in entries_of(closing)

@@ -9,7 +9,7 @@ from lusser_collector.analysis.content import Uncut, call_rows, document_rows
 from lusser_collector.analysis.story import MAX_TEXT, Story
 from lusser_collector.common.records import Json, Span
 from lusser_collector.content.expanding import SplitText
-from lusser_collector.derive.run import Run, assemble
+from lusser_collector.derive.run import AssembledRun, assemble
 from lusser_collector.derive.steps import cut
 from lusser_collector.derive.tree import Node, duration_ms, group_into_runs, started_at
 from lusser_collector.dialects.values import text
@@ -142,7 +142,7 @@ def _as_tree(nodes: list[Node[Any]]) -> Iterator[Node[Any]]:
         pending += children.get(node, [])
 
 
-def _gaps(run: Run, spans: list[Span]) -> list[Json]:
+def _gaps(run: AssembledRun, spans: list[Span]) -> list[Json]:
     parents = {node.span.parent_span_id for node in run.nodes if node.parent is None}
     missing = sorted(filter(None, parents - {span.span_id for span in spans}))
     note = "This parent span has not arrived."

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from lusser_collector.common.records import Span, Verdict
 from lusser_collector.derive.messages import MessageRow, message_rows
-from lusser_collector.derive.model_calls import ModelCallRow, model_call_rows, without_echoes
-from lusser_collector.derive.run import Run, assemble
+from lusser_collector.derive.model_calls import ModelCallRow, model_call_rows, without_duplicates
+from lusser_collector.derive.run import AssembledRun, assemble
 from lusser_collector.derive.steps import StepRow, step_rows
 from lusser_collector.derive.summary import RunRow, run_row
 from lusser_collector.derive.tree import group_into_runs
@@ -29,8 +29,8 @@ class Derived:
     model_calls: list[ModelCallRow] = field(default_factory=list)
     runs: list[RunRow] = field(default_factory=list)
     messages: list[MessageRow] = field(default_factory=list)
-    failed: dict[str, str] = field(default_factory=dict)  # why a run has no rows, by its id
-    run_of: dict[str, str] = field(default_factory=dict)  # by trace, where it has only one
+    failed: dict[str, str] = field(default_factory=dict)  # run id -> why it has no rows
+    run_of: dict[str, str] = field(default_factory=dict)  # trace id -> its only run's id
 
 
 def derive(spans: Iterable[Span], verdicts: Iterable[Verdict] = ()) -> Derived:
@@ -39,7 +39,7 @@ def derive(spans: Iterable[Span], verdicts: Iterable[Verdict] = ()) -> Derived:
     judged = defaultdict(list)
     for verdict in verdicts:
         judged[only_runs.get(verdict.run_id, verdict.run_id)].append(verdict)
-    runs: list[Run] = []
+    runs: list[AssembledRun] = []
     for run_id, nodes in groups.items():
         try:
             if run := assemble(run_id, nodes):
@@ -47,7 +47,7 @@ def derive(spans: Iterable[Span], verdicts: Iterable[Verdict] = ()) -> Derived:
         except Exception as error:  # one odd run must not cost the others; its spans are kept
             log.exception("Could not read run %r. Its spans are stored.", run_id)
             derived.failed[run_id] = _reason(error)
-    for run in without_echoes(runs):
+    for run in without_duplicates(runs):
         try:
             steps, calls, messages = step_rows(run), model_call_rows(run), message_rows(run)
             derived.runs.append(run_row(run, steps, calls, judged.get(run.run_id, ())))

@@ -3,49 +3,49 @@
 from typing import Any
 
 from lusser.rules import conventions
-from lusser_collector.derive.run import Run
+from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.tree import Node, overlap
 from lusser_collector.dialects import Invocation
 from lusser_collector.dialects.messages import Message
 from lusser_collector.dialects.values import text
 
 
-def request(run: Run, own: list[Node[Any]]) -> str | None:
+def request(run: AssembledRun, own: list[Node[Any]]) -> str | None:
     for node in own:
         if stated := text(node.span.attributes.get(conventions.INPUT)):
             return stated
     nodes: list[Node[Any]] = [*_outer_agents(run, 0), *run.model_calls[:1]]
     for node in nodes:
-        if said := _last(node.meaning.asked(node.span), "user"):
-            return said
+        if content := _last(node.meaning.input_messages(node.span), "user"):
+            return content
     return None
 
 
-def answer(run: Run, own: list[Node[Any]]) -> str | None:
+def answer(run: AssembledRun, own: list[Node[Any]]) -> str | None:
     for node in sorted(own, key=lambda node: node.span.end_ns)[::-1]:
         if stated := text(node.span.attributes.get(conventions.OUTPUT)):
             return stated
     for node in reversed(_outer_agents(run, -1)):
-        if said := _last(node.meaning.answered(node.span), "assistant"):
-            return said
+        if content := _last(node.meaning.output_messages(node.span), "assistant"):
+            return content
     if own and run.model_calls:
         last = run.model_calls[-1]
-        messages = last.meaning.answered(last.span)
+        messages = last.meaning.output_messages(last.span)
         if not any(message.requests for message in messages):
             return _last(messages, "assistant")
     return None
 
 
-def speakers(run: Run) -> list[Node[Any]]:
+def request_and_answer_nodes(run: AssembledRun) -> list[Node[Any]]:
     """The agents and model calls that the request and the answer may be read from."""
     calls = run.model_calls
     return [*_outer_agents(run, 0), *_outer_agents(run, -1), *calls[:1], *calls[-1:]]
 
 
-def _outer_agents(run: Run, call: int) -> list[Node[Invocation]]:
+def _outer_agents(run: AssembledRun, call: int) -> list[Node[Invocation]]:
     """Frameworks often wrap one agent in two spans, of which only one has the messages.
 
-    The inner one is a sub-agent, and does not speak for the run, if that model call is outside it.
+    The inner one is a sub-agent, and is left out, if the given model call is outside it.
     """
     return [
         node
@@ -59,4 +59,4 @@ def _outer_agents(run: Run, call: int) -> list[Node[Invocation]]:
 
 
 def _last(messages: list[Message], role: str) -> str | None:
-    return next((said.text for said in reversed(messages) if said.role == role and said.text), None)
+    return next((each.text for each in reversed(messages) if each.role == role and each.text), None)

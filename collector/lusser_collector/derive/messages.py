@@ -6,10 +6,10 @@ from typing import Any, TypedDict
 
 from lusser_collector.derive import conversation
 from lusser_collector.derive.outcome import own_nodes
-from lusser_collector.derive.run import Run
+from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.transcript import Entry, Transcript, entries_of
-from lusser_collector.derive.tree import Node, scope_of
-from lusser_collector.dialects import ModelCall, ToolCall
+from lusser_collector.derive.tree import ModelNode, Node, ToolNode, scope_of
+from lusser_collector.dialects import ToolCall
 from lusser_collector.dialects.binary import without_binary
 from lusser_collector.dialects.messages import Message, ToolRequest
 
@@ -27,96 +27,98 @@ class MessageRow(TypedDict):
 class Exchange:
     """What one model call added to the conversation."""
 
-    call: Node[ModelCall]
-    heard: list[Entry] = field(default_factory=list)
-    said: list[Entry] = field(default_factory=list)
+    call: ModelNode
+    inputs: list[Entry] = field(default_factory=list)
+    outputs: list[Entry] = field(default_factory=list)
 
 
-def message_rows(run: Run) -> list[MessageRow]:
+def message_rows(run: AssembledRun) -> list[MessageRow]:
     return [
         {"run_id": run.run_id, "position": position, "role": entry.role, "content": entry.content}
         for position, entry in enumerate(_entries(run), 1)
     ]
 
 
-def exchanges(calls: Iterable[Node[ModelCall]]) -> Iterator[Exchange]:
+def exchanges(calls: Iterable[ModelNode]) -> Iterator[Exchange]:
     transcript = Transcript()
     for call in calls:
         model, span = call.meaning, call.span
-        heard = transcript.instruct(model.instructions(span))
+        inputs = transcript.add_instructions(model.instructions(span))
         if is_imported(call):  # an imported call holds only what is new
-            heard += entries_of(model.asked(span))
-            yield Exchange(call, heard, entries_of(model.answered(span)))
+            inputs += entries_of(model.input_messages(span))
+            yield Exchange(call, inputs, entries_of(model.output_messages(span)))
         else:
-            heard += transcript.hear(call.owner, model.asked(span))
-            yield Exchange(call, heard, transcript.say(call.owner, model.answered(span)))
+            inputs += transcript.add_input(call.owner, model.input_messages(span))
+            yield Exchange(
+                call, inputs, transcript.add_output(call.owner, model.output_messages(span))
+            )
 
 
-def _entries(run: Run) -> list[Entry]:
+def _entries(run: AssembledRun) -> list[Entry]:
     turns = list(exchanges(run.model_calls))
     if turns and is_imported(turns[0].call):
         entries = _with_steps(turns, run.steps, always=True)
-        for agent in run.agents[:1]:  # an import keeps the closing words in the run's own span
-            entries += entries_of(agent.meaning.asked(agent.span))
+        for agent in run.agents[:1]:  # An import keeps its last messages in the run's own span.
+            entries += entries_of(agent.meaning.input_messages(agent.span))
         return entries
-    heard = [entry for turn in turns for entry in turn.heard]
+    inputs = [entry for turn in turns for entry in turn.inputs]
     steps = []
-    if any(entry.role != "system" for entry in heard) or any(turn.said for turn in turns):
-        answered = {entry.ids[0] for entry in heard if entry.role == "tool" and entry.ids}
-        answered.discard(None)
-        steps = [step for step in _own_steps(run) if step.meaning.call_id not in answered]
+    if any(entry.role != "system" for entry in inputs) or any(turn.outputs for turn in turns):
+        result_ids = {entry.ids[0] for entry in inputs if entry.role == "tool" and entry.ids}
+        result_ids.discard(None)
+        steps = [step for step in _own_steps(run) if step.meaning.call_id not in result_ids]
     entries = _with_steps(turns, steps, always=False)
-    return _framed(run, entries, has_request=any(entry.role == "user" for entry in heard))
+    return _with_input_and_output(
+        run, entries, has_request=any(entry.role == "user" for entry in inputs)
+    )
 
 
-def _with_steps(turns: list[Exchange], steps: list[Node[ToolCall]], *, always: bool) -> list[Entry]:
-    """Steps stand in for the results that no request shows.
+def _with_steps(turns: list[Exchange], steps: list[ToolNode], *, always: bool) -> list[Entry]:
+    """Takes from the steps each tool result that is in no model call's input.
 
-    That is so at the end of a run, in an import, and where a sender dropped the history's end.
+    Results are missing at the end of a run, in an import, and where a sender cut the input short.
     """
     entries: list[Entry] = []
     for at, following in enumerate(steps_after([turn.call for turn in turns], steps)):
-        entries += turns[at].heard + turns[at].said
-        if following and (always or not any(turn.heard for turn in turns[at + 1 : at + 2])):
-            if not turns[at].said:
+        entries += turns[at].inputs + turns[at].outputs
+        if following and (always or not any(turn.inputs for turn in turns[at + 1 : at + 2])):
+            if not turns[at].outputs:
                 calls = [ToolRequest(None, s.meaning.tool, s.meaning.arguments) for s in following]
                 entries += entries_of([Message("assistant", requests=calls)])
             entries += _results(following)
     return entries
 
 
-def _framed(run: Run, entries: list[Entry], *, has_request: bool) -> list[Entry]:
-    """With the run's input and output, where no model call holds them."""
+def _with_input_and_output(
+    run: AssembledRun, entries: list[Entry], *, has_request: bool
+) -> list[Entry]:
+    """Adds the run's input and output, unless a model call holds them."""
     own = own_nodes(run)
     if not has_request and (request := conversation.request(run, own)):
         place = next((at for at, entry in enumerate(entries) if entry.role != "system"), None)
-        entries.insert(len(entries) if place is None else place, *_spoken("user", request))
+        entries.insert(
+            len(entries) if place is None else place, *entries_of([Message("user", request)])
+        )
     if entries and entries[-1].role == "assistant" and not entries[-1].ids:
         return entries
     answer = conversation.answer(run, own)
     if answer and not any(e.role == "assistant" and e.content == answer for e in entries):
-        entries += _spoken("assistant", answer)
+        entries += entries_of([Message("assistant", answer)])
     return entries
-
-
-def _spoken(role: str, said: str) -> list[Entry]:
-    return entries_of([Message(role, said)])
 
 
 def is_imported(node: Node[Any]) -> bool:
     return scope_of(node.span) == IMPORT_SCOPE
 
 
-def _own_steps(run: Run) -> list[Node[ToolCall]]:
-    """Without the calls that a tool made itself, whose results no model was meant to read."""
+def _own_steps(run: AssembledRun) -> list[ToolNode]:
+    """Leaves out calls that a tool made itself, since no model reads their results."""
     return [s for s in run.steps if not (s.owner and type(s.owner.meaning) is ToolCall)]
 
 
-def steps_after(
-    calls: list[Node[ModelCall]], steps: list[Node[ToolCall]]
-) -> list[list[Node[ToolCall]]]:
+def steps_after(calls: list[ModelNode], steps: list[ToolNode]) -> list[list[ToolNode]]:
     """For each model call, the steps between it and the next."""
-    groups: list[list[Node[ToolCall]]] = [[] for _ in calls]
+    groups: list[list[ToolNode]] = [[] for _ in calls]
     at = 0
     for step in steps:
         while at + 1 < len(calls) and _precedes(calls[at + 1], step):
@@ -125,13 +127,13 @@ def steps_after(
     return groups
 
 
-def _precedes(call: Node[ModelCall], step: Node[ToolCall]) -> bool:
+def _precedes(call: ModelNode, step: ToolNode) -> bool:
     return (call.span.start_ns, call.span.end_ns) <= (step.span.start_ns, step.span.end_ns) or (
         call.span.start_ns < step.span.end_ns and not is_imported(step)
     )
 
 
-def _results(steps: Iterable[Node[ToolCall]]) -> Iterator[Entry]:
+def _results(steps: Iterable[ToolNode]) -> Iterator[Entry]:
     for step in steps:
         call = step.meaning
         result = call.fault.message if call.result is None and call.fault else call.result

@@ -6,10 +6,9 @@ from typing import TypedDict
 
 from lusser.rules import conventions
 from lusser.rules.prices import cost_usd
-from lusser_collector.derive.merge_models import is_same, marks
-from lusser_collector.derive.run import Run
-from lusser_collector.derive.tree import Node, duration_ms, started_at
-from lusser_collector.dialects import ModelCall
+from lusser_collector.derive.merge_models import is_same, match_keys
+from lusser_collector.derive.run import AssembledRun
+from lusser_collector.derive.tree import ModelNode, duration_ms, started_at
 from lusser_collector.dialects.values import number
 
 
@@ -31,28 +30,28 @@ class ModelCallRow(TypedDict):
     is_lone: bool
 
 
-def without_echoes(runs: list[Run]) -> list[Run]:
+def without_duplicates(runs: list[AssembledRun]) -> list[AssembledRun]:
     """Leaves out each trace that only repeats a model call of another."""
     lone = defaultdict(list)
     for run in runs:
         if run.is_lone_call:
-            for mark in marks(run.model_calls[0].meaning):
-                lone[mark].append(run)
+            for key in match_keys(run.model_calls[0].meaning):
+                lone[key].append(run)
     if not lone:
         return runs
-    echoes = {
-        echo.run_id
+    duplicates = {
+        duplicate.run_id
         for run in runs
         if not run.is_lone_call
         for call in run.model_calls
-        for mark in marks(call.meaning)
-        for echo in lone.get(mark, ())
-        if is_same(call, echo.model_calls[0])
+        for key in match_keys(call.meaning)
+        for duplicate in lone.get(key, ())
+        if is_same(call, duplicate.model_calls[0])
     }
-    return [run for run in runs if run.run_id not in echoes]
+    return [run for run in runs if run.run_id not in duplicates]
 
 
-def model_call_rows(run: Run) -> list[ModelCallRow]:
+def model_call_rows(run: AssembledRun) -> list[ModelCallRow]:
     step_starts = sorted([step.span.start_ns for step in run.steps])
     lone = run.is_lone_call
     return [
@@ -61,13 +60,13 @@ def model_call_rows(run: Run) -> list[ModelCallRow]:
     ]
 
 
-def _row(run_id: str, node: Node[ModelCall], steps_before: int, lone: bool) -> ModelCallRow:
+def _row(run_id: str, node: ModelNode, steps_before: int, lone: bool) -> ModelCallRow:
     span, call, began = node.span, node.meaning, started_at(node.span)
     input_tokens, output_tokens = call.input_tokens, call.output_tokens
     cached = (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)
-    if input_tokens is not None and cached > input_tokens:  # Anthropic's way: counted apart
+    if input_tokens is not None and cached > input_tokens:  # Anthropic counts these apart.
         input_tokens += cached
-    elif input_tokens == 0 and not output_tokens:  # what frameworks write when told no usage
+    elif input_tokens == 0 and not output_tokens:  # Frameworks write 0 for unknown usage.
         input_tokens = output_tokens = None
     cost = number(span.attributes.get(conventions.COST))
     if cost is None and call.model:

@@ -5,18 +5,15 @@ from dataclasses import replace
 
 from lusser.rules import conventions
 from lusser_collector.derive.merge_tools import number_of
-from lusser_collector.derive.tree import Node
-from lusser_collector.dialects import ModelCall, ToolCall
+from lusser_collector.derive.tree import ModelNode, ToolNode
 from lusser_collector.dialects.values import count
 
-Step = Node[ToolCall]
 
-
-def join_retries(steps: list[Step], calls: list[Node[ModelCall]]) -> list[Step]:
+def join_retries(steps: list[ToolNode], calls: list[ModelNode]) -> list[ToolNode]:
     if not any(step.meaning.fault and number_of(step) is None for step in steps):
         return steps
     asked_at = [call.span.start_ns for call in calls]
-    kept: list[Step] = []
+    kept: list[ToolNode] = []
     places: dict[object, int] = {}
     for step in steps:
         call = step.meaning
@@ -33,11 +30,11 @@ def join_retries(steps: list[Step], calls: list[Node[ModelCall]]) -> list[Step]:
     return kept
 
 
-def _failed_before(earlier: Step, step: Step) -> bool:
+def _failed_before(earlier: ToolNode, step: ToolNode) -> bool:
     return earlier.meaning.fault is not None and earlier.span.end_ns <= step.span.start_ns
 
 
-def _joined(earlier: Step, last: Step) -> Step:
+def _joined(earlier: ToolNode, last: ToolNode) -> ToolNode:
     attempts = (count(earlier.span.attributes.get(conventions.ATTEMPTS)) or 1) + 1
-    given = last.span.attributes | {conventions.ATTEMPTS: attempts}
-    return replace(last, span=replace(last.span, start_ns=earlier.span.start_ns, attributes=given))
+    attrs = last.span.attributes | {conventions.ATTEMPTS: attempts}
+    return replace(last, span=replace(last.span, start_ns=earlier.span.start_ns, attributes=attrs))

@@ -9,10 +9,9 @@ from lusser.rules.read_only import looks_read_only
 from lusser_collector.derive.loops import Repetition
 from lusser_collector.derive.merge_tools import number_of
 from lusser_collector.derive.outcome import own_nodes, read_ending
-from lusser_collector.derive.run import Run
-from lusser_collector.derive.tree import Node, duration_ms, started_at
-from lusser_collector.dialects import ToolCall
-from lusser_collector.dialects.values import count, flag, names, number, parsed, text
+from lusser_collector.derive.run import AssembledRun
+from lusser_collector.derive.tree import ToolNode, duration_ms, started_at
+from lusser_collector.dialects.values import boolean, count, names, number, parsed, text
 
 MAX_ARGUMENTS = 32_768
 MAX_PREVIEW = 500
@@ -47,12 +46,12 @@ class StepRow(TypedDict):
     approval_id: str | None
 
 
-def expected_tools(run: Run) -> list[str] | None:
-    given = (node.span.attributes.get(conventions.EXPECTED_TOOLS) for node in run.nodes)
-    return names(next((tools for tools in given if tools is not None), None))
+def expected_tools(run: AssembledRun) -> list[str] | None:
+    stated = (node.span.attributes.get(conventions.EXPECTED_TOOLS) for node in run.nodes)
+    return names(next((tools for tools in stated if tools is not None), None))
 
 
-def step_rows(run: Run) -> list[StepRow]:
+def step_rows(run: AssembledRun) -> list[StepRow]:
     rows = [_row(run.run_id, place, step) for place, step in enumerate(run.steps, 1)]
     loops = _find_loops(run.steps, rows)
     _link_repairs(run.steps, rows)
@@ -83,24 +82,24 @@ def cut(value: str | None, limit: int) -> str | None:
     return value if value is None or len(value) <= limit else value[: limit - 1] + "…"
 
 
-def _row(run_id: str, place: int, step: Node[ToolCall]) -> StepRow:
-    span, call, given = step.span, step.meaning, step.span.attributes
+def _row(run_id: str, place: int, step: ToolNode) -> StepRow:
+    span, call, attrs = step.span, step.meaning, step.span.attributes
     waiting = call.waiting or bool(call.fault and call.fault.is_pause)
     fault = None if waiting else call.fault
     failure = fault.kind(call.tool) if fault else None
-    confidence = number(given.get(conventions.CONFIDENCE))
+    confidence = number(attrs.get(conventions.CONFIDENCE))
     threshold, low = None, False
     if confidence is not None and confidence <= 1:
-        threshold = number(given.get(conventions.CONFIDENCE_THRESHOLD))
+        threshold = number(attrs.get(conventions.CONFIDENCE_THRESHOLD))
         threshold = conventions.LOW_CONFIDENCE_THRESHOLD if threshold is None else threshold
-        said = flag(given.get(conventions.LOW_CONFIDENCE))
-        low = confidence < threshold if said is None else said
+        stated = boolean(attrs.get(conventions.LOW_CONFIDENCE))
+        low = confidence < threshold if stated is None else stated
     else:
         confidence = None
-    attempts = count(given.get(conventions.ATTEMPTS))
+    attempts = count(attrs.get(conventions.ATTEMPTS))
     if attempts is None:
         attempts = 0 if waiting or failure in ("unknown_tool", "invalid_arguments") else 1
-    read_only = flag(given.get(conventions.READ_ONLY))
+    read_only = boolean(attrs.get(conventions.READ_ONLY))
     return {
         "run_id": run_id,
         "step": place,
@@ -119,26 +118,26 @@ def _row(run_id: str, place: int, step: Node[ToolCall]) -> StepRow:
         "error": str(fault) if fault else None,
         "attempts": attempts,
         "flags": [],
-        "confidence_source": text(given.get(conventions.CONFIDENCE_SOURCE)),
+        "confidence_source": text(attrs.get(conventions.CONFIDENCE_SOURCE)),
         "confidence_threshold": threshold,
         "invalid_arguments": _arguments_at_fault(step, failure) if fault else None,
         "repairs": None,
         "same_call": None,
         "read_only": looks_read_only(call.tool) if read_only is None else read_only,
-        "replayed": bool(flag(given.get(conventions.REPLAYED))),
-        "fallback": bool(flag(given.get(conventions.FALLBACK))),
-        "approval_id": text(given.get(conventions.APPROVAL_ID)),
+        "replayed": bool(boolean(attrs.get(conventions.REPLAYED))),
+        "fallback": bool(boolean(attrs.get(conventions.FALLBACK))),
+        "approval_id": text(attrs.get(conventions.APPROVAL_ID)),
     }
 
 
-def _arguments_at_fault(step: Node[ToolCall], failure: str | None) -> list[str] | None:
+def _arguments_at_fault(step: ToolNode, failure: str | None) -> list[str] | None:
     stated = names(step.span.attributes.get(conventions.INVALID_ARGUMENTS))
     fault = step.meaning.fault
     return stated or (fault.arguments() if fault and failure == "invalid_arguments" else None)
 
 
-def _fail_abandoned_steps(run: Run, rows: list[StepRow]) -> None:
-    """A guarded call that still waits when its run is over is lost, even if it was approved."""
+def _fail_abandoned_steps(run: AssembledRun, rows: list[StepRow]) -> None:
+    """A guarded call that still waits when its run is over has failed, even if approved."""
     waiting = [
         row
         for step, row in zip(run.steps, rows, strict=True)
@@ -153,33 +152,33 @@ def _fail_abandoned_steps(run: Run, rows: list[StepRow]) -> None:
             row["error"] = f"This call {fate}. It was still waiting when the run ended."
 
 
-def _find_loops(steps: list[Node[ToolCall]], rows: list[StepRow]) -> list[bool]:
+def _find_loops(steps: list[ToolNode], rows: list[StepRow]) -> list[bool]:
     """Whether each step is a loop. Also fills `same_call`."""
     repetition, loops = Repetition(), []
     for step, row in zip(steps, rows, strict=True):
-        span, given = step.span, step.span.attributes
-        exact = span.call_fingerprint or text(given.get(conventions.CALL_FINGERPRINT))
+        span, attrs = step.span, step.span.attributes
+        exact = span.call_fingerprint or text(attrs.get(conventions.CALL_FINGERPRINT))
         # Where the arguments were not recorded whole, nothing says that two calls are the same.
         if not exact and row["arguments"] and "REDACTED" not in row["arguments"]:
             exact = row["arguments"]
         call = (row["tool"], exact or row["step"])
         # Steps that were numbered but not guarded were recorded one after another, whatever
         # their times say.
-        in_turn = conventions.STEP in given and conventions.GUARDS not in given
-        repeats = repetition.begin(call, float("inf") if in_turn else span.start_ns)
-        polling = flag(given.get(conventions.POLLING))
+        sequential = conventions.STEP in attrs and conventions.GUARDS not in attrs
+        repeats = repetition.begin(call, float("inf") if sequential else span.start_ns)
+        polling = boolean(attrs.get(conventions.POLLING))
         row["same_call"] = None if polling else repetition.times[call]
         refused, waiting = row["failure"] == "loop", row["status"] == "waiting"
         loops.append(repeats and not polling and not waiting)
         if not refused and not waiting:
-            result = span.result_fingerprint or text(given.get(conventions.RESULT_FINGERPRINT))
+            result = span.result_fingerprint or text(attrs.get(conventions.RESULT_FINGERPRINT))
             outcome = result or (step.meaning.result, row["error"])
-            repetition.end(call, outcome, 0 if in_turn else span.end_ns)
+            repetition.end(call, outcome, 0 if sequential else span.end_ns)
     return loops
 
 
-def _link_repairs(steps: list[Node[ToolCall]], rows: list[StepRow]) -> None:
-    """As the span says; otherwise a tool's next call after its failure is the second try."""
+def _link_repairs(steps: list[ToolNode], rows: list[StepRow]) -> None:
+    """Fills `repairs`: from the span, or else with the tool's previous call, if that failed."""
     if not any(row["failure"] for row in rows):
         return
     places = {number_of(step): place for place, step in enumerate(steps, 1)}

@@ -13,12 +13,12 @@ from lusser_collector.derive import conversation
 from lusser_collector.derive.model_calls import ModelCallRow
 from lusser_collector.derive.outcome import (
     Ending,
+    effective_verdict,
     own_nodes,
     read_ending,
     reported_success,
-    standing,
 )
-from lusser_collector.derive.run import Run
+from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.steps import StepRow, cut, expected_tools
 from lusser_collector.derive.tree import Node, duration_known, start_known
 from lusser_collector.dialects import read_labels
@@ -72,7 +72,7 @@ class RunRow(_Judgement):
 
 
 def run_row(
-    run: Run, steps: list[StepRow], calls: list[ModelCallRow], verdicts: Sequence[Verdict]
+    run: AssembledRun, steps: list[StepRow], calls: list[ModelCallRow], verdicts: Sequence[Verdict]
 ) -> RunRow:
     own = own_nodes(run)
     labels = read_labels([node.span for node in own], [node.span for node in run.nodes])
@@ -124,7 +124,7 @@ def run_row(
 
 
 def _is_main(node: Node[Any]) -> bool:
-    """Not a sub-agent, unless the spans above it have no name to give."""
+    """True for an outermost agent, and for one directly inside an unnamed agent."""
     return node.owner is None or getattr(node.owner.meaning, "agent", "") is None
 
 
@@ -138,7 +138,7 @@ def _total_latency(steps: list[StepRow]) -> float | None:
     return None if steps and not known else round(math.fsum(known), 6)
 
 
-def _times(run: Run, own: list[Node[Any]]) -> tuple[int | None, float | None]:
+def _times(run: AssembledRun, own: list[Node[Any]]) -> tuple[int | None, float | None]:
     spans = [node.span for node in (*own, *run.steps, *run.model_calls)] or [run.nodes[0].span]
     start = min([span.start_ns for span in spans])
     lasted = (max([span.end_ns for span in spans]) - start) / 1e6
@@ -152,7 +152,7 @@ def _judgement(
     report = None
     if reported is not None:
         report = Verdict("", reported, judged_at=datetime.fromtimestamp(reported_at / 1e6, UTC))
-    verdict = standing([*verdicts, report] if report else verdicts) if verdicts else report
+    verdict = effective_verdict([*verdicts, report] if report else verdicts) if verdicts else report
     outcome, reason = ending.outcome, ending.reason
     if verdict:
         outcome = "completed" if verdict.success else "failed"

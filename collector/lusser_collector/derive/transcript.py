@@ -46,43 +46,43 @@ def _arguments(value: object) -> str:
 
 
 @dataclass(slots=True, eq=False)
-class _Place:
+class _Position:
     entry: Entry | None = None
-    before: "_Place | None" = None
-    after: "dict[Entry, _Place]" = field(default_factory=dict)
-    answer: "_Place | None" = None  # the end of the model's latest answer at this point
+    before: "_Position | None" = None
+    after: "dict[Entry, _Position]" = field(default_factory=dict)
+    answer: "_Position | None" = None  # the end of the model's latest answer at this point
     is_answer: bool = False
 
 
 @dataclass(slots=True)
 class _Request:
     messages: list[Message]
-    end: _Place
+    end: _Position
 
 
 class Transcript:
     def __init__(self) -> None:
-        self._root = _Place()
-        self._places: dict[Entry, deque[_Place]] = defaultdict(lambda: deque(maxlen=_LOOK_BACK))
+        self._root = _Position()
+        self._places: dict[Entry, deque[_Position]] = defaultdict(lambda: deque(maxlen=_LOOK_BACK))
         self._latest: dict[object, _Request] = {}
         self._instructions: set[str] = set()
         self._system: set[str] = set()
 
-    def instruct(self, instructions: str | None) -> list[Entry]:
+    def add_instructions(self, instructions: str | None) -> list[Entry]:
         """The system prompt, unless the run has had it before."""
         if not instructions or instructions in self._instructions:
             return []
         self._instructions.add(instructions)
         return self._new_system(read_instructions(instructions))
 
-    def hear(self, agent: object, messages: list[Message]) -> list[Entry]:
+    def add_input(self, agent: object, messages: list[Message]) -> list[Entry]:
         """What the request adds to the conversation."""
-        start = next((at for at, said in enumerate(messages) if said.role != "system"), None)
+        start = next((at for at, each in enumerate(messages) if each.role != "system"), None)
         new = self._new_system(messages[:start])
         messages = [] if start is None else messages[start:]
         latest = self._latest.get(agent)
         if not messages:
-            self._latest[agent] = _Request([], _Place())
+            self._latest[agent] = _Request([], _Position())
             return new
         # Lists compare their items by identity first, so the usual case reads only what is new.
         if latest and latest.messages and messages[: len(latest.messages)] == latest.messages:
@@ -92,27 +92,27 @@ class Transcript:
         self._latest[agent] = _Request(messages, self._follow(place, rest, new))
         return new
 
-    def say(self, agent: object, messages: list[Message]) -> list[Entry]:
+    def add_output(self, agent: object, messages: list[Message]) -> list[Entry]:
         """What the answer to the agent's latest request adds to the conversation."""
         new: list[Entry] = []
-        asked = place = self._latest[agent].end
+        request = place = self._latest[agent].end
         for entry in entries_of(messages):
             place = place.after.get(entry) or self._add(place, entry, new)
-            place.is_answer, asked.answer = True, place
+            place.is_answer, request.answer = True, place
         return new
 
     def _new_system(self, messages: list[Message]) -> list[Entry]:
-        new = [said for said in messages if said.text not in self._system]
-        self._system.update([said.text for said in new])
+        new = [message for message in messages if message.text not in self._system]
+        self._system.update([message.text for message in new])
         return entries_of(new)
 
-    def _add(self, place: _Place, entry: Entry, new: list[Entry]) -> _Place:
+    def _add(self, place: _Position, entry: Entry, new: list[Entry]) -> _Position:
         new.append(entry)
-        place.after[entry] = added = _Place(entry, place)
+        place.after[entry] = added = _Position(entry, place)
         self._places[entry].append(added)
         return added
 
-    def _follow(self, place: _Place, entries: list[Entry], new: list[Entry]) -> _Place:
+    def _follow(self, place: _Position, entries: list[Entry], new: list[Entry]) -> _Position:
         for entry in entries:
             if known := place.after.get(entry):
                 place = known
@@ -124,33 +124,35 @@ class Transcript:
                 place = self._add(place, entry, new)
         return place
 
-    def _is_answer_again(self, place: _Place, entry: Entry) -> bool:
-        """True where the answer belongs, and for a further part of it just after."""
+    def _is_answer_again(self, place: _Position, entry: Entry) -> bool:
+        """Whether the entry repeats the model's known answer at this position, or part of it."""
         if place.answer or not (place.is_answer and place.entry):
             return bool(place.answer)
         return not entry.is_text or entry.content in place.entry.content or entry in self._places
 
     def _find(
         self, entries: list[Entry], latest: _Request | None, new: list[Entry]
-    ) -> tuple[_Place, list[Entry]]:
-        """Places a history that was cut, summarised or handed over, by its last known answer."""
+    ) -> tuple[_Position, list[Entry]]:
+        """Finds the position of a cut, summarised or handed-over history by its last answer."""
         for at in range(len(entries) - 1, -1, -1):
             if entries[at].role == "assistant" and entries[at] in self._places:
                 for entry in entries[:at]:  # a summary is new; a shortened result is not
                     if entry not in self._places and not entry.ids:
-                        self._add(_Place(), entry, new)
+                        self._add(_Position(), entry, new)
                 places = reversed(self._places[entries[at]])
-                return max(places, key=lambda p: _likeness(p, entries, at)), entries[at + 1 :]
+                return max(places, key=lambda p: _matching_depth(p, entries, at)), entries[at + 1 :]
         if latest and not latest.end.answer and entries and latest.end.entry == entries[-1]:
             # The request got no answer, and is sent again with less history.
-            self._follow(_Place(), [entry for entry in entries if entry not in self._places], new)
+            self._follow(
+                _Position(), [entry for entry in entries if entry not in self._places], new
+            )
             return latest.end, []
         if not self._root.after or (entries and entries[0] in self._root.after):
             return self._root, entries
-        return _Place(), entries
+        return _Position(), entries
 
 
-def _likeness(place: _Place, entries: list[Entry], at: int) -> int:
+def _matching_depth(place: _Position, entries: list[Entry], at: int) -> int:
     """How far back the request agrees with the messages that led to this place."""
     before = place.before
     for count, entry in enumerate(reversed(entries[max(0, at - _LOOK_BACK) : at])):

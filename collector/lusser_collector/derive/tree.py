@@ -9,13 +9,14 @@ from typing import Any, Generic, TypeVar
 
 from lusser.rules import conventions
 from lusser_collector.common.records import Span
-from lusser_collector.dialects import Meaning, Phase, describe
-from lusser_collector.dialects.values import flag, text
+from lusser_collector.dialects import Meaning, ModelCall, Phase, ToolCall, describe
+from lusser_collector.dialects.values import boolean, text
 
 M = TypeVar("M", covariant=True)
 
 log = logging.getLogger("lusser.collector")
 in_order = attrgetter("start_ns", "end_ns", "trace_id", "span_id")
+_UNVISITED, _VISITING = -1, -2  # a node's depth until it is linked
 
 
 @dataclass(slots=True, eq=False)
@@ -25,8 +26,8 @@ class Node(Generic[M]):
     run_id: str | None
     parent: "Node[Any] | None" = None
     owner: "Node[Any] | None" = None  # the nearest agent, tool call or model call above it
-    depth: int = -1
-    merged: tuple[Span, ...] = ()  # set where the meaning is not that of `span` alone
+    depth: int = _UNVISITED
+    merged: tuple[Span, ...] = ()  # the spans behind `meaning`, if not just `span`
 
     @property
     def sources(self) -> tuple[Span, ...]:
@@ -38,17 +39,21 @@ class Node(Generic[M]):
         return self.meaning is not None and type(self.meaning) is not Phase
 
 
+ToolNode = Node[ToolCall]
+ModelNode = Node[ModelCall]
+
+
 def explicit_run_id(span: Span) -> str | None:
     return text(span.attributes.get(conventions.RUN_ID)) or None
 
 
 def start_known(span: Span) -> bool:
-    return span.start_ns > 0 and not flag(span.attributes.get(conventions.START_UNKNOWN))
+    return span.start_ns > 0 and not boolean(span.attributes.get(conventions.START_UNKNOWN))
 
 
 def duration_known(span: Span) -> bool:
     timed = span.end_ns >= span.start_ns and span.end_ns > 0
-    return timed and not flag(span.attributes.get(conventions.DURATION_UNKNOWN))
+    return timed and not boolean(span.attributes.get(conventions.DURATION_UNKNOWN))
 
 
 def started_at(span: Span) -> int | None:
@@ -101,15 +106,15 @@ def _meaning(span: Span) -> Meaning | None:
 
 
 def _link(trace: dict[str, Node[Any]], default_run: str) -> None:
-    """Parents before children, without recursion: a trace may be deep, or even a cycle."""
+    """Sets each node's parent, owner, depth and run. A trace may be very deep, or have a cycle."""
     for start in trace.values():
         path = []
         above: Node[Any] | None = start
-        while above and above.depth == -1:
-            above.depth = -2
+        while above and above.depth == _UNVISITED:
+            above.depth = _VISITING
             path.append(above)
             above = trace.get(above.span.parent_span_id or "")
-        if above and above.depth == -2:
+        if above and above.depth == _VISITING:
             above = None
         for node in reversed(path):
             node.depth = 0

@@ -4,8 +4,6 @@ A dialect is a module with `describe(span)`, which says what a span of that vend
 answers None for anyone else's. To add one, write its file and list it here.
 """
 
-from collections.abc import Callable
-
 from lusser_collector.common.records import Span
 from lusser_collector.dialects import (
     adk,
@@ -36,26 +34,23 @@ __all__ = [
 ]
 
 # A framework comes before the general convention that it refines.
-_DIALECTS: list[Callable[[Span], Meaning | None]] = [
-    dialect.describe
-    for dialect in (
-        smolagents,
-        langchain,
-        openai_agents,
-        openinference,
-        pydantic_ai,
-        openllmetry,
-        vercel,
-        strands,
-        adk,
-        mcp,
-        genai,
-    )
-]
+_DIALECTS = (
+    smolagents.describe,
+    langchain.describe,
+    openai_agents.describe,
+    openinference.describe,
+    pydantic_ai.describe,
+    openllmetry.describe,
+    vercel.describe,
+    strands.describe,
+    adk.describe,
+    mcp.describe,
+    genai.describe,
+)
 
 
 def describe(span: Span) -> Meaning | None:
-    """What the span says of an agent's work; None for plumbing, such as an HTTP request."""
+    """What the span says of an agent's work; None for any other span, such as an HTTP request."""
     for dialect in _DIALECTS:
         if meaning := dialect(span):
             return meaning

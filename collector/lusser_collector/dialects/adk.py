@@ -12,26 +12,28 @@ _PREFIX = "gcp.vertex.agent."
 
 
 def describe(span: Span) -> Meaning | None:
-    given = span.attributes
-    if "gcp.vertex.agent.llm_request" not in given:
+    attrs = span.attributes
+    if "gcp.vertex.agent.llm_request" not in attrs:
         return None
     meaning = genai.describe(span)
     if isinstance(meaning, ToolCall):
         if meaning.tool == "(merged tools)":  # one more span for calls that ran side by side
             return Phase()
-        meaning.arguments = given.get(_PREFIX + "tool_call_args", meaning.arguments)
-        meaning.result = text(given.get(_PREFIX + "tool_response", meaning.result))
+        meaning.arguments = attrs.get(_PREFIX + "tool_call_args", meaning.arguments)
+        meaning.result = text(attrs.get(_PREFIX + "tool_response", meaning.result))
         if meaning.arguments == meaning.result == "{}":  # content was switched off
             meaning.arguments = meaning.result = None
     elif isinstance(meaning, ModelCall):
-        meaning.asked = lambda _: read_messages(dig(given, _PREFIX + "llm_request", "contents"))
+        meaning.input_messages = lambda _: read_messages(
+            dig(attrs, _PREFIX + "llm_request", "contents")
+        )
         meaning.instructions = lambda span: (
-            text(dig(given, _PREFIX + "llm_request", "config", "system_instruction"))
+            text(dig(attrs, _PREFIX + "llm_request", "config", "system_instruction"))
             or genai.instructions(span)
         )
         meaning.tools = lambda span: _tools(span) or genai.tools(span)
-        meaning.answered = lambda _: read_messages(
-            dig(given, _PREFIX + "llm_response", "content"), "assistant"
+        meaning.output_messages = lambda _: read_messages(
+            dig(attrs, _PREFIX + "llm_response", "content"), "assistant"
         )
     return meaning
 

@@ -44,7 +44,7 @@ def binary_note(part: Json) -> str | None:
 
 def without_binary(said: str) -> str:
     """The text with a note for each data URL and encoded block. Other text is returned as it is."""
-    if said.startswith(("[", "{")) and any(mark in said for mark in _MARKS):
+    if said.startswith(("[", "{")) and any(key in said for key in _MARKS):
         value = parsed(said)
         blocks = value if isinstance(value, list) else [value]
         if isinstance(value, str):  # JSON that its sender cut short, or Python's own notation

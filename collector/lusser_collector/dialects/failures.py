@@ -46,7 +46,7 @@ class Fault:
 
     @property
     def is_pause(self) -> bool:
-        """Some frameworks pause for a person by raising."""
+        """Some frameworks raise an exception to pause for an approval."""
         return (self.type or "").endswith(_PAUSES)
 
     @property
@@ -63,15 +63,15 @@ class Fault:
     def kind(self, tool: str) -> str:
         if self.type in FAILURE_KINDS:
             return self.type
-        if self.is_cancellation:  # as when a call beside it raised; the tool itself did not fail
+        if self.is_cancellation:  # The tool itself did not fail; a parallel call may have.
             return "outcome_unknown"
-        said = f"{self.type or ''} {(self.message or '')[:400]}"
-        if _UNKNOWN_TOOL.search(said):
+        error = f"{self.type or ''} {(self.message or '')[:400]}"
+        if _UNKNOWN_TOOL.search(error):
             return "unknown_tool"
-        if _INVALID.search(said) and _validates(said, tool):
+        if _INVALID.search(error) and _validates(error, tool):
             return "invalid_arguments"
-        # A message that only mentions a timeout, as an argument's name say, is not one.
-        if _TIMEOUT.search(self.type or said[:40]) or "timed out" in said:
+        # Only the start of a message counts, since an argument may be named `timeout`.
+        if _TIMEOUT.search(self.type or error[:40]) or "timed out" in error:
             return "timeout"
         return "permission_denied" if _DENIED.search(self.type or "") else "tool_error"
 
@@ -86,9 +86,9 @@ class Fault:
         return list(dict.fromkeys("".join(spellings) for spellings in found)) or None
 
 
-def _validates(said: str, tool: str) -> bool:
+def _validates(error: str, tool: str) -> bool:
     """Whether a validation error is about the tool's arguments, and not some data inside it."""
-    found = _VALIDATED_MODEL.search(said)
+    found = _VALIDATED_MODEL.search(error)
     model = found[1].lower().replace("_", "") if found else "input"
     return any(word in model for word in (tool.lower().replace("_", ""), "input", "arg", "param"))
 
@@ -99,7 +99,7 @@ def read_fault(span: Span) -> Fault | None:
         paused = read_exception(span) if span.events else None
         return paused if paused and paused.is_pause else None
     raised = read_exception(span) or Fault(None, None)
-    # Lusser's own status says what the model was told; the event has the engineer's view.
+    # The exception event comes first: Lusser's status holds only what the model was told.
     message = raised.message or (span.status_message or "").partition("Traceback (most")[0]
     if isinstance(error_type, str) and error_type in FAILURE_KINDS:
         return Fault(error_type, str(raised) if raised.type else message or None)
@@ -109,13 +109,13 @@ def read_fault(span: Span) -> Fault | None:
 def read_exception(span: Span) -> Fault | None:
     for event in reversed(span.events or ()):
         if event["name"] == "exception":
-            given = event["attributes"]
-            return Fault(text(given.get("exception.type")), text(given.get("exception.message")))
+            attrs = event["attributes"]
+            return Fault(text(attrs.get("exception.type")), text(attrs.get("exception.message")))
     return None
 
 
 def fault_in(result: str) -> Fault | None:
-    """The error in a tool's result, where nothing but its text can tell."""
+    """Recognises an error by the text of a tool's result, for calls that have no status."""
     start = result[:200]
     if _ERROR_TEXT.match(start) or _UNKNOWN_TOOL.search(start) or _INVALID.search(start):
         return Fault(None, result)

@@ -34,8 +34,8 @@ _FINISH_REASONS = {
 
 
 def describe(span: Span) -> Meaning | None:
-    given = span.attributes
-    operation = given.get(conventions.OPERATION)
+    attrs = span.attributes
+    operation = attrs.get(conventions.OPERATION)
     if operation == conventions.EXECUTE_TOOL:
         return tool_call(span)
     if operation in _MODEL_OPERATIONS:
@@ -44,39 +44,39 @@ def describe(span: Span) -> Meaning | None:
         return invocation(span)
     if operation is not None:
         return Phase(read_fault(span))
-    # Before the operation's name was required, the other attributes had to tell.
-    if conventions.TOOL in given:
+    # Older versions of the conventions have no operation name.
+    if conventions.TOOL in attrs:
         return tool_call(span)
-    if conventions.MODEL in given and given.get("llm.request.type") not in ("embedding", "rerank"):
+    if conventions.MODEL in attrs and attrs.get("llm.request.type") not in ("embedding", "rerank"):
         return model_call(span)
     return None
 
 
 def tool_call(span: Span) -> ToolCall:
-    given = span.attributes
+    attrs = span.attributes
     return ToolCall(
-        text(given.get(conventions.TOOL)) or span.name.removeprefix("execute_tool "),
-        text(given.get(conventions.CALL_ID)),
-        given.get(conventions.ARGUMENTS),
-        text(given.get(conventions.RESULT)),
+        text(attrs.get(conventions.TOOL)) or span.name.removeprefix("execute_tool "),
+        text(attrs.get(conventions.CALL_ID)),
+        attrs.get(conventions.ARGUMENTS),
+        text(attrs.get(conventions.RESULT)),
         read_fault(span),
-        given.get(conventions.STATUS) == "waiting",
+        attrs.get(conventions.STATUS) == "waiting",
     )
 
 
 def model_call(span: Span) -> ModelCall:
-    given = span.attributes
-    reasons = first(given, conventions.FINISH_REASONS, "gen_ai.completion.0.finish_reason")
+    attrs = span.attributes
+    reasons = first(attrs, conventions.FINISH_REASONS, "gen_ai.completion.0.finish_reason")
     return ModelCall(
-        text(first(given, "gen_ai.response.model", conventions.MODEL)),
-        text(first(given, conventions.PROVIDER, "gen_ai.system")),
-        text(given.get(conventions.RESPONSE_ID)),
-        count(first(given, conventions.INPUT_TOKENS, "gen_ai.usage.prompt_tokens")),
-        count(first(given, conventions.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens")),
-        count(first(given, conventions.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens")),
+        text(first(attrs, "gen_ai.response.model", conventions.MODEL)),
+        text(first(attrs, conventions.PROVIDER, "gen_ai.system")),
+        text(attrs.get(conventions.RESPONSE_ID)),
+        count(first(attrs, conventions.INPUT_TOKENS, "gen_ai.usage.prompt_tokens")),
+        count(first(attrs, conventions.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens")),
+        count(first(attrs, conventions.CACHE_READ_TOKENS, "gen_ai.usage.cache_read_input_tokens")),
         count(
             first(
-                given,
+                attrs,
                 conventions.CACHE_WRITE_TOKENS,
                 "gen_ai.usage.cache_creation.input_tokens",
                 "gen_ai.usage.cache_creation_input_tokens",
@@ -84,21 +84,21 @@ def model_call(span: Span) -> ModelCall:
         ),
         finish_reason(reasons),
         read_fault(span),
-        asked,
-        answered,
+        input_messages,
+        output_messages,
         instructions,
         tools,
-        cache_write_1h_tokens=count(given.get(conventions.CACHE_WRITE_1H_TOKENS)),
+        cache_write_1h_tokens=count(attrs.get(conventions.CACHE_WRITE_1H_TOKENS)),
     )
 
 
 def invocation(span: Span) -> Invocation:
     agent = text(first(span.attributes, conventions.AGENT, "gen_ai.workflow.name"))
-    return Invocation(agent, read_fault(span), asked, answered)
+    return Invocation(agent, read_fault(span), input_messages, output_messages)
 
 
 def finish_reason(value: object) -> str | None:
-    """One word for one reason, whatever the provider calls it."""
+    """Maps each provider's finish reasons to one set of names."""
     if not (reasons := names(value)):
         return None
     reason = reasons[0].lower().replace("-", "_")
@@ -106,36 +106,36 @@ def finish_reason(value: object) -> str | None:
 
 
 def offered_tools(span: Span) -> list[str] | None:
-    """The tools that a model was told of, which some record even when they record no content."""
+    """The names of the tools offered to the model. Some senders record them without content."""
     tools = parsed(span.attributes.get(conventions.TOOL_DEFINITIONS))
     found = [dig(tool, "name") for tool in tools] if isinstance(tools, list) else []
     return found if found and None not in found else None
 
 
 def tools(span: Span) -> list[Any]:
-    given = span.attributes
-    return listed(given.get(conventions.TOOL_DEFINITIONS)) or unflatten(given, _OLD_TOOLS)
+    attrs = span.attributes
+    return listed(attrs.get(conventions.TOOL_DEFINITIONS)) or unflatten(attrs, _OLD_TOOLS)
 
 
 def instructions(span: Span) -> str | None:
-    for given in (span.attributes, *(event["attributes"] for event in span.events or ())):
-        if (value := given.get(conventions.SYSTEM_INSTRUCTIONS)) is not None:
+    for attrs in (span.attributes, *(event["attributes"] for event in span.events or ())):
+        if (value := attrs.get(conventions.SYSTEM_INSTRUCTIONS)) is not None:
             return text(value)
     return None
 
 
-def asked(span: Span) -> list[Message]:
+def input_messages(span: Span) -> list[Message]:
     return _messages(span, conventions.INPUT_MESSAGES, "gen_ai.prompt", "user")
 
 
-def answered(span: Span) -> list[Message]:
+def output_messages(span: Span) -> list[Message]:
     return _messages(span, conventions.OUTPUT_MESSAGES, "gen_ai.completion", "assistant")
 
 
 def _messages(span: Span, name: str, old_name: str, role: str) -> list[Message]:
-    """Messages have been an attribute, many flat attributes, and events of two kinds."""
-    for given in (span.attributes, *(event["attributes"] for event in span.events or ())):
-        if (value := first(given, name, old_name)) is not None:
+    """By version, messages are in one attribute, in flattened attributes or in events."""
+    for attrs in (span.attributes, *(event["attributes"] for event in span.events or ())):
+        if (value := first(attrs, name, old_name)) is not None:
             return read_messages(value, role)
     if span.events and (found := _in_events(span.events, answers=role == "assistant")):
         return found
@@ -153,11 +153,11 @@ def _flat(item: Json, role: str) -> Message:
 def _in_events(events: list[Json], *, answers: bool) -> list[Message]:
     found = []
     for event in events:
-        name, given = event["name"], event["attributes"]
+        name, attrs = event["name"], event["attributes"]
         if answers and name == "gen_ai.choice":
-            found.append(_message("assistant", given.get("message"), None))
+            found.append(_message("assistant", attrs.get("message"), None))
         elif not answers and name.startswith("gen_ai.") and name.endswith(".message"):
-            found.append(_message(name.split(".")[1], given.get("content"), given.get("id")))
+            found.append(_message(name.split(".")[1], attrs.get("content"), attrs.get("id")))
     return found
 
 

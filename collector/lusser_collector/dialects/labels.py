@@ -1,4 +1,4 @@
-"""Whose run it is: the labels that any of its spans may carry."""
+"""A run's labels, such as its agent, version and task. Any of its spans may carry them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,20 +48,20 @@ class Labels:
 
 
 def read_labels(own: Sequence[Span], others: Sequence[Span]) -> Labels:
-    """The run's own spans speak first, the earliest of them first of all."""
+    """The first span that has a label decides it. The run's own spans come before the others."""
     spans = [*own, *others]
     resource = spans[0].resource
-    given = dict(resource)
+    attrs = dict(resource)
     for span in reversed(spans):
-        given.update(span.attributes)
+        attrs.update(span.attributes)
     service = text(resource.get("service.name"))
     return Labels(
-        agent=text(given.get(conventions.AGENT)),
+        agent=text(attrs.get(conventions.AGENT)),
         service=None if (service or "").startswith("unknown_service") else service,
-        version=text(first(given, conventions.VERSION, "gen_ai.agent.version", "service.version")),
-        task=text(given.get(conventions.TASK)),
-        conversation=text(first(given, *_CONVERSATION)),
-        principal=text(first(given, *PRINCIPAL)),
+        version=text(first(attrs, conventions.VERSION, "gen_ai.agent.version", "service.version")),
+        task=text(attrs.get(conventions.TASK)),
+        conversation=text(first(attrs, *_CONVERSATION)),
+        principal=text(first(attrs, *PRINCIPAL)),
         attributes=_own_attributes(own, resource),
     )
 

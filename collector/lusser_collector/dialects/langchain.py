@@ -13,10 +13,10 @@ _GRAPHS = ("LangGraph", "AgentExecutor")  # as they are named by default
 def describe(span: Span) -> Meaning | None:
     if span.scope.get("name") != "openinference.instrumentation.langchain":
         return None
-    given = span.attributes
-    metadata = parsed(given.get("metadata"))
+    attrs = span.attributes
+    metadata = parsed(attrs.get("metadata"))
     metadata = metadata if isinstance(metadata, dict) else {}
-    match given.get(openinference.KIND):
+    match attrs.get(openinference.KIND):
         case "TOOL":
             call = openinference.tool_call(span)
             call.call_id = call.call_id or text(metadata.get("lc_tool_call_id"))
@@ -24,7 +24,7 @@ def describe(span: Span) -> Meaning | None:
             return call
         case "LLM":
             model = openinference.model_call(span)
-            model.response_id = text(dig(given, "output.value", "llm_output", "id"))
+            model.response_id = text(dig(attrs, "output.value", "llm_output", "id"))
             return model
         # A graph is a CHAIN like its nodes, and a node with "agent" in its name is an AGENT.
         case "CHAIN" | "AGENT" if "langgraph_node" not in metadata and (
@@ -41,7 +41,7 @@ def describe(span: Span) -> Meaning | None:
 
 
 def _in_genai_names(span: Span) -> Meaning | None:
-    """The instrumentor can be set to use only those, and they have no word for a graph."""
+    """The instrumentor can be set to use only GenAI's names, which have none for a graph."""
     meaning = genai.describe(span)
     if isinstance(meaning, ToolCall):
         unwrap_tool_message(meaning, dig(meaning.result, "data"))

@@ -7,12 +7,12 @@ from lusser_collector.dialects.meaning import Meaning, Phase
 
 
 def describe(span: Span) -> Meaning | None:
-    given = span.attributes
-    if (method := given.get("mcp.method.name")) is None:
+    attrs = span.attributes
+    if (method := attrs.get("mcp.method.name")) is None:
         return None
     if method != "tools/call":
         return Phase()
     call = genai.tool_call(span)
-    if conventions.TOOL not in given:
+    if conventions.TOOL not in attrs:
         call.tool = call.tool.removeprefix("tools/call ")
     return call

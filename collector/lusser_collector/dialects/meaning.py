@@ -4,12 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from lusser_collector.common import quick_json
 from lusser_collector.common.records import Span
-from lusser_collector.content.expanding import SplitText
 from lusser_collector.dialects.failures import Fault
 from lusser_collector.dialects.messages import Message
-from lusser_collector.dialects.values import text
+from lusser_collector.dialects.values import canonical_json
 
 # Messages are most of a span's bytes and are seldom needed, so they are read on demand.
 MessageReader = Callable[[Span], list[Message]]
@@ -35,20 +33,11 @@ class ToolCall:
     result: str | None
     fault: Fault | None
     waiting: bool = False
-    may_wait: bool = False  # it waits if no model call follows; otherwise it returned nothing
+    may_wait: bool = False  # True if it has no result, and so waits unless a model call follows.
 
     @property
     def identity(self) -> str | None:
-        """The arguments as JSON text that is equal for equal arguments."""
-        value = str(self.arguments) if type(self.arguments) is SplitText else self.arguments
-        if value is None:
-            return None
-        try:
-            if type(value) is str:
-                value = quick_json.loads(value)
-            return quick_json.dumps_sorted(value).decode()
-        except ValueError:
-            return quick_json.dumps(text(self.arguments)).decode()
+        return canonical_json(self.arguments)
 
 
 @dataclass(slots=True)
@@ -62,26 +51,26 @@ class ModelCall:
     cache_write_tokens: int | None
     finish_reason: str | None
     fault: Fault | None
-    asked: MessageReader = no_messages
-    answered: MessageReader = no_messages
+    input_messages: MessageReader = no_messages
+    output_messages: MessageReader = no_messages
     # A system prompt that was recorded apart from the messages, as text for `read_instructions`.
     instructions: Callable[[Span], str | None] = no_instructions
     tools: Callable[[Span], list[Any]] = no_tools  # the definitions that the model was given
-    cache_write_1h_tokens: int | None = None  # part of the cache writes
+    cache_write_1h_tokens: int | None = None  # included in cache_write_tokens
 
 
 @dataclass(slots=True)
 class Invocation:
     agent: str | None
     fault: Fault | None
-    asked: MessageReader = no_messages
-    answered: MessageReader = no_messages
+    input_messages: MessageReader = no_messages
+    output_messages: MessageReader = no_messages
     fatal: bool = False  # whether a fault here ends the run, whatever the run's own span says
 
 
 @dataclass(slots=True)
 class Phase:
-    """A part of a framework's own machinery: a turn, a graph node, a built-in tool."""
+    """A span of the framework itself, such as a turn, a graph node or a built-in tool."""
 
     fault: Fault | None = None
     fatal: bool = False

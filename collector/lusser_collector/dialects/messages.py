@@ -17,7 +17,7 @@ _ROLES = {
     "function": "tool",
     "tool-response": "tool",
 }
-_SPEAKERS = ("user", "assistant", "system", *_ROLES)
+_SHORTHAND_ROLES = ("user", "assistant", "system", *_ROLES)
 _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call")
 _REPLIES = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 
@@ -48,13 +48,13 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
     """Messages from a list of them, one of them, or bare text said in the given role."""
     if value is None:
         return []
-    if type(value) is SplitText:  # whose repeated messages are read once
+    if type(value) is SplitText:  # It caches each message that it has read.
         split = (role == "user" and value.list_at("messages")) or value
         if any(each := split.read_items(_message) or ()):
             return [message for message in each if message]
     items = parsed(value)
     if isinstance(items, dict):
-        if role == "assistant" and items.get("structured_response"):  # a LangChain agent's
+        if role == "assistant" and items.get("structured_response"):  # a LangChain agent's answer
             return [Message(role, text(items["structured_response"]) or "")]
         items = items.get("messages", [items])
         if isinstance(items, str):
@@ -67,8 +67,8 @@ def read_messages(value: Any, role: str = "user") -> list[Message]:
 def read_instructions(recorded: str | None) -> list[Message]:
     """A system prompt, from bare text or from JSON text that holds its parts."""
     parts = dig(recorded, "parts") or parsed(recorded)
-    said = message_of("system", parts).text if isinstance(parts, list) else None
-    return [Message("system", said or recorded)] if recorded and parts != [] else []
+    body = message_of("system", parts).text if isinstance(parts, list) else None
+    return [Message("system", body or recorded)] if recorded and parts != [] else []
 
 
 def message_of(role: Any, content: Any, call_id: Any = None) -> Message:
@@ -109,7 +109,9 @@ def _is_text_block(block: Json) -> bool:
 
 
 def _message(item: Any) -> Message | None:
-    if isinstance(item, list) and len(item) == 2 and item[0] in _SPEAKERS:  # LangChain's shorthand
+    if (
+        isinstance(item, list) and len(item) == 2 and item[0] in _SHORTHAND_ROLES
+    ):  # LangChain's shorthand
         return message_of(*item)
     if not isinstance(item, dict):
         return None
@@ -129,7 +131,7 @@ def _message(item: Any) -> Message | None:
 
 
 def _add_part(message: Message, part: Any) -> None:
-    said = part
+    body = part
     if isinstance(part, dict):
         kind = part.get("type")
         call = part if kind in _REQUESTS else first(part, "toolUse", "function_call")
@@ -139,11 +141,11 @@ def _add_part(message: Message, part: Any) -> None:
         elif isinstance(reply, dict):
             message.replies.append(_reply(reply))
         is_text = kind in (None, "text", "input_text", "output_text") and not (call or reply)
-        said = first(part, "text", "content") if is_text else None
-        if said is None and not (call or reply):
-            said = part.get("refusal") or binary_note(part)
-    if said is not None and said != "":
-        message.text += ("\n" if message.text else "") + (text(said) or "")
+        body = first(part, "text", "content") if is_text else None
+        if body is None and not (call or reply):
+            body = part.get("refusal") or binary_note(part)
+    if body is not None and body != "":
+        message.text += ("\n" if message.text else "") + (text(body) or "")
 
 
 def _reply(part: Json) -> ToolReply:
@@ -151,7 +153,7 @@ def _reply(part: Json) -> ToolReply:
     failed = part.get("is_error") is True or part.get("status") == "error"
     if isinstance(content, dict) and content.keys() == {"type", "value"}:
         failed, content = str(content["type"]).startswith("error"), content["value"]
-    if isinstance(content, list) and dig(content, 0, "loc") is not None:  # pydantic's faults
+    if isinstance(content, list) and dig(content, 0, "loc") is not None:  # pydantic's errors
         failed, content = True, f"ValidationError: {text(content)}"
     call_id = first(part, "id", "toolCallId", "toolUseId", "tool_use_id", "call_id")
     return ToolReply(text(call_id), text_of(content) or "", failed)

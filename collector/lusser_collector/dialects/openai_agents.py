@@ -15,9 +15,9 @@ _HAND_OFF = "handoff to "
 def describe(span: Span) -> Meaning | None:
     if span.scope.get("name") != "openinference.instrumentation.openai_agents":
         return None
-    given = span.attributes
-    match given.get(openinference.KIND):
-        case "AGENT" if not given.keys() & {"agent.name", "graph.node.id"}:
+    attrs = span.attributes
+    match attrs.get(openinference.KIND):
+        case "AGENT" if not attrs.keys() & {"agent.name", "graph.node.id"}:
             return openinference.invocation(span, None)  # the workflow around the agents
         # When a run raises, the workflow's span stays OK: the error is on a turn or an agent.
         case "AGENT":
@@ -26,18 +26,18 @@ def describe(span: Span) -> Meaning | None:
             return agent
         case "CHAIN" | "GUARDRAIL":
             return Phase(read_fault(span), fatal=True)
-        case "TOOL" if "tool.name" not in given and span.name.startswith(_HAND_OFF):
-            # By the name that the model knows it by, unless the application chose another.
+        case "TOOL" if "tool.name" not in attrs and span.name.startswith(_HAND_OFF):
+            # The model calls a hand-off by this name, unless the application chose another.
             target = re.sub(r"\W", "_", span.name.removeprefix(_HAND_OFF)).lower()
             return ToolCall(f"transfer_to_{target}", None, None, None, read_fault(span))
-        case "TOOL" if "input.value" in given and "output.value" not in given:
+        case "TOOL" if "input.value" in attrs and "output.value" not in attrs:
             call = openinference.tool_call(span)
             call.may_wait = call.arguments is not None and not call.fault
             return call
-        case "LLM" if "llm.output_messages.0.message.role" not in given:  # a streamed chat
+        case "LLM" if "llm.output_messages.0.message.role" not in attrs:  # a streamed chat
             model = openinference.model_call(span)
-            model.answered = lambda _: read_messages(
-                dig(given, "output.value", 0, "output"), "assistant"
+            model.output_messages = lambda _: read_messages(
+                dig(attrs, "output.value", 0, "output"), "assistant"
             )
             return model
         case None:  # the instrumentor was set to use GenAI's names only

@@ -10,14 +10,14 @@ from lusser_collector.dialects.messages import Message, message_of, read_message
 from lusser_collector.dialects.values import count, dig, first, listed, parsed, text, unflatten
 
 KIND = "openinference.span.kind"
-_HIDDEN = "__REDACTED__"  # what stands in for content that was switched off
+_HIDDEN = "__REDACTED__"  # replaces content when recording is off
 _PLAIN = {"message.role", "message.content", "message.tool_call_id", "message.name"}
-_NO_ARGUMENTS = {"function.arguments": "{}"}  # which some instrumentors leave out
+_NO_ARGUMENTS = {"function.arguments": "{}"}  # Some instrumentors omit empty arguments.
 
 
 def describe(span: Span) -> Meaning | None:
-    given = span.attributes
-    match given.get(KIND):
+    attrs = span.attributes
+    match attrs.get(KIND):
         case None:
             return None
         case "TOOL":
@@ -25,7 +25,7 @@ def describe(span: Span) -> Meaning | None:
         case "LLM":
             return model_call(span)
         case "AGENT":
-            return invocation(span, text(given.get("agent.name")) or span.name)
+            return invocation(span, text(attrs.get("agent.name")) or span.name)
     return phase(span)
 
 
@@ -39,10 +39,10 @@ def content(span: Span, name: str) -> object:
 
 
 def tool_call(span: Span) -> ToolCall:
-    given = span.attributes
+    attrs = span.attributes
     return ToolCall(
-        text(given.get("tool.name")) or span.name,
-        text(first(given, "tool.id", "tool_call.id")),
+        text(attrs.get("tool.name")) or span.name,
+        text(first(attrs, "tool.id", "tool_call.id")),
         content(span, "input.value"),
         text(content(span, "output.value")),
         read_fault(span),
@@ -50,16 +50,16 @@ def tool_call(span: Span) -> ToolCall:
 
 
 def model_call(span: Span) -> ModelCall:
-    given = span.attributes
+    attrs = span.attributes
     return ModelCall(
-        text(given.get("llm.model_name")),
-        text(first(given, "llm.provider", "llm.system")),
-        text(dig(given, "output.value", "id")),
-        count(given.get("llm.token_count.prompt")),
-        count(given.get("llm.token_count.completion")),
-        count(given.get("llm.token_count.prompt_details.cache_read")),
-        count(given.get("llm.token_count.prompt_details.cache_write")),
-        finish_reason(given.get("llm.finish_reason")),
+        text(attrs.get("llm.model_name")),
+        text(first(attrs, "llm.provider", "llm.system")),
+        text(dig(attrs, "output.value", "id")),
+        count(attrs.get("llm.token_count.prompt")),
+        count(attrs.get("llm.token_count.completion")),
+        count(attrs.get("llm.token_count.prompt_details.cache_read")),
+        count(attrs.get("llm.token_count.prompt_details.cache_write")),
+        finish_reason(attrs.get("llm.finish_reason")),
         read_fault(span),
         lambda span: _messages(span, "llm.input_messages"),
         lambda span: _messages(span, "llm.output_messages"),
@@ -88,8 +88,8 @@ def _messages(span: Span, prefix: str) -> list[Message]:
 
 
 def _part(part: Json) -> object:
-    if (said := part.get("message_content.text")) is not None:
-        return said
+    if (body := part.get("message_content.text")) is not None:
+        return body
     url = next((value for name, value in part.items() if name.endswith(".url")), None)
     return {"type": part.get("message_content.type") or "image", "url": text(url)}
 
@@ -98,8 +98,8 @@ def _message(item: Json) -> Message:
     if item.keys() <= _PLAIN and (plain := item.get("message.content")) != _HIDDEN:
         return message_of(item.get("message.role"), [plain], item.get("message.tool_call_id"))
     parts = [_part(part) for part in unflatten(item, "message.contents")]
-    said = [part for part in parts or [item.get("message.content")] if part != _HIDDEN]
-    message = message_of(item.get("message.role"), said, item.get("message.tool_call_id"))
+    body = [part for part in parts or [item.get("message.content")] if part != _HIDDEN]
+    message = message_of(item.get("message.role"), body, item.get("message.tool_call_id"))
     calls = unflatten(item, "message.tool_calls")
     bare = [{key.removeprefix("tool_call."): value for key, value in c.items()} for c in calls]
     message.requests = requests_of([_NO_ARGUMENTS | call for call in bare])

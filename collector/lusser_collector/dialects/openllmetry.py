@@ -10,22 +10,22 @@ from lusser_collector.dialects.values import dig, first, parsed, text
 
 
 def describe(span: Span) -> Meaning | None:
-    given = span.attributes
-    match given.get("traceloop.span.kind"):
+    attrs = span.attributes
+    match attrs.get("traceloop.span.kind"):
         case "tool":
             return _tool_call(span)
         case "workflow" | "agent":
-            agent = text(first(given, "gen_ai.agent.name", "traceloop.entity.name"))
-            return Invocation(agent, read_fault(span), _asked, _answered)
+            agent = text(first(attrs, "gen_ai.agent.name", "traceloop.entity.name"))
+            return Invocation(agent, read_fault(span), _input_messages, _output_messages)
     return None
 
 
 def _tool_call(span: Span) -> ToolCall:
-    given, call = span.attributes, genai.tool_call(span)
-    call.tool = text(first(given, "gen_ai.tool.name", "traceloop.entity.name")) or call.tool
-    call.arguments = call.arguments or given.get("traceloop.entity.input")
-    call.result = call.result or text(given.get("traceloop.entity.output"))
-    # Both come in envelopes with per-call ids, which would hide a loop.
+    attrs, call = span.attributes, genai.tool_call(span)
+    call.tool = text(first(attrs, "gen_ai.tool.name", "traceloop.entity.name")) or call.tool
+    call.arguments = call.arguments or attrs.get("traceloop.entity.input")
+    call.result = call.result or text(attrs.get("traceloop.entity.output"))
+    # Arguments and result are wrapped with ids that differ by call, which would hide a loop.
     envelope = parsed(call.arguments)
     if isinstance(envelope, dict) and "input_str" in envelope:
         call.call_id = call.call_id or text(dig(envelope, "kwargs", "tool_call_id"))
@@ -39,11 +39,11 @@ def _tool_call(span: Span) -> ToolCall:
     return call
 
 
-def _asked(span: Span) -> list[Message]:
+def _input_messages(span: Span) -> list[Message]:
     value = first(span.attributes, "gen_ai.task.input", "traceloop.entity.input")
-    return read_messages(dig(value, "inputs") or value, "user") or genai.asked(span)
+    return read_messages(dig(value, "inputs") or value, "user") or genai.input_messages(span)
 
 
-def _answered(span: Span) -> list[Message]:
+def _output_messages(span: Span) -> list[Message]:
     value = first(span.attributes, "gen_ai.task.output", "traceloop.entity.output")
-    return read_messages(dig(value, "outputs") or value, "assistant") or genai.answered(span)
+    return read_messages(dig(value, "outputs") or value, "assistant") or genai.output_messages(span)

@@ -31,26 +31,26 @@ class Retrieval:
 
 def read_retrieval(span: Span) -> Retrieval | None:
     """None for a span that is neither a search nor a reranking."""
-    given = span.attributes
-    query = first(given, "gen_ai.retrieval.query.text", "reranker.query")
-    if given.get(openinference.KIND) in ("RETRIEVER", "RERANKER"):
+    attrs = span.attributes
+    query = first(attrs, "gen_ai.retrieval.query.text", "reranker.query")
+    if attrs.get(openinference.KIND) in ("RETRIEVER", "RERANKER"):
         query = query or openinference.content(span, "input.value")
         found = [
-            _without(item, "document.") for name in _FLATTENED for item in unflatten(given, name)
+            _without(item, "document.") for name in _FLATTENED for item in unflatten(attrs, name)
         ]
-    elif given.get("ai.operationId") == "ai.rerank.doRerank":
-        documents = listed(given.get("ai.documents"))
-        found = [_ranked(place, documents) for place in listed(given.get("ai.ranking"))]
+    elif attrs.get("ai.operationId") == "ai.rerank.doRerank":
+        documents = listed(attrs.get("ai.documents"))
+        found = [_ranked(place, documents) for place in listed(attrs.get("ai.ranking"))]
     else:
         found = [
             _without(event["attributes"], event["name"] + ".")
             for event in span.events or ()
             if event["name"] in _EVENTS
         ]
-        is_search = given.get(conventions.OPERATION) == "retrieval" or _DOCUMENTS in given
+        is_search = attrs.get(conventions.OPERATION) == "retrieval" or _DOCUMENTS in attrs
         if not (found or is_search):
             return None
-    return Retrieval(text(query), list(map(_document, found or listed(given.get(_DOCUMENTS)))))
+    return Retrieval(text(query), list(map(_document, found or listed(attrs.get(_DOCUMENTS)))))
 
 
 def _without(item: Json, prefix: str) -> Json:

@@ -21,7 +21,9 @@ def describe(span: Span) -> Meaning | None:
             return call
         case "AGENT":
             agent = openinference.invocation(span, span.name.removesuffix(".run"))
-            agent.asked = lambda span: read_messages(dig(span.attributes, "input.value", "task"))
+            agent.input_messages = lambda span: read_messages(
+                dig(span.attributes, "input.value", "task")
+            )
             return agent
         case "CHAIN":
             # A model's error ends the run, and the instrumentor then never sends the agent's span.

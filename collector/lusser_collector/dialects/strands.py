@@ -7,7 +7,7 @@ from lusser_collector.dialects.meaning import Meaning, ToolCall
 from lusser_collector.dialects.messages import text_of
 from lusser_collector.dialects.values import parsed
 
-_HIDDEN = "[REDACTED]"  # what stands in for content that was switched off
+_HIDDEN = "[REDACTED]"  # replaces content when recording is off
 
 
 def describe(span: Span) -> Meaning | None:

@@ -1,4 +1,4 @@
-"""Reading attribute values, which may be of any type or none: what does not fit is unknown."""
+"""Reads attribute values, which may have any type. A value that does not fit gives None."""
 
 from typing import Any
 
@@ -40,14 +40,14 @@ def count(value: Any) -> int | None:
     return value if 0 <= value <= _MAX_COUNT else None
 
 
-def flag(value: Any) -> bool | None:
+def boolean(value: Any) -> bool | None:
     if value is None or type(value) is bool:
         return value
     return {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower())
 
 
 def parsed(value: Any) -> Any:
-    """Structure, whether it came as such or as JSON text; other text stays text."""
+    """Parses JSON text. Any other value is returned as it is."""
     if type(value) is SplitText:
         value = str(value)
     if type(value) is str:
@@ -56,6 +56,17 @@ def parsed(value: Any) -> Any:
         except ValueError:
             pass
     return value
+
+
+def canonical_json(value: Any) -> str | None:
+    """JSON text that is equal for equal values, whether they came as structure or as text."""
+    if value is None:
+        return None
+    try:
+        structure = quick_json.loads(str(value)) if type(value) in (str, SplitText) else value
+        return quick_json.dumps_sorted(structure).decode()
+    except ValueError:
+        return quick_json.dumps(text(value)).decode()
 
 
 def names(value: Any) -> list[str] | None:

@@ -9,38 +9,38 @@ from lusser_collector.dialects.values import count, dig, first, listed, text
 
 
 def describe(span: Span) -> Meaning | None:
-    given = span.attributes
-    if (operation := given.get("ai.operationId")) is None:
+    attrs = span.attributes
+    if (operation := attrs.get("ai.operationId")) is None:
         return None
     if operation == "ai.toolCall":
         return ToolCall(
-            text(given.get("ai.toolCall.name")) or span.name,
-            text(given.get("ai.toolCall.id")),
-            first(given, "ai.toolCall.args", "ai.toolCall.input"),
-            text(first(given, "ai.toolCall.result", "ai.toolCall.output")),
+            text(attrs.get("ai.toolCall.name")) or span.name,
+            text(attrs.get("ai.toolCall.id")),
+            first(attrs, "ai.toolCall.args", "ai.toolCall.input"),
+            text(first(attrs, "ai.toolCall.result", "ai.toolCall.output")),
             read_fault(span),
         )
     if str(operation).endswith((".doGenerate", ".doStream")):
         return _model_call(span)
     if str(operation).startswith(("ai.generate", "ai.stream")):
-        agent = text(given.get("ai.telemetry.functionId"))
+        agent = text(attrs.get("ai.telemetry.functionId"))
         return Invocation(agent, read_fault(span), _prompt, _response)
     return Phase(read_fault(span))
 
 
 def _model_call(span: Span) -> ModelCall:
-    given, call = span.attributes, genai.model_call(span)
-    call.model = call.model or text(first(given, "ai.response.model", "ai.model.id"))
+    attrs, call = span.attributes, genai.model_call(span)
+    call.model = call.model or text(first(attrs, "ai.response.model", "ai.model.id"))
     call.provider = call.provider and call.provider.partition(".")[0]
     if call.input_tokens is None:
-        call.input_tokens = count(first(given, "ai.usage.inputTokens", "ai.usage.promptTokens"))
+        call.input_tokens = count(first(attrs, "ai.usage.inputTokens", "ai.usage.promptTokens"))
     if call.output_tokens is None:
-        tokens = first(given, "ai.usage.outputTokens", "ai.usage.completionTokens")
+        tokens = first(attrs, "ai.usage.outputTokens", "ai.usage.completionTokens")
         call.output_tokens = count(tokens)
-    call.cache_read_tokens = count(given.get("ai.usage.cachedInputTokens"))
-    call.cache_write_tokens = count(given.get("ai.usage.inputTokenDetails.cacheWriteTokens"))
-    call.asked = lambda span: read_messages(span.attributes.get("ai.prompt.messages"))
-    call.answered = _response
+    call.cache_read_tokens = count(attrs.get("ai.usage.cachedInputTokens"))
+    call.cache_write_tokens = count(attrs.get("ai.usage.inputTokenDetails.cacheWriteTokens"))
+    call.input_messages = lambda span: read_messages(span.attributes.get("ai.prompt.messages"))
+    call.output_messages = _response
     call.tools = lambda span: listed(span.attributes.get("ai.prompt.tools"))
     return call
 
@@ -51,6 +51,6 @@ def _prompt(span: Span) -> list[Message]:
 
 
 def _response(span: Span) -> list[Message]:
-    said = text(first(span.attributes, "ai.response.text", "ai.response.object"))
+    body = text(first(span.attributes, "ai.response.text", "ai.response.object"))
     requests = requests_of(span.attributes.get("ai.response.toolCalls"))
-    return [Message("assistant", said or "", requests)] if said or requests else []
+    return [Message("assistant", body or "", requests)] if body or requests else []

@@ -10,7 +10,7 @@ from datetime import timedelta
 
 from lusser.rules import conventions
 from lusser_collector.common.records import SERVICE, STATUS_ERROR, Json, Span, Verdict
-from lusser_collector.derive.run import Run
+from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.steps import step_rows
 from lusser_collector.derive.tree import Node, explicit_run_id
 from lusser_collector.dialects import ToolCall, describe
@@ -54,7 +54,7 @@ def _as_step(span: Span, call: ToolCall) -> Span:
     if not (unflagged or unmarked):
         return span
     node = Node(span, call, None)
-    [step] = step_rows(Run("", [node], [], [node], []))
+    [step] = step_rows(AssembledRun("", [node], [], [node], []))
     if unflagged and step["confidence"] is not None:
         low = {conventions.LOW_CONFIDENCE: step["low_confidence"]}
         span = replace(span, attributes=given | low)

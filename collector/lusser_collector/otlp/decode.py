@@ -19,7 +19,7 @@ from lusser_collector.common.records import OWNER, Json, Sender, Span, Verdict
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.references import Bodies
 from lusser_collector.dialects import ToolCall, describe
-from lusser_collector.dialects.values import flag, text
+from lusser_collector.dialects.values import boolean, text
 from lusser_collector.errors import BadInput
 from lusser_collector.otlp.attributes import TOO_DEEP, Attributes
 from lusser_collector.otlp.wire import FlatRequest
@@ -209,7 +209,7 @@ class _Decoder:
 
     def _verdict(self, span: Span) -> Verdict:
         given = span.attributes
-        success = flag(given.get(conventions.SUCCESS))
+        success = boolean(given.get(conventions.SUCCESS))
         if success is None:
             raise BadInput(f"a verdict has no {conventions.SUCCESS}; set it to true or false")
         by_person = given.get(conventions.VERDICT_SOURCE) == "person"
