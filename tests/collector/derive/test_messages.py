@@ -10,7 +10,7 @@ import pytest
 from lusser_collector.derive import derive
 from lusser_collector.otlp.decode import decode
 from tests.collector.dialects.test_frameworks import CAPTURES, requests_in
-from tests.collector.store.traces import agent, chat, encode, tool
+from tests.collector.store.traces import agent, chat, encode, expanded, tool
 
 PNG = base64.b64encode(bytes(range(256)) * 4).decode()
 ROLES = {"s": "system", "u": "user", "a": "assistant"}
@@ -41,7 +41,7 @@ def replies(**results):
 
 
 def derived(*spans, root=None):
-    return derive(decode([encode(agent(1, None, 0, root), *spans)]).spans)
+    return derive(expanded(decode([encode(agent(1, None, 0, root), *spans)])))
 
 
 def told(*spans, root=None):
@@ -96,7 +96,7 @@ def test_json_that_its_sender_cut_short_shows_no_bytes():
 @pytest.mark.parametrize("capture", CAPTURES)
 def test_a_real_framework_gives_each_message_once(capture, shared_data):
     requests = requests_in(shared_data / "frameworks" / capture)
-    found = derive(decode([request.SerializeToString() for request in requests]).spans)
+    found = derive(expanded(decode([request.SerializeToString() for request in requests])))
     for run in found.runs:
         roles = "".join(row["role"][0] for row in found.messages if row["run_id"] == run["run_id"])
         assert re.fullmatch(f"s?u(at){{{run['total_steps']}}}a{{0,2}}", roles)

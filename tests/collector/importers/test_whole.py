@@ -8,6 +8,7 @@ from lusser_collector.derive import derive
 from lusser_collector.importers.batches import Options, read_batches
 from lusser_collector.otlp.decode import decode
 from lusser_collector.store.store import Store
+from tests.collector.store.traces import expanded
 
 LONG = "word " * 20_000
 CALL = {"id": "1", "function": {"name": "refund", "arguments": '{"order":"A-1"}'}}
@@ -32,7 +33,7 @@ def requests(content):
 
 def imported(content):
     batch = decode(requests(content))
-    rows = derive(batch.spans).messages
+    rows = derive(expanded(batch)).messages
     return [(row["role"], row["content"]) for row in rows], [v.note for v in batch.verdicts]
 
 

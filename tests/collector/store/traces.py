@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from lusser_collector.content.expanding import Expander
+from lusser_collector.store.rows import rows_of, spans_from
+
 START = time.time_ns() - 60 * 10**9
 TABLES = ("spans", "steps", "model_calls", "messages", "runs", "verdicts")
 
@@ -78,6 +81,12 @@ def message(*spans):
         for name, given in made.events.items():
             put(out.events.add(name=name), given)
     return request
+
+
+def expanded(batch):
+    """A decoded batch's spans, as deriving gets them from the store."""
+    stored = rows_of(batch)
+    return spans_from(stored.spans, Expander(stored.bodies), lazy=True)
 
 
 def encode(*spans):
