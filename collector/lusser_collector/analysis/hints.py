@@ -13,9 +13,10 @@ import pyarrow as pa
 from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
+from lusser_collector.store.reading.steps import FIRST_FLAGGED_STEPS
 
 
-class History(Protocol):
+class Selector(Protocol):
     """The part of `lusser_collector.History` that these functions use."""
 
     _answers: Any
@@ -23,35 +24,35 @@ class History(Protocol):
     def _select(self, filter: Filter | None = None) -> AbstractContextManager[Selection]: ...
 
 
-_History = TypeVar("_History", bound=History)
+_Selector = TypeVar("_History", bound=Selector)
 
 
-def remembering(history: _History) -> _History:
+def remembering(history: _Selector) -> _Selector:
     """A copy that runs each query once: the figures of one page rest on the same few."""
     other = copy.copy(history)
     other._answers = {}
     return other
 
 
-def why_empty(history: History, filter: Filter | None = None) -> str | None:
+def why_empty(history: Selector, filter: Filter | None = None) -> str | None:
     """Why the filter selects nothing, and which values exist; None if it selects a run."""
     with history._select(filter) as selection:
         return values.why_empty(selection)
 
 
-def choices(history: History, name: str, limit: int, among: Filter | None = None) -> pa.Table:
+def choices(history: Selector, name: str, limit: int, among: Filter | None = None) -> pa.Table:
     """value, count: what a field of `Filter` can be set to, the commonest first."""
     with history._select(among) as selection:
         return values.values(selection, name, limit)
 
 
-def first_flagged_steps(history: History, run_ids: Sequence[str]) -> pa.Table:
+def first_flagged_steps(history: Selector, run_ids: Sequence[str]) -> pa.Table:
     """run_id, step, tool, failure, error, confidence, flags: for each run that has one."""
     with history._select() as everything:
-        return runs.first_flagged_steps(everything, run_ids)
+        return everything.table(FIRST_FLAGGED_STEPS, ids=list(run_ids))
 
 
-def brief_steps(history: History, run_id: str) -> pa.Table:
+def brief_steps(history: Selector, run_id: str) -> pa.Table:
     """`History.steps` without the whole results, which may be hundreds of megabytes."""
     with history._select() as everything:
         return runs.steps(everything, run_id)

@@ -1,7 +1,6 @@
 """Lists of runs, and one run."""
 
 import json
-from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -21,20 +20,6 @@ _LISTED = """run_id, agent, version, task, conversation, started_at, duration_ms
 def page(selection: Selection, limit: int | None, offset: int) -> pa.Table:
     sql = f"select {_LISTED} from runs order by {_ORDER} limit $limit offset $offset"
     return _with_why(selection.table(sql, limit=limit, offset=offset))
-
-
-def first_flagged_steps(everything: Selection, run_ids: Sequence[str]) -> pa.Table:
-    # A run's steps are written with it, so its batch lets DuckDB skip nearly all the others.
-    listed = "run_id in (select unnest($ids::varchar[]))"
-    return everything.table(
-        f"""
-        select run_id, step, tool, failure, left(error, 200) as error, confidence, flags
-        from whole.steps
-        where batch in (select batch from whole.runs where {listed})
-            and {listed} and len(flags) > 0
-        qualify step = min(step) over (partition by run_id) order by run_id""",
-        ids=list(run_ids),
-    )
 
 
 def count(selection: Selection) -> int:

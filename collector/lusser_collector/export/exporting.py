@@ -21,9 +21,10 @@ from lusser_collector.client import Turns
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export.delivery import TargetQueue
 from lusser_collector.export.files import WRITERS
-from lusser_collector.export.paging import Page, pages_of_runs
-from lusser_collector.export.snapshot import write_snapshot
+from lusser_collector.export.outgoing import spans_for_viewers
 from lusser_collector.export.targets import read_target
+from lusser_collector.store.reading.pages import Page, pages_of_runs
+from lusser_collector.store.snapshot import write_snapshot
 
 SNAPSHOT = "duckdb"
 
@@ -95,7 +96,7 @@ def export_to_endpoint(
     with Turns() as turns, closing(TargetQueue(target, pause)) as delivery:
         source = _Source(turns, names, filter)
         for page in source.pages():
-            delivery.send(page.for_viewers())
+            delivery.send(spans_for_viewers(page))
         while delivery.set_aside:
             delivery.wait()
             delivery.retry()

@@ -8,10 +8,10 @@ import pyarrow as pa
 from lusser_collector.common import quick_json
 from lusser_collector.common.records import Json, Span
 from lusser_collector.common.rendering import to_csv
-from lusser_collector.export.outgoing import whole
-from lusser_collector.export.paging import Page
+from lusser_collector.export.outgoing import spans_for_viewers, verdict_span, whole
 from lusser_collector.otlp import encode as otlp
 from lusser_collector.otlp import span_table, tagged
+from lusser_collector.store.reading.pages import Page
 
 Writer = Callable[[Iterable[Page], BinaryIO], None]
 
@@ -25,7 +25,7 @@ _PARQUET_TYPES = {
 
 def _protobuf(pages: Iterable[Page], file: BinaryIO) -> None:
     for page in pages:
-        file.write(otlp.to_protobuf(page.for_viewers()))
+        file.write(otlp.to_protobuf(spans_for_viewers(page)))
 
 
 def _json(opening: bytes, convert: Callable[[list[Span]], list[Json]], closing: bytes) -> Writer:
@@ -35,7 +35,7 @@ def _json(opening: bytes, convert: Callable[[list[Span]], list[Json]], closing: 
         file.write(opening)
         separator = b""
         for page in pages:
-            for item in convert(spans) if (spans := page.for_viewers()) else ():
+            for item in convert(spans) if (spans := spans_for_viewers(page)) else ():
                 file.write(separator + quick_json.dumps(item))
                 separator = b","
         file.write(closing + b"\n")
@@ -44,8 +44,9 @@ def _json(opening: bytes, convert: Callable[[list[Span]], list[Json]], closing: 
 
 
 def _rows(page: Page) -> Iterator[Json]:
-    for span in (*page.spans, *page.verdicts):
-        run_id = page.runs.get((span.trace_id, span.span_id))
+    spans = [(span, page.runs.get((span.trace_id, span.span_id))) for span in page.spans]
+    verdicts = [(verdict_span(verdict), run_id) for verdict, run_id in page.verdicts]
+    for span, run_id in (*spans, *verdicts):
         yield span_table.to_row(whole(span), run_id, page.agents.get(run_id or ""))
 
 

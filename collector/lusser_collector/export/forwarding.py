@@ -15,9 +15,10 @@ from lusser.errors import LusserError
 from lusser_collector.analysis.words import counted
 from lusser_collector.errors import BadInput
 from lusser_collector.export.delivery import TargetQueue
-from lusser_collector.export.paging import newest_batch, next_stop, pages_of_batches
+from lusser_collector.export.outgoing import spans_for_viewers
 from lusser_collector.export.targets import Target
 from lusser_collector.store.positions import Positions
+from lusser_collector.store.reading.pages import newest_batch, next_stop, pages_of_batches
 from lusser_collector.store.store import Store
 
 _POLL_SECONDS = 1.0
@@ -126,7 +127,7 @@ class _Forwarder:
             began = time.thread_time()
             until = next_stop(self._store.peek, self._offered, newest)
             for page in pages_of_batches(self._store.peek, self._offered, until):
-                self._queue.send(page.for_viewers())
+                self._queue.send(spans_for_viewers(page))
             self._offered = until
             self._save_position()
             self._give_way(_INGESTS_SHARE * (time.thread_time() - began))

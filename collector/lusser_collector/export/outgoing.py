@@ -33,7 +33,12 @@ def whole(span: Span) -> Span:
     return replace(span, attributes=span.attributes | kept) if kept else span
 
 
-def for_viewers(span: Span, agents: Mapping[str, str | None]) -> Span:
+def spans_for_viewers(page: Page) -> list[Span]:
+    spans = [_for_viewers(span, page.agents) for span in page.spans]
+    return spans + [verdict_span(verdict) for verdict, _ in page.verdicts]
+
+
+def _for_viewers(span: Span, agents: Mapping[str, str | None]) -> Span:
     """As Jaeger and Tempo need it. `agents` has the agent's name by run id and by trace id."""
     meaning, span = describe(span), whole(span)
     service = text(span.resource.get(SERVICE)) or "unknown_service"

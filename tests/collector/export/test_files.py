@@ -13,9 +13,9 @@ from pyarrow import parquet
 
 from lusser_collector import History
 from lusser_collector.common.records import Verdict
-from lusser_collector.export import paging
 from lusser_collector.export.files import WRITERS
 from lusser_collector.store.querying import queries
+from lusser_collector.store.reading import pages as paging
 from lusser_collector.store.store import Store
 from tests.collector.dialects.test_frameworks import CAPTURES, requests_in
 from tests.collector.export.histories import SECRET, a_run, tables

@@ -6,7 +6,7 @@ import pytest
 
 from lusser_collector.common.records import Verdict
 from lusser_collector.errors import BadInput
-from lusser_collector.export import snapshot
+from lusser_collector.store import snapshot
 from lusser_collector.store.store import Store
 from tests.collector.export.histories import a_run
 from tests.collector.store.homes import archive, put, run
@@ -60,7 +60,7 @@ def test_it_has_archived_runs_as_sql_shows_them(lusser, home, tmp_path):
 
 @pytest.mark.parametrize("refusals", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_it_is_one_moment_though_every_query_meets_a_change(home, tmp_path, monkeypatch, refusals):
-    monkeypatch.setattr("lusser_collector.export.paging.PAGE_SPANS", 1)
+    monkeypatch.setattr("lusser_collector.store.reading.pages.PAGE_SPANS", 1)
     with Store(home, "test") as store:
         for number in (1, 2, 3):
             store.ingest([encode(*a_run(number))])

@@ -9,7 +9,6 @@ import pyarrow as pa
 from lusser_collector.common.records import Json, Span, Verdict
 from lusser_collector.derive.tree import explicit_run_id
 from lusser_collector.errors import BadInput, Denied
-from lusser_collector.export.outgoing import for_viewers, verdict_span
 from lusser_collector.store.contents import Query
 from lusser_collector.store.reading.spans import (
     PAGE_BYTES,
@@ -29,12 +28,9 @@ _LISTED = "(select unnest($ids::varchar[]))"
 @dataclass
 class Page:
     spans: list[Span] = field(default_factory=list)
-    verdicts: list[Span] = field(default_factory=list)
+    verdicts: list[tuple[Verdict, str]] = field(default_factory=list)  # each with its run's id
     agents: dict[str, str | None] = field(default_factory=dict)  # by run id and by trace id
     runs: dict[SpanKey, str] = field(default_factory=dict)
-
-    def for_viewers(self) -> list[Span]:
-        return [for_viewers(span, self.agents) for span in self.spans] + self.verdicts
 
 
 def in_parts(query: Query, sql: str, key: str, params: Any = None) -> Iterator[pa.Table]:
@@ -162,10 +158,7 @@ def _verdict_pages(query: Query, source: str, runs: str, params: Any) -> Iterato
     for table in in_parts(query, sql, "subject", params):
         for start in range(0, len(table), PAGE_SPANS):
             rows = table.slice(start, PAGE_SPANS).to_pylist()
-            page = Page(agents=_agents(query, runs, {row["run_id"] for row in rows}))
-            for row in rows:
-                run_id = row.pop("run_id")
-                span = verdict_span(Verdict(row.pop("subject"), **row))
-                page.verdicts.append(span)
-                page.runs[span.trace_id, span.span_id] = run_id
-            yield page
+            run_ids = [row.pop("run_id") for row in rows]
+            verdicts = [Verdict(row.pop("subject"), **row) for row in rows]
+            agents = _agents(query, runs, {*run_ids})
+            yield Page(verdicts=[*zip(verdicts, run_ids, strict=True)], agents=agents)

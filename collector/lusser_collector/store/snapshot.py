@@ -14,16 +14,16 @@ import duckdb
 import pyarrow as pa
 
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.export.paging import (
+from lusser_collector.store import contents
+from lusser_collector.store.archive.parts import FOLDER_NAME
+from lusser_collector.store.contents import Query
+from lusser_collector.store.reading.pages import (
     in_parts,
     in_traces_of,
     newest_batch,
     next_stop,
     selecting,
 )
-from lusser_collector.store import contents
-from lusser_collector.store.archive.parts import FOLDER_NAME
-from lusser_collector.store.contents import Query
 from lusser_collector.store.reading.spans import PAGE_BYTES
 from lusser_collector.store.rows import content_rows
 from lusser_collector.store.schema import files
