@@ -109,21 +109,27 @@ class History:
         output_tokens, cost_usd, error, score. With `full`, messages and results are whole, and
         there are rows for the tools that a model was given and the documents that were found.
         """
+        from lusser_collector.analysis.timeline import read_timeline  # loads every dialect
+
         with self._select() as everything:
-            return runs.timeline(everything, run_id, full)
+            return read_timeline(everything.connection, runs.find(everything, run_id), full=full)
 
     def content(self, run_id: str, entry: int | str) -> pa.Table:
         """The whole of one step, named by its number, or of a model call or search, by its span id.
 
         kind (prompt, tool, answer, result, document), name, role, text, score.
         """
+        from lusser_collector.analysis.timeline import read_content
+
         with self._select() as everything:
-            return runs.content(everything, run_id, entry)
+            return read_content(everything.connection, runs.find(everything, run_id), entry)
 
     def spans(self, run_id: str) -> pa.Table:
         """Its spans, bounded in size."""
+        from lusser_collector.analysis.timeline import read_spans
+
         with self._select() as everything:
-            return runs.spans(everything, run_id)
+            return read_spans(everything.connection, runs.find(everything, run_id))
 
     def verdicts(self, run_id: str) -> pa.Table:
         """Its rows of `verdicts`, the one that stands first."""

@@ -60,26 +60,6 @@ def _of_run(everything: Selection, sql: str, name: str) -> pa.Table:
     return found if found.num_rows else everything.table(sql, run=find(everything, name))
 
 
-def timeline(everything: Selection, name: str, full: bool) -> pa.Table:
-    from lusser_collector.analysis.timeline import (
-        read_timeline,  # only here: it loads every dialect
-    )
-
-    return read_timeline(everything.connection, find(everything, name), full=full)
-
-
-def content(everything: Selection, name: str, entry: int | str) -> pa.Table:
-    from lusser_collector.analysis.timeline import read_content
-
-    return read_content(everything.connection, find(everything, name), entry)
-
-
-def spans(everything: Selection, name: str) -> pa.Table:
-    from lusser_collector.analysis.timeline import read_spans
-
-    return read_spans(everything.connection, find(everything, name))
-
-
 def verdicts(everything: Selection, run_id: str) -> pa.Table:
     return everything.table(
         "from verdicts where run_id = $run order by source = 'person' desc, judged_at desc",

@@ -22,7 +22,7 @@ def loads(text: str | bytes) -> Any:
         raise ValueError(str(error)) from None
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    if len(text) > 2 * MAX_DEPTH and _may_be_deep(text) and _is_deep(value):
+    if len(text) > 2 * MAX_DEPTH and _may_be_deep(text) and is_deep(value, MAX_DEPTH):
         raise ValueError("nested too deeply")
     return value
 
@@ -33,9 +33,9 @@ def _may_be_deep(text: str | bytes) -> bool:
     return text.count(b"[") + text.count(b"{") > MAX_DEPTH
 
 
-def _is_deep(value: Any) -> bool:
+def is_deep(value: Any, limit: int) -> bool:
     level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_DEPTH):
+    for _ in range(limit):
         level = [
             item
             for outer in level

@@ -1,13 +1,12 @@
 """What a search for documents was asked, and what it found."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 from lusser.rules import conventions
 from lusser_collector.common.records import Json, Span
 from lusser_collector.dialects import openinference
-from lusser_collector.dialects.values import dig, first, listed, text, unflatten
+from lusser_collector.dialects.values import dig, finite_float, first, listed, text, unflatten
 
 _DOCUMENTS = "gen_ai.retrieval.documents"
 _FLATTENED = ("retrieval.documents", "reranker.output_documents")  # OpenInference's
@@ -67,13 +66,6 @@ def _document(item: Any) -> Document:
         return Document(None, text(item), None)
     name = first(item, "id") or dig(item, "metadata", "source")
     rest = {key: value for key, value in item.items() if key not in ("id", *_SCORE)}
-    return Document(text(name), text(first(item, *_TEXT) or rest or None), _score(item))
-
-
-def _score(item: Json) -> float | None:
-    """A reranker's score may be below zero."""
-    try:
-        score = float(first(item, *_SCORE))
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return score if math.isfinite(score) else None
+    return Document(
+        text(name), text(first(item, *_TEXT) or rest or None), finite_float(first(item, *_SCORE))
+    )

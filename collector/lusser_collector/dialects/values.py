@@ -1,5 +1,6 @@
 """Reads attribute values, which may have any type. A value that does not fit gives None."""
 
+import math
 from typing import Any
 
 from lusser_collector.common import quick_json
@@ -30,6 +31,14 @@ def number(value: Any) -> float | None:
     except ValueError:
         return None
     return result if 0 <= result < 1e12 else None
+
+
+def finite_float(value: Any) -> float | None:
+    """Unlike `number`, this accepts values of any size and sign."""
+    try:
+        return float(value) if math.isfinite(float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def count(value: Any) -> int | None:

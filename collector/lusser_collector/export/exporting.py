@@ -1,7 +1,6 @@
 """`lusser export`: the runs that were asked for, to a file, standard output or an endpoint."""
 
 import gzip
-import os
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.client import Turns
+from lusser_collector.common.durable import put_in_place
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export.delivery import TargetQueue
 from lusser_collector.export.files import WRITERS
@@ -154,6 +154,4 @@ def _replacing(path: Path) -> Iterator[Path]:
         raise BadInput(f"{path} cannot be written. Name a file in a folder that exists.")
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".lusser-") as folder:
         yield (draft := Path(folder) / "draft")
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
+        put_in_place(draft, path)

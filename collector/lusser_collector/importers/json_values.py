@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from lusser_collector.common.quick_json import is_deep
 from lusser_collector.importers.disk_list import DiskList
 
 MAX_NESTING = 200
@@ -16,13 +17,8 @@ _MAX_LITERAL = 100_000  # characters; its syntax tree takes a hundred times the 
 
 def check_nesting(value: Any) -> None:
     """Raise RecursionError for a value so deep that later code could not walk it."""
-    level = [[value]]
-    for _ in range(MAX_NESTING + 1):
-        insides = (one.values() if isinstance(one, dict) else one for one in level)
-        level = [item for inside in insides for item in inside if type(item) in (dict, list)]
-        if not level:
-            return
-    raise RecursionError
+    if is_deep(value, MAX_NESTING):
+        raise RecursionError
 
 
 def parse_json(text: str) -> Any:

@@ -3,7 +3,6 @@
 Only the evaluations that the user names count: a relevance score does not say that a task was done.
 """
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -27,7 +26,7 @@ def pass_marks(settings: Iterable[str]) -> PassMarks:
     marks: dict[str, float | None] = {}
     for setting in settings:
         name, has_mark, text = setting.partition("=")
-        mark = _number(text)
+        mark = finite_float(text)
         if not name.strip() or (has_mark and mark is None):
             raise BadInput(f"{setting!r} is not an evaluation. Write it like solved or solved=0.8.")
         marks[name.strip()] = mark
@@ -69,7 +68,7 @@ def verdict_of(
 
 
 def _passed(values: Mapping[str, Any], mark: float | None) -> bool:
-    score = _number(values.get("gen_ai.evaluation.score.value"))
+    score = finite_float(values.get("gen_ai.evaluation.score.value"))
     label = str(values.get("gen_ai.evaluation.score.label", "")).strip().lower()
     if score is not None and mark is not None:
         return score >= mark
@@ -81,10 +80,3 @@ def _passed(values: Mapping[str, Any], mark: float | None) -> bool:
         "An evaluation has no pass or fail label and no score from 0 to 1. "
         "Send one, or set a pass mark with `lusser serve --verdict-from NAME=MARK`."
     )
-
-
-def _number(value: Any) -> float | None:
-    try:
-        return float(value) if math.isfinite(float(value)) else None
-    except (TypeError, ValueError):
-        return None

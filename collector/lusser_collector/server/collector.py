@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 from lusser.errors import LusserError
@@ -24,8 +23,8 @@ _log = logging.getLogger(__name__)
 
 
 class Collector:
-    def __init__(self, settings: Settings, home: Path, store: Store, address: Address) -> None:
-        self.home = home
+    def __init__(self, settings: Settings, store: Store, address: Address) -> None:
+        self.home = home = store.home
         self.store = store
         self.address = address
         self.gate = Gate(settings, Tokens(home), address.secret)

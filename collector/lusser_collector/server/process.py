@@ -65,12 +65,11 @@ def serve(
         _check(settings, home)
         store = stack.enter_context(_take_store(home, settings))
         stop = stop or stack.enter_context(runtime.stop_on_signals())
-        asyncio.run(_run(settings, home, store, on_ready, stop))
+        asyncio.run(_run(settings, store, on_ready, stop))
 
 
 async def _run(
     settings: Settings,
-    home: Path,
     store: Store,
     on_ready: Callable[[Serving], None],
     stop: threading.Event,
@@ -91,7 +90,7 @@ async def _run(
         page = settings.dashboard and take(
             settings.dashboard_port, DASHBOARD_PORT, "--dashboard-port"
         )
-        serving = Serving(home, url(http), url(rpc), url(page) if page else None)
+        serving = Serving(store.home, url(http), url(rpc), url(page) if page else None)
 
         targets = [read_target(url) for url in settings.forward]
         check_targets(targets, [one.getsockname()[:2] for one in (http, rpc, page) if one])
@@ -103,7 +102,7 @@ async def _run(
             local_url = f"http://{authority(_LOOPBACK, port_of(local))}"
 
         address = Address(local_url, f"lusser_{secrets.token_urlsafe(32)}", os.getpid())
-        collector = Collector(settings, home, store, address)
+        collector = Collector(settings, store, address)
         collector.addresses = {
             "http": serving.http_url,
             "grpc": serving.grpc_url,
@@ -115,8 +114,8 @@ async def _run(
         await stack.enter_async_context(_http(app, http, stop, settings.tls_cert, settings.tls_key))
         if local:
             await stack.enter_async_context(_http(app, local, stop))
-        write_address(home, address)
-        stack.callback(remove_address, home)
+        write_address(store.home, address)
+        stack.callback(remove_address, store.home)
         collector.every(_SPOOL_SECONDS, collector.intake.drain_spool)
         collector.every(_UPKEEP_SECONDS, Keeper(store.maintenance, settings.limits))
         collector.every(_REST_SECONDS, store.rest)
@@ -130,7 +129,7 @@ async def _run(
         if page:
             page_url = url(page)
             page.close()
-            await stack.enter_async_context(dashboard(settings, home, local_url, page_url))
+            await stack.enter_async_context(dashboard(settings, store.home, local_url, page_url))
         on_ready(serving)
         while not stop.is_set():
             await asyncio.sleep(0.1)

@@ -122,11 +122,8 @@ def _copy_archive(archive: Archive, copy: Archive) -> None:
 @contextmanager
 def _draft(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
-    draft = Path(tempfile.mkdtemp(dir=parent, prefix=".lusser-draft-"))
-    try:
-        yield draft
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    with tempfile.TemporaryDirectory(prefix=".lusser-draft-", dir=parent) as draft:
+        yield Path(draft)
 
 
 def _move_in(draft: Path, folder: Path, last: str) -> None:

@@ -13,7 +13,7 @@ from lusser_collector.derive.merge_models import SLACK_NS
 from lusser_collector.dialects.labels import PRINCIPAL
 from lusser_collector.store import contents
 from lusser_collector.store.maintenance.maintenance import Maintenance
-from lusser_collector.store.maintenance.pruning import Debt, Tally
+from lusser_collector.store.maintenance.pruning import Tally
 from lusser_collector.store.reading.spans import abridged_spans, runs_of_spans
 from lusser_collector.store.rows import SPAN_COLUMNS
 from lusser_collector.store.sql import STORED, Cursor
@@ -138,7 +138,7 @@ def _delete(maintenance: Maintenance, cursor: Cursor) -> None:
     found = (f"from store.{table} where {_DOOMED[table]} limit 1" for table in STORED)
     if not any(cursor.execute(sql).fetchall() for sql in found):
         return
-    Debt(maintenance).incur()
+    maintenance.mark_for_compaction()
     with maintenance.archived.lock, maintenance.exclusively() as tables:
         cursor.execute("begin")
         for table in STORED:

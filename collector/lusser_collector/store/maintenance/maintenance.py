@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,11 +15,13 @@ from lusser_collector.store.archive.parts import Archive
 from lusser_collector.store.database import Database
 from lusser_collector.store.deriving.deriver import Deriver
 from lusser_collector.store.maintenance.copying import copying
+from lusser_collector.store.maintenance.limits import DAY
 from lusser_collector.store.querying.queries import Queries
 from lusser_collector.store.sql import Cursor, first_line
 from lusser_collector.store.writing.writer import Writer
 
 _ROUNDS = 8
+_DELETED_SHARE = 0.1  # deleted spans for each stored span, above which compaction is due
 _FEW_SPANS = 20_000  # few enough to copy while ingest waits
 
 
@@ -39,6 +42,7 @@ class Maintenance:
         self.exclusively = deriver.exclusively
         self.lock = threading.RLock()
         self.faults: dict[str, str] = {}  # why the last try of each background job failed
+        self._marker = self.home / "rewrite.due"  # exists while the database holds deleted rows
         self._queries = queries
         self._cursors: set[Cursor] = set()
         self._stopping = False
@@ -66,6 +70,29 @@ class Maintenance:
         for cursor in list(self._cursors):
             with suppress(duckdb.Error):
                 cursor.interrupt()
+
+    def mark_for_compaction(self) -> None:
+        """Call this before a deletion. The marker file keeps the time of the first call."""
+        with suppress(FileExistsError):
+            self._marker.touch(0o600, exist_ok=False)
+
+    def compact(self) -> None:
+        if self._marker.exists():
+            self.rewrite()
+            self._marker.unlink()
+
+    def compact_if_due(self) -> None:
+        """Compaction reads the whole file, so after a small deletion it waits for a day."""
+        if not self._marker.exists():
+            return
+        with self.cursor() as cursor:
+            [(written, left)] = cursor.execute("""
+                select estimated_size, (select count(*) from store.spans) from duckdb_tables()
+                where schema_name = 'store' and table_name = 'spans'
+            """).fetchall()
+        is_old = time.time() - self._marker.stat().st_mtime > DAY
+        if is_old or written - left > _DELETED_SHARE * left:
+            self.compact()
 
     def rewrite(self) -> None:
         """Swap the file for a copy without what was deleted. Ingest waits only for the end."""

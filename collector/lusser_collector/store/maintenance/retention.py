@@ -16,7 +16,7 @@ from lusser_collector.store.archive.parts import TABLES, day_of
 from lusser_collector.store.maintenance.expiry import Ages, rows_of_slice
 from lusser_collector.store.maintenance.limits import DAY, HOUR, Limits, size
 from lusser_collector.store.maintenance.maintenance import Maintenance
-from lusser_collector.store.maintenance.pruning import Debt, Tally
+from lusser_collector.store.maintenance.pruning import Tally
 from lusser_collector.store.sql import STORED, Cursor
 
 _REFILL = 0.8  # a home over its size is cut to this share, so that it is not over again at once
@@ -42,7 +42,6 @@ class Retention:
         self.tally = Tally()
         self._maintenance = maintenance
         self._archive = maintenance.archive
-        self._debt = Debt(maintenance)
         self._dry_run = dry_run
 
     def remove_before(self, time: float) -> None:
@@ -54,7 +53,7 @@ class Retention:
             self._take_out(ages, cursor, to_archive=False)
             if not self._dry_run:
                 if ages.delete_stray_verdicts(time):
-                    self._debt.incur()
+                    self._maintenance.mark_for_compaction()
                 self._forget(time)
 
     def archive_before(self, time: float) -> None:
@@ -67,7 +66,7 @@ class Retention:
     def fit(self, max_size: int) -> bool:
         """Takes the oldest runs out until the home is within the size. False if it cannot be."""
         if self._on_disk() > max_size and not self._dry_run:
-            self._debt.pay()
+            self._maintenance.compact()
         for _ in range(_TRIES):
             if (before := self._on_disk()) <= max_size:
                 break
@@ -75,7 +74,7 @@ class Retention:
                 self._shed(cursor, _REFILL * max_size)
             if self._dry_run:
                 return True
-            self._debt.pay()
+            self._maintenance.compact()
             if self._on_disk() >= before:
                 break
         return self._on_disk() <= max_size
@@ -95,7 +94,7 @@ class Retention:
                     ages.load_slice(day, number)
                     self._write_slice(cursor, day)
                 self._maintenance.archived.show()  # before the runs go from here
-            self._debt.incur()
+            self._maintenance.mark_for_compaction()
             for day, number in some:
                 ages.load_slice(day, number)
                 runs += ages.delete_slice()
@@ -155,7 +154,7 @@ class Retention:
             if until:
                 self._forget(min(until, time.time() - HOUR))
             if self._maintenance.database.size() > used / _REFILL:
-                self._debt.incur()  # much of the file is free blocks
+                self._maintenance.mark_for_compaction()  # much of the file is free blocks
 
     def _archived_days(self) -> Counter[float]:
         days: Counter[float] = Counter()
@@ -189,7 +188,7 @@ class Keeper:
                     with self._job("Archiving"):
                         retention.archive_before((now - wait) // step * step)
                 with self._job("Freeing the disk"):
-                    Debt(self._maintenance).pay_if_pressing()
+                    self._maintenance.compact_if_due()
             if limits.max_size:
                 with self._job(f"Keeping within {size(limits.max_size)}"):
                     if not retention.fit(limits.max_size):

@@ -9,7 +9,7 @@ from typing import Any
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.store.maintenance import backups
 from lusser_collector.store.maintenance.erasing import erase
-from lusser_collector.store.maintenance.pruning import Debt, Tally
+from lusser_collector.store.maintenance.pruning import Tally
 from lusser_collector.store.maintenance.retention import Retention
 from lusser_collector.store.store import Store
 
@@ -61,7 +61,7 @@ def _measured(store: Store, work: Callable[[], Tally], dry_run: bool) -> dict[st
     before = store.maintenance.database.size() + store.archive.size()
     tally = work()
     if not dry_run:
-        Debt(store.maintenance).pay()
+        store.maintenance.compact()
     tally.bytes_before = before
     tally.bytes_after = store.maintenance.database.size() + store.archive.size()
     return asdict(tally) | {"archive": str(store.archive.root)}
