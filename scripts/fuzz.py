@@ -35,7 +35,7 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from lusser_collector.derive import derive
     from lusser_collector.errors import BadInput
     from lusser_collector.importers import json_records
-    from lusser_collector.importers.batches import Options, read_batches
+    from lusser_collector.importers.batches import ImportOptions, read_batches
     from lusser_collector.importers.reading import NotTraces
     from lusser_collector.otlp.decode import decode
     from lusser_collector.otlp.evaluations import verdict_of
@@ -56,7 +56,7 @@ def import_file(data: bytes) -> None:
     """Whatever an importer sends, the store can read."""
     json_records.WINDOW = 128 if len(data) % 3 == 0 else 2**18  # so that small inputs stream too
     with suppress(NotTraces):
-        for batch in read_batches(io.BytesIO(data), Options(version="v1" * (len(data) % 2))):
+        for batch in read_batches(io.BytesIO(data), ImportOptions(version="v1" * (len(data) % 2))):
             if isinstance(batch, bytes):
                 derive_all(batch)
 
@@ -173,7 +173,9 @@ def evaluation_seeds() -> list[bytes]:
 
 def protobuf_seeds() -> list[bytes]:
     transcripts = as_json([samples.tau_bench()], samples.tau2_bench(), samples.step_log())
-    batches = [batch for one in transcripts for batch in read_batches(io.BytesIO(one), Options())]
+    batches = [
+        batch for one in transcripts for batch in read_batches(io.BytesIO(one), ImportOptions())
+    ]
     return [samples.protobuf(), *batches]
 
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from lusser_cli.upkeep import DryRun, perform, print_tally
+from lusser_cli.maintenance import DryRun, perform, print_result
 from lusser_collector.store.maintenance.limits import read_age
 
 
@@ -13,5 +13,5 @@ def command(
     dry_run: DryRun = False,
 ) -> None:
     """Move old runs to Parquet files, where SQL and the dashboard still see them."""
-    tally = perform("archive", older_than=read_age(older_than), dry_run=dry_run)
-    print_tally(tally, dry_run, archiving=True)
+    result = perform("archive", older_than=read_age(older_than), dry_run=dry_run)
+    print_result(result, dry_run, archiving=True)

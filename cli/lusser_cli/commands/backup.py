@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
+from lusser_cli.maintenance import perform
 from lusser_cli.output import say, warn
-from lusser_cli.upkeep import perform
 from lusser_collector.store.maintenance.limits import size
 
 

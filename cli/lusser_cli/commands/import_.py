@@ -13,8 +13,8 @@ from lusser_cli.output import say, warn
 from lusser_collector import History
 from lusser_collector.analysis.words import counted, listed
 from lusser_collector.errors import BadInput, Denied
-from lusser_collector.importers.batches import Options
-from lusser_collector.importers.importing import Source, Tally, find_sources, import_sources
+from lusser_collector.importers.batches import ImportOptions
+from lusser_collector.importers.importing import ImportResult, Source, find_sources, import_sources
 from lusser_collector.importers.tool_schemas import ToolSchemas
 
 _PROBLEMS_SHOWN = 100
@@ -51,15 +51,15 @@ def command(
     if not files and sys.stdin.isatty():
         raise BadInput("Nothing to import. Name a file or a folder, or pipe one in.")
     sources = find_sources(files or [Path("-")])
-    options = Options(agent, version, ToolSchemas(tools) if tools else None, day_first)
-    tally = _import(sources, options)
-    if not tally.files and not tally.problems:
+    options = ImportOptions(agent, version, ToolSchemas(tools) if tools else None, day_first)
+    result = _import(sources, options)
+    if not result.files and not result.problems:
         raise BadInput("Found no trace, transcript or step log there. Check the folder's path.")
-    _summarise(tally, options)
-    return BAD_INPUT if tally.problems else 0
+    _summarise(result, options)
+    return BAD_INPUT if result.problems else 0
 
 
-def _import(sources: list[Source], options: Options) -> Tally:
+def _import(sources: list[Source], options: ImportOptions) -> ImportResult:
     shown = count()
     sizes = [source.size for source in sources]
     bar = Progress(
@@ -77,28 +77,30 @@ def _import(sources: list[Source], options: Options) -> Tally:
         if next(shown) < _PROBLEMS_SHOWN:
             warn(line)
 
-    def progress(tally: Tally) -> None:
-        bar.update(task, completed=tally.bytes_read, spans=tally.stored + tally.repeated)
+    def progress(result: ImportResult) -> None:
+        bar.update(task, completed=result.bytes_read, spans=result.stored + result.repeated)
 
     with bar:
         return import_sources(sources, options, report, progress)
 
 
-def _summarise(tally: Tally, options: Options) -> None:
-    for warning in sorted(tally.warnings):
+def _summarise(result: ImportResult, options: ImportOptions) -> None:
+    for warning in sorted(result.warnings):
         warn(warning)
-    if tally.skipped:
-        names = listed([path.name for path in tally.skipped], _SKIPPED_SHOWN)
-        say(f"Skipped {counted(len(tally.skipped), 'file')} of other kinds: {names}")
-    if tally.problems and not (tally.stored or tally.repeated or tally.problems > _PROBLEMS_SHOWN):
+    if result.skipped:
+        names = listed([path.name for path in result.skipped], _SKIPPED_SHOWN)
+        say(f"Skipped {counted(len(result.skipped), 'file')} of other kinds: {names}")
+    if result.problems and not (
+        result.stored or result.repeated or result.problems > _PROBLEMS_SHOWN
+    ):
         return
-    line = f"Imported {counted(tally.stored, 'span')} from {counted(tally.files, 'file')}"
-    if tally.repeated:
-        line += f"; {tally.repeated:,} already there"
-    if tally.problems:
-        line += f"; {counted(tally.problems, 'bad record')} left out"
+    line = f"Imported {counted(result.stored, 'span')} from {counted(result.files, 'file')}"
+    if result.repeated:
+        line += f"; {result.repeated:,} already there"
+    if result.problems:
+        line += f"; {counted(result.problems, 'bad record')} left out"
     say(line + ".")
-    if tally.repeated and (options.tools or options.agent or options.version):
+    if result.repeated and (options.tools or options.agent or options.version):
         say("Of two copies of a span the fuller is kept, so earlier labels and checks may stand.")
     with suppress(Denied):  # a token may have only the right to send
         say(f"The history now has {counted(History().count(), 'run')}. See `lusser report`.")

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from lusser.errors import LusserError
-from lusser_cli.upkeep import DryRun, perform, print_tally
+from lusser_cli.maintenance import DryRun, perform, print_result
 from lusser_collector.store.maintenance.limits import Limits, read_age, read_size
 
 
@@ -30,7 +30,7 @@ def command(
         raise LusserError(
             "Say what to remove: either by --run and --user, or by --older-than and --max-size."
         )
-    tally = perform(
+    result = perform(
         "prune",
         runs=runs or [],
         users=users or [],
@@ -38,9 +38,9 @@ def command(
         max_size=limits.max_size,
         dry_run=dry_run,
     )
-    print_tally(tally, dry_run)
-    if tally["unmatched"]:
+    print_result(result, dry_run)
+    if result["unmatched"]:
         raise LusserError(
-            f"No run has the id or principal {tally['unmatched'][0]!r}. "
+            f"No run has the id or principal {result['unmatched'][0]!r}. "
             'Find it with `lusser sql "select run_id, principal from runs"`.'
         )

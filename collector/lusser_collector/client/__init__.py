@@ -15,9 +15,9 @@ from urllib.parse import urlsplit
 
 from lusser.util.home import find_home, make_home
 from lusser_collector.client.address import read_address
-from lusser_collector.client.direct import Direct, borrow
+from lusser_collector.client.direct import LocalConnection, open_shared
 from lusser_collector.client.hosts import is_loopback
-from lusser_collector.client.lock_waiter import Patience
+from lusser_collector.client.lock_waiter import LockWaiter
 from lusser_collector.client.protocol import Params
 from lusser_collector.client.remote import Client
 from lusser_collector.common.records import Json, Receipt, Verdict
@@ -26,7 +26,7 @@ from lusser_collector.errors import HomeBusy, Unavailable
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_TURN_SECONDS = 10.0
+_LEASE_SECONDS = 10.0
 
 
 class Connection(Protocol):
@@ -44,7 +44,7 @@ class Connection(Protocol):
 
     def status(self) -> Json: ...
 
-    def upkeep(self, task: str, **arguments: object) -> Json:
+    def maintain(self, task: str, **arguments: object) -> Json:
         """One of store/maintenance/tasks.py, for the owner."""
 
 
@@ -60,23 +60,23 @@ def connect(
         yield _by_url(find_home(home), url or os.environ["LUSSER_URL"], token)
         return
     path = make_home(home)
-    patience = Patience(path)
-    patience.give_way()
+    waiter = LockWaiter(path)
+    waiter.yield_to_waiter()
     with ExitStack() as stack:
         while not (client := Client.of_home(path)):
             try:
-                store = stack.enter_context(borrow(path))
+                store = stack.enter_context(open_shared(path))
             except HomeBusy as busy:
-                patience.wait(busy)
+                waiter.wait(busy)
             else:
                 with suppress(Unavailable):  # the store logs it; a full disk does not stop reading
                     store.drain_spool()
-                yield Direct(store)
+                yield LocalConnection(store)
                 return
         yield Client(client.collector_url, token) if token else client
 
 
-class Turns(ExitStack):
+class ConnectionLease(ExitStack):
     """A connection that is let go now and then, so that a long job does not lock others out."""
 
     _connection: Connection | None = None
@@ -86,7 +86,7 @@ class Turns(ExitStack):
         if self._connection is None or time.monotonic() > self._until:
             self.close()
             self._connection = self.enter_context(connect())
-            self._until = time.monotonic() + _TURN_SECONDS
+            self._until = time.monotonic() + _LEASE_SECONDS
         return self._connection
 
 

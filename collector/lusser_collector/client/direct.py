@@ -25,7 +25,7 @@ _RENEWING_SECONDS = 5.0  # which a command spends on outdated runs, with no coll
 
 
 @dataclass
-class Direct:
+class LocalConnection:
     store: Store
     collector_url = None
 
@@ -48,44 +48,44 @@ class Direct:
 
         return describe(self.store)
 
-    def upkeep(self, task: str, **arguments: object) -> Json:
+    def maintain(self, task: str, **arguments: object) -> Json:
         from lusser_collector.store.maintenance.tasks import perform
 
         return perform(self.store, task, arguments)
 
 
 @dataclass
-class _Loan:
+class _SharedStore:
     store: Store
-    borrowers: int = 0
+    users: int = 0
 
 
-_loans: dict[tuple[int, Path], _Loan] = {}
-_loans_lock = threading.Lock()
+_shared_stores: dict[tuple[int, Path], _SharedStore] = {}
+_shared_lock = threading.Lock()
 
 
 @contextmanager
-def borrow(home: Path) -> Iterator[Store]:
+def open_shared(home: Path) -> Iterator[Store]:
     """The threads of a process share one open store, and the last to leave closes it."""
     from lusser_collector.store.maintenance.renewing import renew
     from lusser_collector.store.store import Store
 
     key = os.getpid(), home.resolve()  # a forked child must not use its parent's
-    with _loans_lock:
-        if key not in _loans:
-            _loans[key] = _Loan(Store(home, _this_program()))
-        loan = _loans[key]
-        loan.borrowers += 1
+    with _shared_lock:
+        if key not in _shared_stores:
+            _shared_stores[key] = _SharedStore(Store(home, _this_program()))
+        shared = _shared_stores[key]
+        shared.users += 1
     try:
         with suppress(Unavailable, OSError):  # the answers then say that they are outdated
-            renew(loan.store, _RENEWING_SECONDS)
-        yield loan.store
+            renew(shared.store, _RENEWING_SECONDS)
+        yield shared.store
     finally:
-        with _loans_lock:
-            loan.borrowers -= 1
-            if not loan.borrowers:
-                del _loans[key]
-                loan.store.close()
+        with _shared_lock:
+            shared.users -= 1
+            if not shared.users:
+                del _shared_stores[key]
+                shared.store.close()
 
 
 def _this_program() -> str:

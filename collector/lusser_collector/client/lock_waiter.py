@@ -10,14 +10,14 @@ from lusser_collector.errors import BadInput, HomeBusy
 
 _LOCK_TIMEOUT = 30.0
 _POLL = 0.05
-_KNOCK = "wanted"  # a file in the home, touched by whoever is waiting for its lock
+_MARKER = "wanted"  # a file in the home, touched by whoever is waiting for its lock
 
 
-class Patience:
+class LockWaiter:
     """A bounded wait for a home's lock."""
 
     def __init__(self, home: Path) -> None:
-        self._knock = home / _KNOCK
+        self._marker = home / _MARKER
         self._seconds = _lock_timeout()
         self._deadline = time.monotonic() + self._seconds
 
@@ -26,14 +26,14 @@ class Patience:
         if time.monotonic() >= self._deadline:
             raise HomeBusy(f"{busy} (Waited {self._seconds:g} s: LUSSER_LOCK_TIMEOUT.)") from None
         with suppress(OSError):
-            self._knock.touch()
+            self._marker.touch()
         time.sleep(_POLL)
 
-    def give_way(self) -> None:
+    def yield_to_waiter(self) -> None:
         """Let a waiting process go first. Threads that overlap would never let go of the lock."""
         with suppress(OSError):
             for _ in range(20):
-                if not 0 <= time.time() - self._knock.stat().st_mtime < 4 * _POLL:
+                if not 0 <= time.time() - self._marker.stat().st_mtime < 4 * _POLL:
                     return
                 time.sleep(_POLL)
 

@@ -56,7 +56,7 @@ class Client:
         try:
             return logged(pa.ipc.open_stream(answer).read_all())
         except (pa.ArrowException, OSError):
-            raise self._stranger() from None
+            raise self._not_a_collector() from None
 
     def ingest(self, payloads: Sequence[bytes]) -> Receipt:
         receipts = [
@@ -80,7 +80,7 @@ class Client:
         status = dict(self.ask("/api/status"))
         return status | {"collector": {"url": self.collector_url} | status["collector"]}
 
-    def upkeep(self, task: str, **arguments: object) -> Json:
+    def maintain(self, task: str, **arguments: object) -> Json:
         return dict(self._json(f"/api/upkeep/{task}", to_json(arguments).encode(), timeout=None))
 
     def whoami(self) -> Mapping[str, Any]:
@@ -95,7 +95,7 @@ class Client:
         try:
             return json.loads(self._send(path, body, **options))
         except ValueError:
-            raise self._stranger() from None
+            raise self._not_a_collector() from None
 
     def _send(
         self,
@@ -120,12 +120,12 @@ class Client:
         try:
             message = str(json.loads(answer)["message"])
         except (ValueError, KeyError, TypeError):
-            return self._stranger(f" (HTTP {status})")
+            return self._not_a_collector(f" (HTTP {status})")
         if status in (401, 403):
             return Denied(message)
         return BadInput(message) if status < 500 else Unavailable(message)
 
-    def _stranger(self, detail: str = "") -> Unavailable:
+    def _not_a_collector(self, detail: str = "") -> Unavailable:
         return Unavailable(
             f"{self.collector_url} does not answer as a Lusser collector{detail}. "
             "Use the address that `lusser serve` prints."
@@ -137,10 +137,10 @@ def _base_url(url: str) -> str:
     url = url if "://" in url else f"http://{url}"
     try:
         place = urlsplit(url)
-        sound = place.scheme in ("http", "https") and place.hostname and place.port != 0
+        valid = place.scheme in ("http", "https") and place.hostname and place.port != 0
     except ValueError:
-        sound = False
-    if not sound or "@" in url or not url.isascii():
+        valid = False
+    if not valid or "@" in url or not url.isascii():
         raise BadInput(
             "The collector's URL is not usable. Write it like http://localhost:4318, "
             "and put any token in LUSSER_TOKEN."

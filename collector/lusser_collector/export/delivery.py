@@ -35,7 +35,7 @@ class TargetQueue:
         for start in range(0, len(spans), MAX_SPANS):
             if self.set_aside and self._delivery.is_down:
                 self.wait()
-            self._offer(spans[start : start + MAX_SPANS])
+            self._send_with_retries(spans[start : start + MAX_SPANS])
 
     def wait(self) -> None:
         """Pause for as long as the latest failure calls for."""
@@ -43,12 +43,12 @@ class TargetQueue:
             self._pause(str(failure), self._delivery.retry_delay(failure))
 
     def retry(self) -> None:
-        self._offer([])
+        self._send_with_retries([])
 
     def close(self) -> None:
         self._delivery.close()
 
-    def _offer(self, spans: Sequence[Span]) -> None:
+    def _send_with_retries(self, spans: Sequence[Span]) -> None:
         self._send_once([*spans, *self.set_aside])
         while self.set_aside and (
             len(self.set_aside) > MAX_SPANS or not isinstance(self._delivery.failure, ServerError)

@@ -16,7 +16,7 @@ from lusser.util.home import find_home
 from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.analysis.selection import Selection
-from lusser_collector.client import Turns
+from lusser_collector.client import ConnectionLease
 from lusser_collector.common.durable import put_in_place
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export.delivery import TargetQueue
@@ -36,7 +36,7 @@ _BY_SUFFIX = {
     ".duckdb": SNAPSHOT,
 }
 _BINARY = ("otlp-protobuf", "parquet")
-_PATIENCE_SECONDS = 10.0
+_MAX_WAIT_SECONDS = 10.0
 _RUNS_AN_ANSWER = 500_000
 
 
@@ -61,7 +61,7 @@ def export_to_file(
         raise BadInput(f"{format} is not text. Name a file with --output.")
     with ExitStack() as stack:
         draft = path and stack.enter_context(_replacing(path))
-        source = _Source(stack.enter_context(Turns()), names, filter)
+        source = _Source(stack.enter_context(ConnectionLease()), names, filter)
         if draft and format == SNAPSHOT:
             return Exported(*write_snapshot(source.query, draft, source.run_ids))
         file = stack.enter_context(draft.open("wb")) if draft else sys.stdout.buffer
@@ -75,10 +75,10 @@ def export_to_endpoint(
     names: Sequence[str], filter: Filter, format: str | None, url: str
 ) -> Exported:
     target = read_target(url)
-    spoken = "zipkin-json" if target.is_zipkin else "otlp-protobuf"
-    if format not in (None, spoken):
+    wire_format = "zipkin-json" if target.is_zipkin else "otlp-protobuf"
+    if format not in (None, wire_format):
         raise BadInput(
-            f"{target.label} is sent {spoken}. Leave out --format; "
+            f"{target.label} is sent {wire_format}. Leave out --format; "
             "an address that ends in /api/v2/spans gets Zipkin JSON, and any other OTLP."
         )
     waited = {"seconds": 0.0, "sent": 0}
@@ -86,15 +86,15 @@ def export_to_endpoint(
     def pause(reason: str, seconds: float) -> None:
         before = waited["seconds"] if waited["sent"] == delivery.sent else 0
         waited.update(seconds=before + seconds, sent=delivery.sent)
-        if waited["seconds"] > _PATIENCE_SECONDS:
+        if waited["seconds"] > _MAX_WAIT_SECONDS:
             raise Unavailable(
                 f"{target.label} does not take spans ({reason}); {delivery.sent:,} were sent. "
                 f"{target.advice}, and export again."
             )
         time.sleep(seconds)
 
-    with Turns() as turns, closing(TargetQueue(target, pause)) as delivery:
-        source = _Source(turns, names, filter)
+    with ConnectionLease() as lease, closing(TargetQueue(target, pause)) as delivery:
+        source = _Source(lease, names, filter)
         for page in source.pages():
             delivery.send(spans_for_viewers(page))
         while delivery.set_aside:
@@ -105,14 +105,14 @@ def export_to_endpoint(
 
 
 class _Source:
-    def __init__(self, turns: Turns, names: Sequence[str], filter: Filter) -> None:
-        self._turns = turns
-        selection = Selection(turns.take(), filter)
+    def __init__(self, lease: ConnectionLease, names: Sequence[str], filter: Filter) -> None:
+        self._lease = lease
+        selection = Selection(lease.take(), filter)
         self.exported = Exported(runs.count(selection))
         self.run_ids = self._choose(selection, names) if names or given(filter) else None
 
     def query(self, sql: str, params: Any) -> pa.Table:
-        return self._turns.take().query(sql, params)
+        return self._lease.take().query(sql, params)
 
     def pages(self) -> Iterator[Page]:
         for page in pages_of_runs(self.query, self.run_ids):

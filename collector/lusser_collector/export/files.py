@@ -8,12 +8,12 @@ import pyarrow as pa
 from lusser_collector.common import quick_json
 from lusser_collector.common.records import Json, Span
 from lusser_collector.common.rendering import to_csv
-from lusser_collector.export.outgoing import spans_for_viewers, verdict_span, whole
+from lusser_collector.export.outgoing import spans_for_viewers, verdict_span, with_fingerprints
 from lusser_collector.otlp import encode as otlp
 from lusser_collector.otlp import span_table, tagged
 from lusser_collector.store.reading.pages import Page
 
-Writer = Callable[[Iterable[Page], BinaryIO], None]
+FormatWriter = Callable[[Iterable[Page], BinaryIO], None]
 
 _PARQUET_TYPES = {
     "started_at": pa.timestamp("us", "UTC"),
@@ -28,7 +28,9 @@ def _protobuf(pages: Iterable[Page], file: BinaryIO) -> None:
         file.write(otlp.to_protobuf(spans_for_viewers(page)))
 
 
-def _json(opening: bytes, convert: Callable[[list[Span]], list[Json]], closing: bytes) -> Writer:
+def _json(
+    opening: bytes, convert: Callable[[list[Span]], list[Json]], closing: bytes
+) -> FormatWriter:
     """One document on one line, which readers of JSON and of JSON Lines both take."""
 
     def write(pages: Iterable[Page], file: BinaryIO) -> None:
@@ -47,7 +49,7 @@ def _rows(page: Page) -> Iterator[Json]:
     spans = [(span, page.runs.get((span.trace_id, span.span_id))) for span in page.spans]
     verdicts = [(verdict_span(verdict), run_id) for verdict, run_id in page.verdicts]
     for span, run_id in (*spans, *verdicts):
-        yield span_table.to_row(whole(span), run_id, page.agents.get(run_id or ""))
+        yield span_table.to_row(with_fingerprints(span), run_id, page.agents.get(run_id or ""))
 
 
 def _csv(pages: Iterable[Page], file: BinaryIO) -> None:
@@ -65,7 +67,7 @@ def _parquet(pages: Iterable[Page], file: BinaryIO) -> None:
             writer.write_table(pa.Table.from_pylist([*_rows(page)], schema))
 
 
-WRITERS: dict[str, Writer] = {
+WRITERS: dict[str, FormatWriter] = {
     "otlp-json": _json(b'{"resourceSpans":[', otlp.to_json_resources, b"]}"),
     "otlp-protobuf": _protobuf,
     "jaeger-json": _json(b'{"data":[', tagged.to_jaeger, b"]}"),

@@ -91,7 +91,7 @@ class _Forwarder:
         self._queue = TargetQueue(target, self._pause)
         # The last batch that was offered. The saved position stays behind while spans of it are
         # set aside, so that a restart offers them again.
-        self._offered = positions[target.label].batch
+        self._attempted = positions[target.label].batch
         self._saved = 0, 0  # how many of the queue's sent and rejected spans the position counts
         self._positions = positions
         self._store = store
@@ -109,31 +109,31 @@ class _Forwarder:
                     known = isinstance(error, LusserError | OSError)
                     _log.warning("Cannot forward to %s: %s", self._label, error, exc_info=not known)
                     with suppress(OSError):
-                        self._note(error=str(error))
+                        self._update(error=str(error))
                 self._stop.wait(_POLL_SECONDS)
 
     def _catch_up(self) -> None:
         # Only this query waits for runs to be derived. More such queries would slow ingest.
         asked_at, newest = time.time(), newest_batch(self._store.query)
         at = self._positions[self._label]
-        if self._offered > newest:  # The history was deleted, or replaced by an older one.
-            self._offered = 0
-            self._note(batch=0)
+        if self._attempted > newest:  # The history was deleted, or replaced by an older one.
+            self._attempted = 0
+            self._update(batch=0)
         if at.batch != newest:
-            self._note(behind_since=at.behind_since or asked_at)
-        if self._offered == newest:
+            self._update(behind_since=at.behind_since or asked_at)
+        if self._attempted == newest:
             self._queue.retry()
-        while self._offered < newest and not self._stop.is_set():
+        while self._attempted < newest and not self._stop.is_set():
             began = time.thread_time()
-            until = next_stop(self._store.peek, self._offered, newest)
-            for page in pages_of_batches(self._store.peek, self._offered, until):
+            until = next_stop(self._store.peek, self._attempted, newest)
+            for page in pages_of_batches(self._store.peek, self._attempted, until):
                 self._queue.send(spans_for_viewers(page))
-            self._offered = until
+            self._attempted = until
             self._save_position()
-            self._give_way(_INGESTS_SHARE * (time.thread_time() - began))
+            self._yield_to_ingest(_INGESTS_SHARE * (time.thread_time() - began))
         self._save_position()
         if self._positions[self._label].batch == newest:
-            self._note(behind_since=None, error=None)
+            self._update(behind_since=None, error=None)
         self._queue.wait()
 
     def _save_position(self) -> None:
@@ -146,13 +146,13 @@ class _Forwarder:
                 self._label,
                 counted(rejected, "span"),
             )
-        self._note(
+        self._update(
             sent_spans=at.sent_spans + sent,
             rejected_spans=at.rejected_spans + rejected,
-            **({} if queue.set_aside else {"batch": self._offered, "error": None}),
+            **({} if queue.set_aside else {"batch": self._attempted, "error": None}),
         )
 
-    def _give_way(self, seconds: float) -> None:
+    def _yield_to_ingest(self, seconds: float) -> None:
         """Ingest shares this process's one interpreter lock, and it goes first."""
         deadline = time.monotonic() + seconds
         while self._is_busy() and time.monotonic() < deadline and not self._stop.wait(0.05):
@@ -165,9 +165,9 @@ class _Forwarder:
             reason,
             self._advice,
         )
-        self._note(error=reason)
+        self._update(error=reason)
         if self._stop.wait(seconds):
             raise _Stopped
 
-    def _note(self, **changes: Any) -> None:
+    def _update(self, **changes: Any) -> None:
         self._positions[self._label] = replace(self._positions[self._label], **changes)

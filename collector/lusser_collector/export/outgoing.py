@@ -16,6 +16,7 @@ from lusser_collector.derive.tree import Node, explicit_run_id
 from lusser_collector.dialects import ToolCall, describe
 from lusser_collector.dialects.values import text
 from lusser_collector.otlp.decode import EPOCH
+from lusser_collector.store.reading.pages import Page
 
 SENDERS_SERVICE = "lusser.sender.service"  # on a resource whose service became the agent's name
 
@@ -23,7 +24,7 @@ _INTERNAL = 1
 _VERDICTS_SERVICE = "lusser-verdicts"  # under the agent's name, they would be listed as its runs
 
 
-def whole(span: Span) -> Span:
+def with_fingerprints(span: Span) -> Span:
     """With its fingerprints as attributes: without them, redacted calls would look like a loop."""
     kept = {
         conventions.CALL_FINGERPRINT: span.call_fingerprint,
@@ -40,7 +41,7 @@ def spans_for_viewers(page: Page) -> list[Span]:
 
 def _for_viewers(span: Span, agents: Mapping[str, str | None]) -> Span:
     """As Jaeger and Tempo need it. `agents` has the agent's name by run id and by trace id."""
-    meaning, span = describe(span), whole(span)
+    meaning, span = describe(span), with_fingerprints(span)
     service = text(span.resource.get(SERVICE)) or "unknown_service"
     # Plumbing, such as another service's part of the trace, keeps its own service's name.
     if meaning or service.startswith("unknown_service"):

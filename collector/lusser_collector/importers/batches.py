@@ -15,7 +15,7 @@ from lusser import redaction
 from lusser.rules import conventions
 from lusser_collector.importers.items import Encoded, Problem, Spans
 from lusser_collector.importers.reading import read_items
-from lusser_collector.importers.runs import Run, Step, attributes, digest, run_spans
+from lusser_collector.importers.runs import ImportedRun, ImportedStep, attributes, digest, run_spans
 from lusser_collector.importers.tool_schemas import ToolSchemas
 from lusser_collector.importers.value_parsing import ValueParser
 from lusser_collector.otlp.from_json import parse_into
@@ -27,11 +27,11 @@ BATCH_SPANS = 5000
 _CHUNK = 100  # spans converted at once
 _UNREAD_SHOWN = 10
 
-Holders = Callable[[Collection[str]], Mapping[str, str]]  # the traces of stored runs, by run id
+TraceLookup = Callable[[Collection[str]], Mapping[str, str]]  # the traces of stored runs, by run id
 
 
 @dataclass(frozen=True)
-class Options:
+class ImportOptions:
     agent: str | None = None
     version: str | None = None
     tools: ToolSchemas | None = None
@@ -40,8 +40,8 @@ class Options:
 
 def read_batches(
     stream: io.BufferedIOBase,
-    options: Options,
-    holders: Holders = lambda run_ids: {},
+    options: ImportOptions,
+    traces_of: TraceLookup = lambda run_ids: {},
     warn: Callable[[str], None] = lambda warning: None,
 ) -> Iterator[bytes | Problem]:
     """The requests, and the records left out. Raises NotTraces for another kind of file."""
@@ -49,7 +49,7 @@ def read_batches(
     items = read_items(stream, parser)
     pieces: list[bytes] = []  # requests end to end are one request
     size = count = 0
-    runs = _Runs(options, holders)
+    runs = _RunConverter(options, traces_of)
     for item in runs.as_spans(items):
         for piece in [item] if isinstance(item, Problem) else _encode(item, options):
             if isinstance(piece, Problem):
@@ -71,23 +71,23 @@ def read_batches(
         )
 
 
-class _Runs:
+class _RunConverter:
     """Gives each run its ids."""
 
-    def __init__(self, options: Options, holders: Holders) -> None:
+    def __init__(self, options: ImportOptions, traces_of: TraceLookup) -> None:
         self._options = options
-        self._holders = holders
+        self._traces_of = traces_of
         self._seen: Counter[str] = Counter()
         self._named: dict[str, str] = {}  # run ids of the last batch, perhaps not yet stored
         self._named_before: dict[str, str] = {}
 
     def as_spans(
-        self, items: Iterable[Spans | Encoded | Run | Problem]
+        self, items: Iterable[Spans | Encoded | ImportedRun | Problem]
     ) -> Iterator[Spans | Encoded | Problem]:
-        waiting: list[Run] = []  # so that one query looks up many run ids
+        waiting: list[ImportedRun] = []  # so that one query looks up many run ids
         size = 0
         for item in items:
-            if not isinstance(item, Run):
+            if not isinstance(item, ImportedRun):
                 yield item
                 continue
             waiting.append(item)
@@ -97,27 +97,27 @@ class _Runs:
                 waiting, size = [], 0
         yield from self._convert(waiting)
 
-    def _convert(self, runs: list[Run]) -> Iterator[Spans | Problem]:
+    def _convert(self, runs: list[ImportedRun]) -> Iterator[Spans | Problem]:
         stored_as = redaction.current().identifier
         names = {stored_as(run.run_id) for run in runs if run.run_id}
         self._named_before, self._named = self._named, {}
-        holders = {**self._named_before, **(self._holders(names) if names else {})}
+        traces_of = {**self._named_before, **(self._traces_of(names) if names else {})}
         for run in runs:
             trace_id = self._prepare(run)
             if run.run_id:
                 # Logs of two versions both begin at "run-1", and those are two runs.
                 name = stored_as(run.run_id)
-                self._named[name] = holders.setdefault(name, trace_id)
-                if holders[name] != trace_id:
+                self._named[name] = traces_of.setdefault(name, trace_id)
+                if traces_of[name] != trace_id:
                     run.run_id += f"-{trace_id[:8]}"
             resource = {"attributes": attributes({"service.name": run.agent})}
             yield Spans("", resource, {"name": "lusser.import"}, run_spans(run, trace_id))
 
-    def _prepare(self, run: Run) -> str:
+    def _prepare(self, run: ImportedRun) -> str:
         run.agent = self._options.agent or run.agent
         run.version = self._options.version or run.version
         for step in run.events:
-            if isinstance(step, Step) and self._options.tools:
+            if isinstance(step, ImportedStep) and self._options.tools:
                 self._options.tools.check(step)
         trace_id = run.fingerprint()
         if run.identity is None and not run.open_ended:  # identical runs are told apart by order
@@ -126,7 +126,7 @@ class _Runs:
         return trace_id
 
 
-def _encode(item: Spans | Encoded, options: Options) -> Iterator[tuple[bytes, int] | Problem]:
+def _encode(item: Spans | Encoded, options: ImportOptions) -> Iterator[tuple[bytes, int] | Problem]:
     """Requests, each with its count of spans."""
     number = 1 if isinstance(item, Encoded) else item.first
     labels = _labels(options)
@@ -152,7 +152,7 @@ def _encode(item: Spans | Encoded, options: Options) -> Iterator[tuple[bytes, in
                 yield from _requests(resource, scope, good[start : start + _CHUNK])
 
 
-def _labels(options: Options) -> dict[bytes, bytes]:
+def _labels(options: ImportOptions) -> dict[bytes, bytes]:
     """The attributes to put on every span, encoded, each under the bytes that begin it."""
     given = {conventions.AGENT: options.agent, conventions.VERSION: options.version}
     return {

@@ -10,7 +10,7 @@ from lusser.rules import conventions as names
 from lusser.rules.usage import read_usage
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.json_values import dig, first, listed, parse_json, to_text
-from lusser_collector.importers.runs import ModelCall, Run, Step
+from lusser_collector.importers.runs import ImportedModelCall, ImportedRun, ImportedStep
 from lusser_collector.importers.value_parsing import ValueParser, finite, label, says_failure
 
 Message = dict[str, Any]
@@ -31,15 +31,15 @@ def is_message(value: Any) -> bool:
 
 
 def add_messages(
-    run: Run,
+    run: ImportedRun,
     messages: Iterable[Any],
     parser: ValueParser,
     *,
     model: str | None = None,
-    heard: Iterable[tuple[str, str]] = (),
-) -> Run:
+    prompt: Iterable[tuple[str, str]] = (),
+) -> ImportedRun:
     """Fill in the run's events, input and output. `heard` is what the model was told beforehand."""
-    run.last_words = list(heard)
+    run.pending_messages = list(prompt)
     conversation = _Conversation(run, model)
     for number, message in enumerate(messages, 1):
         if any(map(_is_foreign_call, listed(dig(message, "content")))):
@@ -65,7 +65,7 @@ def parse_arguments(arguments: Any) -> Any:
     return parse_json(arguments or "{}") if isinstance(arguments, str) else arguments
 
 
-def fail(step: Step, error: str | None) -> None:
+def fail(step: ImportedStep, error: str | None) -> None:
     step.failure, step.error = "tool_error", error
 
 
@@ -89,14 +89,14 @@ def _block_text(block: Message) -> str | None:
 
 
 class _Conversation:
-    def __init__(self, run: Run, model: str | None) -> None:
+    def __init__(self, run: ImportedRun, model: str | None) -> None:
         self._run = run
         self._model = model
         self._steps = 0
         self._last_time: int | None = None
-        self._speaking = False  # whether the last item was the model's
+        self._after_assistant = False  # whether the last item was the model's
         # Ids repeat within a run, so a result answers the oldest open call that has its id.
-        self._open: dict[str | None, deque[Step]] = defaultdict(deque)
+        self._open: dict[str | None, deque[ImportedStep]] = defaultdict(deque)
 
     def add(self, message: Message, time: int | None) -> None:
         role = (label(message.get("role")) or "").lower()
@@ -104,7 +104,7 @@ class _Conversation:
         blocks = [block for block in listed(message.get("content")) if isinstance(block, dict)]
         if role == "assistant" or kind in _CALL_BLOCKS:
             # The Responses API lists one answer's text and calls as separate items.
-            if role or not self._speaking:
+            if role or not self._after_assistant:
                 self._model_call(message, time)
             for call in _calls(message, blocks):
                 self._call(call, time)
@@ -113,24 +113,26 @@ class _Conversation:
         elif not role:
             return  # reasoning, or an item of the provider's own
         elif text := text_of(message.get("content")):
-            self._run.last_words.append((role, text))
+            self._run.pending_messages.append((role, text))
             if role == "user" and self._run.input is None:
                 self._run.input = text
         for block in blocks:
             if str(block.get("type")).endswith("tool_result"):
                 self._result(block, time)
-        self._speaking = role == "assistant" or kind in _CALL_BLOCKS
+        self._after_assistant = role == "assistant" or kind in _CALL_BLOCKS
         self._last_time = time
 
     def _model_call(self, message: Message, time: int | None) -> None:
         said = text_of(message.get("content") or message.get("refusal"))
         details = _details(message, self._model)
-        call = ModelCall(heard=self._run.last_words, said=said, details=details, start_ns=time)
+        call = ImportedModelCall(
+            prompt=self._run.pending_messages, said=said, details=details, start_ns=time
+        )
         # A message is stamped when it is complete, so its request began at the one before.
         if time is not None and self._last_time is not None and self._last_time <= time:
             call.start_ns, call.duration_ns = self._last_time, time - self._last_time
         self._run.events.append(call)
-        self._run.last_words = []
+        self._run.pending_messages = []
         self._run.output = said or self._run.output
         self._run.version = self._run.version or details[names.MODEL]
 
@@ -141,7 +143,7 @@ class _Conversation:
             raise BadInput(f"Tool call {self._steps} has no name. Mend it or take it out.")
         arguments = parse_arguments(next((body[key] for key in _ARGUMENTS if key in body), None))
         call_id = label(first(call, "call_id", "id"))
-        step = Step(tool=tool, number=self._steps, arguments=arguments, call_id=call_id)
+        step = ImportedStep(tool=tool, number=self._steps, arguments=arguments, call_id=call_id)
         step.start_ns = time
         self._run.events.append(step)
         self._open[call_id].append(step)
@@ -154,7 +156,7 @@ class _Conversation:
             waiting = min(queues, key=lambda queue: queue[0].number, default=None)
         said = text_of(result.get("content", result.get("output")))
         if not waiting:  # its call is from before the transcript begins
-            self._run.last_words.append(("tool", said))
+            self._run.pending_messages.append(("tool", said))
             return
         step = waiting.popleft()
         if not waiting:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import COMMENT_MARKS, MAX_RECORD, TOO_LARGE, Content
+from lusser_collector.importers.files import COMMENT_MARKS, MAX_RECORD, TOO_LARGE, FileContent
 from lusser_collector.importers.items import Problem
 from lusser_collector.importers.value_parsing import column_name
 
@@ -28,7 +28,7 @@ class Header:
     columns: list[str]
 
 
-def find_header(content: Content, fits: Callable[[Collection[str]], bool]) -> Header | None:
+def find_header(content: FileContent, fits: Callable[[Collection[str]], bool]) -> Header | None:
     """The first line whose columns fit, with their names in lower case with underscores."""
     lines = islice(io.StringIO(content.head_text()), _MAX_TITLE_LINES)
     for number, line in enumerate(lines, 1):
@@ -39,7 +39,7 @@ def find_header(content: Content, fits: Callable[[Collection[str]], bool]) -> He
     return None
 
 
-def read_rows(content: Content, header: Header) -> Iterator[tuple[int, Row] | Problem]:
+def read_rows(content: FileContent, header: Header) -> Iterator[tuple[int, Row] | Problem]:
     """Each row that is not blank, with its line number. Cells stay text."""
     named = [column for column in header.columns if column]
     if twice := next((column for column in named if named.count(column) > 1), None):

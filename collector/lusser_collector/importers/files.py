@@ -27,7 +27,7 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()
 
 
-class Content(io.RawIOBase):
+class FileContent(io.RawIOBase):
     """A stream, even a pipe, whose `head` can be looked at before it is read.
 
     A damaged file raises BadInput only after all the bytes before the damage have been read.
@@ -74,11 +74,11 @@ class Content(io.RawIOBase):
         return "utf-8" if found["encoding"] in ("ascii", None) else str(found["encoding"])
 
 
-def unpack(stream: io.BufferedIOBase) -> Content:
-    content = Content(stream)
+def unpack(stream: io.BufferedIOBase) -> FileContent:
+    content = FileContent(stream)
     for _ in range(_MAX_COMPRESSIONS):  # a browser may compress a download a second time
         for magic, decompress in _COMPRESSIONS.items():
             if content.head.startswith(magic):
-                content = Content(decompress(io.BufferedReader(content)))
+                content = FileContent(decompress(io.BufferedReader(content)))
                 break
     return content

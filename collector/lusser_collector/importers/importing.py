@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from lusser_collector.client import Turns
+from lusser_collector.client import ConnectionLease
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.batches import Options, read_batches
+from lusser_collector.importers.batches import ImportOptions, read_batches
 from lusser_collector.importers.items import Problem
 from lusser_collector.importers.reading import NotTraces
 
@@ -28,7 +28,7 @@ class Source:
 
 
 @dataclass
-class Tally:
+class ImportResult:
     files: int = 0
     bytes_read: int = 0
     stored: int = 0
@@ -63,25 +63,25 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 def import_sources(
     sources: Iterable[Source],
-    options: Options,
+    options: ImportOptions,
     report: Callable[[str], None],
-    progress: Callable[[Tally], None] = lambda tally: None,
-) -> Tally:
+    progress: Callable[[ImportResult], None] = lambda result: None,
+) -> ImportResult:
     """`report` gets a line for each thing wrong with a file. Trouble with the store is raised."""
-    with Turns() as store:
+    with ConnectionLease() as store:
         importer = _Importer(store, options, report, progress)
         for source in sources:
             importer.add(source)
-    return importer.tally
+    return importer.result
 
 
 @dataclass
 class _Importer:
-    store: Turns
-    options: Options
+    store: ConnectionLease
+    options: ImportOptions
     report: Callable[[str], None]
-    progress: Callable[[Tally], None]
-    tally: Tally = field(default_factory=Tally)
+    progress: Callable[[ImportResult], None]
+    result: ImportResult = field(default_factory=ImportResult)
 
     def add(self, source: Source) -> None:
         try:
@@ -90,26 +90,26 @@ class _Importer:
         except OSError as error:
             self._problem(source, Problem("", f"{error.strerror}. Check its permissions."))
             return
-        before = self.tally.bytes_read
+        before = self.result.bytes_read
 
         def warn(warning: str) -> None:
-            self.tally.warnings.add(f"{source}: {warning}")
+            self.result.warnings.add(f"{source}: {warning}")
 
         with opened as file:
-            stream = _Counted(cast(io.BufferedIOBase, file), self._advance)
+            stream = _CountingReader(cast(io.BufferedIOBase, file), self._advance)
             try:
-                for batch in read_batches(stream, self.options, self._holders, warn):
+                for batch in read_batches(stream, self.options, self._traces_of, warn):
                     if isinstance(batch, Problem):
                         self._problem(source, batch)
                     else:
                         self._send(source, batch)
-                self.tally.files += 1
+                self.result.files += 1
             except NotTraces as error:
                 if source.asked_for:
                     self._problem(source, Problem("", str(error)))
                 else:
-                    self.tally.skipped.append(source.path)
-        self._advance(max(before + (source.size or 0) - self.tally.bytes_read, 0))
+                    self.result.skipped.append(source.path)
+        self._advance(max(before + (source.size or 0) - self.result.bytes_read, 0))
 
     def _send(self, source: Source, batch: bytes) -> None:
         connection = self.store.take()
@@ -118,31 +118,31 @@ class _Importer:
         except BadInput as error:  # such as one span that is over the collector's limit
             self._problem(source, Problem("", str(error)))
             return
-        self.tally.stored += receipt.stored
-        self.tally.repeated += receipt.repeated
+        self.result.stored += receipt.stored
+        self.result.repeated += receipt.repeated
         if receipt.rejected:
             reason = f"{receipt.rejected} refused by the store: {'; '.join(receipt.reasons)}"
             self._problem(source, Problem("", reason), receipt.rejected)
         else:
-            self.tally.warnings.update(receipt.reasons)
-        self.progress(self.tally)
+            self.result.warnings.update(receipt.reasons)
+        self.progress(self.result)
 
     def _problem(self, source: Source, problem: Problem, count: int = 1) -> None:
-        self.tally.problems += count
+        self.result.problems += count
         self.report(f"{', '.join(filter(None, [str(source), problem.place]))}: {problem.reason}")
 
     def _advance(self, size: int) -> None:
-        self.tally.bytes_read += size
-        self.progress(self.tally)
+        self.result.bytes_read += size
+        self.progress(self.result)
 
-    def _holders(self, run_ids: Collection[str]) -> dict[str, str]:
+    def _traces_of(self, run_ids: Collection[str]) -> dict[str, str]:
         found = self.store.take().query(
             "select run_id, trace_id from runs where run_id in (select unnest(?))", [list(run_ids)]
         )
         return {row["run_id"]: row["trace_id"] for row in found.to_pylist()}
 
 
-class _Counted(io.BufferedIOBase):
+class _CountingReader(io.BufferedIOBase):
     def __init__(self, stream: io.BufferedIOBase, count: Callable[[int], None]) -> None:
         self._stream = stream
         self._count = count

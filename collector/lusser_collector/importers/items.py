@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import Content
-from lusser_collector.importers.runs import Run
+from lusser_collector.importers.files import FileContent
+from lusser_collector.importers.runs import ImportedRun
 from lusser_collector.importers.value_parsing import ValueParser
 
 
@@ -60,7 +60,7 @@ class Part:
     record: Record
 
 
-Item: TypeAlias = Spans | Encoded | Run | Part | Problem
+Item: TypeAlias = Spans | Encoded | ImportedRun | Part | Problem
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Format:
 
 
 # For a file that is neither JSON nor CSV: its items, or None if it is of another kind.
-BinaryFormat: TypeAlias = Callable[[Content], Iterable[Item | Record] | None]
+BinaryFormat: TypeAlias = Callable[[FileContent], Iterable[Item | Record] | None]
 
 
 def each(records: Iterable[Record], read: Callable[[Record], Iterable[Item]]) -> Iterator[Item]:

@@ -36,7 +36,7 @@ def read_records(text: IO[str], long_lists: Collection[str]) -> Iterator[Record 
     return _Reader(text, long_lists).records()
 
 
-class _Broken(Exception):
+class _BrokenRecord(Exception):
     def __init__(self, reason: str) -> None:
         self.reason = reason
         self.salvage: Any = None  # the record so far, with the list items before the fault
@@ -88,10 +88,10 @@ class _Reader:
         with self._cleanup:
             try:
                 if not array and self._peek() != "{":
-                    raise _Broken("This line is not a JSON record. Mend it or take it out.")
+                    raise _BrokenRecord("This line is not a JSON record. Mend it or take it out.")
                 yield Record(place, self._value(0), array)
                 return True
-            except _Broken as broken:
+            except _BrokenRecord as broken:
                 if broken.salvage and not array:
                     yield Record(place, broken.salvage)
                 yield Problem(place, broken.reason)
@@ -141,12 +141,12 @@ class _Reader:
             self._at += 1
             try:
                 members[key] = self._value(depth + 1) if key in self._long_lists else self._whole()
-            except _Broken as broken:
+            except _BrokenRecord as broken:
                 broken.salvage = broken.salvage and {**members, key: broken.salvage}
                 raise
             held += 0 if key in self._long_lists else self._dropped + self._at - start
             if held > MAX_RECORD:
-                raise _Broken(TOO_LARGE)
+                raise _BrokenRecord(TOO_LARGE)
         return members
 
     def _list(self, depth: int) -> DiskList:
@@ -154,7 +154,7 @@ class _Reader:
         try:
             for _ in self._entries("]"):
                 items.append(self._value(depth + 1))
-        except _Broken as broken:
+        except _BrokenRecord as broken:
             broken.salvage = items
             raise
         return items
@@ -184,12 +184,12 @@ class _Reader:
                 if self._ended or not cut:
                     raise self._syntax(error.msg.removesuffix(" at"), error.pos) from None
             except ValueError:
-                raise _Broken("A number has thousands of digits. Put it in quotes.") from None
+                raise _BrokenRecord("A number has thousands of digits. Put it in quotes.") from None
             except RecursionError:
-                raise _Broken("This record is nested too deeply. Flatten it.") from None
+                raise _BrokenRecord("This record is nested too deeply. Flatten it.") from None
             ahead = len(self._buffer) - self._at
             if ahead > MAX_RECORD:
-                raise _Broken(TOO_LARGE)
+                raise _BrokenRecord(TOO_LARGE)
             self._fill(min(ahead * 3, MAX_RECORD + 1 - ahead))
 
     def _decode(self) -> Any:
@@ -198,13 +198,13 @@ class _Reader:
         self._at = end
         return value
 
-    def _syntax(self, message: str, at: int) -> _Broken:
+    def _syntax(self, message: str, at: int) -> _BrokenRecord:
         if at >= len(self._buffer) or message.startswith("Unterminated"):
-            return _Broken("The file ends in the middle of this record. Was it cut short?")
+            return _BrokenRecord("The file ends in the middle of this record. Was it cut short?")
         column = at - self._buffer.rfind("\n", 0, at)
         whole_line = column <= at or not self._dropped
         where = f"line {self._line_at(at)}" + (f", column {column}" if whole_line else "")
-        return _Broken(f"Broken JSON ({message} at {where}). Mend the record or take it out.")
+        return _BrokenRecord(f"Broken JSON ({message} at {where}). Mend the record or take it out.")
 
     def _peek(self) -> str:
         """The next character that is not space; empty at the end."""

@@ -13,7 +13,7 @@ from typing import Any
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.importers.csv_rows import find_header, read_rows
 from lusser_collector.importers.disk_list import DiskList
-from lusser_collector.importers.files import Content, unpack
+from lusser_collector.importers.files import FileContent, unpack
 from lusser_collector.importers.formats import BINARY_FORMATS, FORMATS
 from lusser_collector.importers.items import (
     Encoded,
@@ -26,7 +26,7 @@ from lusser_collector.importers.items import (
     each,
 )
 from lusser_collector.importers.json_records import read_records
-from lusser_collector.importers.runs import Run
+from lusser_collector.importers.runs import ImportedRun
 from lusser_collector.importers.value_parsing import ValueParser
 
 MAX_PARTS = 100_000  # steps or loose messages of one run
@@ -54,7 +54,7 @@ class NotTraces(BadInput):
 
 def read_items(
     stream: io.BufferedIOBase, parser: ValueParser
-) -> Iterator[Spans | Encoded | Run | Problem]:
+) -> Iterator[Spans | Encoded | ImportedRun | Problem]:
     """Raises NotTraces, before it yields anything, for a file of no known format."""
     with closing(_Parts()) as parts:
         try:
@@ -70,7 +70,7 @@ def read_items(
         yield from parts.assemble(parser)
 
 
-def _records(content: Content) -> Iterable[Record | Item]:
+def _records(content: FileContent) -> Iterable[Record | Item]:
     for read in BINARY_FORMATS:
         if (items := read(content)) is not None:
             return items

@@ -21,7 +21,7 @@ class Timed:
 
 
 @dataclass(kw_only=True)
-class Step(Timed):
+class ImportedStep(Timed):
     tool: str
     number: int = 0
     arguments: Any = None  # parsed, or the text that would not parse
@@ -35,14 +35,14 @@ class Step(Timed):
 
 
 @dataclass(kw_only=True)
-class ModelCall(Timed):
-    heard: list[tuple[str, str]]  # the role and text of each message since the call before
+class ImportedModelCall(Timed):
+    prompt: list[tuple[str, str]]  # the role and text of each message since the call before
     said: str
     details: dict[str, Any]  # span attributes: the model, tokens, cost
 
 
 @dataclass(kw_only=True)
-class Run(Timed):
+class ImportedRun(Timed):
     agent: str
     run_id: str | None = None  # where the file has a name for it that people use
     open_ended: bool = False  # whether another file may hold more of it, under the same run_id
@@ -60,8 +60,10 @@ class Run(Timed):
     note: str | None = None
     instructions: str | None = None  # a system prompt that the file keeps apart from the messages
     tools: list[Any] | None = None  # the definitions that the model was given
-    events: list[Step | ModelCall] = field(default_factory=list)
-    last_words: list[tuple[str, str]] = field(default_factory=list)  # that no model call heard
+    events: list[ImportedStep | ImportedModelCall] = field(default_factory=list)
+    pending_messages: list[tuple[str, str]] = field(
+        default_factory=list
+    )  # that no model call heard
 
     def size(self) -> int:
         """Roughly, in bytes of spans."""
@@ -73,15 +75,15 @@ class Run(Timed):
             return digest(self.run_id, self.agent, self.version)
         content = [
             (event.tool, event.arguments, event.call_id, event.result, event.start_ns)
-            if isinstance(event, Step)
-            else (_spoken(event.heard), event.said, event.start_ns)
+            if isinstance(event, ImportedStep)
+            else (_without_results(event.prompt), event.said, event.start_ns)
             for event in self.events
         ]
         about = self.agent, self.version, self.task, self.identity, self.success
-        return digest(about, content, _spoken(self.last_words))
+        return digest(about, content, _without_results(self.pending_messages))
 
 
-def _spoken(messages: list[tuple[str, str]]) -> list[tuple[str, str]]:
+def _without_results(messages: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """Leaves out results without a call, so that a run's id is the same in every release."""
     return [message for message in messages if message[0] != "tool"]
 
@@ -98,7 +100,7 @@ def attributes(values: Mapping[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def run_spans(run: Run, trace_id: str) -> Iterator[Json]:
+def run_spans(run: ImportedRun, trace_id: str) -> Iterator[Json]:
     """As OTLP/JSON."""
     shared = {
         names.RUN_ID: run.run_id,
@@ -120,7 +122,7 @@ def run_spans(run: Run, trace_id: str) -> Iterator[Json]:
             "spanId": digest(trace_id, key)[:16] if key else root_id,
             "parentSpanId": root_id if key else None,
             "name": name,
-            "kind": _CLIENT if isinstance(timed, ModelCall) else _INTERNAL,
+            "kind": _CLIENT if isinstance(timed, ImportedModelCall) else _INTERNAL,
             "startTimeUnixNano": start,
             "endTimeUnixNano": start + (timed.duration_ns or 0),
             "attributes": attributes({**values, **shared, **unknown}),
@@ -134,7 +136,7 @@ def run_spans(run: Run, trace_id: str) -> Iterator[Json]:
     opening = clock = ended = _TICK_NS if begun is None else begun
     for place, event in enumerate(run.events):
         clock = clock + _TICK_NS if event.start_ns is None else event.start_ns
-        if isinstance(event, Step):
+        if isinstance(event, ImportedStep):
             # Not its place: a log may have grown, or had a row mended, since it was last imported.
             key = event.number, event.tool, event.arguments, event.result
             child = span(key, f"{names.EXECUTE_TOOL} {event.tool}", clock, event, _step(event))
@@ -161,7 +163,7 @@ def run_spans(run: Run, trace_id: str) -> Iterator[Json]:
         yield span(names.VERDICT, names.VERDICT, ended, judged, _verdict(run))
 
 
-def _root(run: Run) -> dict[str, Any]:
+def _root(run: ImportedRun) -> dict[str, Any]:
     return {
         names.OPERATION: names.INVOKE_AGENT,
         names.INPUT: run.input,
@@ -169,12 +171,12 @@ def _root(run: Run) -> dict[str, Any]:
         names.EXPECTED_TOOLS: run.expected_tools,
         names.ENDING: run.ending,
         names.REASON: run.reason,
-        names.INPUT_MESSAGES: _messages(run.last_words),
+        names.INPUT_MESSAGES: _messages(run.pending_messages),
         **{names.RUN_ATTRIBUTE_PREFIX + key: value for key, value in run.attributes.items()},
     }
 
 
-def _step(step: Step) -> dict[str, Any]:
+def _step(step: ImportedStep) -> dict[str, Any]:
     return {
         names.OPERATION: names.EXECUTE_TOOL,
         names.TOOL: step.tool,
@@ -189,16 +191,16 @@ def _step(step: Step) -> dict[str, Any]:
     }
 
 
-def _model_call(call: ModelCall) -> dict[str, Any]:
+def _model_call(call: ImportedModelCall) -> dict[str, Any]:
     return {
         names.OPERATION: names.CHAT,
-        names.INPUT_MESSAGES: _messages(call.heard),
+        names.INPUT_MESSAGES: _messages(call.prompt),
         names.OUTPUT_MESSAGES: _messages([("assistant", call.said)] if call.said else []),
         **call.details,
     }
 
 
-def _verdict(run: Run) -> dict[str, Any]:
+def _verdict(run: ImportedRun) -> dict[str, Any]:
     return {
         names.SUCCESS: run.success,
         names.VERDICT_SOURCE: "program",

@@ -10,7 +10,7 @@ from lusser_collector.importers.files import unpack
 from lusser_collector.importers.items import Problem
 from lusser_collector.importers.json_records import read_records
 from lusser_collector.importers.json_values import dig, first, listed
-from lusser_collector.importers.runs import Step
+from lusser_collector.importers.runs import ImportedStep
 from lusser_collector.importers.value_parsing import label
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
@@ -32,7 +32,7 @@ class ToolSchemas:
         if not self._schemas:
             raise BadInput(f"{path} defines no tool. Give --tools a list of tools.")
 
-    def check(self, step: Step) -> None:
+    def check(self, step: ImportedStep) -> None:
         """A call that breaks its schema fails, even if the tool let it pass."""
         step.read_only = self._read_only.get(step.tool)
         if step.tool not in self._schemas:

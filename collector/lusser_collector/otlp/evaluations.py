@@ -11,6 +11,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from lusser.rules import conventions
 from lusser_collector.common.records import Verdict
+from lusser_collector.dialects.values import finite_float
 from lusser_collector.errors import BadInput
 from lusser_collector.otlp.decode import EPOCH
 

@@ -25,7 +25,7 @@ from lusser_collector.server.collector import Collector
 from lusser_collector.server.intake import Export
 from lusser_collector.server.tokens import READ, REVIEW, SEND
 from lusser_collector.server.web import (
-    Call,
+    RequestContext,
     json_response,
     message_response,
     no_route,
@@ -75,7 +75,7 @@ def make_app(collector: Collector) -> Starlette:
         route("POST", "/api/approvals/{id}/settle", REVIEW, approvals.settle),
         route("POST", "/api/rebuild", OWN, _rebuild),
         route("GET", "/api/status", READ, _status),
-        route("POST", "/api/upkeep/{task}", OWN, _upkeep),
+        route("POST", "/api/upkeep/{task}", OWN, _maintain),
     ]
     app = Starlette(routes=routes, exception_handlers={HTTPException: no_route})
     app.router.redirect_slashes = False  # the stock exporter takes a redirect for success
@@ -83,12 +83,14 @@ def make_app(collector: Collector) -> Starlette:
     return app
 
 
-def _otlp(export: Export) -> Callable[[Call], Awaitable[Response]]:
-    async def handle(call: Call) -> Response:
-        answer = await call.write(
-            lambda body: export(body, call.is_json, call.caller.sender), json=True, protobuf=True
+def _otlp(export: Export) -> Callable[[RequestContext], Awaitable[Response]]:
+    async def handle(context: RequestContext) -> Response:
+        answer = await context.write(
+            lambda body: export(body, context.is_json, context.caller.sender),
+            json=True,
+            protobuf=True,
         )
-        return message_response(call.request, answer)
+        return message_response(context.request, answer)
 
     return handle
 
@@ -101,30 +103,30 @@ async def _health(collector: Collector, request: Request) -> Response:
     return json_response(answer)
 
 
-async def _metrics(call: Call) -> Response:
-    body = await call.collector.readers.run(call.collector.metrics.render)
+async def _metrics(context: RequestContext) -> Response:
+    body = await context.collector.readers.run(context.collector.metrics.render)
     return Response(body, media_type=metrics.MEDIA_TYPE)
 
 
-async def _whoami(call: Call) -> Response:
-    return json_response(asdict(call.caller))
+async def _whoami(context: RequestContext) -> Response:
+    return json_response(asdict(context.caller))
 
 
-async def _counters(call: Call) -> Response:
-    return json_response(call.collector.counters.read())
+async def _counters(context: RequestContext) -> Response:
+    return json_response(context.collector.counters.read())
 
 
-async def _sql(call: Call) -> Response:
-    store = call.collector.store
+async def _sql(context: RequestContext) -> Response:
+    store = context.collector.store
 
     def answer(body: bytes) -> Response:
         query = _Query.check(protocol.decode_query(body))
         limits = {} if query.max_rows is None else {"max_rows": query.max_rows}
         with suppress(Unavailable, OSError):  # a full disk does not stop reading
             # So that a run which has just ended is in the answer, as it is with no collector.
-            call.collector.intake.drain_spool()
+            context.collector.intake.drain_spool()
         table = store.query(query.sql, query.params, **limits)
-        if protocol.ARROW not in call.request.headers.get("accept", ""):
+        if protocol.ARROW not in context.request.headers.get("accept", ""):
             response = json_response(_rows(table))
             for warning in warnings_of(table):
                 response.headers.append("Lusser-Warning", quote(warning, safe=" ,.:;'`"))
@@ -134,7 +136,7 @@ async def _sql(call: Call) -> Response:
             stream.write_table(table)
         return Response(memoryview(sink.getvalue()), media_type=protocol.ARROW)
 
-    return await call.read(answer)
+    return await context.read(answer)
 
 
 def _rows(table: pa.Table) -> Any:
@@ -148,27 +150,29 @@ def _rows(table: pa.Table) -> Any:
         ) from None
 
 
-async def _spans(call: Call) -> Response:
+async def _spans(context: RequestContext) -> Response:
     """As /v1/traces, but the answer says how many spans were new."""
-    receipt = await call.write(
-        lambda body: call.collector.intake.spans(body, call.caller.sender),
+    receipt = await context.write(
+        lambda body: context.collector.intake.spans(body, context.caller.sender),
         json=False,
         protobuf=True,
     )
     return json_response(asdict(receipt))
 
 
-async def _verdicts(call: Call) -> Response:
-    if REVIEW not in call.caller.rights:
-        call.caller.need(SEND)
+async def _verdicts(context: RequestContext) -> Response:
+    if REVIEW not in context.caller.rights:
+        context.caller.require(SEND)
 
     def judge(body: bytes) -> int:
         given = parse_json(body)
         each = given if isinstance(given, list) else [given]
-        call.collector.store.judge([_verdict(_Verdict.check(one), call.caller) for one in each])
+        context.collector.store.judge(
+            [_verdict(_Verdict.check(one), context.caller) for one in each]
+        )
         return len(each)
 
-    return json_response({"stored": await call.write(judge, json=True, protobuf=False)})
+    return json_response({"stored": await context.write(judge, json=True, protobuf=False)})
 
 
 def _verdict(given: _Verdict, caller: Caller) -> Verdict:
@@ -179,8 +183,8 @@ def _verdict(given: _Verdict, caller: Caller) -> Verdict:
     except (ValueError, OverflowError):
         raise BadInput("A verdict needs `judged_at` like 2026-01-31T09:00:00Z.") from None
     if given.source == "person":
-        caller.need(REVIEW)
-        judged_by = caller.signature(judged_by)
+        caller.require(REVIEW)
+        judged_by = caller.recorded_name(judged_by)
     return Verdict(
         run_id=given.run_id,
         success=given.success,
@@ -191,26 +195,26 @@ def _verdict(given: _Verdict, caller: Caller) -> Verdict:
     )
 
 
-async def _rebuild(call: Call) -> Response:
-    await call.collector.writers.run(rebuild, call.collector.store)
+async def _rebuild(context: RequestContext) -> Response:
+    await context.collector.writers.run(rebuild, context.collector.store)
     return json_response({})
 
 
-async def _status(call: Call) -> Response:
-    collector = call.collector
+async def _status(context: RequestContext) -> Response:
+    collector = context.collector
     own = {
         "pid": collector.address.pid,
         "addresses": collector.addresses,
         "limits": asdict(collector.limits),
         "counters": collector.counters.read(),
     }
-    told = await collector.readers.run(describe, collector.store)
-    return json_response(told | {"collector": own})
+    status = await collector.readers.run(describe, collector.store)
+    return json_response(status | {"collector": own})
 
 
-async def _upkeep(call: Call) -> Response:
+async def _maintain(context: RequestContext) -> Response:
     def work(body: bytes) -> Response:
-        task = call.request.path_params["task"]
-        return json_response(perform(call.collector.store, task, parse_json(body)))
+        task = context.request.path_params["task"]
+        return json_response(perform(context.collector.store, task, parse_json(body)))
 
-    return await call.read(work, call.collector.keepers)
+    return await context.read(work, context.collector.maintainers)

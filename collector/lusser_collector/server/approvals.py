@@ -9,7 +9,7 @@ from lusser import Approval, Approvals, Principal
 from lusser_collector.client.approvals import encode_approval
 from lusser_collector.server.authentication import OWN
 from lusser_collector.server.bodies import Body, parse_json
-from lusser_collector.server.web import Call, json_response
+from lusser_collector.server.web import RequestContext, json_response
 
 
 class _Decision(Body, kw_only=True):
@@ -25,55 +25,57 @@ class _Settlement(_Decision):
     result: Any = None
 
 
-async def waiting(call: Call) -> Response:
-    asked = call.request.query_params
+async def waiting(context: RequestContext) -> Response:
+    asked = context.request.query_params
     everything = asked.get("all", "").lower() in ("1", "true")
 
     def find() -> Response:
-        found = _ledger(call).list(all=everything, run_id=asked.get("run_id"))
+        found = _ledger(context).list(all=everything, run_id=asked.get("run_id"))
         return json_response([encode_approval(approval) for approval in found])
 
-    return await call.collector.readers.run(find)
+    return await context.collector.readers.run(find)
 
 
-async def approve(call: Call) -> Response:
-    return await _decide(call, _ledger(call).approve)
+async def approve(context: RequestContext) -> Response:
+    return await _decide(context, _ledger(context).approve)
 
 
-async def reject(call: Call) -> Response:
-    return await _decide(call, _ledger(call).reject)
+async def reject(context: RequestContext) -> Response:
+    return await _decide(context, _ledger(context).reject)
 
 
-async def _decide(call: Call, record: Callable[..., Approval]) -> Response:
+async def _decide(context: RequestContext, record: Callable[..., Approval]) -> Response:
     def answer(body: bytes) -> Response:
         given = _Decision.check(parse_json(body))
-        id, reason = call.request.path_params["id"], given.reason
-        return json_response(encode_approval(record(id, by=_reviewer(call, given), reason=reason)))
+        id, reason = context.request.path_params["id"], given.reason
+        return json_response(
+            encode_approval(record(id, by=_reviewer(context, given), reason=reason))
+        )
 
-    return await call.read(answer)
+    return await context.read(answer)
 
 
-async def settle(call: Call) -> Response:
+async def settle(context: RequestContext) -> Response:
     def answer(body: bytes) -> Response:
         sent = parse_json(body)
         given = _Settlement.check(sent)
-        settled = _ledger(call).settle(
-            call.request.path_params["id"],
+        settled = _ledger(context).settle(
+            context.request.path_params["id"],
             happened=given.happened,
-            by=_reviewer(call, given),
+            by=_reviewer(context, given),
             result=sent.get("result"),  # empty text is a result too
             reason=given.reason,
         )
         return json_response(encode_approval(settled))
 
-    return await call.read(answer)
+    return await context.read(answer)
 
 
-def _ledger(call: Call) -> Approvals:
-    return Approvals(home=call.collector.home)
+def _ledger(context: RequestContext) -> Approvals:
+    return Approvals(home=context.collector.home)
 
 
-def _reviewer(call: Call, given: _Decision) -> Principal:
-    caller = call.caller
+def _reviewer(context: RequestContext, given: _Decision) -> Principal:
+    caller = context.caller
     roles = given.roles if OWN in caller.rights else caller.roles
-    return Principal(caller.signature(given.by) or "", roles=roles or ())
+    return Principal(caller.recorded_name(given.by) or "", roles=roles or ())

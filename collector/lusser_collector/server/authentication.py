@@ -28,11 +28,11 @@ class Caller:
     def sender(self) -> Sender:
         return OWNER if OWN in self.rights else Sender(self.name, REVIEW in self.rights)
 
-    def signature(self, claimed: str | None) -> str | None:
+    def recorded_name(self, claimed: str | None) -> str | None:
         """The name for the record. Only the owner, who could edit the files, may choose it."""
         return claimed if claimed and OWN in self.rights else self.name
 
-    def need(self, right: str) -> None:
+    def require(self, right: str) -> None:
         if right in self.rights:
             return
         if right == OWN:
@@ -47,7 +47,7 @@ class Caller:
 _ANYONE_LOCAL = Caller(None, (SEND, READ))
 
 
-class Gate:
+class Authenticator:
     def __init__(self, settings: Settings, tokens: Tokens, owner_secret: str) -> None:
         self._tokens = tokens
         self._needs_token = settings.needs_token
@@ -69,10 +69,10 @@ class Gate:
                 "Use localhost, or add the name with `lusser serve --allowed-host`."
             )
 
-    def admit(self, headers: Mapping[str, str], right: str | None) -> Caller:
+    def authenticate(self, headers: Mapping[str, str], right: str | None) -> Caller:
         caller = self._identify(headers, right)
         if right:
-            caller.need(right)
+            caller.require(right)
         return caller
 
     def _identify(self, headers: Mapping[str, str], right: str | None) -> Caller:

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 from lusser.errors import LusserError
 from lusser_collector.client.address import Address
-from lusser_collector.client.direct import Direct
+from lusser_collector.client.direct import LocalConnection
 from lusser_collector.export.metrics import Metrics
 from lusser_collector.otlp.evaluations import pass_marks
-from lusser_collector.server.authentication import Gate
-from lusser_collector.server.executors import Lane
+from lusser_collector.server.authentication import Authenticator
+from lusser_collector.server.executors import BoundedExecutor
 from lusser_collector.server.intake import Counters, Intake
-from lusser_collector.server.limits import MIB, Budget, Charge, decompress
+from lusser_collector.server.limits import MIB, Charge, MemoryBudget, decompress
 from lusser_collector.server.settings import Settings
 from lusser_collector.server.tokens import Tokens
 from lusser_collector.store.store import Store
@@ -27,17 +27,17 @@ class Collector:
         self.home = home = store.home
         self.store = store
         self.address = address
-        self.gate = Gate(settings, Tokens(home), address.secret)
-        self.budget = Budget(settings.max_request_mib * MIB)
+        self.authenticator = Authenticator(settings, Tokens(home), address.secret)
+        self.budget = MemoryBudget(settings.max_request_mib * MIB)
         self.counters = Counters()
         self.intake = Intake(store, self.counters, pass_marks(settings.verdicts_from))
         # Many writers, because those that wait together commit together.
-        self.writers = Lane("write", threads=256, queue=1024)
-        self.readers = Lane("read", threads=4, queue=64)
-        self.keepers = Lane("upkeep", threads=1, queue=8)
+        self.writers = BoundedExecutor("write", threads=256, queue=1024)
+        self.readers = BoundedExecutor("read", threads=4, queue=64)
+        self.maintainers = BoundedExecutor("maintenance", threads=1, queue=8)
         self.limits = settings.limits
         self.addresses: dict[str, str | None] = {}  # what it serves, for `lusser status`
-        self.metrics = Metrics(home, Direct(store), self.counters.read)
+        self.metrics = Metrics(home, LocalConnection(store), self.counters.read)
         self.listening = asyncio.Event()  # set once every port is open
         self._jobs: list[asyncio.Task[None]] = []
 
@@ -46,12 +46,12 @@ class Collector:
     ) -> _T:
         """Decompress a body and hand it to `work`, both off the event loop."""
 
-        def in_turn() -> _T:
+        def decode() -> _T:
             plain = decompress(body, encoding, self.budget.max_request_bytes, charge)
-            with self.budget.turn(len(plain)):
+            with self.budget.decoding(len(plain)):
                 return work(plain)
 
-        return await self.writers.run(in_turn)
+        return await self.writers.run(decode)
 
     def every(self, seconds: float, job: Callable[[], object]) -> None:
         """Run a blocking job now and after each pause. A failure is logged, and it runs again."""
@@ -71,4 +71,4 @@ class Collector:
             job.cancel()
         self.writers.close()
         self.readers.close()
-        self.keepers.close()
+        self.maintainers.close()

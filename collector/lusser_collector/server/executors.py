@@ -11,7 +11,7 @@ from lusser_collector.server.limits import Overloaded
 _T = TypeVar("_T")
 
 
-class Lane:
+class BoundedExecutor:
     """Threads for one kind of blocking work, so that it cannot hold up another kind."""
 
     def __init__(self, name: str, *, threads: int, queue: int) -> None:

@@ -19,7 +19,7 @@ _INPUT_STEP = 2**16
 Charge = Callable[[int], None]
 
 
-class TooLarge(BadInput):
+class RequestTooLarge(BadInput):
     def __init__(self, limit: int) -> None:
         super().__init__(
             f"The request is over {limit / MIB:g} MiB, as sent or once decompressed. "
@@ -36,7 +36,7 @@ class Overloaded(Unavailable):
         super().__init__("The collector is overloaded and kept none of this. Send it again.")
 
 
-class Budget:
+class MemoryBudget:
     """The bytes that requests in flight may hold between them."""
 
     def __init__(self, max_request_bytes: int) -> None:
@@ -70,7 +70,7 @@ class Budget:
                 self.held -= mine
 
     @contextmanager
-    def turn(self, size: int) -> Iterator[None]:
+    def decoding(self, size: int) -> Iterator[None]:
         """Wait until few enough bytes are being decoded. A large request goes alone."""
         if size <= _SMALL:  # the number of threads bounds these, and none waits for a large one
             yield
@@ -100,7 +100,7 @@ def decompress(body: bytes, encoding: str, limit: int, charge: Charge) -> bytes:
         for piece in _inflate(body, -zlib.MAX_WBITS if bare else zlib.MAX_WBITS | 32):
             size += len(piece)
             if size > limit:
-                raise TooLarge(limit)
+                raise RequestTooLarge(limit)
             charge(len(piece))
             pieces.append(piece)
     except zlib.error as error:

@@ -19,7 +19,7 @@ from lusser.rules.prices import user_prices
 from lusser.util.home import make_home
 from lusser_collector.client.address import Address, remove_address, write_address
 from lusser_collector.client.hosts import is_loopback
-from lusser_collector.client.lock_waiter import Patience
+from lusser_collector.client.lock_waiter import LockWaiter
 from lusser_collector.client.remote import Client
 from lusser_collector.errors import BadInput, HomeBusy, Unavailable
 from lusser_collector.export.forwarding import check_targets, forwarding
@@ -32,7 +32,7 @@ from lusser_collector.server.ports import authority, check_certificate, listen, 
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
 from lusser_collector.server.tokens import Tokens
 from lusser_collector.store.maintenance.renewing import renew
-from lusser_collector.store.maintenance.retention import Keeper
+from lusser_collector.store.maintenance.retention import Scheduler
 from lusser_collector.store.store import Store
 
 _log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ _LOOPBACK = "127.0.0.1"
 _GRACE_SECONDS = 10
 _SPOOL_SECONDS = 0.5
 _REST_SECONDS = 2
-_UPKEEP_SECONDS = 30
+_MAINTENANCE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ async def _run(
         write_address(store.home, address)
         stack.callback(remove_address, store.home)
         collector.every(_SPOOL_SECONDS, collector.intake.drain_spool)
-        collector.every(_UPKEEP_SECONDS, Keeper(store.maintenance, settings.limits))
+        collector.every(_MAINTENANCE_SECONDS, Scheduler(store.maintenance, settings.limits))
         collector.every(_REST_SECONDS, store.rest)
         stack.callback(store.maintenance.stop)
 
@@ -125,7 +125,7 @@ async def _run(
         collector.listening.set()
         with suppress(Unavailable):  # the first write then says why
             await asyncio.to_thread(store.prepare)
-        collector.every(_UPKEEP_SECONDS, lambda: renew(store))
+        collector.every(_MAINTENANCE_SECONDS, lambda: renew(store))
         if page:
             page_url = url(page)
             page.close()
@@ -150,12 +150,12 @@ def _check(settings: Settings, home: Path) -> None:
 
 def _take_store(home: Path, settings: Settings) -> Store:
     workers = runtime.useful_workers() if settings.workers is None else settings.workers
-    patience = Patience(home)
+    waiter = LockWaiter(home)
     while not (other := Client.of_home(home)):
         try:
             store = Store(home, "lusser serve", settings.archive, workers)
         except HomeBusy as busy:
-            patience.wait(busy)
+            waiter.wait(busy)
         else:
             remove_address(home)  # a killed collector's
             return store

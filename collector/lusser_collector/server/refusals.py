@@ -11,7 +11,7 @@ from lusser.ledger import LedgerError
 from lusser_collector.errors import Denied, Unavailable
 from lusser_collector.server.authentication import UnknownCaller
 from lusser_collector.server.intake import Counters
-from lusser_collector.server.limits import Overloaded, TooLarge, Unsupported
+from lusser_collector.server.limits import Overloaded, RequestTooLarge, Unsupported
 
 RETRY_SECONDS = 1  # the stock exporters drop a batch if told to wait past their 10 s timeout
 
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 _STATUSES = (
     (UnknownCaller, 401, code_pb2.UNAUTHENTICATED, "requests_refused"),
     (Denied, 403, code_pb2.PERMISSION_DENIED, "requests_refused"),
-    (TooLarge, 413, code_pb2.RESOURCE_EXHAUSTED, "requests_refused"),
+    (RequestTooLarge, 413, code_pb2.RESOURCE_EXHAUSTED, "requests_refused"),
     (Unsupported, 415, code_pb2.UNIMPLEMENTED, "requests_refused"),
     (Overloaded, 503, code_pb2.UNAVAILABLE, "requests_overloaded"),
     (Unavailable, 503, code_pb2.UNAVAILABLE, "requests_failed"),

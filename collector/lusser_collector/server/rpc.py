@@ -79,7 +79,7 @@ def _method(
 
     async def answer(context: Any) -> bytes | Refusal:
         try:
-            caller = collector.gate.admit(dict(context.invocation_metadata()), SEND)
+            caller = collector.authenticator.authenticate(dict(context.invocation_metadata()), SEND)
             return await accept(context, caller.sender)
         except Exception as error:
             return refuse(error, collector.counters)

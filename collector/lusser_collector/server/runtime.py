@@ -35,7 +35,7 @@ def each_warning_once() -> Iterator[None]:
     """Log to standard error, but not the same line twice in a minute: a full disk fails often."""
     last: dict[str, float] = {}
 
-    def is_news(record: logging.LogRecord) -> bool:
+    def is_first(record: logging.LogRecord) -> bool:
         now, message = time.monotonic(), record.getMessage()
         for line, at in list(last.items()):
             if now - at > 60:
@@ -44,7 +44,7 @@ def each_warning_once() -> Iterator[None]:
 
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("lusser: %(message)s"))
-    handler.addFilter(is_news)
+    handler.addFilter(is_first)
     loggers = [logging.getLogger(name) for name in ("lusser", "lusser_collector")]
     for logger in loggers:
         logger.addHandler(handler)

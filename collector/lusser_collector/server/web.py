@@ -18,8 +18,14 @@ from lusser_collector.common.rendering import to_json
 from lusser_collector.errors import Unavailable
 from lusser_collector.server.authentication import Caller
 from lusser_collector.server.collector import Collector
-from lusser_collector.server.executors import Lane
-from lusser_collector.server.limits import ARRIVAL_SECONDS, MIB, Charge, TooLarge, Unsupported
+from lusser_collector.server.executors import BoundedExecutor
+from lusser_collector.server.limits import (
+    ARRIVAL_SECONDS,
+    MIB,
+    Charge,
+    RequestTooLarge,
+    Unsupported,
+)
 from lusser_collector.server.refusals import RETRY_SECONDS, refuse
 
 _MAX_QUERY_BYTES = 4 * MIB
@@ -28,7 +34,7 @@ _REFUSAL_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": st
 
 
 @dataclass(frozen=True)
-class Call:
+class RequestContext:
     """A request that the gate has let in."""
 
     collector: Collector
@@ -47,23 +53,25 @@ class Call:
             body = await self._body(types, self.collector.budget.max_request_bytes, charge)
             return await self.collector.write(work, body, encoding, charge)
 
-    async def read(self, work: Callable[[bytes], Response], lane: Lane | None = None) -> Response:
+    async def read(
+        self, work: Callable[[bytes], Response], executor: BoundedExecutor | None = None
+    ) -> Response:
         """Hand a small JSON body to `work`, outside the threads and the budget that ingest uses."""
         body = await self._body((protocol.JSON,), _MAX_QUERY_BYTES, lambda size: None)
-        return await (lane or self.collector.readers).run(work, body)
+        return await (executor or self.collector.readers).run(work, body)
 
     async def _body(self, types: tuple[str, ...], limit: int, charge: Charge) -> bytes:
         if _media_type(self.request) not in types:
             raise Unsupported(f"Set Content-Type to {' or '.join(types[:2])}.")
         if int(self.request.headers.get("content-length", 0)) > limit:
-            raise TooLarge(limit)
+            raise RequestTooLarge(limit)
         chunks, size = [], 0
         try:
             async with asyncio.timeout(ARRIVAL_SECONDS):
                 async for chunk in self.request.stream():
                     size += len(chunk)
                     if size > limit:
-                        raise TooLarge(limit)
+                        raise RequestTooLarge(limit)
                     charge(len(chunk))
                     chunks.append(chunk)
         except (TimeoutError, ClientDisconnect):
@@ -72,14 +80,21 @@ class Call:
 
 
 def route(
-    method: str, path: str, right: str | None, handler: Callable[[Call], Awaitable[Response]]
+    method: str,
+    path: str,
+    right: str | None,
+    handler: Callable[[RequestContext], Awaitable[Response]],
 ) -> Route:
     """A route for callers who have `right`; with None, for any caller whom the gate knows."""
 
-    async def admitted(collector: Collector, request: Request) -> Response:
-        return await handler(Call(collector, request, collector.gate.admit(request.headers, right)))
+    async def authenticated(collector: Collector, request: Request) -> Response:
+        return await handler(
+            RequestContext(
+                collector, request, collector.authenticator.authenticate(request.headers, right)
+            )
+        )
 
-    return open_route(method, path, admitted)
+    return open_route(method, path, authenticated)
 
 
 def open_route(
@@ -90,7 +105,7 @@ def open_route(
     async def endpoint(request: Request) -> Response:
         collector: Collector = request.app.state.collector
         try:
-            collector.gate.refuse_browsers(request.headers)
+            collector.authenticator.refuse_browsers(request.headers)
             return await handler(collector, request)
         except Exception as error:
             refusal = refuse(error, collector.counters)

@@ -39,7 +39,7 @@ _ARCHIVED_RUNS = 500  # at a time, so that their contents lie close together
 _ROUNDS = 20
 _OLDEST_READER = "v1.0.0"
 # The collector computes it for both sides of the comparison: a hash may differ between versions.
-_EDITION = "hash(run_id, batch)"
+_RUN_VERSION = "hash(run_id, batch)"
 _NOT_YET = {  # runs may share a trace, and a verdict may be stored before its run is brought back
     "spans": "anti join store.spans using (trace_id, span_id)",
     "verdicts": "anti join store.verdicts using (subject, source, judged_at)",
@@ -69,7 +69,9 @@ def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) ->
 
 
 def _copy(query: Query, copy: Cursor) -> None:
-    copy.execute("create temp table editions (run_id varchar, batch bigint, edition ubigint)")
+    copy.execute(
+        "create temp table run_versions (run_id varchar, batch bigint, run_version ubigint)"
+    )
     copied, began = 0, newest_batch(query)
     for _ in range(_ROUNDS):
         newest = newest_batch(query)
@@ -87,8 +89,12 @@ def _copy(query: Query, copy: Cursor) -> None:
 
 def _selects(batches: str) -> dict[str, str]:
     tables = (f"store.{name}" for name in (*_VIEWS, "contents"))
-    editions = f"select run_id, batch, {_EDITION} as edition from store.runs where {batches}"
-    return {it: f"select * from {it} where {batches}" for it in tables} | {"editions": editions}
+    run_versions = (
+        f"select run_id, batch, {_RUN_VERSION} as run_version from store.runs where {batches}"
+    )
+    return {it: f"select * from {it} where {batches}" for it in tables} | {
+        "run_versions": run_versions
+    }
 
 
 def _remainder(copied: int) -> str:
@@ -96,7 +102,7 @@ def _remainder(copied: int) -> str:
         "store.progress": "select * replace (0 as outdated_through) from store.progress",
         # The one thing that changes in place is the run that a verdict is filed under.
         "filed": "select distinct subject, run_id from store.verdicts where subject <> run_id",
-        "standing": f"select {_EDITION} as edition from store.runs",
+        "standing": f"select {_RUN_VERSION} as run_version from store.runs",
     }
     lists = (f'(select list(it) from ({sql}) it) as "{name}"' for name, sql in selects.items())
     return f"select {', '.join(lists)}"
@@ -113,7 +119,7 @@ def _finish(copy: Cursor, remainder: pa.Table, began: int) -> None:
     for table in _OF_RUNS:
         copy.execute(f"""
             delete from store.{table} where (run_id, batch) not in (
-                select (run_id, batch) from editions semi join standing using (edition))""")
+                select (run_id, batch) from run_versions semi join standing using (run_version))""")
     copy.execute(f"""
         update store.verdicts set run_id = coalesce(
             (select run_id from filed where filed.subject = verdicts.subject), subject);

@@ -49,13 +49,13 @@ def describe(store: Store) -> dict[str, Any]:
     def forwarding() -> list[dict[str, Any]]:
         return [asdict(lag) for lag in lags(store.home, store.query)]
 
-    told: dict[str, Any] = {}
+    parts: dict[str, Any] = {}
     for name, read in (("archive", archived), ("ledger", ledger), ("forwarding", forwarding)):
         try:
-            told[name] = read()
+            parts[name] = read()
         except LusserError as error:
             problems.append(str(error))
-    return told | {
+    return parts | {
         "history": history | {"home": str(store.home), "bytes": store.maintenance.database.size()},
         "free_bytes": shutil.disk_usage(store.home).free,
         "outdated": OUTDATED in warnings,

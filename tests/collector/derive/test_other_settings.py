@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lusser_collector.analysis.timeline import read_timeline
-from lusser_collector.client.direct import Direct
+from lusser_collector.client.direct import LocalConnection
 from tests.collector.store.traces import agent, chat, rows, span, tool, trace_id
 
 KIND = "openinference.span.kind"
@@ -273,5 +273,5 @@ def test_a_run_that_paused_for_a_person_waits_unless_it_went_on(store, send, pau
 
 def test_a_step_that_took_no_time_is_told_before_the_next_model_call(store, send):
     send(chat(1, 9, 0, lasts=10), tool(2, 9, 10, lasts=0), chat(3, 9, 10))
-    kinds = read_timeline(Direct(store), trace_id(1))["kind"].to_pylist()
+    kinds = read_timeline(LocalConnection(store), trace_id(1))["kind"].to_pylist()
     assert kinds == ["gap", "model", "step", "model"]

@@ -247,7 +247,7 @@ def test_positions_that_cannot_be_read_are_left_untouched(home, content):
 
 
 def test_export_to_an_endpoint_says_what_did_not_arrive(lusser, filled, monkeypatch):
-    monkeypatch.setattr(exporting, "_PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(exporting, "_MAX_WAIT_SECONDS", 0.3)
     with http_receiver() as web:
         web.rejected = 1
         status, _, said = lusser("export", "resumed", "--to", web.url)

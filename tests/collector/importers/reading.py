@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from lusser_collector.importers.batches import Options, read_batches
+from lusser_collector.importers.batches import ImportOptions, read_batches
 
 
 @dataclass
@@ -30,7 +30,7 @@ def read(content, **options):
     if not isinstance(content, bytes):
         content = (content if isinstance(content, str) else json.dumps(content)).encode()
     imported = Imported([], [])
-    for batch in read_batches(io.BytesIO(content), Options(**options)):
+    for batch in read_batches(io.BytesIO(content), ImportOptions(**options)):
         if not isinstance(batch, bytes):
             imported.problems.append(batch)
             continue

@@ -8,7 +8,7 @@ from statistics import mean
 import pytest
 
 from lusser_collector.client import connect
-from lusser_collector.importers.batches import Options
+from lusser_collector.importers.batches import ImportOptions
 from lusser_collector.importers.importing import find_sources, import_sources
 from lusser_collector.importers.tool_schemas import ToolSchemas
 
@@ -37,7 +37,7 @@ TRACES = {  # runs, model calls, input tokens, output tokens
 def load(path, **options):
     """What expected.json says of the file, and the problems of importing it."""
     problems = []
-    import_sources(find_sources([path]), Options(**options), problems.append)
+    import_sources(find_sources([path]), ImportOptions(**options), problems.append)
     return json.loads((path.parent / "expected.json").read_text())["files"][path.name], problems
 
 

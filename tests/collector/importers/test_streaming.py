@@ -155,7 +155,7 @@ def test_memory_and_batches_stay_bounded(make, monkeypatch):
     read(samples.STEP_TABLE)  # chardet loads its tables once, whatever the size of the file
     tracemalloc.start()
     try:
-        sizes = [len(batch) for batch in batches.read_batches(stream, batches.Options())]
+        sizes = [len(batch) for batch in batches.read_batches(stream, batches.ImportOptions())]
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

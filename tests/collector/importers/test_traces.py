@@ -3,7 +3,7 @@ import io
 import pytest
 
 from lusser.rules import conventions as names
-from lusser_collector.importers.batches import Options, read_batches
+from lusser_collector.importers.batches import ImportOptions, read_batches
 from lusser_collector.otlp.decode import decode
 from tests.collector.importers import samples
 from tests.collector.importers.reading import read
@@ -70,7 +70,7 @@ def test_both_halves_of_a_shared_zipkin_span_are_kept():
 
 def test_broken_text_in_one_protobuf_span_does_not_cost_its_batch():
     broken = samples.protobuf().replace(b"declined", b"decl\xff\xfeed")
-    [batch] = read_batches(io.BytesIO(broken), Options())
+    [batch] = read_batches(io.BytesIO(broken), ImportOptions())
     assert len(decode([batch]).spans) == 2
 
 

@@ -46,7 +46,7 @@ def test_steps_and_conversation(name):
         (2, "refund", '{"id": 7}', "Error: declined", "tool_error", (2, "Error: declined")),
     ]
     chats = imported.values("chat", names.INPUT_MESSAGES, names.OUTPUT_MESSAGES)
-    assert [(words(heard), words(said)) for heard, said in chats] == [
+    assert [(words(prompt), words(said)) for prompt, said in chats] == [
         ([("system", "Be brief."), ("user", "Refund order 7.")], []),
         ([], []),
         ([], [("assistant", "It was declined.")]),

@@ -5,7 +5,7 @@ import json
 
 from lusser_collector import History
 from lusser_collector.derive import derive
-from lusser_collector.importers.batches import Options, read_batches
+from lusser_collector.importers.batches import ImportOptions, read_batches
 from lusser_collector.otlp.decode import decode
 from lusser_collector.store.store import Store
 from tests.collector.store.traces import expanded
@@ -28,7 +28,7 @@ CONVERSATION = [
 
 
 def requests(content):
-    return list(read_batches(io.BytesIO(json.dumps(content).encode()), Options()))
+    return list(read_batches(io.BytesIO(json.dumps(content).encode()), ImportOptions()))
 
 
 def imported(content):

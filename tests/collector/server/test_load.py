@@ -112,13 +112,13 @@ def test_stopping_does_not_wait_for_a_query(home, monkeypatch):
 
 
 def test_large_requests_are_decoded_one_at_a_time():
-    budget, entered = limits.Budget(64 * limits.MIB), []
+    budget, entered = limits.MemoryBudget(64 * limits.MIB), []
 
     def decode(size):
-        with budget.turn(size):
+        with budget.decoding(size):
             entered.append(size)
 
-    with ThreadPoolExecutor() as pool, budget.turn(limits.MIB), budget.turn(2 * limits.MIB):
+    with ThreadPoolExecutor() as pool, budget.decoding(limits.MIB), budget.decoding(2 * limits.MIB):
         pool.submit(decode, 20 * limits.MIB)
         wait_until(budget._queue.locked)
         pool.submit(decode, 3 * limits.MIB)  # it would fit, but may not starve the large one

@@ -120,7 +120,7 @@ def test_an_interrupted_move_shows_each_run_once(pair, monkeypatch, fails_at):
         raise OSError("the power went")
 
     with monkeypatch.context() as patch, pytest.raises(Unavailable, match="the power went"):
-        patch.setattr(ages.Ages, "delete_slice", fail)
+        patch.setattr(ages.TraceAges, "delete_slice", fail)
         patch.setattr(
             archive_folder,
             "put_in_place",

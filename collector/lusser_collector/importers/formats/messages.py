@@ -7,7 +7,7 @@ from lusser_collector.importers.conversations import add_messages, is_message, t
 from lusser_collector.importers.formats.tau_bench import judge
 from lusser_collector.importers.items import Format, Item, Part, Record
 from lusser_collector.importers.json_values import dig, first, listed
-from lusser_collector.importers.runs import Run
+from lusser_collector.importers.runs import ImportedRun
 from lusser_collector.importers.value_parsing import ValueParser, label, truth
 
 _LISTS = ("messages", "conversation", "input")
@@ -33,7 +33,7 @@ def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     own_id = label(first(about, "run_id", "id", "conversation_id", "session_id"))
     metadata = about.get("metadata") if isinstance(about.get("metadata"), dict) else {}
     expected = about.get("expected_tools")
-    run = Run(
+    run = ImportedRun(
         agent=label(about.get("agent")) or "imported",
         run_id=label(about.get("run_id")),
         version=label(about.get("version")) or model,
@@ -50,8 +50,8 @@ def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     if run.success is None:
         judge(run, parser.number(about.get("reward"), "reward"), "transcript")
     system = text_of(first(about, "system", "instructions"))
-    heard = [("system", system)] if system else []
-    yield add_messages(run, [*messages, *_answer(about)], parser, model=model, heard=heard)
+    prompt = [("system", system)] if system else []
+    yield add_messages(run, [*messages, *_answer(about)], parser, model=model, prompt=prompt)
 
 
 def _answer(about: Mapping[str, Any]) -> list[Any]:
@@ -68,7 +68,7 @@ def _answer(about: Mapping[str, Any]) -> list[Any]:
 
 def _assemble(records: list[Record], parser: ValueParser) -> Iterator[Item]:
     messages = [record.value for record in records]
-    run = Run(agent="imported", run_id=label(messages[0].get("run_id")))
+    run = ImportedRun(agent="imported", run_id=label(messages[0].get("run_id")))
     run.identity = label(first(messages[0], *_OWNERS))
     yield add_messages(run, messages, parser)
 

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 
-from lusser_collector.importers.files import Content
+from lusser_collector.importers.files import FileContent
 from lusser_collector.importers.items import Encoded, Item, Problem
 
 MAX_RESOURCE_BYTES = 256 * 1024 * 1024
@@ -15,7 +15,7 @@ _START = re.compile(rb"(?:[\0-\x09]...)?\n[\x80-\xff]{0,4}[\x01-\x7f][\n\x12]", 
 _SCOPE_TAG = b"\x12"  # text may begin with blank lines too, but never holds this
 
 
-def read(content: Content) -> Iterator[Item] | None:
+def read(content: FileContent) -> Iterator[Item] | None:
     if _START.match(content.head) and _SCOPE_TAG in content.head[: 64 * 1024]:
         return _resources(io.BufferedReader(content))
     return None

@@ -7,18 +7,18 @@ from collections.abc import Iterator
 import msgspec
 
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.files import Content
+from lusser_collector.importers.files import FileContent
 from lusser_collector.importers.items import Record
 
 _MAGIC = b"PAR1"
 _ROWS = 1000
 
 
-def read(content: Content) -> Iterator[Record] | None:
+def read(content: FileContent) -> Iterator[Record] | None:
     return _rows(content) if content.head.startswith(_MAGIC) else None
 
 
-def _rows(content: Content) -> Iterator[Record]:
+def _rows(content: FileContent) -> Iterator[Record]:
     import pyarrow as pa
     from pyarrow import parquet
 

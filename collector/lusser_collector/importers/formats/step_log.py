@@ -8,7 +8,7 @@ from lusser_collector.importers.conversations import fail, parse_arguments
 from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.items import Format, Item, Part, Problem, Record, each
 from lusser_collector.importers.json_values import first, parse_literal, to_text
-from lusser_collector.importers.runs import Run, Step, digest
+from lusser_collector.importers.runs import ImportedRun, ImportedStep, digest
 from lusser_collector.importers.value_parsing import (
     ValueParser,
     column_name,
@@ -99,7 +99,7 @@ def _assemble(records: list[Record], parser: ValueParser) -> Iterator[Item]:
     usual = {
         key: next(filter(None, (label(row.get(key)) for row in rows)), None) for key in _ABOUT_RUN
     }
-    runs: dict[tuple[str | None, ...], list[tuple[float | None, Step]]] = {}
+    runs: dict[tuple[str | None, ...], list[tuple[float | None, ImportedStep]]] = {}
     for record in records:
         about = tuple(label(record.value.get(key)) or usual[key] for key in _ABOUT_RUN[:2])
         try:
@@ -110,21 +110,23 @@ def _assemble(records: list[Record], parser: ValueParser) -> Iterator[Item]:
             yield Problem(record.place, str(error))
     for (agent, version), steps in runs.items():
         run_id = label(first(rows[0], *_RUN))
-        run = Run(agent=agent or "imported", run_id=run_id, version=version, task=usual["task"])
+        run = ImportedRun(
+            agent=agent or "imported", run_id=run_id, version=version, task=usual["task"]
+        )
         run.open_ended = True
         run.success, run.judged_by = rows[-1].get(_VERDICT), "step log"
         run.events.extend(_in_order(steps))
         yield run
 
 
-def _step(row: dict[str, Any], parser: ValueParser) -> Step:
+def _step(row: dict[str, Any], parser: ValueParser) -> ImportedStep:
     latency = parser.number(first(row, *_LATENCY), "latency_ms")
     if latency is not None and not 0 <= latency < 1e11:
         raise refusal("latency_ms", first(row, *_LATENCY), "is out of range. Write milliseconds")
     confidence = parser.number(row.get("confidence"), "confidence")
     if confidence is not None and not 0 <= confidence <= 1:
         raise refusal("confidence", row["confidence"], "is out of range. Write it from 0 to 1")
-    step = Step(
+    step = ImportedStep(
         tool=str(label(first(row, *_TOOL))),
         arguments=parse_literal(parse_arguments(first(row, *_ARGUMENTS))),
         result=to_text(first(row, *_RESULT)),
@@ -141,7 +143,7 @@ def _step(row: dict[str, Any], parser: ValueParser) -> Step:
     return step
 
 
-def _in_order(steps: list[tuple[float | None, Step]]) -> list[Step]:
+def _in_order(steps: list[tuple[float | None, ImportedStep]]) -> list[ImportedStep]:
     """By number, or else by time, or else as written. The log's numbers are kept if they can be."""
     if all(number is not None for number, _ in steps):
         unique = {digest(number, vars(step)): (number, step) for number, step in steps}

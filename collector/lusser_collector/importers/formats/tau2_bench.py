@@ -16,7 +16,7 @@ from lusser_collector.importers.formats.tau_bench import (
 )
 from lusser_collector.importers.items import Format, Item, Record, each
 from lusser_collector.importers.json_values import dig, listed
-from lusser_collector.importers.runs import Run
+from lusser_collector.importers.runs import ImportedRun
 from lusser_collector.importers.value_parsing import ValueParser, label
 
 _NORMAL_ENDS = ("user_stop", "agent_stop")
@@ -48,7 +48,7 @@ def _simulation(
     domain = label(dig(info, "environment_info", "domain_name"))
     start, end = (parser.time_ns(simulation.get(key), key) for key in ("start_time", "end_time"))
     tools = dig(info, "environment_info", "tool_defs")
-    run = Run(
+    run = ImportedRun(
         agent=domain or "tau2-bench",
         version=model,
         task=task,
@@ -70,7 +70,7 @@ def _simulation(
     greeting = []
     if messages and _is_greeting(messages[0]):
         greeting = [("assistant", text_of(messages.pop(0).get("content")))]
-    yield add_messages(run, _seen_by_agent(messages), parser, model=model, heard=greeting)
+    yield add_messages(run, _seen_by_agent(messages), parser, model=model, prompt=greeting)
 
 
 def _reasons(checks: Any) -> Iterator[str]:

@@ -7,7 +7,7 @@ from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import add_messages
 from lusser_collector.importers.items import Format, Item, Record
 from lusser_collector.importers.json_values import dig, json_text, listed
-from lusser_collector.importers.runs import Run, Step
+from lusser_collector.importers.runs import ImportedRun, ImportedStep
 from lusser_collector.importers.value_parsing import ValueParser, label
 
 WRONG_DATABASE = "the database did not end as expected"
@@ -22,7 +22,7 @@ def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     result, info = record.value, record.value.get("info")
     if not isinstance(result.get("traj"), list):
         raise BadInput("This result has no list of messages under traj. Mend it or take it out.")
-    run = Run(
+    run = ImportedRun(
         agent="tau-bench",
         task=label(result.get("task_id")),
         identity=label(result.get("trial")),
@@ -36,7 +36,7 @@ def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
         run.ending, run.reason = "stopped", "max_steps"  # it is scored only if it ends in time
     judge(run, parser.number(result.get("reward"), "reward"), "tau-bench", _reasons(info))
     for step in add_messages(run, result["traj"], parser).events:
-        if isinstance(step, Step) and (step.result or "").startswith("Unknown action"):
+        if isinstance(step, ImportedStep) and (step.result or "").startswith("Unknown action"):
             step.failure, step.error = "unknown_tool", step.result
     yield run
 
@@ -63,7 +63,9 @@ def expected_tools(actions: Any) -> list[str] | None:
     return sorted({name for action in own if (name := label(dig(action, "name")))})
 
 
-def judge(run: Run, reward: float | None, judged_by: str, reasons: Iterable[str] = ()) -> None:
+def judge(
+    run: ImportedRun, reward: float | None, judged_by: str, reasons: Iterable[str] = ()
+) -> None:
     if reward is not None:
         run.success = reward >= 1 - 1e-6  # the benchmarks' own tolerance
         run.judged_by = judged_by

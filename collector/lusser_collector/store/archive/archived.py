@@ -37,7 +37,7 @@ _MORE_COLUMNS = {
     (2, "contents"): ", file_row_number",
 }
 # A run or trace that is stored here hides its archived copy.
-_UNHIDDEN = {
+_NOT_IN_STORE = {
     "spans": "anti join store.spans using (trace_id)",
     "runs": "anti join store.runs using (run_id) anti join store.runs as own using (trace_id)",
     **dict.fromkeys(
@@ -79,7 +79,7 @@ class Archived:
             return
         with self._cursor() as cursor:
             if self._show(cursor):
-                self._bring_back(cursor)
+                self._restore_updated(cursor)
 
     def show(self) -> None:
         with self._cursor() as cursor:
@@ -128,7 +128,7 @@ class Archived:
         sql += [f"create view standing_{table} as {standing_sql(table)}" for table in STORED]
         whole = [
             f"""create or replace view whole.{table} as from store.{table} union all by name
-            select * exclude (part, ended_at) from archive.standing_{table} {_UNHIDDEN[table]}"""
+            select * exclude (part, ended_at) from archive.standing_{table} {_NOT_IN_STORE[table]}"""
             for table in STORED
         ]
         whole.append("""create or replace view whole.contents as from store.contents union all
@@ -147,7 +147,7 @@ class Archived:
         ]
         return " union all by name ".join(scans if table == "traces" else [empty, *scans])
 
-    def _bring_back(self, cursor: Cursor) -> None:
+    def _restore_updated(self, cursor: Cursor) -> None:
         """A run is derived from all its spans, so a late span or verdict needs the archived ones.
 
         What comes back may name further runs and traces, which the next round finds.

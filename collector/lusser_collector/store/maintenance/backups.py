@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from lusser.ledger import maintenance as upkeep
 from lusser.ledger import open_ledger
 from lusser.ledger.database import FILE_NAME as LEDGER
+from lusser.ledger.maintenance import back_up as back_up_ledger
 from lusser.util.fingerprints import KEY_FILE
 from lusser.util.home import make_home
 from lusser_collector.common.durable import ADDRESS_FILE, flush, put_in_place, write_private
@@ -51,7 +51,7 @@ def back_up(maintenance: Maintenance, target: Path, *, with_archive: bool = True
         if with_archive:
             _copy_archive(archive, Archive(draft / FOLDER_NAME))
         ledger = open_ledger(home=home)
-        has_ledger = upkeep.back_up(ledger, draft / LEDGER)
+        has_ledger = back_up_ledger(ledger, draft / LEDGER)
         files = [path for path in sorted(draft.rglob("*")) if path.is_file()]
         about = {
             "format": FORMAT_VERSION,
@@ -103,8 +103,8 @@ def _read_manifest(backup: Path) -> tuple[dict[str, Any], dict[str, str]]:
         if about["format"] > FORMAT_VERSION:
             raise BadInput(f"{backup} is a newer Lusser's backup. Upgrade Lusser to restore it.")
         sums = dict(about.pop("files"))
-        strays = (Path(name).anchor or ".." in Path(name).parts or not name for name in sums)
-        if DATABASE in sums and not any(strays) and {*about} >= _ABOUT:
+        unsafe = (Path(name).anchor or ".." in Path(name).parts or not name for name in sums)
+        if DATABASE in sums and not any(unsafe) and {*about} >= _ABOUT:
             return about, sums
     except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
         pass

@@ -13,41 +13,41 @@ from lusser_collector.derive.merge_models import SLACK_NS
 from lusser_collector.dialects.labels import PRINCIPAL
 from lusser_collector.store import contents
 from lusser_collector.store.maintenance.maintenance import Maintenance
-from lusser_collector.store.maintenance.pruning import Tally
+from lusser_collector.store.maintenance.pruning import PruneResult
 from lusser_collector.store.reading.spans import abridged_spans, runs_of_spans
 from lusser_collector.store.rows import SPAN_COLUMNS
 from lusser_collector.store.sql import STORED, Cursor
 
-_OF_RUN = "run_id in (select run_id from doomed_runs)"
-_OF_TRACE = "trace_id in (from doomed_traces)"
-_OF_SPAN = "trace_id || span_id in (from doomed_spans)"
+_OF_RUN = "run_id in (select run_id from erased_runs)"
+_OF_TRACE = "trace_id in (from erased_traces)"
+_OF_SPAN = "trace_id || span_id in (from erased_spans)"
 # By trace too: the archive may hold an earlier copy of a run, under another id.
-_DOOMED = {
+_ERASED = {
     **dict.fromkeys(("spans", "steps", "model_calls"), f"({_OF_TRACE} or {_OF_RUN} or {_OF_SPAN})"),
     "runs": f"({_OF_TRACE} or {_OF_RUN})",
     "traces": _OF_TRACE,
-    **dict.fromkeys(("messages", "set_aside"), f"({_OF_RUN} or run_id in (from doomed_traces))"),
-    "verdicts": f"({_OF_RUN} or run_id in (from doomed_traces) or run_id in (from named_runs))",
+    **dict.fromkeys(("messages", "set_aside"), f"({_OF_RUN} or run_id in (from erased_traces))"),
+    "verdicts": f"({_OF_RUN} or run_id in (from erased_traces) or run_id in (from named_runs))",
 }
 # Messages do not name their spans, so those of an earlier copy are found by its other rows.
-_COPIES = "create or replace temp table doomed_copies as " + " union ".join(
-    f"select part || run_id from archive.archived_{table} where {_DOOMED[table]}"
+_COPIES = "create or replace temp table erased_copies as " + " union ".join(
+    f"select part || run_id from archive.archived_{table} where {_ERASED[table]}"
     for table in ("steps", "model_calls", "runs")
 )
-_IN_ARCHIVE = _DOOMED | {"messages": "part || run_id in (from doomed_copies)"}
+_IN_ARCHIVE = _ERASED | {"messages": "part || run_id in (from erased_copies)"}
 _CHOOSE = f"""
-    create or replace temp table doomed_runs as
+    create or replace temp table erased_runs as
     select run_id, principal, trace_ids, started_at, last_span_at from whole.runs
     where run_id in (from named_runs) or principal in (from named_users)
     union all by name
     select run_id, trace_ids from whole.set_aside where run_id in (from named_runs);
 
     create or replace temp table shared_traces as
-    select unnest(trace_ids) as trace_id from doomed_runs
+    select unnest(trace_ids) as trace_id from erased_runs
     intersect select unnest(trace_ids) from whole.runs where not {_OF_RUN};
 
-    create or replace temp table doomed_traces as
-    select unnest(trace_ids) as trace_id from doomed_runs except from shared_traces
+    create or replace temp table erased_traces as
+    select unnest(trace_ids) as trace_id from erased_runs except from shared_traces
 """
 _RUNLESS = "trace_id not in (select unnest(trace_ids) from whole.runs)"
 _PATHS = [f'$."{name}"' for name in PRINCIPAL]
@@ -56,11 +56,11 @@ _NAMES_USER = " or ".join(
     for it in ("attributes", "resource")
 )
 _OF_DERIVED_RUNS = """
-    trace_id in (select unnest(trace_ids) from doomed_runs where last_span_at is not null)"""
+    trace_id in (select unnest(trace_ids) from erased_runs where last_span_at is not null)"""
 _DURING = f"""
     {_RUNLESS} and trace_id in (
-        select trace_id from (from whole.spans where {_RUNLESS}) as spans join doomed_runs
-        on start_ns between epoch_ns(doomed_runs.started_at) - {SLACK_NS}
+        select trace_id from (from whole.spans where {_RUNLESS}) as spans join erased_runs
+        on start_ns between epoch_ns(erased_runs.started_at) - {SLACK_NS}
             and epoch_ns(last_span_at) + {SLACK_NS}
         where contains(attributes, 'model')
     )
@@ -69,9 +69,9 @@ _DURING = f"""
 
 def erase(
     maintenance: Maintenance, runs: Sequence[str], users: Sequence[str], *, dry_run: bool = False
-) -> Tally:
+) -> PruneResult:
     """In an order that lets a second try find whatever an interrupted one left."""
-    tally, stored_as = Tally(), redaction.current().identifier
+    result, stored_as = PruneResult(), redaction.current().identifier
     named_runs, named_users = ({*names, *map(stored_as, names)} for names in (runs, users))
     with maintenance.cursor() as cursor:
         maintenance.archive.check()
@@ -80,52 +80,52 @@ def erase(
             pass
         _put(cursor, "named_runs", named_runs)
         _put(cursor, "named_users", named_users)
-        doomed = _choose(cursor, sorted(named_users))
-        tally.removed_runs = len(doomed)
+        selected = _choose(cursor, sorted(named_users))
+        result.removed_runs = len(selected)
         in_ledger: dict[str, str | None] = {}
 
         def matching(run_id: str, principal: str | None) -> bool:
             names = {run_id, stored_as(run_id)}
-            if principal in named_users or any(n in doomed or n in named_runs for n in names):
+            if principal in named_users or any(n in selected or n in named_runs for n in names):
                 in_ledger[run_id] = principal
             return run_id in in_ledger and not dry_run
 
-        tally.ledger_forgotten = forget(open_ledger(home=maintenance.home), matching=matching)
+        result.ledger_forgotten = forget(open_ledger(home=maintenance.home), matching=matching)
         if not dry_run:
-            tally.ledger_kept = len(in_ledger) - tally.ledger_forgotten
+            result.ledger_kept = len(in_ledger) - result.ledger_forgotten
             if maintenance.database.shows_archive:
                 cursor.execute(_COPIES)
             else:
-                _put(cursor, "doomed_copies", set())
+                _put(cursor, "erased_copies", set())
             maintenance.archive.remove(cursor, _IN_ARCHIVE)
             maintenance.archive.remove_drafts(older_than=0)
             _delete(maintenance, cursor)
-    found = {*doomed, *doomed.values(), *in_ledger, *in_ledger.values()}
-    tally.unmatched = [name for name in (*runs, *users) if not found & {name, stored_as(name)}]
-    return tally
+    found = {*selected, *selected.values(), *in_ledger, *in_ledger.values()}
+    result.unmatched = [name for name in (*runs, *users) if not found & {name, stored_as(name)}]
+    return result
 
 
 def _choose(cursor: Cursor, users: list[str]) -> dict[str, str | None]:
     """Fills the tables that say what goes. Returns the runs, with their principals."""
     cursor.execute(_CHOOSE)
-    doomed = dict(cursor.execute("select run_id, principal from doomed_runs").fetchall())
-    # Where a trace also holds someone else's run, only the doomed run's spans go.
+    selected = dict(cursor.execute("select run_id, principal from erased_runs").fetchall())
+    # Where a trace also holds someone else's run, only the selected run's spans go.
     shared = cursor.sql("from whole.spans where trace_id in (from shared_traces)")
     theirs = runs_of_spans(shared.to_arrow_table()).items()
-    _put(cursor, "doomed_spans", {"".join(key) for key, run_id in theirs if run_id in doomed})
-    _put(cursor, "echoes", _echoes(cursor))
-    cursor.execute("insert into doomed_traces from echoes")
+    _put(cursor, "erased_spans", {"".join(key) for key, run_id in theirs if run_id in selected})
+    _put(cursor, "duplicate_traces", _duplicate_traces(cursor))
+    cursor.execute("insert into erased_traces from duplicate_traces")
     if users:
         cursor.execute(
-            "insert into doomed_traces select distinct trace_id from whole.spans "
+            "insert into erased_traces select distinct trace_id from whole.spans "
             f"where {_RUNLESS} and ({_NAMES_USER})",
             {"users": users},
         )
-    return doomed
+    return selected
 
 
-def _echoes(cursor: Cursor) -> set[str]:
-    """Traces that repeat a doomed run's model call. Left alone, each would become a run."""
+def _duplicate_traces(cursor: Cursor) -> set[str]:
+    """Traces that repeat a selected run's model call. Left alone, each would become a run."""
     others = _spans(cursor, _DURING)
     if not (lone := {run["run_id"]: run["trace_id"] for run in derive(others).runs}):
         return set()
@@ -135,14 +135,14 @@ def _echoes(cursor: Cursor) -> set[str]:
 
 
 def _delete(maintenance: Maintenance, cursor: Cursor) -> None:
-    found = (f"from store.{table} where {_DOOMED[table]} limit 1" for table in STORED)
+    found = (f"from store.{table} where {_ERASED[table]} limit 1" for table in STORED)
     if not any(cursor.execute(sql).fetchall() for sql in found):
         return
     maintenance.mark_for_compaction()
     with maintenance.archived.lock, maintenance.exclusively() as tables:
         cursor.execute("begin")
         for table in STORED:
-            cursor.execute(f"delete from store.{table} where {_DOOMED[table]}")
+            cursor.execute(f"delete from store.{table} where {_ERASED[table]}")
         cursor.execute("commit")
         shared = cursor.execute("from shared_traces").fetchall()
         tables.forget()

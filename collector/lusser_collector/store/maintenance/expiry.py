@@ -43,7 +43,7 @@ _SURVEY = """
     from links where run_id in (select run_id from links group by run_id having count(*) > 1)
 """
 _LATEST = "max(unit) as unit, max(batch) as batch, max(ended_at) as ended_at, max(held) as held"
-_SPREAD = f"""
+_PROPAGATE = f"""
     update ages set unit = new.unit, batch = new.batch, ended_at = new.ended_at, held = new.held
     from (
         select trace_id, {_LATEST} from joins join (
@@ -63,7 +63,7 @@ _RUNS = """
     ) group by run_id
 """
 # Whatever has had a span or a verdict since the survey stays.
-_SPARE = """
+_EXCLUDE_UPDATED = """
     delete from slice where unit in (
         with news as (
             select unnest([trace_id, run_id]) as key from store.spans where batch > {through}
@@ -91,7 +91,7 @@ def _rows_of_slice(table: str) -> str:
     return f"select stored.*, ended_at from store.{table} as stored join {chosen} using ({key})"
 
 
-class Ages:
+class TraceAges:
     def __init__(self, maintenance: Maintenance, cursor: Cursor, *, weighed: bool = False) -> None:
         self._maintenance = maintenance
         self._cursor = cursor
@@ -105,7 +105,7 @@ class Ages:
                 links=_LINKS, through=self._through, forwarded=self._forwarded, weight=weight
             )
         )
-        while self._number(_SPREAD):
+        while self._number(_PROPAGATE):
             pass
 
     def choose_before(self, time: float) -> None:
@@ -146,7 +146,7 @@ class Ages:
         run = self._cursor.execute
         with self._maintenance.archived.lock, self._maintenance.exclusively() as tables:
             tables.forget()
-            if self._number(_SPARE.format(through=self._through)):
+            if self._number(_EXCLUDE_UPDATED.format(through=self._through)):
                 run(_RUNS)
             run("begin")
             gone = {

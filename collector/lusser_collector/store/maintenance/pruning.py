@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass
-class Tally:
+class PruneResult:
     removed_runs: int = 0  # from the database or the archive
     archived_runs: int = 0
     held_runs: int = 0  # due, but a forward target or an approver has yet to get them

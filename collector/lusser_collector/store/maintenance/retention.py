@@ -13,13 +13,15 @@ from lusser.errors import LusserError
 from lusser.ledger import open_ledger
 from lusser.ledger.maintenance import forget
 from lusser_collector.store.archive.parts import TABLES, day_of
-from lusser_collector.store.maintenance.expiry import Ages, rows_of_slice
+from lusser_collector.store.maintenance.expiry import TraceAges, rows_of_slice
 from lusser_collector.store.maintenance.limits import DAY, HOUR, Limits, size
 from lusser_collector.store.maintenance.maintenance import Maintenance
-from lusser_collector.store.maintenance.pruning import Tally
+from lusser_collector.store.maintenance.pruning import PruneResult
 from lusser_collector.store.sql import STORED, Cursor
 
-_REFILL = 0.8  # a home over its size is cut to this share, so that it is not over again at once
+_TARGET_SHARE = (
+    0.8  # a home over its size is cut to this share, so that it is not over again at once
+)
 _TRIES = 4
 _AGE_SECONDS = 600
 _SLICES_A_ROUND = 20  # showing new parts reads every id in the archive, so they are shown together
@@ -39,7 +41,7 @@ log = logging.getLogger("lusser.collector")
 
 class Retention:
     def __init__(self, maintenance: Maintenance, *, dry_run: bool = False) -> None:
-        self.tally = Tally()
+        self.result = PruneResult()
         self._maintenance = maintenance
         self._archive = maintenance.archive
         self._dry_run = dry_run
@@ -50,7 +52,7 @@ class Retention:
             ages = self._survey(cursor)
             ages.choose_before(time)
             self._remove_archived(cursor, time)
-            self._take_out(ages, cursor, to_archive=False)
+            self._remove_chosen(ages, cursor, to_archive=False)
             if not self._dry_run:
                 if ages.delete_stray_verdicts(time):
                     self._maintenance.mark_for_compaction()
@@ -61,7 +63,7 @@ class Retention:
             self._archive.check()
             ages = self._survey(cursor)
             ages.choose_before(time)
-            self._take_out(ages, cursor, to_archive=True)
+            self._remove_chosen(ages, cursor, to_archive=True)
 
     def fit(self, max_size: int) -> bool:
         """Takes the oldest runs out until the home is within the size. False if it cannot be."""
@@ -71,7 +73,7 @@ class Retention:
             if (before := self._on_disk()) <= max_size:
                 break
             with self._maintenance.cursor() as cursor:
-                self._shed(cursor, _REFILL * max_size)
+                self._shrink(cursor, _TARGET_SHARE * max_size)
             if self._dry_run:
                 return True
             self._maintenance.compact()
@@ -79,12 +81,12 @@ class Retention:
                 break
         return self._on_disk() <= max_size
 
-    def _survey(self, cursor: Cursor, *, weighed: bool = False) -> Ages:
+    def _survey(self, cursor: Cursor, *, weighed: bool = False) -> TraceAges:
         self._maintenance.archived.refresh()  # so that each run here is whole
-        return Ages(self._maintenance, cursor, weighed=weighed)
+        return TraceAges(self._maintenance, cursor, weighed=weighed)
 
-    def _take_out(self, ages: Ages, cursor: Cursor, *, to_archive: bool) -> None:
-        self.tally.held_runs = max(self.tally.held_runs, ages.count_runs(held=True))
+    def _remove_chosen(self, ages: TraceAges, cursor: Cursor, *, to_archive: bool) -> None:
+        self.result.held_runs = max(self.result.held_runs, ages.count_runs(held=True))
         runs = ages.count_runs(held=False) if self._dry_run else 0
         slices = [] if self._dry_run else ages.slices()
         for first in range(0, len(slices), _SLICES_A_ROUND):
@@ -99,9 +101,9 @@ class Retention:
                 ages.load_slice(day, number)
                 runs += ages.delete_slice()
         if to_archive:
-            self.tally.archived_runs += runs
+            self.result.archived_runs += runs
         else:
-            self.tally.removed_runs += runs
+            self.result.removed_runs += runs
 
     def _write_slice(self, cursor: Cursor, day: date) -> None:
         earlier = _EARLIER if self._maintenance.database.shows_archive else _NONE_EARLIER
@@ -113,7 +115,7 @@ class Retention:
     def _remove_archived(self, cursor: Cursor, time: float) -> None:
         old = f"ended_at < to_timestamp({max(0, time)})"
         if self._maintenance.database.shows_archive:
-            self.tally.removed_runs += cursor.execute(f"""
+            self.result.removed_runs += cursor.execute(f"""
                 select count(*) from archive.standing_runs anti join store.runs using (run_id)
                 where {old}
             """).fetchall()[0][0]
@@ -124,14 +126,16 @@ class Retention:
             self._maintenance.archived.show()
 
     def _forget(self, time: float) -> None:
-        self.tally.ledger_forgotten += forget(open_ledger(home=self._maintenance.home), before=time)
+        self.result.ledger_forgotten += forget(
+            open_ledger(home=self._maintenance.home), before=time
+        )
 
     def _on_disk(self) -> int:
         """An archive elsewhere may be other collectors' too, so no one home's size bounds it."""
         archived = self._archive.size() if self._archive.is_in_home else 0
         return self._maintenance.database.size() + archived
 
-    def _shed(self, cursor: Cursor, target: float) -> None:
+    def _shrink(self, cursor: Cursor, target: float) -> None:
         self._archive.check()
         ages = self._survey(cursor, weighed=True)
         with self._maintenance.exclusively(), suppress(duckdb.TransactionException):
@@ -148,12 +152,12 @@ class Retention:
             self._remove_archived(cursor, until)
         if excess > 0 and used:
             ages.choose_oldest(excess / used)
-            self._take_out(ages, cursor, to_archive=not self._archive.is_in_home)
+            self._remove_chosen(ages, cursor, to_archive=not self._archive.is_in_home)
             until = ages.latest_end() if self._archive.is_in_home else 0
         if not self._dry_run:
             if until:
                 self._forget(min(until, time.time() - HOUR))
-            if self._maintenance.database.size() > used / _REFILL:
+            if self._maintenance.database.size() > used / _TARGET_SHARE:
                 self._maintenance.mark_for_compaction()  # much of the file is free blocks
 
     def _archived_days(self) -> Counter[float]:
@@ -165,20 +169,20 @@ class Retention:
         return days
 
 
-class Keeper:
+class Scheduler:
     """A running collector's upkeep. Call it often: it looks at ages only now and then."""
 
     def __init__(self, maintenance: Maintenance, limits: Limits) -> None:
         self._maintenance = maintenance
         self._limits = limits
-        self._next_look = 0.0
+        self._next_check = 0.0
 
     def __call__(self) -> None:
         limits, now = self._limits, time.time()
         with self._maintenance.lock:
             retention = Retention(self._maintenance)
-            if time.monotonic() >= self._next_look:
-                self._next_look = time.monotonic() + _AGE_SECONDS
+            if time.monotonic() >= self._next_check:
+                self._next_check = time.monotonic() + _AGE_SECONDS
                 if limits.retention is not None:
                     with self._job("Retention"):
                         retention.remove_before(now - limits.retention)

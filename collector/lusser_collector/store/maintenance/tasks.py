@@ -9,7 +9,7 @@ from typing import Any
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.store.maintenance import backups
 from lusser_collector.store.maintenance.erasing import erase
-from lusser_collector.store.maintenance.pruning import Tally
+from lusser_collector.store.maintenance.pruning import PruneResult
 from lusser_collector.store.maintenance.retention import Retention
 from lusser_collector.store.store import Store
 
@@ -35,7 +35,7 @@ def _prune(
     max_size: int | None = None,
     dry_run: bool = False,
 ) -> dict[str, Any]:
-    def work() -> Tally:
+    def work() -> PruneResult:
         if runs or users:
             return erase(store.maintenance, runs, users, dry_run=dry_run)
         retention = Retention(store.maintenance, dry_run=dry_run)
@@ -43,28 +43,28 @@ def _prune(
             retention.remove_before(time.time() - older_than)
         if max_size is not None:
             retention.fit(max_size)
-        return retention.tally
+        return retention.result
 
     return _measured(store, work, dry_run)
 
 
 def _archive(store: Store, older_than: float, dry_run: bool = False) -> dict[str, Any]:
-    def work() -> Tally:
+    def work() -> PruneResult:
         retention = Retention(store.maintenance, dry_run=dry_run)
         retention.archive_before(time.time() - older_than)
-        return retention.tally
+        return retention.result
 
     return _measured(store, work, dry_run)
 
 
-def _measured(store: Store, work: Callable[[], Tally], dry_run: bool) -> dict[str, Any]:
+def _measured(store: Store, work: Callable[[], PruneResult], dry_run: bool) -> dict[str, Any]:
     before = store.maintenance.database.size() + store.archive.size()
-    tally = work()
+    result = work()
     if not dry_run:
         store.maintenance.compact()
-    tally.bytes_before = before
-    tally.bytes_after = store.maintenance.database.size() + store.archive.size()
-    return asdict(tally) | {"archive": str(store.archive.root)}
+    result.bytes_before = before
+    result.bytes_after = store.maintenance.database.size() + store.archive.size()
+    return asdict(result) | {"archive": str(store.archive.root)}
 
 
 def _backup(store: Store, target: str, with_archive: bool = True) -> dict[str, Any]:

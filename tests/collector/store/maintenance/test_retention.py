@@ -11,7 +11,7 @@ from lusser_collector.errors import BadInput
 from lusser_collector.store.maintenance import copying
 from lusser_collector.store.maintenance import expiry as ages
 from lusser_collector.store.maintenance.limits import DAY, Limits, read_age, read_size
-from lusser_collector.store.maintenance.retention import Keeper
+from lusser_collector.store.maintenance.retention import Scheduler
 from lusser_collector.store.positions import Position, Positions
 from lusser_collector.store.store import Store
 from tests.collector.store.homes import DAY_MS, archive, bulky, prune, put, run, traces
@@ -70,13 +70,13 @@ def test_a_run_stays_until_every_forward_target_has_it(store, home):
 
 def test_a_run_that_gets_a_span_while_it_is_being_removed_stays_whole(store, monkeypatch):
     put(store, run(1, days=40), run(2, days=40))
-    delete = ages.Ages.delete_slice
+    delete = ages.TraceAges.delete_slice
 
     def after_a_late_span(self):
         put(store, [tool(9, 1, 0)])
         return delete(self)
 
-    monkeypatch.setattr(ages.Ages, "delete_slice", after_a_late_span)
+    monkeypatch.setattr(ages.TraceAges, "delete_slice", after_a_late_span)
     assert prune(store, 30)["removed_runs"] == 1
     assert rows(store, "select run_id, total_steps from runs") == [(trace_id(1), 2)]
     assert rows(store, "select count(*) from spans") == [(4,)]
@@ -185,7 +185,7 @@ def test_a_kill_at_the_swap_loses_nothing_and_the_rewrite_is_made_up(home, momen
 
 def test_the_keeper_archives_then_removes(store, home):
     put(store, run(1), run(2, days=10), run(3, days=40))
-    Keeper(store.maintenance, Limits(retention=30 * DAY, archive_after=7 * DAY))()
+    Scheduler(store.maintenance, Limits(retention=30 * DAY, archive_after=7 * DAY))()
 
     assert (traces(store), traces(store, "store.spans")) == ([1, 2], [1])
     assert not (home / "rewrite.due").exists()

@@ -23,24 +23,24 @@ def perform(task: str, **arguments: object) -> Json:
             "with its LUSSER_HOME."
         )
     with connect() as connection:
-        return connection.upkeep(task, **arguments)
+        return connection.maintain(task, **arguments)
 
 
-def print_tally(tally: Json, dry_run: bool, *, archiving: bool = False) -> None:
-    if archiving or tally["archived_runs"]:
-        runs = counted(tally["archived_runs"], "run")
-        say(f"{'Would move' if dry_run else 'Moved'} {runs} to {tally['archive']}.")
+def print_result(result: Json, dry_run: bool, *, archiving: bool = False) -> None:
+    if archiving or result["archived_runs"]:
+        runs = counted(result["archived_runs"], "run")
+        say(f"{'Would move' if dry_run else 'Moved'} {runs} to {result['archive']}.")
     if not archiving:
-        say(f"{'Would remove' if dry_run else 'Removed'} {counted(tally['removed_runs'], 'run')}.")
-    if tally["held_runs"]:
-        runs = counted(tally["held_runs"], "run")
+        say(f"{'Would remove' if dry_run else 'Removed'} {counted(result['removed_runs'], 'run')}.")
+    if result["held_runs"]:
+        runs = counted(result["held_runs"], "run")
         say(f"Kept {runs} that a forward target or an approver has yet to get.")
-    if tally["ledger_forgotten"]:
-        say(f"The ledger forgot {counted(tally['ledger_forgotten'], 'run')}.")
-    if tally["ledger_kept"]:
+    if result["ledger_forgotten"]:
+        say(f"The ledger forgot {counted(result['ledger_forgotten'], 'run')}.")
+    if result["ledger_kept"]:
         say(
-            f"The ledger keeps {counted(tally['ledger_kept'], 'run')} with a live claim or "
+            f"The ledger keeps {counted(result['ledger_kept'], 'run')} with a live claim or "
             "approval. Settle and finish each, then prune again."
         )
     if not dry_run:
-        say(f"On disk: {size(tally['bytes_before'])} before, {size(tally['bytes_after'])} now.")
+        say(f"On disk: {size(result['bytes_before'])} before, {size(result['bytes_after'])} now.")
