@@ -8,8 +8,8 @@ import altair as alt
 import streamlit as st
 
 from lusser_collector.analysis.words import interval, percent
+from lusser_dashboard.context import Row
 from lusser_dashboard.parts import clip, count, moment, zone
-from lusser_dashboard.visit import Row
 
 # Mid tones, which read on both a light and a dark page.
 ACCENT, GREY, RED, AMBER, TEAL = "#6d66f2", "#8a90a2", "#e5484d", "#e09112", "#12a594"

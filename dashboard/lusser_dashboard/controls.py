@@ -9,9 +9,9 @@ from lusser.errors import LusserError
 from lusser_collector import Filter
 from lusser_collector.analysis.hints import choices, why_empty
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext
 from lusser_dashboard.markup import Html, draw, el
 from lusser_dashboard.parts import clip, notice, spaced
-from lusser_dashboard.visit import Visit
 
 _MOST_OPTIONS = 200
 
@@ -40,23 +40,23 @@ def choice(
     )
 
 
-def known(visit: Visit, name: str, among: Filter | None = None) -> list[str]:
-    return [row["value"] for row in visit.rows(choices, name, _MOST_OPTIONS, among)]
+def known(context: PageContext, name: str, among: Filter | None = None) -> list[str]:
+    return [row["value"] for row in context.rows(choices, name, _MOST_OPTIONS, among)]
 
 
-def scope_or_notice(visit: Visit) -> Filter | None:
+def scope_or_notice(context: PageContext) -> Filter | None:
     """The runs that the page is about. If there are none, it says why."""
     scope = url.scope()
-    if why := visit.ask(why_empty, scope):
+    if why := context.ask(why_empty, scope):
         draw(notice("warn", why))
         return None
     return scope
 
 
-def scope_controls(visit: Visit, *, version: bool = True) -> None:
-    choice("agent", "All agents", known(visit, "agent"), width=230)
+def scope_controls(context: PageContext, *, version: bool = True) -> None:
+    choice("agent", "All agents", known(context, "agent"), width=230)
     if version:
-        choice("version", "All versions", known(visit, "version"), width=150)
+        choice("version", "All versions", known(context, "version"), width=150)
     choice(
         "since",
         "All time",
@@ -66,10 +66,10 @@ def scope_controls(visit: Visit, *, version: bool = True) -> None:
     )
 
 
-def title_bar(visit: Visit, title: str, note: str, *, version: bool = True) -> None:
+def title_bar(context: PageContext, title: str, note: str, *, version: bool = True) -> None:
     with st.container(horizontal=True, vertical_alignment="center", key="title"):
         draw(el("h1", title), el("p.muted", note))
-        scope_controls(visit, version=version)
+        scope_controls(context, version=version)
         if chips := _chips():
             draw(el("div.row.chips", chips))
 

@@ -12,8 +12,8 @@ import streamlit as st
 from lusser.rules.flags import FLAGS
 from lusser_collector.analysis.words import interval, percent
 from lusser_dashboard import url
+from lusser_dashboard.context import Row
 from lusser_dashboard.markup import Content, Html, draw, el
-from lusser_dashboard.visit import Row
 
 _MOST_FIELDS = 200
 _TONES = {

@@ -5,20 +5,20 @@ from contextlib import suppress
 
 from lusser.errors import LusserError
 from lusser_collector import Filter, History
-from lusser_dashboard.settings import Settings
-from lusser_dashboard.visit import Visit
-from lusser_dashboard.visitors import Visitor
+from lusser_dashboard.context import PageContext
+from lusser_dashboard.settings import DashboardSettings
+from lusser_dashboard.users import User
 
 _running = threading.Lock()
 
 
-def prefetch(visitor: Visitor, settings: Settings) -> None:
-    """Returns at once. The page gets the answer as it gets any other visitor's."""
+def prefetch(user: User, settings: DashboardSettings) -> None:
+    """Returns at once. The page gets the answer as it gets any other user's."""
 
     def ask() -> None:
         try:
             with suppress(LusserError):  # the page meets the same error, and shows it
-                Visit(visitor, settings).ask(History.drop, Filter())
+                PageContext(user, settings).ask(History.drop, Filter())
         finally:
             _running.release()
 

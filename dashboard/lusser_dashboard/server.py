@@ -12,7 +12,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from lusser_collector.client.hosts import is_loopback
 from lusser_collector.server.ports import authority, check_certificate, listen, port_of
-from lusser_dashboard.door import Door
+from lusser_dashboard.middleware import AuthMiddleware
 from lusser_dashboard.settings import read_settings
 
 _OPTIONS: dict[str, Any] = {
@@ -61,7 +61,7 @@ def serve(host: str, port: int, cert: Path | None, key: Path | None, *, announce
     app = st.App(Path(__file__).with_name("app.py"))
     load_config_options(_OPTIONS | theme | {"server.address": host})
     config = uvicorn.Config(
-        Door(app, settings),
+        AuthMiddleware(app, settings),
         ssl_certfile=cert,
         ssl_keyfile=key,
         log_level="warning",
@@ -77,7 +77,7 @@ def serve(host: str, port: int, cert: Path | None, key: Path | None, *, announce
 
 
 def _load_modules() -> None:
-    """The first visitor should not wait for these. Arrow and Streamlit's charts load pandas."""
+    """The first user should not wait for these. Arrow and Streamlit's charts load pandas."""
     from lusser_collector.client import transport  # noqa: F401
     from lusser_dashboard import site  # noqa: F401
 

@@ -9,7 +9,7 @@ from lusser_collector.errors import BadInput
 
 
 @dataclass(frozen=True)
-class Settings:
+class DashboardSettings:
     collector_url: str | None
     needs_sign_in: bool
     allowed_hosts: frozenset[str]
@@ -19,11 +19,11 @@ class Settings:
     trace_url: str | None
 
 
-def read_settings() -> Settings:
+def read_settings() -> DashboardSettings:
     user_header = os.environ.get("LUSSER_USER_HEADER", "").strip().lower()
     hosts = {hostname(host) for host in _list("LUSSER_ALLOWED_HOSTS")}
     elsewhere = user_header or not all(map(is_loopback, hosts))
-    return Settings(
+    return DashboardSettings(
         collector_url=os.environ.get("LUSSER_URL") or None,
         needs_sign_in=bool(os.environ.get("LUSSER_REQUIRE_TOKEN") or elsewhere),
         allowed_hosts=frozenset(hosts),

@@ -11,9 +11,11 @@ from lusser.errors import LusserError
 from lusser_collector import History
 from lusser_collector.errors import Denied, Unavailable
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext
 from lusser_dashboard.markup import Content, Html, asset, draw, el
 from lusser_dashboard.parts import anchor, clip, notice, pill
 from lusser_dashboard.settings import read_settings
+from lusser_dashboard.users import identify
 from lusser_dashboard.views import (
     approvals,
     compare,
@@ -25,13 +27,11 @@ from lusser_dashboard.views import (
     tools,
     welcome,
 )
-from lusser_dashboard.visit import Visit
-from lusser_dashboard.visitors import identify
 
-_PULSE_SECONDS = 2
+_POLL_SECONDS = 2
 _REDRAW_AFTER = 5  # times what the page took to draw, unless the reader asks
 
-_PAGES: dict[str, tuple[str, Callable[[Visit], None]]] = {
+_PAGES: dict[str, tuple[str, Callable[[PageContext], None]]] = {
     "": ("Overview", overview.show),
     "runs": ("Runs", runs.show),
     "run": ("Run", run.show),
@@ -60,13 +60,13 @@ def show() -> None:
 
 
 def show_page(path: str) -> None:
-    began, visit = time.monotonic(), None
+    began, context = time.monotonic(), None
     st.session_state["arrived"] = st.session_state.get("page") != path
     st.session_state["page"] = path
     st.html(f"<style>{asset('base.css')}{asset('pages.css')}</style>")
     with st.container(key="unseen"):
         st.html(f"<script>{asset('links.js')}</script>", unsafe_allow_javascript=True)
-        pulse = st.container()
+        poll = st.container()
     # Each keeps its place whether or not it is filled, or what follows would be built anew.
     top, result, body = (
         st.container(key="top"),
@@ -74,94 +74,94 @@ def show_page(path: str) -> None:
         st.container(key=f"page-{path}"),
     )
     try:
-        visit = _visit()
+        context = _context()
         with top:
-            draw(_navigation(path, visit), *(notice("warn", line) for line in visit.warnings))
+            draw(_navigation(path, context), *(notice("warn", line) for line in context.warnings))
         with result:
-            if told := st.session_state.pop("result", None):
-                draw(el("div", told, data_at=str(began)))
+            if outcome := st.session_state.pop("result", None):
+                draw(el("div", outcome, data_at=str(began)))
         with body:
-            if path in _WITHOUT_RUNS or visit.ask(History.count):
-                _PAGES[path][1](visit)
+            if path in _WITHOUT_RUNS or context.ask(History.count):
+                _PAGES[path][1](context)
             else:
-                welcome.show(visit)
+                welcome.show(context)
     except LusserError as error:
-        if visit is None:
+        if context is None:
             with top:
                 draw(_navigation(path, None))
         with body:
-            draw(_trouble(error, path))
+            draw(_error_notice(error, path))
         if isinstance(error, Unavailable):
-            visit = None
+            context = None
     ended = time.monotonic()
-    st.session_state["shown"] = None if visit is None or visit.is_behind else visit.state
+    st.session_state["shown"] = None if context is None or context.is_behind else context.state
     st.session_state["due"] = ended + max(1.0, _REDRAW_AFTER * (ended - began))
-    with pulse:
-        _pulse()
+    with poll:
+        _poll()
 
 
-def _visit() -> Visit:
+def _context() -> PageContext:
     settings = read_settings()
-    if visitor := identify(st.context.headers, settings):
-        return Visit(visitor, settings)
+    if user := identify(st.context.headers, settings):
+        return PageContext(user, settings)
     raise Denied("You are signed out. Reload the page to sign in.")
 
 
-@st.fragment(run_every=_PULSE_SECONDS)
-def _pulse() -> None:
+@st.fragment(run_every=_POLL_SECONDS)
+def _poll() -> None:
     """Redraw when something has arrived, or when the collector has gone or come back."""
     if time.monotonic() < st.session_state["due"]:
         return
     try:
-        changed = _visit().state != st.session_state["shown"]
+        changed = _context().state != st.session_state["shown"]
     except LusserError:
         changed = True
     if changed:
         st.rerun()
 
 
-def _navigation(path: str, visit: Visit | None) -> Html:
+def _navigation(path: str, context: PageContext | None) -> Html:
     here = "runs" if path == "run" else path
     links = (
         el(
             "a",
             title,
-            to == "approvals" and _waiting(visit),
+            to == "approvals" and _waiting(context),
             href=url.link(to),
             aria_current="page" if to == here else None,
         )
         for to, (title, _) in _PAGES.items()
         if to != "run"
     )
-    who = _who(visit) if visit else None
+    who = _who(context) if context else None
     brand = el("a.brand", "Lusser", href="/")
     return el("nav", brand, links, el("span.grow"), who, aria_label="Pages")
 
 
-def _who(visit: Visit) -> Content:
-    visitor = visit.visitor
+def _who(context: PageContext) -> Content:
+    user = context.user
     sign_out = el("form", el("button.link", "Sign out"), method="post", action="/sign-out")
     return [
-        not visit.collector_url
+        not context.collector_url
         and pill("No collector is running: this is the stored history", "warn"),
-        not visitor.is_owner
+        not user.is_owner
         and el(
             "span.muted",
-            clip(visitor.name, 40),
-            " · reviewer" if visitor.may_review else " · reader",
+            clip(user.name, 40),
+            " · reviewer" if user.may_review else " · reader",
         ),
-        visitor.token and sign_out,
+        user.token and sign_out,
     ]
 
 
-def _waiting(visit: Visit | None) -> Html | None:
+def _waiting(context: PageContext | None) -> Html | None:
     with suppress(LusserError):
-        if visit and (waiting := visit.waiting()):
+        if context and (waiting := context.waiting()):
             return pill(f"{len(waiting):,}", "warn")
     return None
 
 
-def _trouble(error: LusserError, path: str) -> Html:
+def _error_notice(error: LusserError, path: str) -> Html:
     if isinstance(error, Unavailable):
         again = el("p.muted", "This page will come back by itself.")
         return notice("bad", el("h2", "The history cannot be read"), el("p", str(error)), again)

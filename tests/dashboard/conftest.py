@@ -1,13 +1,13 @@
 import pytest
 
-from lusser_dashboard import visit
+from lusser_dashboard import context
 from tests.collector.server.harness import in_thread
 
 
 @pytest.fixture(autouse=True)
 def never_resting(monkeypatch):
     """On a busy machine any answer is costly, and would be reused after the next write."""
-    monkeypatch.setattr(visit, "rest_after", lambda *_: 0)
+    monkeypatch.setattr(context, "reuse_seconds", lambda *_: 0)
 
 
 @pytest.fixture

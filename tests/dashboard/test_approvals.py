@@ -5,7 +5,7 @@ import pytest
 import lusser
 from lusser_collector import History
 from lusser_collector.server.tokens import Tokens
-from lusser_dashboard import site, visitors
+from lusser_dashboard import site, users
 from lusser_dashboard.settings import read_settings
 from tests.dashboard.histories import Shop, five_steps
 from tests.dashboard.pages import Page
@@ -18,15 +18,15 @@ def arrive_with(monkeypatch):
     """Makes the pages see these request headers, and need a sign-in."""
     monkeypatch.setenv("LUSSER_REQUIRE_TOKEN", "1")
     return lambda headers: monkeypatch.setattr(
-        site, "identify", lambda _, settings: visitors.identify(headers, settings)
+        site, "identify", lambda _, settings: users.identify(headers, settings)
     )
 
 
 @pytest.fixture
 def sign_in(home, arrive_with):
     def with_token(name, rights, roles=()):
-        key = visitors.sign_in(Tokens(home).add(name, rights, roles), read_settings())
-        arrive_with({"cookie": f"{visitors.cookie_name({})}={key}"})
+        key = users.sign_in(Tokens(home).add(name, rights, roles), read_settings())
+        arrive_with({"cookie": f"{users.cookie_name({})}={key}"})
 
     return with_token
 

@@ -18,8 +18,8 @@ from lusser_collector import Filter, History
 from lusser_dashboard import charts, visit
 from lusser_dashboard.prefetch import prefetch
 from lusser_dashboard.settings import read_settings
+from lusser_dashboard.users import User
 from lusser_dashboard.views import runs, timeline, welcome
-from lusser_dashboard.visitors import Visitor
 from tests.collector.server.harness import LUSSER, in_thread
 from tests.collector.store.traces import agent, message, tool
 from tests.dashboard.histories import HOSTILE, PAGES, five_steps, hostile, lookup, two_versions
@@ -253,8 +253,10 @@ def test_four_visitors_at_once_get_their_own_answers_while_spans_arrive():
             lookup(f"agent-{number}", f"run-{number}-{copy}")
 
     def counts(number):
-        asked, visitor = Filter(agent=f"agent-{number}"), Visitor("ada", may_review=False)
-        return {visit.Visit(visitor, read_settings()).ask(History.count, asked) for _ in range(8)}
+        asked, visitor = Filter(agent=f"agent-{number}"), User("ada", may_review=False)
+        return {
+            visit.PageContext(visitor, read_settings()).ask(History.count, asked) for _ in range(8)
+        }
 
     with ThreadPoolExecutor(4) as pool:
         answers = pool.map(counts, range(4))
@@ -270,14 +272,14 @@ def test_an_answer_is_reused_until_something_changes(monkeypatch):
         return asked[-1]
 
     def look():
-        visiting = visit.Visit(Visitor("ada", may_review=False), read_settings())
+        visiting = visit.PageContext(User("ada", may_review=False), read_settings())
         return visiting.ask(count), visiting.is_behind
 
     assert look() == look() == (0, False)
     five_steps()
     assert look() == (1, False)
 
-    monkeypatch.setattr(visit, "rest_after", lambda *_: 10**9)
+    monkeypatch.setattr(visit, "reuse_seconds", lambda *_: 10**9)
     five_steps(run_id="more")
     assert look() == (1, True)
     assert asked == [0, 1]
@@ -292,7 +294,7 @@ def test_a_question_that_several_ask_at_once_is_answered_once():
         return len(asked)
 
     def look(_):
-        visiting = visit.Visit(Visitor("ada", may_review=False), read_settings())
+        visiting = visit.PageContext(User("ada", may_review=False), read_settings())
         together.wait(30)
         return visiting.ask(slow)
 
@@ -310,7 +312,7 @@ def test_the_overview_uses_a_prefetched_answer_until_something_changes(monkeypat
 
     monkeypatch.setattr(History, "drop", drop)
     five_steps()
-    prefetch(Visitor("ada", may_review=False), read_settings())
+    prefetch(User("ada", may_review=False), read_settings())
     assert begun.wait(30)
     Page("")
     assert asked == [1]

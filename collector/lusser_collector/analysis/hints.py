@@ -13,7 +13,7 @@ import pyarrow as pa
 from lusser_collector.analysis import runs, values
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
-from lusser_collector.store.reading.steps import FIRST_FLAGGED_STEPS
+from lusser_collector.store.reading.lookups import FIRST_FLAGGED_STEPS
 
 
 class Selector(Protocol):
@@ -24,10 +24,10 @@ class Selector(Protocol):
     def _select(self, filter: Filter | None = None) -> AbstractContextManager[Selection]: ...
 
 
-_Selector = TypeVar("_History", bound=Selector)
+_Selector = TypeVar("_Selector", bound=Selector)
 
 
-def remembering(history: _Selector) -> _Selector:
+def with_query_cache(history: _Selector) -> _Selector:
     """A copy that runs each query once: the figures of one page rest on the same few."""
     other = copy.copy(history)
     other._answers = {}

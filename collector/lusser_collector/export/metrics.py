@@ -20,7 +20,7 @@ from lusser_collector.analysis.completion import rates
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.client import Connection
-from lusser_collector.common.pacing import rest_after
+from lusser_collector.common.pacing import reuse_seconds
 from lusser_collector.export.totals import Totals
 from lusser_collector.store.database import FILE_NAME
 from lusser_collector.store.positions import lags
@@ -34,7 +34,9 @@ OUTCOMES = ("completed", "failed", "stopped", "cancelled", "waiting", "running",
 Samples = Iterable[tuple[Mapping[str, str], float | None]]
 
 _CHEAP_SECONDS = 0.5
-_LONGEST_REST = 300.0  # seconds; one reading that waited long must not freeze the alerts for hours
+_MAX_REUSE_SECONDS = (
+    300.0  # seconds; one reading that waited long must not freeze the alerts for hours
+)
 _TOTALS = {
     "lusser_steps": "Tool calls that have ended; failure is none for those that succeeded.",
     "lusser_step_duration_seconds": "How long tool calls took.",
@@ -79,8 +81,8 @@ class Metrics:
             if (began := time.monotonic()) >= self._stale_at:
                 self._history = [*self._counted(), *self._runs(), *self._recent()]
                 took = time.monotonic() - began
-                rest = min(rest_after(took, _CHEAP_SECONDS), _LONGEST_REST)
-                self._stale_at = began + took + rest
+                reuse = min(reuse_seconds(took, _CHEAP_SECONDS), _MAX_REUSE_SECONDS)
+                self._stale_at = began + took + reuse
         yield from self._history
         yield from self._approvals()
         yield from self._forwarding()

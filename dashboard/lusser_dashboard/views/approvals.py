@@ -11,6 +11,7 @@ from lusser_collector import History
 from lusser_collector.analysis.hints import brief_steps
 from lusser_collector.errors import BadInput
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext
 from lusser_dashboard.controls import act
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
@@ -28,7 +29,6 @@ from lusser_dashboard.parts import (
     tone_of,
 )
 from lusser_dashboard.views.timeline import call, confidence, tags
-from lusser_dashboard.visit import Visit
 
 _MOST_LISTED = 200
 _MOST_STEPS = 20
@@ -39,13 +39,13 @@ _STATES = {
 }
 
 
-def show(visit: Visit) -> None:
+def show(context: PageContext) -> None:
     draw(el("h1", "Approvals"), el("p.muted", "Calls that wait for a person, oldest first."))
-    if not visit.visitor.may_review:
+    if not context.user.may_review:
         draw(notice("info", "Only a reviewer can see and answer these: their arguments are exact."))
         return
-    waiting = visit.waiting()
-    chosen = _chosen(visit, waiting)
+    waiting = context.waiting()
+    chosen = _chosen(context, waiting)
     if chosen is None:
         hint = "A call to an irreversible tool waits here until someone approves it."
         draw(el("section.card", blank(el("b", "Nothing is waiting."), el("br"), hint)))
@@ -64,13 +64,13 @@ def show(visit: Visit) -> None:
         draw(_request(chosen))
         with st.container():
             if chosen.state in ("pending", "unknown"):
-                _form(visit, chosen)
+                _form(context, chosen)
             else:
                 draw(_answer(chosen))
-        draw(_lead_up(visit, chosen))
+        draw(_lead_up(context, chosen))
 
 
-def _chosen(visit: Visit, waiting: Sequence[Approval]) -> Approval | None:
+def _chosen(context: PageContext, waiting: Sequence[Approval]) -> Approval | None:
     """It stays on the page once answered, so that no other request slides under the pointer."""
     if asked := url.get("id"):
         id, run_id = asked, url.get("run")
@@ -81,7 +81,7 @@ def _chosen(visit: Visit, waiting: Sequence[Approval]) -> Approval | None:
         id, run_id = st.session_state["approval"]
     if found := next((each for each in waiting if each.id == id), None):
         return found
-    of_run = visit.approvals.list(all=True, run_id=run_id) if run_id else []
+    of_run = context.approvals.list(all=True, run_id=run_id) if run_id else []
     if found := next((each for each in of_run if each.id == id), None):
         return found
     raise BadInput(f"No request with the id {id!r} is waiting. See `lusser approvals --all`.")
@@ -130,7 +130,7 @@ def _request(approval: Approval) -> Html:
     )
 
 
-def _form(visit: Visit, approval: Approval) -> None:
+def _form(context: PageContext, approval: Approval) -> None:
     key = f"answer-{approval.id}"
     pending = approval.state == "pending"
     with st.form(key, border=False, enter_to_submit=False):
@@ -152,16 +152,16 @@ def _form(visit: Visit, approval: Approval) -> None:
                 key=f"{key}-{yes}",
                 type="primary" if yes and pending else "secondary",
                 on_click=act,
-                args=(partial(_decide, visit, approval, yes, key),),
+                args=(partial(_decide, context, approval, yes, key),),
             )
 
 
-def _decide(visit: Visit, approval: Approval, yes: bool, key: str) -> str:
-    visitor, desk = visit.reviewer(), visit.approvals
+def _decide(context: PageContext, approval: Approval, yes: bool, key: str) -> str:
+    user, desk = context.reviewer(), context.approvals
     # The owner could edit the ledger, and may claim any role on the command line too.
-    roles = filter(None, [approval.role]) if visitor.is_owner else visitor.roles
+    roles = filter(None, [approval.role]) if user.is_owner else user.roles
     by, reason = (
-        Principal(visitor.name, [*roles]),
+        Principal(user.name, [*roles]),
         st.session_state[f"{key}-reason"].strip() or None,
     )
     if approval.state == "unknown":
@@ -190,16 +190,16 @@ def _answer(approval: Approval) -> Html:
     return notice(tone_of(approval.state), el("b", told), why and el("p", why), later)
 
 
-def _lead_up(visit: Visit, approval: Approval) -> Html:
+def _lead_up(context: PageContext, approval: Approval) -> Html:
     try:
-        [run] = visit.rows(History.run, approval.run_id)
+        [run] = context.rows(History.run, approval.run_id)
     except BadInput:  # the ledger can be ahead of the spans, or they may go elsewhere
         flagged = (
             el("li", f"Step {each['step']}, {each['tool']}: {', '.join(each['flags'])}")
             for each in approval.earlier_flags
         )
         return el("div", el("p.muted", "The run's spans have not arrived."), el("ul", flagged))
-    steps = [row for row in visit.rows(brief_steps, run["run_id"]) if row["step"] < approval.step]
+    steps = [row for row in context.rows(brief_steps, run["run_id"]) if row["step"] < approval.step]
     link = partial(url.link, "run", run=run["run_id"])
     return el(
         "div.stack.lead-up",

@@ -5,16 +5,16 @@ from itertools import zip_longest
 from lusser_collector import History
 from lusser_collector.analysis.hints import brief_steps
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.markup import Content, draw, el
 from lusser_dashboard.parts import anchor, blank, clip, data_fields, heading, notice, parsed, pill
 from lusser_dashboard.views.timeline import call
-from lusser_dashboard.visit import Row, Visit
 
 _AROUND = 100  # steps on each side of the parting
 
 
-def show(visit: Visit, run: Row) -> None:
-    found = visit.rows(History.good_run, run["run_id"])
+def show(context: PageContext, run: Row) -> None:
+    found = context.rows(History.good_run, run["run_id"])
     if not found:
         why = (
             "No other run of this task has completed."
@@ -25,7 +25,7 @@ def show(visit: Visit, run: Row) -> None:
         return
     [good] = found
     parts_at = good["parts_at"]
-    pairs = list(zip_longest(*(visit.rows(brief_steps, each["run_id"]) for each in (run, good))))
+    pairs = list(zip_longest(*(context.rows(brief_steps, each["run_id"]) for each in (run, good))))
     start = max(0, (parts_at or 0) - _AROUND)
     shown = pairs[start : start + 2 * _AROUND]
     about = ", ".join(
@@ -41,7 +41,7 @@ def show(visit: Visit, run: Row) -> None:
         for number, (ours, theirs) in enumerate(shown, start + 1)
     )
     good_link = anchor(f"Good run ({about}) →", url.link("run", run=good["run_id"]))
-    answer = visit.rows(History.run, good["run_id"])[0]["output"]
+    answer = context.rows(History.run, good["run_id"])[0]["output"]
     answers = el(
         "tr",
         el("td.muted", "Said"),

@@ -5,11 +5,15 @@ from typing import Any
 
 from lusser_collector.analysis.words import percent
 from lusser_dashboard import url
+from lusser_dashboard.context import Row
 from lusser_dashboard.markup import Content, Html, el
 from lusser_dashboard.parts import Column, anchor, clip, examples, pill, table
-from lusser_dashboard.visit import Row
 
-_TROUBLE = ("tool", "error", "stop reason")  # more of a model or a task is neither good nor bad
+_FAILURE_KINDS = (
+    "tool",
+    "error",
+    "stop reason",
+)  # more of a model or a task is neither good nor bad
 
 
 def changes_table(changes: Sequence[Row], before: str, after: str, **later: Any) -> Html:
@@ -27,7 +31,7 @@ def changes_table(changes: Sequence[Row], before: str, after: str, **later: Any)
 
     def share_after(row: Row) -> Html:
         rose = row["candidate_share"] > row["base_share"]
-        is_trouble = row["kind"] in _TROUBLE and row["beyond_chance"]
+        is_trouble = row["kind"] in _FAILURE_KINDS and row["beyond_chance"]
         tone = ("bad" if rose else "good") if is_trouble else ""
         return el(f"b.{tone}", percent(row["candidate_share"]))
 

@@ -8,6 +8,7 @@ import streamlit as st
 from lusser_collector import History
 from lusser_collector.analysis.words import counted, dollars, duration, percent, points
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.controls import bound, known, title_bar
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
@@ -24,21 +25,20 @@ from lusser_dashboard.parts import (
     tone_of,
 )
 from lusser_dashboard.views.changes import changes_table
-from lusser_dashboard.visit import Row, Visit
 
 _MOST_TASKS = 15
 _SIDES = ("base", "candidate")
 
 
-def show(visit: Visit) -> None:
+def show(context: PageContext) -> None:
     title_bar(
-        visit,
+        context,
         "Compare",
         "Whether one version completes more than another, beyond chance.",
         version=False,
     )
     scope = replace(url.scope(), version=None)
-    versions = sorted(known(visit, "version", scope), key=_in_natural_order)
+    versions = sorted(known(context, "version", scope), key=_in_natural_order)
     if len(versions) < 2 and not all(map(url.get, _SIDES)):
         how = el("code", 'executor.run(agent, version="v2")')
         told = blank(
@@ -57,7 +57,7 @@ def show(visit: Visit) -> None:
     if base == candidate:
         draw(notice("info", "Choose two different versions."))
         return
-    [row] = visit.rows(
+    [row] = context.rows(
         History.compare, replace(scope, version=base), replace(scope, version=candidate)
     )
     names = clip(base, 60), clip(candidate, 60)

@@ -6,6 +6,7 @@ from lusser.rules.conventions import LOW_CONFIDENCE_THRESHOLD
 from lusser_collector import History
 from lusser_collector.analysis.words import counted, interval, percent
 from lusser_dashboard import charts, url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.controls import bound, scope_or_notice, title_bar
 from lusser_dashboard.markup import Html, draw, el
 from lusser_dashboard.parts import (
@@ -23,15 +24,16 @@ from lusser_dashboard.parts import (
     spaced,
     table,
 )
-from lusser_dashboard.visit import Row, Visit
 
 
-def show(visit: Visit) -> None:
-    title_bar(visit, "Confidence", "Whether a flag, or the agent's own doubt, points at a failure.")
-    if not (scope := scope_or_notice(visit)):
+def show(context: PageContext) -> None:
+    title_bar(
+        context, "Confidence", "Whether a flag, or the agent's own doubt, points at a failure."
+    )
+    if not (scope := scope_or_notice(context)):
         return
-    draw(_flags(visit.rows(History.flags, scope)))
-    bins = visit.rows(History.calibration, scope)
+    draw(_flags(context.rows(History.flags, scope)))
+    bins = context.rows(History.calibration, scope)
     if not bins:
         how = el("code", "run.call(tool, arguments, confidence=0.93)")
         told = blank(
@@ -54,7 +56,7 @@ def show(visit: Visit) -> None:
         ),
     ):
         charts.plot(charts.calibration(bins), "Share of right calls by stated confidence", 300)
-        draw(_ranking(visit.rows(History.confidence, scope)))
+        draw(_ranking(context.rows(History.confidence, scope)))
     with (
         right,
         card(
@@ -62,7 +64,7 @@ def show(visit: Visit) -> None:
             "What it would flag among verified runs. It changes no setting.",
         ),
     ):
-        if curve := visit.rows(History.thresholds, scope):
+        if curve := context.rows(History.thresholds, scope):
             _threshold(curve)
         else:
             draw(blank("No verified run has a confidence yet."))

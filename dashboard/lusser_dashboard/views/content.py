@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from lusser_collector.analysis.words import counted
+from lusser_dashboard.context import Row
 from lusser_dashboard.markup import Content, el
 from lusser_dashboard.parts import as_text, clip, parsed
-from lusser_dashboard.visit import Row
 
 _FOLDED_PAST = 400
 _MOST_SHOWN = 4_000_000  # characters of one entry's content; a browser is slow to draw more

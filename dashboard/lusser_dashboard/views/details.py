@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lusser.rules import conventions
 from lusser.rules.flags import FLAGS
 from lusser_collector.analysis.words import dollars, duration
+from lusser_dashboard.context import Row
 from lusser_dashboard.markup import Content, el
 from lusser_dashboard.parts import (
     anchor,
@@ -20,7 +21,6 @@ from lusser_dashboard.parts import (
     spaced,
 )
 from lusser_dashboard.views.content import section, sections
-from lusser_dashboard.visit import Row
 
 
 def of(

@@ -10,6 +10,7 @@ from lusser import compound_success_rate
 from lusser_collector import Filter, History
 from lusser_collector.analysis.words import counted, dollars, interval, percent
 from lusser_dashboard import charts, url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.controls import known, scope_or_notice, title_bar
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
@@ -32,38 +33,37 @@ from lusser_dashboard.parts import (
 )
 from lusser_dashboard.views.changes import changes_table
 from lusser_dashboard.views.runs import short_list
-from lusser_dashboard.visit import Row, Visit
 
 _SHOWN = 6
 _CAUSES = 8
 _CURVE_POINTS = 60
 
 
-def show(visit: Visit) -> None:
+def show(context: PageContext) -> None:
     title_bar(
-        visit, "Overview", "How often the task really gets done, and which runs not to trust."
+        context, "Overview", "How often the task really gets done, and which runs not to trust."
     )
-    if not (scope := scope_or_notice(visit)):
+    if not (scope := scope_or_notice(context)):
         return
     # Looking for a drop takes the longest, so the rest is asked for and drawn meanwhile.
     with ThreadPoolExecutor(1) as pool:
-        drops = pool.submit(visit.rows, History.drop, scope)
-        [total] = visit.rows(History.completion, scope)
+        drops = pool.submit(context.rows, History.drop, scope)
+        [total] = context.rows(History.completion, scope)
         to_review = replace(scope, flagged=True, unreviewed=True)
-        draw(_figures(total, visit.ask(History.count, to_review)))
-        buckets = visit.rows(History.completion, scope, by=("time", "version"))
+        draw(_figures(total, context.ask(History.count, to_review)))
+        buckets = context.rows(History.completion, scope, by=("time", "version"))
         buckets = [row for row in buckets if row["time"] and row["finished"]]
         has_trend = len({row["time"] for row in buckets}) > 1
         first, flagged = st.columns([3, 2])
         alarm = st.container()
         second, causes = st.columns([3, 2])
         with second if has_trend else first:
-            _lengths(visit, scope)
+            _lengths(context, scope)
         with flagged:
-            _flagged(visit, to_review)
+            _flagged(context, to_review)
         with causes, card("Why runs fail", "Failed runs, by the first step that failed."):
-            draw(_causes(visit.rows(History.first_failures, scope, limit=_CAUSES)))
-        _trials(visit, scope)
+            draw(_causes(context.rows(History.first_failures, scope, limit=_CAUSES)))
+        _trials(context, scope)
         drop = next(iter(drops.result()), None)
     if has_trend:
         with first:
@@ -71,29 +71,29 @@ def show(visit: Visit) -> None:
     else:
         why = "These runs are too close in time" if buckets else "No finished run has a time"
         with second, card("Completion by version", f"{why}, so there is no trend."):
-            draw(_versions(visit.rows(History.completion, scope, by=("agent", "version"))))
+            draw(_versions(context.rows(History.completion, scope, by=("agent", "version"))))
     if drop:
         with alarm:
             draw(_drop(drop))
 
 
-def _flagged(visit: Visit, to_review: Filter) -> None:
+def _flagged(context: PageContext, to_review: Filter) -> None:
     more = anchor("All flagged runs →", url.link("runs", flagged=True))
     with card("Flagged runs to review", "The newest that no person has judged.", more):
-        flagged = visit.rows(History.runs, to_review, limit=_SHOWN)
-        draw(short_list(visit, flagged) if flagged else blank("Nothing waits for review."))
+        flagged = context.rows(History.runs, to_review, limit=_SHOWN)
+        draw(short_list(context, flagged) if flagged else blank("Nothing waits for review."))
 
 
-def _trials(visit: Visit, scope: Filter) -> None:
-    trials = visit.rows(History.consistency, scope)
+def _trials(context: PageContext, scope: Filter) -> None:
+    trials = context.rows(History.consistency, scope)
     if len(trials) > 1:
         left, right = st.columns([3, 2])
         with left:
             _consistency(
-                trials, pooled=not scope.version and len(known(visit, "version", scope)) > 1
+                trials, pooled=not scope.version and len(known(context, "version", scope)) > 1
             )
         with right, card("Hardest tasks", "On verified runs."):
-            draw(_hardest(visit.rows(History.tasks, scope, limit=_SHOWN)))
+            draw(_hardest(context.rows(History.tasks, scope, limit=_SHOWN)))
 
 
 def _figures(total: Row, to_review: int) -> Html:
@@ -251,9 +251,9 @@ def _hardest(tasks: list[Row]) -> Html:
     )
 
 
-def _lengths(visit: Visit, scope: Filter) -> None:
-    lengths = visit.rows(History.lengths, scope)
-    [law] = visit.rows(History.compounding, scope)
+def _lengths(context: PageContext, scope: Filter) -> None:
+    lengths = context.rows(History.lengths, scope)
+    [law] = context.rows(History.compounding, scope)
     with card(
         "Completion by run length", "Lusser's law: each step's chance of success multiplies."
     ):

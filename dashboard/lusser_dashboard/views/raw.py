@@ -5,16 +5,16 @@ import streamlit as st
 from lusser_collector import History
 from lusser_collector.analysis.words import duration
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.markup import Content, draw, el
 from lusser_dashboard.parts import blank, clip, data_fields, fields, moment, parsed, pill
 from lusser_dashboard.views.timeline import window
-from lusser_dashboard.visit import Row, Visit
 
 _MOST_SHOWN = 200_000  # characters of one part of a span
 
 
-def show(visit: Visit, run: Row) -> None:
-    spans = visit.rows(History.spans, run["run_id"])
+def show(context: PageContext, run: Row) -> None:
+    spans = context.rows(History.spans, run["run_id"])
     if not spans:
         draw(blank("This run has no spans."))
         return

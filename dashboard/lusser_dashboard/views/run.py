@@ -11,6 +11,7 @@ from lusser_collector.analysis.words import dollars, duration, listed
 from lusser_collector.common.rendering import to_json
 from lusser_collector.errors import BadInput
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.controls import act
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
@@ -26,7 +27,6 @@ from lusser_dashboard.parts import (
 )
 from lusser_dashboard.views import beside, raw, timeline
 from lusser_dashboard.views.runs import PAGE, outcome
-from lusser_dashboard.visit import Row, Visit
 
 _TABS = {
     "timeline": ("Timeline", timeline.show),
@@ -36,13 +36,13 @@ _TABS = {
 _MOST_TRACE_LINKS = 5
 
 
-def show(visit: Visit) -> None:
+def show(context: PageContext) -> None:
     if not (name := url.get("run")):
         raise BadInput("This link names no run.")
-    [run] = visit.rows(History.run, name)
-    before, after = _neighbours(visit, run["run_id"])
-    draw(_title(run, before, after), _summary(visit, run))
-    _review(visit, run, after)
+    [run] = context.rows(History.run, name)
+    before, after = _neighbours(context, run["run_id"])
+    draw(_title(run, before, after), _summary(context, run))
+    _review(context, run, after)
     tab = url.get("tab") or ""
     tab = tab if tab in _TABS else "timeline"
     links = (
@@ -55,15 +55,15 @@ def show(visit: Visit) -> None:
         for key, (title, _) in _TABS.items()
     )
     draw(el("div.tabs", links))
-    _TABS[tab][1](visit, run)
+    _TABS[tab][1](context, run)
 
 
-def _neighbours(visit: Visit, run_id: str) -> tuple[url.Params | None, url.Params | None]:
+def _neighbours(context: PageContext, run_id: str) -> tuple[url.Params | None, url.Params | None]:
     """The runs before and after this one in the list that it was opened from."""
     offset = max(0, url.number("page", 1) - 2) * PAGE
     ids = [
         row["run_id"]
-        for row in visit.rows(History.runs, url.listing(), limit=3 * PAGE, offset=offset)
+        for row in context.rows(History.runs, url.listing(), limit=3 * PAGE, offset=offset)
     ]
 
     def place(at: int) -> url.Params | None:
@@ -107,7 +107,7 @@ def _title(run: Row, before: url.Params | None, after: url.Params | None) -> Htm
     )
 
 
-def _summary(visit: Visit, run: Row) -> Html:
+def _summary(context: PageContext, run: Row) -> Html:
     def runs_of(name: str) -> Content:
         others = dict.fromkeys(url.SCOPE) | {name: run[name]}
         return run[name] and anchor(clip(run[name], 60), url.link("runs", **others))
@@ -126,7 +126,7 @@ def _summary(visit: Visit, run: Row) -> Html:
         **{name.title(): runs_of(name) for name in ("agent", "version", "task", "conversation")},
         "For": run["principal"] and clip(run["principal"], 60),
         "Expected tools": None if expected is None else listed(expected) or "None",
-        "Trace": _trace_links(visit.settings.trace_url, run),
+        "Trace": _trace_links(context.settings.trace_url, run),
         "Attributes": _attributes(run) or None,
     }
     said = (
@@ -173,14 +173,14 @@ def _trace_links(template: str | None, run: Row) -> Content:
     ]
 
 
-def _review(visit: Visit, run: Row, after: url.Params | None) -> None:
-    verdicts = visit.rows(History.verdicts, run["run_id"])
+def _review(context: PageContext, run: Row, after: url.Params | None) -> None:
+    verdicts = context.rows(History.verdicts, run["run_id"])
     standing = (
         el("div.stack.close", map(_verdict, verdicts[:3]))
         if verdicts
         else el("p.muted", "No verdict yet. Did the task get done?")
     )
-    if not visit.visitor.may_review:
+    if not context.user.may_review:
         draw(el("section.card", standing, el("p.muted.small", "Only a reviewer can judge a run.")))
         return
     # The widgets belong to the run, so a press can never land on another that took its place.
@@ -206,7 +206,7 @@ def _review(visit: Visit, run: Row, after: url.Params | None) -> None:
                 icon=f":material/{icon}:",
                 shortcut=label[0],
                 on_click=act,
-                args=(partial(_judge, visit, run, success, f"{key}-note", after),),
+                args=(partial(_judge, context, run, success, f"{key}-note", after),),
             )
 
 
@@ -223,14 +223,16 @@ def _verdict(verdict: Row) -> Html:
     )
 
 
-def _judge(visit: Visit, run: Row, success: bool, note_key: str, after: url.Params | None) -> str:
-    visit.judge(run["run_id"], success, st.session_state[note_key].strip() or None)
+def _judge(
+    context: PageContext, run: Row, success: bool, note_key: str, after: url.Params | None
+) -> str:
+    context.judge(run["run_id"], success, st.session_state[note_key].strip() or None)
     name = clip(task_name(run["task"]) or run["run_id"], 60)
     told = f"Marked {name} as a {'success' if success else 'failure'}."
     # A judged run leaves its place in the list, so the next is the one that followed it before.
-    following = after and visit.history.run(after["run"])["verdict_source"][0].as_py()
+    following = after and context.history.run(after["run"])["verdict_source"][0].as_py()
     if not after or following == "person":
-        waiting = visit.history.runs(replace(url.listing(), unreviewed=True), limit=1)
+        waiting = context.history.runs(replace(url.listing(), unreviewed=True), limit=1)
         after = {"run": waiting["run_id"][0].as_py(), "page": None} if len(waiting) else None
     if not after:
         return f"{told} No run is left to review here."

@@ -10,6 +10,7 @@ from lusser_collector.analysis.hints import first_flagged_steps, why_empty
 from lusser_collector.analysis.words import counted, dollars, duration
 from lusser_collector.common.rendering import to_csv
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.controls import bound, choice, known, title_bar
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
@@ -25,24 +26,25 @@ from lusser_dashboard.parts import (
     table,
     task_name,
 )
-from lusser_dashboard.visit import Row, Visit
 
 PAGE = 50
 MOST_DOWNLOADED = 100_000
 
 
-def show(visit: Visit) -> None:
-    title_bar(visit, "Runs", "Flagged runs that no person has judged come first, then the newest.")
+def show(context: PageContext) -> None:
+    title_bar(
+        context, "Runs", "Flagged runs that no person has judged come first, then the newest."
+    )
     selected = url.listing()
-    _filters(visit, selected)
-    total = visit.ask(History.count, selected)
+    _filters(context, selected)
+    total = context.ask(History.count, selected)
     if not total:
         clear = anchor("Clear the filters", "/runs")
-        draw(notice("warn", el("p", visit.ask(why_empty, selected)), clear))
+        draw(notice("warn", el("p", context.ask(why_empty, selected)), clear))
         return
     last = -(-total // PAGE)
     page = min(max(1, url.number("page", 1)), last)
-    rows = visit.rows(History.runs, selected, limit=PAGE, offset=(page - 1) * PAGE)
+    rows = context.rows(History.runs, selected, limit=PAGE, offset=(page - 1) * PAGE)
     with st.container(key="card-runs"):
         with st.container(horizontal=True, vertical_alignment="center"):
             draw(_pager(page, last, total))
@@ -50,7 +52,7 @@ def show(visit: Visit) -> None:
                 "Download CSV"
                 if total <= MOST_DOWNLOADED
                 else f"Download the first {MOST_DOWNLOADED:,}",
-                partial(as_csv, visit.history, selected),
+                partial(as_csv, context.history, selected),
                 "runs.csv",
                 "text/csv",
                 on_click="ignore",
@@ -58,12 +60,13 @@ def show(visit: Visit) -> None:
                 type="tertiary",
             )
         draw(
-            _table(rows, _first_flagged(visit, rows), page), last > 1 and _pager(page, last, total)
+            _table(rows, _first_flagged(context, rows), page),
+            last > 1 and _pager(page, last, total),
         )
 
 
-def short_list(visit: Visit, rows: Sequence[Row]) -> Html:
-    firsts = _first_flagged(visit, rows)
+def short_list(context: PageContext, rows: Sequence[Row]) -> Html:
+    firsts = _first_flagged(context, rows)
     lines = (
         el(
             "a",
@@ -81,7 +84,7 @@ def short_list(visit: Visit, rows: Sequence[Row]) -> Html:
     return el("div.short-list", lines)
 
 
-def _first_flagged(visit: Visit, rows: Sequence[Row]) -> dict[str, Content]:
+def _first_flagged(context: PageContext, rows: Sequence[Row]) -> dict[str, Content]:
     """For each flagged run, the step at which it first went wrong, in words."""
 
     def told(step: Row) -> Content:
@@ -90,7 +93,7 @@ def _first_flagged(visit: Visit, rows: Sequence[Row]) -> dict[str, Content]:
         return [f"Step {step['step']}, ", el("code", clip(step["tool"], 60)), ": ", what, sure]
 
     ids = [row["run_id"] for row in rows if row["flagged"]]
-    steps = visit.rows(first_flagged_steps, ids) if ids else []
+    steps = context.rows(first_flagged_steps, ids) if ids else []
     return {step["run_id"]: told(step) for step in steps}
 
 
@@ -99,7 +102,7 @@ def outcome(row: Row) -> Content:
     return [pill(row["outcome"]), el("span.muted.small", backing)]
 
 
-def _filters(visit: Visit, selected: Filter) -> None:
+def _filters(context: PageContext, selected: Filter) -> None:
     with st.container(horizontal=True, vertical_alignment="center", key="filters"):
         st.text_input(
             "Search",
@@ -108,10 +111,10 @@ def _filters(visit: Visit, selected: Filter) -> None:
             label_visibility="collapsed",
             **bound("search", url.get("search") or ""),
         )
-        choice("flag", "Any flag", known(visit, "flag"), wording=spaced, width=150)
-        choice("outcome", "Any outcome", known(visit, "outcome"), width=140)
-        choice("tool", "Any tool", known(visit, "tool"), width=170)
-        choice("failure", "Any failure", known(visit, "failure"), wording=spaced)
+        choice("flag", "Any flag", known(context, "flag"), wording=spaced, width=150)
+        choice("outcome", "Any outcome", known(context, "outcome"), width=140)
+        choice("tool", "Any tool", known(context, "tool"), width=170)
+        choice("failure", "Any failure", known(context, "failure"), wording=spaced)
         st.text_input(
             "Conversation",
             placeholder="Conversation id",

@@ -16,9 +16,9 @@ from lusser_collector.analysis.words import counted
 from lusser_collector.common.rendering import names_and_rows, to_csv, to_json
 from lusser_collector.errors import BadInput
 from lusser_dashboard import charts, url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import Column, anchor, blank, card, clip, notice, panel, table, zone
-from lusser_dashboard.visit import Row, Visit
 
 MOST_ROWS = 100_000
 MOST_SHOWN = 200
@@ -28,15 +28,15 @@ _LONGEST_CELL = 1_000
 _LONGEST_QUERY = 6_000  # it must fit in a URL
 
 
-def show(visit: Visit) -> None:
+def show(context: PageContext) -> None:
     draw(el("h1", "SQL"), el("p.muted", "One read-only DuckDB query over the whole history."))
     left, right = st.columns([3, 1])
     with right:
-        draw(panel("Tables", None, _schema(visit.rows(History.schema))))
+        draw(panel("Tables", None, _schema(context.rows(History.schema))))
     with left:
         _editor(examples())
         if query := url.get("q"):
-            answer = _answer(visit, query)
+            answer = _answer(context, query)
             if isinstance(answer, str):
                 draw(notice("bad", el("p.said", answer)))
             else:
@@ -85,11 +85,11 @@ def _editor(examples: dict[str, str]) -> None:
             )
 
 
-def _answer(visit: Visit, query: str) -> pa.Table | str:
+def _answer(context: PageContext, query: str) -> pa.Table | str:
     """The rows, or what is wrong with the query. It runs when asked, not at each new span."""
     if st.session_state.get("answer", (None,))[0] != query:
         try:
-            answer = visit.history.sql(query, max_rows=MOST_ROWS)
+            answer = context.history.sql(query, max_rows=MOST_ROWS)
         except BadInput as error:
             answer = str(error)
         st.session_state["answer"] = query, answer

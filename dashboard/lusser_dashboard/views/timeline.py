@@ -8,20 +8,20 @@ from lusser_collector import History
 from lusser_collector.analysis.hints import brief_steps
 from lusser_collector.analysis.words import dollars, duration
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import anchor, as_text, blank, clip, count, meter, parsed, pill, tone_of
 from lusser_dashboard.views import details
 from lusser_dashboard.views.content import foldable
-from lusser_dashboard.visit import Row, Visit
 
 MOST_ENTRIES = 600  # drawn at once
 _MOST_MARKS = 40
 _MARKS = {"agent": "◆", "model": "✦", "retrieval": "≡"}
 
 
-def show(visit: Visit, run: Row) -> None:
-    entries = visit.rows(History.timeline, run["run_id"])
-    steps = {row["step"]: row for row in visit.rows(brief_steps, run["run_id"])}
+def show(context: PageContext, run: Row) -> None:
+    entries = context.rows(History.timeline, run["run_id"])
+    steps = {row["step"]: row for row in context.rows(brief_steps, run["run_id"])}
     # A step may have arrived between the two answers.
     entries = [entry for entry in entries if entry["kind"] != "step" or entry["step"] in steps]
     entries = [entry for entry in entries if not _is_bare(entry)] or entries
@@ -46,19 +46,19 @@ def show(visit: Visit, run: Row) -> None:
         draw(el("section.card.flush", _flagged(steps, here), el("div.timeline.pane", drawn)))
     with right:
         entry = entries[chosen]
-        spans = visit.rows(History.spans, run["run_id"])
-        content = _content(visit, run["run_id"], entry)
+        spans = context.rows(History.spans, run["run_id"])
+        content = _content(context, run["run_id"], entry)
         shown = details.of(
             entry, steps.get(entry["step"]), spans, content, here, is_first_wrong=chosen == first
         )
         draw(el("section.card.details", shown, data_chosen=chosen))
 
 
-def _content(visit: Visit, run_id: str, entry: Row) -> list[Row]:
+def _content(context: PageContext, run_id: str, entry: Row) -> list[Row]:
     if entry["kind"] == "step":
-        return visit.rows(History.content, run_id, entry["step"])
+        return context.rows(History.content, run_id, entry["step"])
     if entry["kind"] in ("model", "message", "retrieval") and entry["span_id"]:
-        return visit.rows(History.content, run_id, entry["span_id"])
+        return context.rows(History.content, run_id, entry["span_id"])
     return []
 
 

@@ -5,6 +5,7 @@ import streamlit as st
 from lusser_collector import History
 from lusser_collector.analysis.words import counted, dollars, duration, percent
 from lusser_dashboard import url
+from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.controls import scope_or_notice, title_bar
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
@@ -20,28 +21,27 @@ from lusser_dashboard.parts import (
     share,
     table,
 )
-from lusser_dashboard.visit import Row, Visit
 
 _MOST_ERRORS = 20
 _MOST_PATHS = 8
 
 
-def show(visit: Visit) -> None:
-    title_bar(visit, "Tools", "Which calls fail, and in what way.")
-    if not (scope := scope_or_notice(visit)):
+def show(context: PageContext) -> None:
+    title_bar(context, "Tools", "Which calls fail, and in what way.")
+    if not (scope := scope_or_notice(context)):
         return
-    results = visit.rows(History.calls, scope)
-    draw(_figures(results, *visit.rows(History.repairs, scope)))
+    results = context.rows(History.calls, scope)
+    draw(_figures(results, *context.rows(History.repairs, scope)))
     draw(
         panel(
             "Each tool",
             "Those that fail most come first.",
-            _tools(visit.rows(History.tools, scope)),
+            _tools(context.rows(History.tools, scope)),
         )
     )
     left, right = st.columns([3, 2])
     with left:
-        errors = visit.rows(History.errors, scope, limit=_MOST_ERRORS)
+        errors = context.rows(History.errors, scope, limit=_MOST_ERRORS)
         draw(
             panel(
                 "Commonest errors",
@@ -50,15 +50,15 @@ def show(visit: Visit) -> None:
             )
         )
     with right:
-        paths = visit.rows(History.paths, scope, limit=_MOST_PATHS)
-        used = _waste(visit.rows(History.waste, scope))
+        paths = context.rows(History.paths, scope, limit=_MOST_PATHS)
+        used = _waste(context.rows(History.waste, scope))
         panels = (
             panel("Every call, by result", None, _results(results)),
             bool(paths) and panel("Against the expected tools", None, _paths(paths)),
             panel("Waste", "What failed and looping runs used.", used),
         )
         draw(el("div.stack", panels))
-    if models := visit.rows(History.models, scope):
+    if models := context.rows(History.models, scope):
         draw(panel("Models", None, _models(models)))
 
 

@@ -1,8 +1,8 @@
 """An empty history: how to send the first span."""
 
+from lusser_dashboard.context import PageContext
 from lusser_dashboard.markup import draw, el
 from lusser_dashboard.parts import heading
-from lusser_dashboard.visit import Visit
 
 FIRST_RUN = """import lusser
 
@@ -15,15 +15,15 @@ with lusser.run("support") as run:
     run.finish(success=bool(orders))"""
 
 
-def show(visit: Visit) -> None:
+def show(context: PageContext) -> None:
     # Someone who signed in is on another machine, where the loopback address means nothing.
-    local = visit.collector_url if visit.visitor.is_owner else None
+    local = context.collector_url if context.user.is_owner else None
     address = local or (
-        "http://localhost:4318" if visit.visitor.is_owner else "https://COLLECTOR:4318"
+        "http://localhost:4318" if context.user.is_owner else "https://COLLECTOR:4318"
     )
     exporter = f"export OTEL_EXPORTER_OTLP_ENDPOINT={address}"
     exporter += "\nexport OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
-    if not visit.visitor.is_owner:
+    if not context.user.is_owner:
         exporter += '\nexport OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN"'
     ways = (
         ("Trace your own functions", f"Run this with LUSSER_URL={address}.", FIRST_RUN),

@@ -37,7 +37,7 @@ _MORE_COLUMNS = {
     (2, "contents"): ", file_row_number",
 }
 # A run or trace that is stored here hides its archived copy.
-_NOT_IN_STORE = {
+_NOT_STORED = {
     "spans": "anti join store.spans using (trace_id)",
     "runs": "anti join store.runs using (run_id) anti join store.runs as own using (trace_id)",
     **dict.fromkeys(
@@ -128,7 +128,7 @@ class Archived:
         sql += [f"create view standing_{table} as {standing_sql(table)}" for table in STORED]
         whole = [
             f"""create or replace view whole.{table} as from store.{table} union all by name
-            select * exclude (part, ended_at) from archive.standing_{table} {_NOT_IN_STORE[table]}"""
+            select * exclude (part, ended_at) from archive.standing_{table} {_NOT_STORED[table]}"""
             for table in STORED
         ]
         whole.append("""create or replace view whole.contents as from store.contents union all

@@ -12,24 +12,21 @@ import pyarrow as pa
 from lusser import Approval, Approvals, LusserError
 from lusser.util.home import find_home
 from lusser_collector import History
-from lusser_collector.analysis.hints import remembering
+from lusser_collector.analysis.hints import with_query_cache
 from lusser_collector.client import connect
 from lusser_collector.client.approvals import RemoteApprovals
 from lusser_collector.client.remote import Client
 from lusser_collector.client.warnings import warnings_of
-from lusser_collector.common.pacing import rest_after
+from lusser_collector.common.pacing import reuse_seconds
 from lusser_collector.errors import Denied
-from lusser_dashboard.settings import Settings
-from lusser_dashboard.visitors import Visitor
+from lusser_collector.store.reading.lookups import REVISION
+from lusser_dashboard.settings import DashboardSettings
+from lusser_dashboard.users import User
 
 Row = dict[str, Any]
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# It changes whenever an answer could, and costs almost nothing.
-_REVISION = """
-    select count(*), max(batch) from whole.spans
-    union all select count(*), max(batch) from whole.verdicts"""
 _MOST_ANSWERS = 200
 _MOST_BYTES = 1_000_000  # of one answer that is worth keeping
 _FRESH_SECONDS = 60.0  # a silent run becomes abandoned without any write
@@ -44,21 +41,21 @@ class _Answer:
     seconds: float
 
 
-# Shared by all visitors: each has the right to read everything, or gets no `Visit`.
+# Shared by all users: each has the right to read everything, or gets no `PageContext`.
 _answers: dict[str, _Answer] = {}
-_turns: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
+_locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 _lock = threading.Lock()
 
 
-class Visit:
-    def __init__(self, visitor: Visitor, settings: Settings) -> None:
-        self.visitor = visitor
+class PageContext:
+    def __init__(self, user: User, settings: DashboardSettings) -> None:
+        self.user = user
         self.settings = settings
-        self.history = History(token=visitor.token)
-        self._remembering = remembering(self.history)
-        with connect(token=visitor.token) as connection:
+        self.history = History(token=user.token)
+        self._cached_history = with_query_cache(self.history)
+        with connect(token=user.token) as connection:
             self.collector_url = connection.collector_url
-            revision = connection.query(_REVISION)
+            revision = connection.query(REVISION)
             self.warnings = warnings_of(revision)
             self._revision = [revision.to_pylist(), self.warnings]
             self.approvals = (
@@ -66,7 +63,7 @@ class Visit:
             )
         self._waiting: list[Approval] | LusserError = []
         try:
-            self._waiting = self.approvals.list() if visitor.may_review else []
+            self._waiting = self.approvals.list() if user.may_review else []
         except LusserError as error:  # the other pages can do without the ledger
             self._waiting = error
         self.is_behind = False
@@ -94,16 +91,16 @@ class Visit:
         source = self.settings.collector_url or find_home(None)
         key = repr((source, question.__name__, args, kwargs))
         with _lock:
-            turn = _turns.setdefault(key, threading.Lock())
-        with turn:  # whoever asks the same meanwhile waits for this answer
-            return self._answer(key, lambda: question(self._remembering, *args, **kwargs))
+            lock = _locks.setdefault(key, threading.Lock())
+        with lock:  # whoever asks the same meanwhile waits for this answer
+            return self._answer(key, lambda: question(self._cached_history, *args, **kwargs))
 
     def _answer(self, key: str, work: Callable[[], T]) -> T:
         began = time.monotonic()
         if known := _answers.get(key):
             age, current = began - known.at, known.revision == self._revision
-            resting = age < rest_after(known.seconds, _CHEAP_SECONDS)
-            if resting or (current and age < _FRESH_SECONDS):
+            throttled = age < reuse_seconds(known.seconds, _CHEAP_SECONDS)
+            if throttled or (current and age < _FRESH_SECONDS):
                 if not current:
                     self.is_behind = True
                 value: T = known.value
@@ -129,12 +126,12 @@ class Visit:
         )
         with _lock:  # a reviewer must see their own verdict in every figure
             _answers.clear()
-        self._remembering = remembering(self.history)
+        self._cached_history = with_query_cache(self.history)
 
-    def reviewer(self) -> Visitor:
-        if not self.visitor.may_review:
+    def reviewer(self) -> User:
+        if not self.user.may_review:
             raise Denied("Only a reviewer may do this. Ask for the right to review.")
-        return self.visitor
+        return self.user
 
 
 def _remember(key: str, answer: _Answer) -> None:

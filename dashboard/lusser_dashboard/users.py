@@ -14,7 +14,7 @@ from lusser_collector.client.owner import owner_name
 from lusser_collector.client.remote import Client
 from lusser_collector.errors import Denied
 from lusser_collector.server.tokens import READ, REVIEW, Tokens
-from lusser_dashboard.settings import Settings
+from lusser_dashboard.settings import DashboardSettings
 
 Headers = Mapping[str, str]
 
@@ -26,7 +26,7 @@ _sessions: dict[str, tuple[str, float]] = {}
 
 
 @dataclass(frozen=True)
-class Visitor:
+class User:
     name: str
     may_review: bool
     roles: tuple[str, ...] = ()
@@ -34,23 +34,23 @@ class Visitor:
     token: str | None = field(default=None, repr=False)
 
 
-def identify(headers: Headers, settings: Settings) -> Visitor | None:
+def identify(headers: Headers, settings: DashboardSettings) -> User | None:
     """None for someone who must sign in. A token is checked each time: it may have been removed."""
     if not settings.needs_sign_in:
-        return Visitor(owner_name(), may_review=True, is_owner=True)
+        return User(owner_name(), may_review=True, is_owner=True)
     if settings.user_header and (name := headers.get(settings.user_header, "").strip()):
         grants = [role for who, role in settings.reviewers if who in (name, "*")]
-        return Visitor(name, may_review=bool(grants), roles=tuple(filter(None, grants)))
+        return User(name, may_review=bool(grants), roles=tuple(filter(None, grants)))
     token, ends = _sessions.get(_session_key(headers), ("", 0.0))
     if time.time() < ends:
         with suppress(Denied):
-            return _holder(token, settings)
+            return _user_of_token(token, settings)
     return None
 
 
-def sign_in(token: str, settings: Settings) -> str:
+def sign_in(token: str, settings: DashboardSettings) -> str:
     """The key of a new session, for its cookie."""
-    _holder(token, settings)
+    _user_of_token(token, settings)
     if len(_sessions) >= _MOST_SESSIONS:
         _sessions.pop(next(iter(_sessions)), None)
     key = secrets.token_urlsafe(32)
@@ -72,7 +72,7 @@ def _session_key(headers: Headers) -> str:
     return cookie_parser(headers.get("cookie", "")).get(cookie_name(headers), "")
 
 
-def _holder(token: str, settings: Settings) -> Visitor:
+def _user_of_token(token: str, settings: DashboardSettings) -> User:
     found: Mapping[str, Any] | None = None
     if token and settings.collector_url:
         with suppress(Denied):
@@ -83,7 +83,7 @@ def _holder(token: str, settings: Settings) -> Visitor:
         raise Denied("That token is not known. Copy it again, or ask for a new one.")
     if READ not in found["rights"]:
         raise Denied("That token has no right to read. Ask for one that has.")
-    return Visitor(
+    return User(
         found["name"],
         may_review=REVIEW in found["rights"],
         roles=tuple(found["roles"]),

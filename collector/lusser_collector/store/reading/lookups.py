@@ -1,4 +1,9 @@
-"""Queries on steps that need a column which the public views do not have."""
+"""Queries that need the `batch` column, which the public views do not have."""
+
+# A cheap query whose result changes whenever a span or a verdict is stored or deleted.
+REVISION = """
+    select count(*), max(batch) from whole.spans
+    union all select count(*), max(batch) from whole.verdicts"""
 
 _LISTED = "run_id in (select unnest($ids::varchar[]))"
 

@@ -13,10 +13,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from lusser.errors import LusserError
 from lusser_collector.client.hosts import hostname, is_address, is_loopback
 from lusser_collector.errors import Denied
-from lusser_dashboard import visitors
+from lusser_dashboard import users
 from lusser_dashboard.markup import Html, asset, el
 from lusser_dashboard.prefetch import prefetch
-from lusser_dashboard.settings import Settings
+from lusser_dashboard.settings import DashboardSettings
 
 _MOST_FORM_BYTES = 4096
 _OPEN = ("/_stcore/health", "/static/")  # the same for everyone, and without data
@@ -32,8 +32,8 @@ _HEADERS = {
 }
 
 
-class Door:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+class AuthMiddleware:
+    def __init__(self, app: ASGIApp, settings: DashboardSettings) -> None:
         self._app = app
         self._settings = settings
 
@@ -60,13 +60,13 @@ class Door:
             return None
         posted = scope.get("method") == "POST"
         if posted and scope["path"] == "/sign-out":
-            visitors.sign_out(headers)
+            users.sign_out(headers)
             return RedirectResponse("/", 303)
         try:
-            if visitor := await run_in_threadpool(visitors.identify, headers, self._settings):
+            if user := await run_in_threadpool(users.identify, headers, self._settings):
                 is_overview = scope["path"] == "/" and not scope["query_string"]
                 if is_overview and "text/html" in headers.get("accept", ""):  # not a health check
-                    prefetch(visitor, self._settings)
+                    prefetch(user, self._settings)
                 return None
             return await self._sign_in(Request(scope, receive)) if posted else _form(None, 401)
         except LusserError as error:
@@ -108,15 +108,15 @@ class Door:
             if len(body := body + chunk) > _MOST_FORM_BYTES:
                 return _form("That is too long for a token. Copy it again.", 413)
         token = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
-        key = await run_in_threadpool(visitors.sign_in, token, self._settings)
+        key = await run_in_threadpool(users.sign_in, token, self._settings)
         # Back to the link that they came by, and never to another site.
         page = request.url.path.strip("/")
         query = f"?{request.url.query}" if request.url.query else ""
         response = RedirectResponse(f"/{page if page.isalpha() else ''}{query}", 303)
         response.set_cookie(
-            visitors.cookie_name(request.headers),
+            users.cookie_name(request.headers),
             key,
-            max_age=visitors.SESSION_SECONDS,
+            max_age=users.SESSION_SECONDS,
             httponly=True,
             secure=request.headers.get("origin", str(request.url)).startswith("https:"),
         )

@@ -7,8 +7,8 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from lusser import LusserError
 from lusser_collector.server.tokens import Tokens
-from lusser_dashboard import visitors
-from lusser_dashboard.door import Door
+from lusser_dashboard import users
+from lusser_dashboard.middleware import AuthMiddleware
 from lusser_dashboard.settings import read_settings
 
 
@@ -20,13 +20,13 @@ async def inside(scope, receive, send):
 
 
 @pytest.fixture
-def door(monkeypatch):
-    """A client that calls the door in this process. No socket is opened."""
+def middleware(monkeypatch):
+    """A client that calls the middleware in this process. No socket is opened."""
 
     def with_settings(peer="127.0.0.1", **settings):
         for name, value in settings.items():
             monkeypatch.setenv(f"LUSSER_{name.upper()}", value)
-        app = Door(inside, read_settings())
+        app = AuthMiddleware(inside, read_settings())
         return TestClient(app, base_url="http://localhost:8501", client=(peer, 50000))
 
     return with_settings
@@ -40,25 +40,29 @@ def streams(client, **headers):
         return False
 
 
-def test_loopback_needs_no_sign_in_and_loads_nothing_from_elsewhere(door):
-    response = door().get("/")
+def test_loopback_needs_no_sign_in_and_loads_nothing_from_elsewhere(middleware):
+    response = middleware().get("/")
 
     assert response.text == "inside"
     assert "default-src 'self'" in response.headers["content-security-policy"]
-    assert streams(door(), origin="http://localhost:8501")
+    assert streams(middleware(), origin="http://localhost:8501")
 
 
-def test_only_an_admitted_browser_that_asks_for_the_overview_starts_its_work(door, monkeypatch):
+def test_only_an_admitted_browser_that_asks_for_the_overview_starts_its_work(
+    middleware, monkeypatch
+):
     started, browser = [], {"accept": "text/html,*/*"}
-    monkeypatch.setattr("lusser_dashboard.door.prefetch", lambda *given: started.append(given))
+    monkeypatch.setattr(
+        "lusser_dashboard.middleware.prefetch", lambda *given: started.append(given)
+    )
 
-    door().get("/")
-    door().get("/runs", headers=browser)
-    door().get("/?version=v2", headers=browser)
+    middleware().get("/")
+    middleware().get("/runs", headers=browser)
+    middleware().get("/?version=v2", headers=browser)
     assert not started
-    door().get("/", headers=browser)
+    middleware().get("/", headers=browser)
     assert len(started) == 1
-    assert door(require_token="1").get("/", headers=browser).status_code == 401
+    assert middleware(require_token="1").get("/", headers=browser).status_code == 401
     assert len(started) == 1
 
 
@@ -74,22 +78,22 @@ def test_only_an_admitted_browser_that_asks_for_the_overview_starts_its_work(doo
         {"origin": "http://["},
     ],
 )
-def test_other_hosts_and_origins_are_refused(door, headers):
-    assert door().get("/", headers=headers).status_code == 403
-    assert not streams(door(), **headers)
+def test_other_hosts_and_origins_are_refused(middleware, headers):
+    assert middleware().get("/", headers=headers).status_code == 403
+    assert not streams(middleware(), **headers)
 
 
-def test_an_allowed_host_name_makes_everyone_sign_in(door):
-    client = door(allowed_hosts="lusser.test")
+def test_an_allowed_host_name_makes_everyone_sign_in(middleware):
+    client = middleware(allowed_hosts="lusser.test")
 
     assert client.get("/", headers={"host": "lusser.test"}).status_code == 401
     assert client.get("/").status_code == 401
     assert client.get("/", headers={"host": "other.test"}).status_code == 403
 
 
-def test_signing_in_and_out(door, home):
+def test_signing_in_and_out(middleware, home):
     token = Tokens(home).add("ada", ["read"])
-    client = door(require_token="1")
+    client = middleware(require_token="1")
     assert client.get("/media/runs.csv").status_code == 401
     assert not streams(client)
 
@@ -104,24 +108,24 @@ def test_signing_in_and_out(door, home):
     assert not streams(client, cookie=cookie.partition(";")[0])
 
 
-def test_a_session_ends_with_its_time(door, home, monkeypatch):
-    monkeypatch.setattr(visitors, "SESSION_SECONDS", -1)
-    key = visitors.sign_in(Tokens(home).add("ada", ["read"]), read_settings())
+def test_a_session_ends_with_its_time(middleware, home, monkeypatch):
+    monkeypatch.setattr(users, "SESSION_SECONDS", -1)
+    key = users.sign_in(Tokens(home).add("ada", ["read"]), read_settings())
 
-    assert not streams(door(require_token="1"), cookie=f"lusser_session_8501={key}")
+    assert not streams(middleware(require_token="1"), cookie=f"lusser_session_8501={key}")
 
 
-def test_sign_in_leads_to_no_other_site(door, home):
+def test_sign_in_leads_to_no_other_site(middleware, home):
     token = Tokens(home).add("ada", ["read"])
-    response = door(require_token="1").post(
+    response = middleware(require_token="1").post(
         "http://localhost:8501//other.test", data={"token": token}, follow_redirects=False
     )
 
     assert response.headers["location"] == "/"
 
 
-def test_tokens_that_cannot_sign_in(door, home):
-    client = door(require_token="1")
+def test_tokens_that_cannot_sign_in(middleware, home):
+    client = middleware(require_token="1")
     for token, told in (
         ("", "not known"),
         ("lusser_wrong é", "not known"),
@@ -132,15 +136,15 @@ def test_tokens_that_cannot_sign_in(door, home):
     assert not client.cookies
 
 
-def test_a_user_header_counts_only_from_the_proxy(door):
+def test_a_user_header_counts_only_from_the_proxy(middleware):
     settings = {"user_header": "X-User", "trusted_proxies": "127.0.0.2"}
-    named, proxy = {"x-user": "ada"}, door("127.0.0.2", **settings)
+    named, proxy = {"x-user": "ada"}, middleware("127.0.0.2", **settings)
 
     assert proxy.get("/", headers=named).text == "inside"
     assert proxy.get("/").status_code == 401
     assert proxy.get("/", headers=[("x-user", "eve"), ("x-user", "ada")]).status_code == 401
     assert proxy.get("/", headers=named | {"host": "other.test"}).status_code == 403
-    assert door("127.0.0.1", **settings).get("/", headers=named).status_code == 401
+    assert middleware("127.0.0.1", **settings).get("/", headers=named).status_code == 401
 
 
 @pytest.mark.parametrize(
