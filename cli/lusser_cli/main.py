@@ -21,7 +21,7 @@ _FIRST = ("demo", "serve", "import", "runs", "show", "report")  # in a newcomer'
 
 
 class Commands(TyperGroup):
-    """Imports only the command that runs, so that none pays for another's libraries."""
+    """Imports only the command that runs, so that it does not load other commands' libraries."""
 
     def list_commands(self, ctx: Any) -> list[str]:
         return [*_FIRST, *sorted(_modules().keys() - {*_FIRST})]
@@ -31,7 +31,8 @@ class Commands(TyperGroup):
             return None
         module = importlib.import_module(f"{commands.__name__}.{_modules()[cmd_name]}")
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        summary = module.command.__doc__.partition("\n")[0]  # given, or it would be cut short
+        # Explicit, because Typer would shorten it.
+        summary = module.command.__doc__.partition("\n")[0]
         single.command(cmd_name, short_help=summary)(module.command)
         return typer.main.get_command(single)
 

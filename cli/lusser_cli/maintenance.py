@@ -1,4 +1,4 @@
-"""What the upkeep commands share: asking for a task, and saying what it did."""
+"""What the maintenance commands share: requesting a task, and printing its result."""
 
 from typing import Annotated
 

@@ -25,7 +25,7 @@ _EMPTY = (None, "", "-")
 _GAP = "  "
 _PAGE_WIDTH = 100  # prose is hard to read when it is wider
 _NARROWEST = 8
-_WIDEST_PADDING = 200  # or one huge cell would make every row as large
+_WIDEST_PADDING = 200  # so that one huge cell does not widen every row
 
 # A file or a pipe gets UTF-8 whatever the locale, and a terminal an escape for what it lacks.
 if isinstance(sys.stdout, io.TextIOWrapper):

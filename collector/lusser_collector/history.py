@@ -57,7 +57,7 @@ class History:
         if str(home).startswith(("http://", "https://")):
             raise BadInput("A home is a folder. Name a collector with History(url=...).")
         self._home, self._url, self._token = home, url, token
-        self._answers: Answers | None = None  # kept between calls only for one drawing of a page
+        self._answers: Answers | None = None  # a query cache, set only for one dashboard render
 
     # SQL
 

@@ -21,7 +21,7 @@ def main() -> None:
     if options.exit_with_parent:
         threading.Thread(target=_exit_at_end_of_input, daemon=True).start()
 
-    from lusser_dashboard.server import serve  # slow, so the parent is watched first
+    from lusser_dashboard.server import serve  # slow to import, so watch the parent first
 
     try:
         serve(

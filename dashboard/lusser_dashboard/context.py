@@ -1,4 +1,4 @@
-"""One drawing of a page: who it is for, and the answers that it is made of."""
+"""The context of one page render: its user, and cached access to the history."""
 
 import threading
 import time

@@ -100,7 +100,7 @@ def bound(name: str, value: Any) -> dict[str, Any]:
 
 
 def act(action: Callable[[], str]) -> None:
-    """Do what a button asks, and keep what came of it for the page that follows."""
+    """Run a button's action, and keep its result for the next render."""
     try:
         st.session_state["result"] = notice("good", action())
     except LusserError as error:

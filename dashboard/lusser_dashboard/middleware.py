@@ -1,4 +1,4 @@
-"""What every request passes before Streamlit sees it: host, origin and sign-in."""
+"""Checks each request's host, origin and sign-in before Streamlit sees it."""
 
 from contextlib import suppress
 from ipaddress import ip_address
@@ -19,7 +19,7 @@ from lusser_dashboard.prefetch import prefetch
 from lusser_dashboard.settings import DashboardSettings
 
 _MOST_FORM_BYTES = 4096
-_OPEN = ("/_stcore/health", "/static/")  # the same for everyone, and without data
+_OPEN = ("/_stcore/health", "/static/")  # need no sign-in, because they hold no data
 _HEADERS = {
     # Should text ever get through as markup, the browser still fetches nothing from elsewhere.
     "content-security-policy": (
@@ -51,7 +51,7 @@ class AuthMiddleware:
             await (answer or self._app)(scope, receive, send_with_headers)
 
     async def _answer(self, scope: Scope, receive: Receive) -> Response | None:
-        """The door's own answer, or None to let the request through."""
+        """The middleware's own response, or None to pass the request on."""
         self._drop_unproven_user(scope)
         headers = Headers(scope=scope)
         if refusal := self._refusal(headers):
@@ -82,7 +82,7 @@ class AuthMiddleware:
                 del headers[name]
 
     def _refusal(self, headers: Headers) -> str | None:
-        """Another site can make a reader's browser call us, directly or by rebinding its name."""
+        """Why the request is refused as cross-site or as DNS rebinding, or None."""
         authority = headers.get("host", "")
         if not self._answers_to(hostname(authority)):
             return (
@@ -109,7 +109,7 @@ class AuthMiddleware:
                 return _form("That is too long for a token. Copy it again.", 413)
         token = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
         key = await run_in_threadpool(users.sign_in, token, self._settings)
-        # Back to the link that they came by, and never to another site.
+        # Redirect to the page that the user asked for, and never to another site.
         page = request.url.path.strip("/")
         query = f"?{request.url.query}" if request.url.query else ""
         response = RedirectResponse(f"/{page if page.isalpha() else ''}{query}", 303)

@@ -71,7 +71,7 @@ def figure(name: str, value: Content, *notes: Content, href: str | None = None) 
 
 
 def rate_notes(row: Row, prefix: str = "") -> tuple[str, str]:
-    """What must stand beside every completion rate."""
+    """The interval and verified share, which are shown beside every completion rate."""
     return (
         f"95% interval {interval(row[f'{prefix}low'], row[f'{prefix}high'])}",
         f"{percent(row[f'{prefix}verified_share'])} verified by a verdict",
@@ -186,7 +186,7 @@ def moment(at: datetime | None, *, seconds: bool = True) -> str:
 
 
 def zone() -> tzinfo:
-    """The reader's own, which is also the one that charts are drawn in."""
+    """The browser's time zone, which charts use too."""
     with suppress(KeyError, ValueError, OSError):
         return ZoneInfo(st.context.timezone or "UTC")
     return UTC

@@ -1,4 +1,4 @@
-"""Streamlit behind the door, with its defaults turned to the safe side."""
+"""Streamlit behind the authentication middleware, with safer settings than its defaults."""
 
 import os
 import threading
@@ -65,7 +65,7 @@ def serve(host: str, port: int, cert: Path | None, key: Path | None, *, announce
         ssl_certfile=cert,
         ssl_keyfile=key,
         log_level="warning",
-        proxy_headers=False,  # the door must see who really connected
+        proxy_headers=False,  # the middleware needs the real peer address
         server_header=False,
         timeout_graceful_shutdown=1,
     )

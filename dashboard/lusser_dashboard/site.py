@@ -29,7 +29,7 @@ from lusser_dashboard.views import (
 )
 
 _POLL_SECONDS = 2
-_REDRAW_AFTER = 5  # times what the page took to draw, unless the reader asks
+_REDRAW_AFTER = 5  # an automatic redraw waits this many times the last render time
 
 _PAGES: dict[str, tuple[str, Callable[[PageContext], None]]] = {
     "": ("Overview", overview.show),
@@ -67,7 +67,7 @@ def show_page(path: str) -> None:
     with st.container(key="unseen"):
         st.html(f"<script>{asset('links.js')}</script>", unsafe_allow_javascript=True)
         poll = st.container()
-    # Each keeps its place whether or not it is filled, or what follows would be built anew.
+    # Create each container even if it stays empty, or Streamlit would rebuild those after it.
     top, result, body = (
         st.container(key="top"),
         st.container(key="result"),

@@ -73,7 +73,7 @@ def _filter(names: Iterable[str]) -> Filter:
     given["where"] = dict(map(_condition, filter(None, st.query_params.get_all("where"))))
     selected = Filter(**given)
     if given.get("since") in PERIODS and isinstance(selected.since, datetime):
-        # For a minute it is the same question, so the same answer serves.
+        # Round to the minute, so that the cached result can be reused.
         return replace(selected, since=selected.since.replace(second=0, microsecond=0))
     return selected
 

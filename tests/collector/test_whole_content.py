@@ -6,7 +6,7 @@ import pytest
 
 from lusser_cli.commands import show
 from lusser_collector import History
-from lusser_collector.analysis import story
+from lusser_collector.analysis import timeline_rows as builder
 from lusser_collector.errors import BadInput
 from lusser_collector.store.store import Store
 from tests.collector.derive.test_messages import PNG, asks, call, replies
@@ -88,13 +88,13 @@ def test_show_full_prints_each_thing_once(keep, capsys):
 
 
 def test_a_full_timeline_is_bounded(home, monkeypatch):
-    monkeypatch.setattr(story, "MAX_FULL_TEXT", 70_000)
+    monkeypatch.setattr(builder, "MAX_FULL_TEXT", 70_000)
     with Store(home, "test") as store:
         store.ingest([encode(*researched())])
     rows = History(home).timeline(RUN, full=True).to_pylist()
 
     assert "long texts are cut" in next(row["text"] for row in rows if row["kind"] == "gap")
-    assert [len(row["text"]) for row in rows if row["name"] == "faq"] == [story.MAX_TEXT]
+    assert [len(row["text"]) for row in rows if row["name"] == "faq"] == [builder.MAX_TEXT]
 
 
 @pytest.mark.parametrize(

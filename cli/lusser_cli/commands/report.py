@@ -80,5 +80,6 @@ def command(
     report = report_document(history.report(filter, review_load=review_load, **grouping, **aim))
     if format == "json":
         print_json(report)
-    elif report["runs"] or (target, steps) != (_TARGET, _STEPS):  # an aim needs no runs
+    # A target can be computed without runs.
+    elif report["runs"] or (target, steps) != (_TARGET, _STEPS):
         print_report(report, review_load, grouped=bool(by))

@@ -169,5 +169,6 @@ def _entry(entry: Row, full: bool) -> None:
     remark = None if entry["text"] in ("stop", "tool_calls") else entry["text"]
     facts += [*_usage(entry), remark, entry["error"] and f"failed: {entry['error']}"]
     is_own_agent = entry["kind"] == "agent" and not entry["depth"] and not entry["error"]
-    if not is_own_agent and (entry["kind"] != "model" or any(facts[1:])):  # else nothing is new
+    # Otherwise the entry adds nothing.
+    if not is_own_agent and (entry["kind"] != "model" or any(facts[1:])):
         _text(", ".join(filter(None, facts)), f"  {kind:13}", full)

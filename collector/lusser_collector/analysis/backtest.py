@@ -19,7 +19,7 @@ from lusser_collector.errors import BadInput
 
 _STEPS_AT_ONCE = 200_000
 
-# Only to spare the replay: no run without this could have reached the limit.
+# A prefilter for each limit: a run that fails the condition cannot have reached the limit.
 _COULD_REACH = {
     "max_calls": "total_steps > $max_calls",
     "max_retries": "run_id in (select run_id from steps where attempts > 1)",
@@ -72,7 +72,7 @@ def backtest(selection: Selection, budget: Budget, stop_on_loop: bool) -> pa.Tab
 
 
 class Replay:
-    """Stands in for a live run's state, of which the guard reads budget, memory and time_left."""
+    """Replaces a live run's state, of which the guard reads budget, memory and time_left."""
 
     def __init__(self, budget: Budget, stop_on_loop: bool) -> None:
         self.budget, self.memory = budget, StepHistory()
@@ -123,14 +123,15 @@ class Replay:
 
     def _pass_time(self, previous: Row, step: Row) -> None:
         if previous["started_at"] and step["started_at"]:
-            # Waiting for a person is free, and lies somewhere around a step that needed one.
+            # Time spent waiting for a person does not count. It lies next to a step with an
+            # approval.
             waited = previous["approval_id"] or step["approval_id"]
             gap = 0 if waited else (step["started_at"] - previous["started_at"]).total_seconds()
             self._seconds = (self._seconds or 0) + gap
 
 
 def _usage(unmade: list[Row], model_calls: list[Row]) -> Row:
-    """What the requests after the stop used; unknown if that is not known of any of the run's."""
+    """What the requests after the stop used, or unknown if none of the run's requests has it."""
     return {
         name: sum(call[name] or 0 for call in unmade)
         if any(call[name] is not None for call in model_calls)

@@ -1,4 +1,4 @@
-"""A saved count of each task's runs, for later runs to be held to."""
+"""A saved count of each task's runs, to compare later runs with."""
 
 import json
 import os

@@ -86,9 +86,9 @@ def changes(base: Selection, candidate: Selection) -> list[Row]:
         if shares[0] == shares[1] or (key[0] == "version" and base.filter.version):
             continue
         if key[0] in ("model", "version") and shares[1] < shares[0]:
-            continue  # the one that took its place says the same
+            continue  # the trait that replaced this one shows the same change
         score = surprise(before, totals[0], after, totals[1])
-        # Among many traits some move by luck, so the bar rises with their number.
+        # Bonferroni correction: among many traits, some change by chance.
         clear = score > NormalDist().inv_cdf(1 - 0.025 / tried[key[0]])
         if clear or key[0] != "task":
             rows.append(

@@ -97,7 +97,7 @@ def summarise(selection: Selection) -> Row:
 
 def outcomes(selection: Selection) -> Row:
     """What `weigh` needs. `by_task` maps a task to its completed and finished runs."""
-    # Past the limit, the hash picks the same tasks on both sides, and without favour.
+    # Past the limit, the hash picks the same tasks on both sides, and without bias.
     tasks = selection.rows(f"""
         select task, count(*) filter (outcome = 'completed') as completed, count(*) as finished
         from runs where {FINISHED} and task is not null
@@ -114,7 +114,7 @@ def weigh(base: Mapping[str, Any], candidate: Mapping[str, Any]) -> Row:
         if task in candidate["by_task"]
     }
     base_runs, runs = (sum(counts[side] for counts in shared.values()) for side in (1, 3))
-    # Pairing sets the other runs aside, so it must keep most of one side.
+    # Pairing drops runs of unpaired tasks, so it is used only if it keeps most of one side.
     pair = (
         len(shared) > 1 and max(base_runs / base["finished"], runs / candidate["finished"]) >= 0.5
     )

@@ -20,8 +20,8 @@ from lusser_collector.dialects.retrieval import read_retrieval
 from lusser_collector.dialects.values import dig, text
 
 
-class Uncut:
-    """Loads again what was cut. `load` gives the spans with those ids, whole."""
+class FullSpanLoader:
+    """Reloads abridged spans in full. `load` returns the full spans for the given ids."""
 
     def __init__(self, load: Callable[[set[str]], list[Span]]) -> None:
         self._load = load
@@ -50,7 +50,10 @@ class Uncut:
         return replace(call, meaning=replace(call.meaning, **readers))
 
     def result(self, step: Node[ToolCall]) -> str | None:
-        """Without binary data. A step that had no span has its result in the next request."""
+        """The full result, without binary data.
+
+        An inferred step's result is in the next request.
+        """
         result = step.meaning.result
         if result and any(map(_is_cut, step.sources)):
             found = (said for span in step.sources for said in _results(self.span(span), step))
@@ -73,10 +76,10 @@ def _results(span: Span, step: Node[ToolCall]) -> Iterator[str]:
         yield from (reply.text for reply in replies if reply.text.startswith(start))
 
 
-def call_rows(run: AssembledRun, call: Node[ModelCall], uncut: Uncut) -> list[Json]:
+def call_rows(run: AssembledRun, call: Node[ModelCall], loader: FullSpanLoader) -> list[Json]:
     if is_imported(call):
-        return _imported_rows(run, call, uncut)
-    model = uncut.call(call).meaning
+        return _imported_rows(run, call, loader)
+    model = loader.call(call).meaning
     return [
         *_message_rows("prompt", _prompt(model, call.span)),
         *tool_rows(model.tools(call.span)),
@@ -84,12 +87,12 @@ def call_rows(run: AssembledRun, call: Node[ModelCall], uncut: Uncut) -> list[Js
     ]
 
 
-def _imported_rows(run: AssembledRun, call: Node[ModelCall], uncut: Uncut) -> list[Json]:
+def _imported_rows(run: AssembledRun, call: Node[ModelCall], loader: FullSpanLoader) -> list[Json]:
     """An imported call holds only what is new, so its prompt is all that came before it."""
     prompt: list[Message] = []
     tools: list[Any] = []
     for each, steps in zip(run.model_calls, steps_after(run.model_calls, run.steps), strict=True):
-        model = uncut.call(each).meaning
+        model = loader.call(each).meaning
         prompt += _prompt(model, each.span)
         tools = model.tools(each.span) or tools
         calls = [ToolRequest(None, step.meaning.tool, step.meaning.arguments) for step in steps]
@@ -97,7 +100,7 @@ def _imported_rows(run: AssembledRun, call: Node[ModelCall], uncut: Uncut) -> li
         answer = Message("assistant", said, calls)
         if each is call:
             break
-        results = (result for step in steps if (result := uncut.result(step)) is not None)
+        results = (result for step in steps if (result := loader.result(step)) is not None)
         prompt += [answer, Message("tool", replies=[ToolReply(None, one) for one in results])]
     return [*_message_rows("prompt", prompt), *tool_rows(tools), *_message_rows("answer", [answer])]
 
@@ -126,8 +129,8 @@ def _tool_name(tool: Any) -> str | None:
     return text(next(filter(None, names), None) or dig(tool, "type"))
 
 
-def document_rows(span: Span, uncut: Uncut) -> list[Json]:
-    retrieval = read_retrieval(span) and read_retrieval(uncut.span(span))
+def document_rows(span: Span, loader: FullSpanLoader) -> list[Json]:
+    retrieval = read_retrieval(span) and read_retrieval(loader.span(span))
     return [
         {
             "kind": "document",

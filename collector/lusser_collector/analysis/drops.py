@@ -36,7 +36,7 @@ def drop(selection: Selection) -> pa.Table:
 
 
 def _in_latest_version(selection: Selection) -> list[Row]:
-    """A better version's fall can hide behind the low rate of the one before it."""
+    """Search the latest version alone, because an earlier version's low rate can hide its drop."""
     versions = selection.rows(f"""
         select version from runs where {FINISHED} and started_at is not null
         group by version order by max(started_at) desc, version limit 2""")

@@ -52,7 +52,7 @@ def bucket_sql(width: int) -> str:
 
 
 def fitting_width(selection: Selection, most: int = 48, runs_a_bucket: int = _RUNS_A_BUCKET) -> int:
-    """Seconds a bucket: as fine as the span allows, but not so fine that each holds only noise."""
+    """A bucket's width in seconds: the finest that fits the time range and has enough runs."""
     extent = selection.row("""
         select count(started_at) as runs,
             coalesce(epoch(max(started_at)) - epoch(min(started_at)), 0) as seconds

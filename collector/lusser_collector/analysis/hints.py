@@ -1,6 +1,6 @@
 """What the command line and the dashboard ask of a `History` to guide a reader.
 
-These are not its methods, because those are public and these may change.
+These are functions, not methods, because History's methods are public and these may change.
 """
 
 import copy
@@ -28,7 +28,7 @@ _Selector = TypeVar("_Selector", bound=Selector)
 
 
 def with_query_cache(history: _Selector) -> _Selector:
-    """A copy that runs each query once: the figures of one page rest on the same few."""
+    """A copy that caches each query's result, because a page's figures share a few queries."""
     other = copy.copy(history)
     other._answers = {}
     return other

@@ -1,4 +1,4 @@
-"""The main answers together, from one visit to the store."""
+"""The main answers together, over one connection to the store."""
 
 from collections.abc import Sequence
 

@@ -79,7 +79,7 @@ def good_run(everything: Selection, run_id: str) -> pa.Table:
         limit 1""",
         run=run_id,
     )
-    rows = [other | _parting(everything, run_id, other["run_id"]) for other in others]
+    rows = [other | _first_difference(everything, run_id, other["run_id"]) for other in others]
     return make_table(
         rows,
         run_id=str,
@@ -91,7 +91,7 @@ def good_run(everything: Selection, run_id: str) -> pa.Table:
     )
 
 
-def _parting(everything: Selection, run_id: str, good_id: str) -> Row:
+def _first_difference(everything: Selection, run_id: str, good_id: str) -> Row:
     ours, theirs = (steps(everything, each).to_pylist() for each in (run_id, good_id))
     for step, good in zip(ours, theirs, strict=False):
         if difference := _difference(step, good):

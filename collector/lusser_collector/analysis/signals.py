@@ -128,7 +128,8 @@ def _worth(counts: list[Row], review_load: float) -> Row:
     levels = _levels(counts)
     good, bad = sum(level.good for level in levels), sum(level.bad for level in levels)
     affordable = [row for row in _curve(counts) if row["review_load"] <= review_load]
-    best = max(affordable, key=lambda row: row["caught"], default={})  # the lowest, of equals
+    # Ties go to the lowest threshold.
+    best = max(affordable, key=lambda row: row["caught"], default={})
     return (best if best.get("caught") else {}) | {
         "cases": good + bad,
         "failures": bad,
@@ -183,7 +184,7 @@ def _step_counts(selection: Selection) -> list[Row]:
 
 
 def _run_counts(selection: Selection) -> list[Row]:
-    """A run is as sure as its least sure step, which is also what flags it."""
+    """A run's confidence is that of its least confident step, as for the flag."""
     return selection.rows(f"""
         select {_level_sql("lowest_confidence")} as level,
             count(*) as cases, count(*) filter (outcome <> 'completed') as bad

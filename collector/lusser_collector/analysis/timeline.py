@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from lusser_collector.analysis.content import Uncut, call_rows, document_rows
-from lusser_collector.analysis.story import MAX_TEXT, Story
+from lusser_collector.analysis.content import FullSpanLoader, call_rows, document_rows
+from lusser_collector.analysis.timeline_rows import MAX_TEXT, TimelineBuilder
 from lusser_collector.common.records import Json, Span
 from lusser_collector.content.expanding import SplitText
 from lusser_collector.derive.run import AssembledRun, assemble
@@ -93,14 +93,14 @@ def read_timeline(connection: "Connection", run_id: str, *, full: bool = False) 
     run = assemble(run_id, group_into_runs(spans)[0].get(run_id, []))
     if run is None:
         return _TIMELINE.empty_table()
-    story = Story(run, _uncut(connection, run_id), full=full)
-    return pa.Table.from_pylist([*_gaps(run, spans), *story.rows()], _TIMELINE)
+    builder = TimelineBuilder(run, _loader(connection, run_id), full=full)
+    return pa.Table.from_pylist([*_gaps(run, spans), *builder.rows()], _TIMELINE)
 
 
 def read_content(connection: "Connection", run_id: str, entry: int | str) -> pa.Table:
     step, span_id = (entry, None) if isinstance(entry, int) else (None, entry)
     nodes = group_into_runs(_load(connection, run_id))[0].get(run_id, [])
-    run, uncut = assemble(run_id, nodes), _uncut(connection, run_id)
+    run, loader = assemble(run_id, nodes), _loader(connection, run_id)
     steps, calls = (run.steps, run.model_calls) if run else ([], [])
     if step is not None and not 1 <= step <= len(steps):
         raise BadInput(f"Run {run_id!r} has no step {step}. `lusser show` lists its steps.")
@@ -108,14 +108,14 @@ def read_content(connection: "Connection", run_id: str, entry: int | str) -> pa.
     node: Node[Any] | None = steps[step - 1] if step else next(iter(named), None)
     if node is None:
         raise BadInput(f"Run {run_id!r} has no span {span_id!r}. Its timeline has their ids.")
-    rows = call_rows(run, node, uncut) if run and node in calls else []
-    if node in steps and (result := uncut.result(node)) is not None:
+    rows = call_rows(run, node, loader) if run and node in calls else []
+    if node in steps and (result := loader.result(node)) is not None:
         rows.append({"kind": "result", "text": result})
-    return pa.Table.from_pylist(rows + document_rows(node.span, uncut), _CONTENT)
+    return pa.Table.from_pylist(rows + document_rows(node.span, loader), _CONTENT)
 
 
-def _uncut(connection: "Connection", run_id: str) -> Uncut:
-    return Uncut(lambda ids: _load(connection, run_id, whole=ids))
+def _loader(connection: "Connection", run_id: str) -> FullSpanLoader:
+    return FullSpanLoader(lambda ids: _load(connection, run_id, whole=ids))
 
 
 def _load(connection: "Connection", run_id: str, whole: Collection[str] = ()) -> list[Span]:

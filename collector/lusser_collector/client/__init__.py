@@ -1,4 +1,4 @@
-"""The way to a home's history: through its collector, or else by opening the file.
+"""Connecting to a home's history: through its collector, or else by opening the file.
 
 DuckDB lets one process have the file, so every other reader and writer asks that process.
 """
@@ -45,7 +45,7 @@ class Connection(Protocol):
     def status(self) -> Json: ...
 
     def maintain(self, task: str, **arguments: object) -> Json:
-        """One of store/maintenance/tasks.py, for the owner."""
+        """Run a task of store/maintenance/tasks.py. Only the home's owner may."""
 
 
 @contextmanager
@@ -77,7 +77,7 @@ def connect(
 
 
 class ConnectionLease(ExitStack):
-    """A connection that is let go now and then, so that a long job does not lock others out."""
+    """A connection that is reopened now and then, so that a long job lets others in."""
 
     _connection: Connection | None = None
     _until = 0.0
@@ -94,7 +94,7 @@ def _by_url(home: Path, url: str, token: str | None) -> Client:
     token = token or os.environ.get("LUSSER_TOKEN")
     client = Client(url, token)
     if not token and (address := read_address(home)):
-        # The owner stays the owner when they name their own collector by its URL.
+        # If the URL is this home's own collector, authenticate as the home's owner.
         asked = urlsplit(client.collector_url)
         if is_loopback(asked.hostname or "") and asked.port == urlsplit(address.url).port:
             return Client.of_home(home) or client

@@ -20,7 +20,10 @@ class Address:
 
 
 def read_address(home: Path) -> Address | None:
-    """What the file says. A killed collector leaves it behind, so ask for the proof."""
+    """The address may be stale, because a killed collector leaves the file behind.
+
+    Check `proof` before trusting it.
+    """
     try:
         found = json.loads((home / ADDRESS_FILE).read_bytes())
         return Address(str(found["url"]), str(found["secret"]), int(found["pid"]))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from lusser_collector.store.store import Store
 
-_RENEWING_SECONDS = 5.0  # which a command spends on outdated runs, with no collector to do it
+_RENEWING_SECONDS = 5.0  # the time that a command spends deriving outdated runs again
 
 
 @dataclass
@@ -66,11 +66,11 @@ _shared_lock = threading.Lock()
 
 @contextmanager
 def open_shared(home: Path) -> Iterator[Store]:
-    """The threads of a process share one open store, and the last to leave closes it."""
+    """The threads of a process share one open store, and the last user closes it."""
     from lusser_collector.store.maintenance.renewing import renew
     from lusser_collector.store.store import Store
 
-    key = os.getpid(), home.resolve()  # a forked child must not use its parent's
+    key = os.getpid(), home.resolve()  # a forked child must not use its parent's store
     with _shared_lock:
         if key not in _shared_stores:
             _shared_stores[key] = _SharedStore(Store(home, _this_program()))
@@ -89,7 +89,7 @@ def open_shared(home: Path) -> Iterator[Store]:
 
 
 def _this_program() -> str:
-    """Enough to recognise it by. Other arguments may be private."""
+    """The program's name for the lock's message. It omits arguments, which may be private."""
     program = Path(sys.argv[0] if sys.argv else "")
     if program.stem == "lusser" or program.parent.name == "lusser_cli":
         return " ".join(["lusser", *sys.argv[1:2]])

@@ -1,4 +1,4 @@
-"""Waiting for a home's lock, and letting others have their turn at it."""
+"""Waiting for a home's lock, and letting other waiting processes take it."""
 
 import math
 import os
@@ -30,7 +30,10 @@ class LockWaiter:
         time.sleep(_POLL)
 
     def yield_to_waiter(self) -> None:
-        """Let a waiting process go first. Threads that overlap would never let go of the lock."""
+        """Let a waiting process go first.
+
+        Otherwise overlapping threads could hold the lock for ever.
+        """
         with suppress(OSError):
             for _ in range(20):
                 if not 0 <= time.time() - self._marker.stat().st_mtime < 4 * _POLL:

@@ -11,5 +11,5 @@ def login() -> str | None:
 
 
 def owner_name() -> str:
-    """The name that the home's owner goes by."""
+    """The name that is recorded for the home's owner."""
     return login() or "owner"

@@ -11,7 +11,10 @@ from lusser_collector.client import connect
 
 
 def read_status() -> dict[str, Any]:
-    """Creates no home. What cannot be read is None, with its cause in `problems`."""
+    """Does not create the home.
+
+    A part that cannot be read is None, with the cause in `problems`.
+    """
     home = find_home()
     status: dict[str, Any] = {
         "home": str(home),

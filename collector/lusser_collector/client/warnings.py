@@ -1,4 +1,4 @@
-"""What an answer may lack, such as runs that could not be derived."""
+"""Warnings that come with a query's result, such as runs that could not be derived."""
 
 import logging
 import time

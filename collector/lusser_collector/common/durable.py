@@ -1,4 +1,4 @@
-"""The home's small files: whole or absent even after a power cut, and stamped with a format."""
+"""The home's small files: written atomically, even across a power cut, and versioned."""
 
 import json
 import os
@@ -16,7 +16,10 @@ _T = TypeVar("_T")
 
 
 def read_saved(path: Path, format: int, read: Callable[[Any], _T], remedy: str) -> _T | None:
-    """What `read` makes of a JSON file, or None if there is none. `remedy` is for a damaged one."""
+    """Pass a JSON file's content to `read`, or return None if it is missing.
+
+    `remedy` tells the user what to do about a damaged file.
+    """
     try:
         saved = json.loads(path.read_bytes())
         if saved["format"] > format:

@@ -1,4 +1,4 @@
-"""JSON for every span's path, several times as fast as the standard library's."""
+"""JSON through msgspec, which is several times as fast as the standard library."""
 
 from operator import methodcaller
 from typing import Any
@@ -7,7 +7,7 @@ import msgspec
 
 MAX_DEPTH = 250  # leaves room on the stack for code that walks the value
 
-_whole = methodcaller("value")  # of a `SplitText`, which is the one other type in a span
+_whole = methodcaller("value")  # encodes a `SplitText`, the only non-JSON type in a span
 
 dumps = msgspec.json.Encoder(enc_hook=_whole).encode
 dumps_sorted = msgspec.json.Encoder(enc_hook=_whole, order="sorted").encode

@@ -1,4 +1,4 @@
-"""What the store keeps, and what it answers."""
+"""The data types that the collector's packages pass to each other."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -7,7 +7,7 @@ from typing import Any, Literal
 Json = dict[str, Any]
 
 STATUS_ERROR = 2
-WARNINGS = b"lusser.warnings"  # in an answer's metadata: what it may lack, a line each
+WARNINGS = b"lusser.warnings"  # a key of a result's metadata; one warning a line
 SERVICE = "service.name"
 JSON_COLUMNS = ("attributes", "events", "links", "resource", "scope", "extras")  # of a span
 
@@ -37,7 +37,7 @@ class Span:
 
 
 class AbridgedSpan(Span):
-    """One that was read with only the start of a long text."""
+    """A span that was read with only the start of a long text."""
 
 
 @dataclass(frozen=True, slots=True)

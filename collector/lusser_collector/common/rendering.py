@@ -87,5 +87,5 @@ def _cell(value: Any) -> Any:
     if isinstance(value, bytes):
         return value.hex()
     if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return "'" + value  # or a spreadsheet would run it
+        return "'" + value  # so that a spreadsheet does not run it as a formula
     return value

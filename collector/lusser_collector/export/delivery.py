@@ -10,7 +10,7 @@ from lusser_collector.export.targets import Target
 from lusser_collector.otlp.encode import to_protobuf
 from lusser_collector.otlp.tagged import to_zipkin
 
-MAX_SPANS = 1000  # new ones in one request, and the most that are set aside
+MAX_SPANS = 1000  # the most new spans in one request, and the most that are set aside
 
 Pause = Callable[[str, float], None]  # Given the reason and the seconds, it waits or it raises.
 

@@ -143,7 +143,7 @@ def _is_stream(path: Path) -> bool:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    """Where to write, so that an export that fails leaves neither half a file nor a lost one."""
+    """Yields a draft that replaces `path` on success, so a failed export changes nothing."""
     if _is_stream(path):
         yield path
         return

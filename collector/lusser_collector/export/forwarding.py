@@ -1,4 +1,4 @@
-"""Sending on all that the collector stores. The store is the queue, and ingest never waits."""
+"""Forwarding all stored spans to other systems. The store is the queue, and ingest never waits."""
 
 import ipaddress
 import logging
@@ -23,7 +23,7 @@ from lusser_collector.store.store import Store
 
 _POLL_SECONDS = 1.0
 _STOP_SECONDS = 5.0
-_INGESTS_SHARE = 19  # seconds left to a busy ingest for each second of forwarding
+_INGESTS_SHARE = 19  # under load, forwarding pauses this many seconds per second of work
 
 _log = logging.getLogger(__name__)
 
@@ -89,8 +89,8 @@ class _Forwarder:
         self._label = target.label
         self._advice = target.advice
         self._queue = TargetQueue(target, self._pause)
-        # The last batch that was offered. The saved position stays behind while spans of it are
-        # set aside, so that a restart offers them again.
+        # The last batch that was attempted. The saved position stays behind it while some of its
+        # spans are set aside, so that a restart sends them again.
         self._attempted = positions[target.label].batch
         self._saved = 0, 0  # how many of the queue's sent and rejected spans the position counts
         self._positions = positions
@@ -153,7 +153,7 @@ class _Forwarder:
         )
 
     def _yield_to_ingest(self, seconds: float) -> None:
-        """Ingest shares this process's one interpreter lock, and it goes first."""
+        """Pause while ingest is busy, because ingest and forwarding share the GIL."""
         deadline = time.monotonic() + seconds
         while self._is_busy() and time.monotonic() < deadline and not self._stop.wait(0.05):
             pass

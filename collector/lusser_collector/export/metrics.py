@@ -34,9 +34,7 @@ OUTCOMES = ("completed", "failed", "stopped", "cancelled", "waiting", "running",
 Samples = Iterable[tuple[Mapping[str, str], float | None]]
 
 _CHEAP_SECONDS = 0.5
-_MAX_REUSE_SECONDS = (
-    300.0  # seconds; one reading that waited long must not freeze the alerts for hours
-)
+_MAX_REUSE_SECONDS = 300.0  # so that one slow scrape does not freeze the metrics for hours
 _TOTALS = {
     "lusser_steps": "Tool calls that have ended; failure is none for those that succeeded.",
     "lusser_step_duration_seconds": "How long tool calls took.",

@@ -1,6 +1,6 @@
 """Stored spans and verdicts as other systems need to see them.
 
-Nothing added here changes what Lusser derives, so a span that comes back means what it meant.
+Nothing added here changes what Lusser derives, so an exported span can be imported again.
 """
 
 import hashlib
@@ -25,7 +25,7 @@ _VERDICTS_SERVICE = "lusser-verdicts"  # under the agent's name, they would be l
 
 
 def with_fingerprints(span: Span) -> Span:
-    """With its fingerprints as attributes: without them, redacted calls would look like a loop."""
+    """Adds the fingerprints as attributes. Without them, redacted calls would look like a loop."""
     kept = {
         conventions.CALL_FINGERPRINT: span.call_fingerprint,
         conventions.RESULT_FINGERPRINT: span.result_fingerprint,
@@ -43,7 +43,7 @@ def _for_viewers(span: Span, agents: Mapping[str, str | None]) -> Span:
     """As Jaeger and Tempo need it. `agents` has the agent's name by run id and by trace id."""
     meaning, span = describe(span), with_fingerprints(span)
     service = text(span.resource.get(SERVICE)) or "unknown_service"
-    # Plumbing, such as another service's part of the trace, keeps its own service's name.
+    # A span that is not agent work, such as another service's, keeps its service name.
     if meaning or service.startswith("unknown_service"):
         agent = agents.get(explicit_run_id(span) or span.trace_id) or agents.get(span.trace_id)
         if (agent := agent or text(span.attributes.get(conventions.AGENT))) and agent != service:
@@ -71,7 +71,10 @@ def _as_step(span: Span, call: ToolCall) -> Span:
 
 
 def verdict_span(verdict: Verdict) -> Span:
-    """In a trace of its own: in the run's, a verdict given next day would flatten the timeline."""
+    """A verdict as a span in its own trace.
+
+    In the run's trace, a verdict given a day later would stretch the timeline.
+    """
     digest = hashlib.sha256(repr((*astuple(verdict)[:4], _time_ns(verdict), verdict.note)).encode())
     given: Json = {
         conventions.RUN_ID: verdict.run_id,

@@ -65,7 +65,7 @@ class Totals:
             self._saved = self._through
 
     def _labels(self, kind: str, agent: str, name: str) -> Labels:
-        """A series is never dropped, so the names that come after the limit share one."""
+        """A series is never dropped, so new names past the limit share the label `(other)`."""
         pairs = self._pairs[kind]
         if agent not in self._agents and len(self._agents - {OTHER}) >= MAX_AGENTS:
             agent = OTHER

@@ -27,7 +27,7 @@ BATCH_SPANS = 5000
 _CHUNK = 100  # spans converted at once
 _UNREAD_SHOWN = 10
 
-TraceLookup = Callable[[Collection[str]], Mapping[str, str]]  # the traces of stored runs, by run id
+TraceLookup = Callable[[Collection[str]], Mapping[str, str]]  # maps stored run ids to trace ids
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ def _encode(item: Spans | Encoded, options: ImportOptions) -> Iterator[tuple[byt
 
 
 def _labels(options: ImportOptions) -> dict[bytes, bytes]:
-    """The attributes to put on every span, encoded, each under the bytes that begin it."""
+    """The encoded attributes to put on every span, keyed by the encoded attribute name."""
     given = {conventions.AGENT: options.agent, conventions.VERSION: options.version}
     return {
         KeyValue(key=key).SerializeToString(): KeyValue(
@@ -183,13 +183,16 @@ def _requests(resource: Any, scope: Any, spans: list[Any]) -> Iterator[tuple[byt
     if len(data) <= BATCH_BYTES or len(spans) == 1:
         yield data, len(spans)
     else:
-        del data  # or each level of halving would hold its own copy
+        del data  # so that the recursion does not hold a copy at each level
         yield from _requests(resource, scope, spans[: len(spans) // 2])
         yield from _requests(resource, scope, spans[len(spans) // 2 :])
 
 
 def _id_fault(span: Any) -> str | None:
-    """The store refuses these too, but cannot say where in the file they are."""
+    """What is wrong with a span's ids.
+
+    The store checks too, but cannot name the place in the file.
+    """
     for name, value, size in (("trace", span.trace_id, 16), ("span", span.span_id, 8)):
         if not value:
             return f"The {name} id is empty"

@@ -38,7 +38,10 @@ def add_messages(
     model: str | None = None,
     prompt: Iterable[tuple[str, str]] = (),
 ) -> ImportedRun:
-    """Fill in the run's events, input and output. `heard` is what the model was told beforehand."""
+    """Fill in the run's events, input and output.
+
+    `prompt` holds earlier messages, such as the system prompt.
+    """
     run.pending_messages = list(prompt)
     conversation = _Conversation(run, model)
     for number, message in enumerate(messages, 1):
@@ -57,7 +60,7 @@ def add_messages(
 
 
 def _is_foreign_call(block: Any) -> bool:
-    """Bedrock's or the Vercel AI SDK's. Read as words, it would give a run without its steps."""
+    """Whether this is a Bedrock or Vercel tool call. Read as text, its step would be lost."""
     return isinstance(block, dict) and ("toolUse" in block or block.get("type") == "tool-call")
 
 
@@ -173,7 +176,8 @@ class _Conversation:
 def _calls(message: Message, blocks: list[Message]) -> Iterator[Any]:
     yield from (item for item in (message, *blocks) if item.get("type") in _CALL_BLOCKS)
     calls = message.get("tool_calls")
-    yield from listed(parse_json(calls) if isinstance(calls, str) else calls)  # a database's text
+    # Databases store it as text.
+    yield from listed(parse_json(calls) if isinstance(calls, str) else calls)
     if message.get("function_call"):
         yield message["function_call"]
 

@@ -67,7 +67,7 @@ def import_sources(
     report: Callable[[str], None],
     progress: Callable[[ImportResult], None] = lambda result: None,
 ) -> ImportResult:
-    """`report` gets a line for each thing wrong with a file. Trouble with the store is raised."""
+    """`report` gets a line for each thing wrong with a file. Errors of the store are raised."""
     with ConnectionLease() as store:
         importer = _Importer(store, options, report, progress)
         for source in sources:

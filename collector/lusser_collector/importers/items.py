@@ -1,4 +1,4 @@
-"""What passes between a file, the formats that read it, and the batches that are sent."""
+"""The types that pass from a file to its format, and from the format to the batches."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass

@@ -10,7 +10,7 @@ from lusser.rules import conventions as names
 from lusser_collector.common.records import STATUS_ERROR, Json
 from lusser_collector.importers.json_values import json_text
 
-_TICK_NS = 1000  # between things whose times are made up
+_TICK_NS = 1000  # the gap between events that have no time
 _INTERNAL, _CLIENT = 1, 3
 
 
@@ -63,7 +63,7 @@ class ImportedRun(Timed):
     events: list[ImportedStep | ImportedModelCall] = field(default_factory=list)
     pending_messages: list[tuple[str, str]] = field(
         default_factory=list
-    )  # that no model call heard
+    )  # the messages since the last model call
 
     def size(self) -> int:
         """Roughly, in bytes of spans."""
@@ -128,7 +128,7 @@ def run_spans(run: ImportedRun, trace_id: str) -> Iterator[Json]:
             "attributes": attributes({**values, **shared, **unknown}),
         }
 
-    # The first model call holds these for all, as a call holds only what is new.
+    # Only the first model call carries these, because an imported call holds only what is new.
     setting = {
         names.SYSTEM_INSTRUCTIONS: run.instructions and json_text([_part(run.instructions)]),
         names.TOOL_DEFINITIONS: json_text(run.tools) if run.tools else None,
@@ -137,7 +137,8 @@ def run_spans(run: ImportedRun, trace_id: str) -> Iterator[Json]:
     for place, event in enumerate(run.events):
         clock = clock + _TICK_NS if event.start_ns is None else event.start_ns
         if isinstance(event, ImportedStep):
-            # Not its place: a log may have grown, or had a row mended, since it was last imported.
+            # The id ignores the step's position, because the log may have changed since the last
+            # import.
             key = event.number, event.tool, event.arguments, event.result
             child = span(key, f"{names.EXECUTE_TOOL} {event.tool}", clock, event, _step(event))
             if event.failure:

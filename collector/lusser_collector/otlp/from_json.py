@@ -1,7 +1,7 @@
 """OTLP/JSON into protobuf messages.
 
 `json_format.ParseDict` will not do: it reads hex ids as base64, loses the whole request to one odd
-value, and is slow. Here a value that makes no sense is left out, and costs nothing but itself.
+value, and is slow. Here an invalid value is left out, and the rest of the request is kept.
 """
 
 import base64
@@ -25,7 +25,7 @@ MAX_NESTING = 28  # of attribute values; protobuf itself stops at 100 messages, 
 TOO_DEEP = "[nested too deeply]"
 
 _ID_SIZES = {"trace_id": 16, "span_id": 8, "parent_span_id": 8}
-_UNUSABLE_ID = b"\0"  # of no id's length, so that the store refuses its span
+_UNUSABLE_ID = b"\0"  # has an invalid length, so the store refuses the span
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2})*")
 _INT64 = range(-(2**63), 2**63)
 _INTEGERS = {
@@ -44,7 +44,7 @@ def load(body: bytes) -> Any:
     try:
         return quick_json.loads(body)
     except ValueError:
-        # Half an emoji, a bare NaN or a stray byte in one span must not cost the others.
+        # Parse leniently, so that half an emoji, a NaN or a stray byte does not lose other spans.
         return json.loads(body.decode("utf-8-sig", "replace"), strict=False)
 
 
@@ -76,7 +76,7 @@ def _reader(descriptor: Any) -> Convert:
 
     def read(item: Any) -> Fields:
         if not isinstance(item, dict):
-            return {}  # as a span, it has no ids: it is refused and counted, not overlooked
+            return {}  # an empty span has no ids, so the store refuses and counts it
         return {
             entry[0]: entry[1](value)
             for key, value in item.items()
@@ -111,7 +111,7 @@ def _id(size: int, value: Any) -> bytes:
         return _UNUSABLE_ID
     if _HEX.fullmatch(value):
         return bytes.fromhex(value)
-    # Base64 of either size ends in padding, so no other spelling can be taken for it.
+    # Base64 of either size ends in padding, so it cannot be confused with hex.
     decoded = _base64(value) if value.endswith("=") else None
     return decoded if decoded and len(decoded) == size else _UNUSABLE_ID
 

@@ -13,7 +13,7 @@ from lusser_collector.otlp.decode import EPOCH
 KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
 STATUSES = ("unset", "ok", "error")
 COLUMNS = (
-    *("run_id", "agent", "started_at", "duration_ms"),  # for the reader; an import ignores them
+    *("run_id", "agent", "started_at", "duration_ms"),  # for people; an import ignores them
     *("trace_id", "span_id", "parent_span_id", "name", "kind", "status", "status_message"),
     *("start_ns", "end_ns", *JSON_COLUMNS),
 )
@@ -23,7 +23,7 @@ _TEXTS = ("name", "status_message")
 
 def to_row(span: Span, run_id: str | None, agent: str | None) -> Json:
     start = started_at(span)
-    # CSV disarms a formula and loses blanks around a cell, so such text is kept in JSON too.
+    # CSV export escapes formulas and import strips spaces, so such text is also kept in JSON.
     fragile = {name: value for name in _TEXTS if _is_fragile(value := getattr(span, name))}
     nested = {name: getattr(span, name) for name in JSON_COLUMNS}
     nested["extras"] = (span.extras or {}) | fragile or None

@@ -112,7 +112,8 @@ def _tags(span: Span, native: Container[type], *, with_resource: bool) -> Json:
         "startTimeUnixNano": str(span.start_ns),
         "endTimeUnixNano": str(span.end_ns),
         "kind": None if span.kind else 0,
-        "parentSpanId": "" if span.links and not span.parent_span_id else None,  # a link is none
+        # A link is no parent.
+        "parentSpanId": "" if span.links and not span.parent_span_id else None,
         "json": [*as_json] or None,
         "resource": span.resource if with_resource else None,
     }

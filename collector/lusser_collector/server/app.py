@@ -190,7 +190,7 @@ def _verdict(given: _Verdict, caller: Caller) -> Verdict:
         success=given.success,
         source=given.source or "program",
         judged_by=judged_by or caller.name,
-        judged_at=min(time, now),  # the latest verdict stands, so none may be from the future
+        judged_at=min(time, now),  # the latest verdict wins, so a future time is not allowed
         note=given.note,
     )
 

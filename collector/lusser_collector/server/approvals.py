@@ -1,4 +1,7 @@
-"""Approvals over HTTP. The ledger takes a name on trust; here the token gives it."""
+"""Approvals over HTTP.
+
+The reviewer's name comes from the token, because the ledger trusts any name.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -11,7 +11,7 @@ from lusser_collector.errors import Denied
 from lusser_collector.server.settings import Settings
 from lusser_collector.server.tokens import READ, REVIEW, RIGHTS, SEND, Tokens
 
-OWN = "own"  # the right that no token can be given
+OWN = "own"  # held only by the home's owner; no token can have it
 
 
 class UnknownCaller(Denied):
@@ -29,7 +29,10 @@ class Caller:
         return OWNER if OWN in self.rights else Sender(self.name, REVIEW in self.rights)
 
     def recorded_name(self, claimed: str | None) -> str | None:
-        """The name for the record. Only the owner, who could edit the files, may choose it."""
+        """The name to store.
+
+        Only the owner may claim another name, as they could edit the files anyway.
+        """
         return claimed if claimed and OWN in self.rights else self.name
 
     def require(self, right: str) -> None:
@@ -56,13 +59,13 @@ class Authenticator:
         self._owner = Caller(owner_name(), (*RIGHTS, OWN))
 
     def refuse_browsers(self, headers: Mapping[str, str]) -> None:
-        """A web page can reach any address that its reader can, directly or by rebinding a name."""
+        """Refuses cross-site requests and DNS rebinding, by which a web page could reach us."""
         if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
             raise Denied("Web pages may not call the collector. Send this from a server.")
         host = hostname(headers.get("host", ""))
         if is_loopback(host) or host in self._hosts:
             return
-        # A page has no token to send, so with tokens the list of names is optional.
+        # A web page has no token, so `--allowed-host` is optional when tokens are required.
         if not (self._needs_token and (not self._hosts or is_address(host))):
             raise Denied(
                 "The collector does not answer to that host name. "
@@ -82,7 +85,7 @@ class Authenticator:
             return self._owner
         if secret and (token := self._tokens.find(secret)):
             return Caller(token["name"], tuple(token["rights"]), tuple(token["roles"]))
-        # An exporter that is pointed here often still carries another vendor's key.
+        # An unknown token may send spans, because exporters often still carry another vendor's key.
         if not self._needs_token and (not secret or right == SEND):
             return _ANYONE_LOCAL
         raise UnknownCaller(

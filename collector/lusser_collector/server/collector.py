@@ -31,12 +31,12 @@ class Collector:
         self.budget = MemoryBudget(settings.max_request_mib * MIB)
         self.counters = Counters()
         self.intake = Intake(store, self.counters, pass_marks(settings.verdicts_from))
-        # Many writers, because those that wait together commit together.
+        # Many threads, because the store commits all waiting requests in one transaction.
         self.writers = BoundedExecutor("write", threads=256, queue=1024)
         self.readers = BoundedExecutor("read", threads=4, queue=64)
         self.maintainers = BoundedExecutor("maintenance", threads=1, queue=8)
         self.limits = settings.limits
-        self.addresses: dict[str, str | None] = {}  # what it serves, for `lusser status`
+        self.addresses: dict[str, str | None] = {}  # the URLs that `lusser status` shows
         self.metrics = Metrics(home, LocalConnection(store), self.counters.read)
         self.listening = asyncio.Event()  # set once every port is open
         self._jobs: list[asyncio.Task[None]] = []

@@ -34,8 +34,9 @@ async def dashboard(
         "LUSSER_ALLOWED_HOSTS": ",".join(settings.allowed_hosts),
         "LUSSER_REQUIRE_TOKEN": "1" if settings.needs_token else "",
     }
-    environment.pop("LUSSER_TOKEN", None)  # it is for some other collector
-    # The pipe closes however this process ends. In its own session, Ctrl-C does not reach it first.
+    environment.pop("LUSSER_TOKEN", None)  # that token is for another collector
+    # The child exits when its stdin closes, even if this process is killed. It has its own session,
+    # so that Ctrl-C reaches only the collector.
     child = subprocess.Popen(
         [*_COMMAND, *options], stdin=subprocess.PIPE, env=environment, start_new_session=True
     )
@@ -77,7 +78,7 @@ def _open(url: str) -> None:
 
 def _stop(child: subprocess.Popen[bytes]) -> None:
     try:
-        child.communicate(timeout=3)  # closes the pipe, which asks it to leave
+        child.communicate(timeout=3)  # closes stdin, which makes the child exit
     except subprocess.TimeoutExpired:
         child.kill()
         child.wait()

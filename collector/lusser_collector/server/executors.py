@@ -36,9 +36,9 @@ class BoundedExecutor:
         return bool(self._waiting)
 
     def abandon(self) -> None:
-        """Answer those who wait, without waiting for their work."""
+        """Fail every waiting request now. Work that has started continues in its thread."""
         for result in self._waiting:
             result.cancel()
 
     def close(self) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)  # closing the store ends the rest
+        self._pool.shutdown(wait=False, cancel_futures=True)  # closing the store ends running work

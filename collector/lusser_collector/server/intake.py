@@ -31,7 +31,7 @@ _COUNTERS = (
     "requests_refused",
     "requests_failed",
 )
-_EMPTY_BYTES = 64  # more than any spelling of an empty request takes
+_EMPTY_BYTES = 64  # an empty JSON request is never longer than this
 _NO_SPANS = "the request has no resourceSpans, so nothing was kept; send OTLP/JSON"
 _RUN_OF_RESPONSE = f"""
     select distinct run_id from model_calls join spans using (trace_id, span_id)
@@ -86,7 +86,7 @@ class Intake:
                 response.partial_success.error_message = _NO_SPANS
             body = request.SerializeToString()
         receipt = self.spans(body, sender)
-        if receipt.rejected or receipt.reasons:  # reasons alone are a warning
+        if receipt.rejected or receipt.reasons:  # reasons without a rejection are warnings
             response.partial_success.rejected_spans = receipt.rejected
             response.partial_success.error_message = ". ".join(receipt.reasons)
         return response

@@ -1,4 +1,4 @@
-"""How much one request may weigh, and how much all of them may weigh together."""
+"""Limits on the size of one request, and on the memory of all requests in flight."""
 
 import threading
 import zlib
@@ -13,7 +13,7 @@ ARRIVAL_SECONDS = 60.0  # for a request's whole body
 _CAPACITY = 128 * MIB
 _DECODING = 8 * MIB  # decoded spans take many times the memory of their bytes
 _SMALL = 64 * 2**10
-_REQUEST_COST = 128 * 2**10  # however small its body, so that their number is bounded too
+_REQUEST_COST = 128 * 2**10  # charged per request, which also bounds their number
 _INPUT_STEP = 2**16
 
 Charge = Callable[[int], None]
@@ -41,7 +41,7 @@ class MemoryBudget:
 
     def __init__(self, max_request_bytes: int) -> None:
         self.max_request_bytes = max_request_bytes
-        # Alone, the largest request always fits, compressed and decompressed at once.
+        # The largest allowed request must fit, in its compressed and decompressed forms together.
         self.capacity = max(_CAPACITY, 2 * max_request_bytes) + _REQUEST_COST
         self.held = 0
         self._lock = threading.Lock()
@@ -71,8 +71,8 @@ class MemoryBudget:
 
     @contextmanager
     def decoding(self, size: int) -> Iterator[None]:
-        """Wait until few enough bytes are being decoded. A large request goes alone."""
-        if size <= _SMALL:  # the number of threads bounds these, and none waits for a large one
+        """Wait until few enough bytes are being decoded. A very large request is decoded alone."""
+        if size <= _SMALL:  # small requests never wait; the thread count bounds them
             yield
             return
         with self._queue, self._room:  # only the first in the queue is offered room
@@ -111,7 +111,10 @@ def decompress(body: bytes, encoding: str, limit: int, charge: Charge) -> bytes:
 
 
 def compression_of(body: bytes) -> str:
-    """By its header, with which no OTLP message can start. Empty if there is none."""
+    """Detects gzip or deflate by its header, which no OTLP message starts with.
+
+    Empty if neither.
+    """
     if body.startswith(b"\x1f\x8b"):
         return "gzip"
     is_zlib = len(body) > 1 and body[0] & 0x8F == 8 and int.from_bytes(body[:2]) % 31 == 0

@@ -12,9 +12,9 @@ _log = logging.getLogger(__name__)
 
 
 def listen(host: str, named: int | None, usual: int, flag: str) -> socket.socket:
-    """On the port that the user named, or else on the usual one, or else on a free one."""
+    """Listen on the port that the user named, or else the usual one, or else a free one."""
     port = usual if named is None else named
-    if not 0 <= port <= 65535:  # or it would wrap round
+    if not 0 <= port <= 65535:  # getaddrinfo would wrap a larger number around
         raise BadInput(f"There is no port {port}. Choose another with {flag}.")
     try:
         return _listen(host, port)

@@ -84,7 +84,8 @@ async def _run(
             scheme = "https" if settings.tls_cert else "http"
             return f"{scheme}://{authority(host, port_of(listener))}"
 
-        # gRPC and the dashboard open their own sockets. These keep the ports until then.
+        # gRPC and the dashboard open their own sockets. These sockets reserve their ports until
+        # then.
         http = take(settings.port, HTTP_PORT, "--port")
         rpc = take(settings.grpc_port, GRPC_PORT, "--grpc-port")
         page = settings.dashboard and take(
@@ -95,7 +96,7 @@ async def _run(
         targets = [read_target(url) for url in settings.forward]
         check_targets(targets, [one.getsockname()[:2] for one in (http, rpc, page) if one])
 
-        # This machine's commands should need neither the certificate's name nor a network.
+        # Local commands get a plain loopback listener, so they need neither TLS nor the network.
         local, local_url = None, serving.http_url
         if settings.tls_cert or not is_loopback(settings.host):
             local = stack.enter_context(listen(_LOOPBACK, 0, 0, "--port"))
@@ -123,7 +124,7 @@ async def _run(
 
         await stack.enter_async_context(_grpc(collector, settings, rpc))
         collector.listening.set()
-        with suppress(Unavailable):  # the first write then says why
+        with suppress(Unavailable):  # the first write reports the same error
             await asyncio.to_thread(store.prepare)
         collector.every(_MAINTENANCE_SECONDS, lambda: renew(store))
         if page:
@@ -133,11 +134,11 @@ async def _run(
         on_ready(serving)
         while not stop.is_set():
             await asyncio.sleep(0.1)
-        collector.readers.abandon()  # writes in flight are finished, but a query may take long
+        collector.readers.abandon()  # shutdown waits for writes, but not for slow queries
 
 
 def _check(settings: Settings, home: Path) -> None:
-    user_prices()  # later, a mistake in them would only leave costs unknown
+    user_prices()  # fail at start; later, a mistake in the prices would only leave costs unknown
     if not any(Tokens(home)) and settings.needs_token:
         raise BadInput(
             "Beyond loopback, and with --require-token or --allowed-host, every caller needs a "
@@ -157,7 +158,7 @@ def _take_store(home: Path, settings: Settings) -> Store:
         except HomeBusy as busy:
             waiter.wait(busy)
         else:
-            remove_address(home)  # a killed collector's
+            remove_address(home)  # left by a collector that was killed
             return store
     raise HomeBusy(
         f"A collector already serves {home} at {other.collector_url}. "
@@ -175,7 +176,7 @@ class _Server(uvicorn.Server):
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # they are `serve`'s, which has more than one server to stop
+        yield  # `serve` handles signals, because it has several servers to stop
 
 
 @asynccontextmanager

@@ -17,7 +17,7 @@ RETRY_SECONDS = 1  # the stock exporters drop a batch if told to wait past their
 
 _log = logging.getLogger(__name__)
 
-# The first that fits applies.
+# The first row whose class matches the error applies.
 _STATUSES = (
     (UnknownCaller, 401, code_pb2.UNAUTHENTICATED, "requests_refused"),
     (Denied, 403, code_pb2.PERMISSION_DENIED, "requests_refused"),
@@ -47,7 +47,7 @@ def refuse(error: Exception, counters: Counters) -> Refusal:
     else:
         message = f"The collector failed ({type(error).__name__}). See its log."
         _log.error("A request failed (%s).", type(error).__name__, exc_info=error)
-    # An error that crossed a thread is in a cycle, which would keep the refused body in memory.
+    # An error from another thread is in a reference cycle, which would keep the body in memory.
     traceback.clear_frames(error.__traceback__)
     status = status_pb2.Status(code=code, message=message)
     if http_status == 400:

@@ -34,8 +34,8 @@ async def start_grpc(
         handlers=[
             grpc.method_handlers_generic_handler(
                 f"opentelemetry.proto.collector.{name}",
-                # The same on the wire as a unary call, but the token is checked before the
-                # message is read.
+                # A stream handler accepts unary calls too, and lets us check the token before
+                # reading the message.
                 {"Export": grpc.stream_unary_rpc_method_handler(_method(collector, it, arriving))},
             )
             for name, it in services.items()

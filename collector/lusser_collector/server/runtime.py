@@ -20,7 +20,7 @@ def stop_on_signals() -> Iterator[threading.Event]:
 
     def handle(number: int, frame: object) -> None:
         stop.set()
-        signal.signal(number, signal.SIG_DFL)  # a second one ends it at once, which loses nothing
+        signal.signal(number, signal.SIG_DFL)  # a second signal kills the process, which is safe
 
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -68,21 +68,27 @@ def allow_many_connections() -> None:
 
 
 def favour_throughput() -> None:
-    """Ingest makes many small objects and hardly any cycles, so collecting often only costs. And
-    each call into DuckDB waits for the interpreter afterwards, by default for up to 5 ms."""
+    """Collect garbage less often, and switch threads more often.
+
+    Ingest makes many small objects and few cycles. Each DuckDB call then waits for the GIL, by
+    default for up to 5 ms.
+    """
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
     sys.setswitchinterval(0.0005)
 
 
 def useful_workers() -> int:
-    """One a core, but past three they only wait for the one writer."""
+    """One worker per core, up to three. More workers would only wait for the single writer."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return min(cores, 3) if cores > 1 else 0
 
 
 def share_free_memory() -> None:
-    """glibc keeps eight heaps a core, and with many threads each grows to the peak load."""
+    """Limit malloc to two arenas.
+
+    By default glibc keeps eight per core, and each grows to the peak load.
+    """
     if sys.platform == "linux":
         with suppress(OSError, AttributeError):  # another C library
             ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)

@@ -29,7 +29,7 @@ class Settings:
     allowed_hosts: Sequence[str] = ()
     verdicts_from: Sequence[str] = ()
     max_request_mib: int = 64
-    workers: int | None = None  # None suits the machine
+    workers: int | None = None  # None chooses by the number of cores
     forward: Sequence[str] = field(default=(), repr=False)  # URLs, which may hold credentials
     limits: Limits = field(default_factory=Limits)
     archive: Path | None = None

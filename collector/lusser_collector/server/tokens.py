@@ -25,12 +25,12 @@ _NAME = re.compile(r"\w[\w .@+-]{0,99}")
 class Token(TypedDict):
     name: str
     rights: list[str]
-    roles: list[str]  # that an approval may be limited to
+    roles: list[str]  # an approval can require one of these roles
     created_at: str
 
 
 class Tokens:
-    """Follows the file, so a running collector honours a change at its next request."""
+    """Rereads the file when it changes, so a change applies to the collector's next request."""
 
     def __init__(self, home: Path) -> None:
         self._path = home / "tokens.json"

@@ -1,4 +1,4 @@
-"""What every HTTP route shares: the gate, a bounded body, and errors as OTLP words them."""
+"""What every HTTP route shares: authentication, a bounded body, and OTLP's error format."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -35,7 +35,7 @@ _REFUSAL_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": st
 
 @dataclass(frozen=True)
 class RequestContext:
-    """A request that the gate has let in."""
+    """An authenticated request, with its caller and the collector that serves it."""
 
     collector: Collector
     request: Request
@@ -85,7 +85,7 @@ def route(
     right: str | None,
     handler: Callable[[RequestContext], Awaitable[Response]],
 ) -> Route:
-    """A route for callers who have `right`; with None, for any caller whom the gate knows."""
+    """A route for callers who have `right`; with None, for any authenticated caller."""
 
     async def authenticated(collector: Collector, request: Request) -> Response:
         return await handler(

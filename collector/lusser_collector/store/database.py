@@ -24,7 +24,7 @@ FILE_NAME = "history.duckdb"
 
 class Database:
     def __init__(self, home: Path, archive: Path) -> None:
-        """Its SQL can reach no file but those in `archive`."""
+        """SQL on this database can read no files but those in `archive`."""
         self.path = home / FILE_NAME
         self.scratch = home / "scratch"
         self.generation = 0  # grows when the file is replaced
@@ -38,7 +38,7 @@ class Database:
         self._connection: Cursor | None = self._open()
 
     def cursor(self) -> Cursor:
-        """A connection of its own for each caller: they cannot be shared between threads."""
+        """A new connection for each caller, because threads cannot share one."""
         with self._guard:
             if self._closed:
                 raise Unavailable("The collector is shutting down. Try again once it is back.")
@@ -46,7 +46,7 @@ class Database:
             return self._connection.cursor()
 
     def view_cursor(self, attribute_keys: Collection[str] | None = None) -> Cursor:
-        """One that reads the views' packed texts quickly."""
+        """A cursor with the macros that expand the views' packed texts quickly."""
         functions.define_macros(cursor := self.cursor(), attribute_keys)
         return cursor
 
@@ -74,7 +74,10 @@ class Database:
         return 0
 
     def replace_with(self, copy: Path) -> None:
-        """A crash leaves the old file or the new. The old one's log must never meet the new."""
+        """Swap the file atomically.
+
+        The old write-ahead log must be gone, or DuckDB would replay it on the new file.
+        """
         with self._guard:
             self.generation += 1
             self._disconnect()
@@ -107,7 +110,7 @@ class Database:
         return self._open()
 
     def _format(self, connection: Cursor) -> int | None:
-        """None for another program's file. An empty one gets the tables."""
+        """The format version, or None for another program's file. An empty file gets the tables."""
         sql = "select schema_name || '.' || table_name from duckdb_tables()"
         if not (tables := [name for (name,) in connection.execute(sql).fetchall()]):
             connection.execute(f"begin; {files.schema()} commit")

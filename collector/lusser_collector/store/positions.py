@@ -1,4 +1,4 @@
-"""How far each forward target has got. The file outlives the collector, however it ends."""
+"""Each forward target's position, in a file that survives a crash of the collector."""
 
 import json
 import threading
@@ -17,10 +17,10 @@ _FORMAT = 1
 
 @dataclass(frozen=True)
 class Position:
-    batch: int = 0  # the target has answered for all that this commit and those before it stored
+    batch: int = 0  # the target has accepted or rejected everything up to this batch
     sent_spans: int = 0
     rejected_spans: int = 0
-    behind_since: float | None = None  # Unix seconds; all that was stored before then has gone
+    behind_since: float | None = None  # Unix seconds; everything stored before then was sent
     error: str | None = None  # why the last try failed
     active: bool = True  # whether the collector's latest start named this target
 

@@ -2,7 +2,7 @@
 
 No reader can hold a transaction open in the collector. But a row never changes under its batch
 number: a run that is derived again is deleted and written anew. So the copy is made in pages until
-little is left, and one last query brings that remainder and says which runs still stand.
+little is left, and one last query brings that remainder and says which runs are current.
 """
 
 import tempfile
@@ -35,10 +35,10 @@ _OF_RUNS = ("steps", "model_calls", "messages", "runs")
 _VIEWS = ("spans", "verdicts", *_OF_RUNS)
 _KEYS = {"store.spans": "span_id", "store.contents": "id"}  # by which a large answer is split
 _PAGES_A_QUERY = 4
-_ARCHIVED_RUNS = 500  # at a time, so that their contents lie close together
+_ARCHIVED_RUNS = 500  # copied at a time, so that their contents are close together
 _ROUNDS = 20
 _OLDEST_READER = "v1.0.0"
-# The collector computes it for both sides of the comparison: a hash may differ between versions.
+# Only the source computes this hash, because it may differ between DuckDB versions.
 _RUN_VERSION = "hash(run_id, batch)"
 _NOT_YET = {  # runs may share a trace, and a verdict may be stored before its run is brought back
     "spans": "anti join store.spans using (trace_id, span_id)",
@@ -55,7 +55,7 @@ def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) ->
     ):
         try:
             _copy(query, copy)
-            own.deriver.catch_up()  # on the spans that the collector had yet to derive
+            own.deriver.catch_up()  # derives the spans that the collector had not yet derived
             _add_archived(query, copy, run_ids)
             if run_ids is not None:
                 _narrow(copy, run_ids)
@@ -129,7 +129,7 @@ def _finish(copy: Cursor, remainder: pa.Table, began: int) -> None:
 
 
 def _add_archived(query: Query, copy: Cursor, run_ids: pa.ChunkedArray | None) -> None:
-    """After the stored runs, so that one that is archived meanwhile is not missed."""
+    """Runs after the stored runs are copied, so that a run archived meanwhile is not missed."""
     sql = "select run_id, batch from whole.runs anti join store.runs using (run_id)"
     copy.register("archived", pa.concat_tables(in_parts(query, sql, "run_id")))
     missing = copy.sql("from archived anti join store.runs using (run_id)").to_arrow_table()
@@ -151,7 +151,7 @@ def _add_archived(query: Query, copy: Cursor, run_ids: pa.ChunkedArray | None) -
 
 
 def _add_contents(query: Query, copy: Cursor, rows: dict[str, str]) -> int:
-    """Those that the rows lead to, and the copy lacks. They may refer to more."""
+    """Copy the missing contents that these rows refer to. Those may refer to further contents."""
     contents.mark_needed(copy, rows, "store.contents")
     sql = "select format('{:016x}', id) from needed anti join store.contents using (id)"
     found = contents.fetch(query, [name for (name,) in copy.execute(sql).fetchall()])
@@ -188,7 +188,7 @@ def _publish(own: Store, copy: Cursor, path: Path) -> None:
 
 
 def _rows_of(view: str, own: Store, copy: Cursor) -> Iterator[pa.RecordBatch]:
-    """A whole text may be of any size, so the rows of a query are as many as have just fitted."""
+    """Rows may be of any size, so the page size adapts to the size of the last page."""
     if view == "verdicts":
         yield from copy.sql("from verdicts").to_arrow_reader(2048)
         return

@@ -1,4 +1,4 @@
-"""The part of a home's status that only the process with the store can tell."""
+"""The part of a home's status that needs the open store."""
 
 import shutil
 from dataclasses import asdict
@@ -23,7 +23,7 @@ _ARCHIVED = """
 
 def describe(store: Store) -> dict[str, Any]:
     archive, problems = store.archive, [*store.maintenance.faults.values()]
-    warnings = store.catch_up()  # and peek, because a query would fail with a faulty archive
+    warnings = store.catch_up()  # then `peek`, because `query` fails on a faulty archive
     problems += [warning for warning in warnings if warning != OUTDATED]
     [history] = store.peek(_STORED).to_pylist()
     for name in ("first_run_at", "last_run_at"):

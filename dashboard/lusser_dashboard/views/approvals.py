@@ -71,7 +71,7 @@ def show(context: PageContext) -> None:
 
 
 def _chosen(context: PageContext, waiting: Sequence[Approval]) -> Approval | None:
-    """It stays on the page once answered, so that no other request slides under the pointer."""
+    """The selected request. It stays once answered, so that a second click cannot hit another."""
     if asked := url.get("id"):
         id, run_id = asked, url.get("run")
     elif st.session_state["arrived"] or not st.session_state.get("approval"):
@@ -158,7 +158,7 @@ def _form(context: PageContext, approval: Approval) -> None:
 
 def _decide(context: PageContext, approval: Approval, yes: bool, key: str) -> str:
     user, desk = context.reviewer(), context.approvals
-    # The owner could edit the ledger, and may claim any role on the command line too.
+    # The owner has every role, as on the command line, because they could edit the ledger.
     roles = filter(None, [approval.role]) if user.is_owner else user.roles
     by, reason = (
         Principal(user.name, [*roles]),

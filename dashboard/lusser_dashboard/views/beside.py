@@ -1,4 +1,4 @@
-"""A run beside a good run of the same task, with the place where they part."""
+"""A run beside a good run of the same task, with the first step that differs."""
 
 from itertools import zip_longest
 
@@ -10,7 +10,7 @@ from lusser_dashboard.markup import Content, draw, el
 from lusser_dashboard.parts import anchor, blank, clip, data_fields, heading, notice, parsed, pill
 from lusser_dashboard.views.timeline import call
 
-_AROUND = 100  # steps on each side of the parting
+_AROUND = 100  # steps shown on each side of the first difference
 
 
 def show(context: PageContext, run: Row) -> None:

@@ -183,7 +183,7 @@ def _review(context: PageContext, run: Row, after: url.Params | None) -> None:
     if not context.user.may_review:
         draw(el("section.card", standing, el("p.muted.small", "Only a reviewer can judge a run.")))
         return
-    # The widgets belong to the run, so a press can never land on another that took its place.
+    # The widgets' keys include the run id, so a click cannot judge a different run.
     key = f"review-{run['run_id']}"
     with (
         st.container(key="card-review"),

@@ -100,7 +100,7 @@ def call(step: Row) -> Content:
 
 
 def _is_bare(entry: Row) -> bool:
-    """A transcript knows nothing of a model call but what was said, which has its own entry."""
+    """Whether a model call has nothing to show but its message, as in an imported transcript."""
     facts = ("name", "duration_ms", "input_tokens", "error")
     return entry["kind"] == "model" and all(entry[name] is None for name in facts)
 

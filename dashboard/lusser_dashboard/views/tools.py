@@ -176,7 +176,7 @@ def _paths(paths: list[Row]) -> Html:
 
 
 def _waste(waste: list[Row]) -> Html:
-    is_priced = waste[-1]["cost_usd"] is not None  # or only a row of no runs would have a cost
+    is_priced = waste[-1]["cost_usd"] is not None  # otherwise only empty rows would show a cost
     cost = [Column("Cost", lambda row: dollars(row["cost_usd"]), "number")] if is_priced else []
     return table(
         waste,

@@ -72,7 +72,7 @@ class Archived:
         self.outdated: list[str] = []  # the parts of an older format, or derived by older code
 
     def refresh(self) -> None:
-        """Show the parts that the archive has now, and complete each run that has had news."""
+        """Update the views to the archive's current parts, and restore runs that got late spans."""
         if self._archive.is_missing:
             _warn_once(f"The archive at {self._archive.root} is missing, so its runs are left out.")
         if not (self._parts() or self._database.shows_archive or self._shown):
@@ -150,7 +150,7 @@ class Archived:
     def _restore_updated(self, cursor: Cursor) -> None:
         """A run is derived from all its spans, so a late span or verdict needs the archived ones.
 
-        What comes back may name further runs and traces, which the next round finds.
+        Restored spans may name further runs and traces, which the next round restores.
         """
         while True:
             if (batch := self._writer.tables().changed_at) == self._checked_through:

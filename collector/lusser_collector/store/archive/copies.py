@@ -1,7 +1,7 @@
-"""Which copy of a run stands, where the archive holds several. Spark runs this SQL too.
+"""Which copy of a run is current, where the archive holds several. Spark runs this SQL too.
 
 A collector merges what the archive has of a trace before it writes that trace again, under the
-next revision. Copies with one revision were written at the same moment, and the fuller stands.
+next revision. Copies with one revision were written at the same moment, and the larger wins.
 """
 
 _PRECEDENCE = "revision desc, spans desc, part desc"
@@ -14,7 +14,7 @@ def _repeated(table: str, key: str) -> str:
     )"""
 
 
-# Over the files as they are, `archived_traces` and `archived_runs`.
+# These queries read `archived_traces` and `archived_runs`, which include every copy.
 SUPERSEDED = {
     "superseded_traces": f"""
         select part, trace_id from (
@@ -22,7 +22,7 @@ SUPERSEDED = {
                 row_number() over (partition by trace_id order by {_PRECEDENCE}) as place
             from archived_traces where {_repeated("traces", "trace_id")}
         ) where place > 1""",
-    # A late span can give a trace's run another id, so a run falls with its first trace.
+    # A late span can give a trace's run another id, so a run is superseded with its first trace.
     "superseded_runs": f"""
         select part, run_id from (
             select part, run_id, fallen,

@@ -1,7 +1,7 @@
 """Old runs as Parquet files, which several collectors write: vN/TABLE/day=YYYY-MM-DD/PART.parquet.
 
-A part is one file of each table, with whole runs and all the contents that they need. It counts
-from the moment that its `runs` file is in place. Its name is random, so writers never meet.
+A part is one file of each table, with whole runs and all the contents that they need. It is
+complete once its `runs` file exists. Its name is random, so writers never collide.
 """
 
 import json
@@ -57,11 +57,11 @@ class Archive:
 
     @property
     def is_missing(self) -> bool:
-        """As when a share is not mounted. The home's own is made when it is first needed."""
+        """Whether an archive outside the home is absent, as when a share is not mounted."""
         return not self.is_in_home and not any((self.root / f"v{it}").is_dir() for it in FORMATS)
 
     def check(self) -> None:
-        """Before any work that would be incomplete without the archive."""
+        """Raises `Unavailable` if the archive is missing or has a newer format."""
         if self.is_missing:
             raise Unavailable(
                 f"The archive at {self.root} is missing. Mount it, or set LUSSER_ARCHIVE."
@@ -74,7 +74,7 @@ class Archive:
                 )
 
     def parts(self, table: str = "runs") -> list[str]:
-        """The whole ones. Another table may also have a file of a write that never finished."""
+        """The parts that have a file of `table`. Only those with a `runs` file are complete."""
         self.check()
         return [
             f"v{version}/{day}/{name}"
@@ -123,7 +123,10 @@ class Archive:
             self.remove_unfinished(home)
 
     def remove_unfinished(self, home: Path) -> None:
-        """What this home's failed or killed write left. Another's may still be under way."""
+        """Delete what this home's interrupted write left.
+
+        Other homes' writes may still be running.
+        """
         self.check()
         if not (note := home / _UNFINISHED).exists():
             return
@@ -155,7 +158,7 @@ class Archive:
             for part in {part for table in contents.REFERENCES for part in found[table]}:
                 if not (path := self.path("contents", part)).exists():
                     continue
-                if not self.path("runs", part).exists():  # another's write, which never finished
+                if not self.path("runs", part).exists():  # another home's unfinished write
                     self.drop(part)
                     found = {table: parts - {part} for table, parts in found.items()}
                     continue
@@ -174,7 +177,7 @@ class Archive:
                 self.drop(part)
 
     def drop(self, part: str) -> None:
-        """For a caller that is inside `held`."""
+        """Delete a part's files. The caller must be inside `held`."""
         for path in reversed(self.files(part)):
             path.unlink(missing_ok=True)
             _draft_of(path).unlink(missing_ok=True)
@@ -182,7 +185,10 @@ class Archive:
                 path.parent.rmdir()
 
     def remove_drafts(self, older_than: float) -> None:
-        """A killed writer's. A live one whose draft goes fails, and keeps its runs."""
+        """Delete the drafts of killed writers.
+
+        A live writer that loses its draft fails and keeps its runs.
+        """
         for draft in self.root.glob("v*/*/*/.*.draft"):
             with suppress(FileNotFoundError):
                 if time.time() - draft.stat().st_mtime >= older_than:
@@ -190,7 +196,7 @@ class Archive:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """No file changes or goes meanwhile. Adding a part needs no lock."""
+        """Lock the archive against changes and deletions. Adding a part needs no lock."""
         try:
             with FileLock(self.root / "removal.lock", timeout=_LOCK_SECONDS):
                 yield
@@ -232,7 +238,7 @@ def archive_of(home: Path, chosen: Path | None = None) -> Archive:
     if named and (new := Archive(Path(named).expanduser().absolute())).root != root:
         new.check()
         old = Archive(root).parts()
-        # A copy left in the home would escape retention and `prune`.
+        # Files left in the home's own archive would escape retention and `prune`.
         stays = root == usual and root.resolve() != new.root.resolve()
         if old and (stays or {*old} - {*new.parts()}):
             raise Unavailable(
@@ -241,7 +247,8 @@ def archive_of(home: Path, chosen: Path | None = None) -> Archive:
             )
         new.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not any((new.root / f"v{version}").is_dir() for version in FORMATS):
-            (new.root / f"v{FORMAT_VERSION}").mkdir(exist_ok=True)  # by which a missing mount shows
+            # Its absence will show a missing mount.
+            (new.root / f"v{FORMAT_VERSION}").mkdir(exist_ok=True)
         write_private(pointer, json.dumps({"format": _POINTER_FORMAT, "folder": str(new.root)}))
         root = new.root
     return Archive(root, is_in_home=root == usual)

@@ -14,7 +14,7 @@ _COLUMNS = "trace_id, started_at, latency_ms, input_tokens, response_id, is_lone
 
 
 def possible(tables: Tables, tasks: Sequence[dict[str, pa.Table]], keys: set[str]) -> set[str]:
-    """Given the new rows of each task: the traces that may match, stored or in another task."""
+    """The traces, stored or in another task, that may repeat a model call in these tasks' rows."""
     each = [rows["model_calls"] for rows in tasks if rows.get("model_calls")]
     if not each:
         return set()

@@ -31,7 +31,10 @@ _SMALL_FILES = ("*.json", KEY_FILE, "spool/**/*", "unsent/**/*")
 
 
 def back_up(maintenance: Maintenance, target: Path, *, with_archive: bool = True) -> dict[str, Any]:
-    """Each piece is copied before the one that its contents move on to, so none is missed."""
+    """Copies the spool, then the database, then the archive.
+
+    Spans move in that order, so none is missed.
+    """
     home, archive = maintenance.home, maintenance.archive
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise BadInput(f"{target} exists. Name a new or empty folder for the backup.")
@@ -44,7 +47,7 @@ def back_up(maintenance: Maintenance, target: Path, *, with_archive: bool = True
         left_out = {ADDRESS_FILE, POINTER} if with_archive else {ADDRESS_FILE}
         for path in [path for pattern in _SMALL_FILES for path in home.glob(pattern)]:
             if path.is_file() and path.name not in left_out and path.suffix != ".lock":
-                with suppress(FileNotFoundError):  # spans that have just been taken
+                with suppress(FileNotFoundError):  # a spool file that was just ingested
                     _copy(path, draft / path.relative_to(home))
         with copying(cursor, draft / DATABASE) as copy:
             copy.finish()
@@ -74,7 +77,7 @@ def back_up(maintenance: Maintenance, target: Path, *, with_archive: bool = True
 
 
 def restore(backup: Path, home: Path) -> dict[str, Any]:
-    """Into a home without history. Nothing there changes unless the whole backup is sound."""
+    """Restore into a home without history. Nothing changes unless every checksum matches."""
     about, sums = _read_manifest(backup)
     lock = HomeLock(make_home(home), "lusser restore")
     try:

@@ -21,7 +21,7 @@ from lusser_collector.store.sql import STORED, Cursor
 _OF_RUN = "run_id in (select run_id from erased_runs)"
 _OF_TRACE = "trace_id in (from erased_traces)"
 _OF_SPAN = "trace_id || span_id in (from erased_spans)"
-# By trace too: the archive may hold an earlier copy of a run, under another id.
+# Rows match by trace too, because the archive may hold an earlier copy of a run under another id.
 _ERASED = {
     **dict.fromkeys(("spans", "steps", "model_calls"), f"({_OF_TRACE} or {_OF_RUN} or {_OF_SPAN})"),
     "runs": f"({_OF_TRACE} or {_OF_RUN})",
@@ -70,13 +70,13 @@ _DURING = f"""
 def erase(
     maintenance: Maintenance, runs: Sequence[str], users: Sequence[str], *, dry_run: bool = False
 ) -> PruneResult:
-    """In an order that lets a second try find whatever an interrupted one left."""
+    """Erase runs. The order of deletions lets a second try finish an interrupted one."""
     result, stored_as = PruneResult(), redaction.current().identifier
     named_runs, named_users = ({*names, *map(stored_as, names)} for names in (runs, users))
     with maintenance.cursor() as cursor:
         maintenance.archive.check()
         maintenance.archived.refresh()
-        with maintenance.exclusively():  # which derives the latest runs, so that they can be found
+        with maintenance.exclusively():  # derives the latest runs, so that they can be found
             pass
         _put(cursor, "named_runs", named_runs)
         _put(cursor, "named_users", named_users)
@@ -106,7 +106,10 @@ def erase(
 
 
 def _choose(cursor: Cursor, users: list[str]) -> dict[str, str | None]:
-    """Fills the tables that say what goes. Returns the runs, with their principals."""
+    """Fills the temporary tables that list what to erase.
+
+    Returns the runs, with their principals.
+    """
     cursor.execute(_CHOOSE)
     selected = dict(cursor.execute("select run_id, principal from erased_runs").fetchall())
     # Where a trace also holds someone else's run, only the selected run's spans go.
@@ -125,7 +128,7 @@ def _choose(cursor: Cursor, users: list[str]) -> dict[str, str | None]:
 
 
 def _duplicate_traces(cursor: Cursor) -> set[str]:
-    """Traces that repeat a selected run's model call. Left alone, each would become a run."""
+    """Traces that repeat a selected run's model call. If kept, each would become a run."""
     others = _spans(cursor, _DURING)
     if not (lone := {run["run_id"]: run["trace_id"] for run in derive(others).runs}):
         return set()

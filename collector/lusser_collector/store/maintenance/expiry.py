@@ -1,7 +1,7 @@
-"""How old each stored trace is, and taking the old ones out.
+"""Finding the age of each stored trace, and deleting the old ones.
 
-A run can span traces and a trace can hold runs. Those that are joined so form a unit, which has
-the age of its latest span and stays or goes whole.
+A run can span traces and a trace can hold runs. Connected runs and traces form a unit.
+It has the age of its latest span, and is kept or deleted as a whole.
 """
 
 from datetime import date
@@ -62,7 +62,7 @@ _RUNS = """
         union all select trace_id, ended_at from slice
     ) group by run_id
 """
-# Whatever has had a span or a verdict since the survey stays.
+# Keeps each unit that got a span or a verdict after the ages were computed.
 _EXCLUDE_UPDATED = """
     delete from slice where unit in (
         with news as (
@@ -77,7 +77,7 @@ _EXCLUDE_UPDATED = """
 
 
 def rows_of_slice() -> dict[str, str]:
-    """Of each table, with the time at which their run ended."""
+    """For each table, a query for the slice's rows and the time at which their run ended."""
     return {table: _rows_of_slice(table) for table in STORED}
 
 
@@ -112,7 +112,7 @@ class TraceAges:
         self._choose(f"from ages where ended_at < to_timestamp({max(0, time)})")
 
     def choose_oldest(self, share: float) -> None:
-        """At least this share of what is stored, by weight."""
+        """Choose the oldest traces that make up at least this share of the stored bytes."""
         self._choose(f"""
             from ages qualify {share} * sum(weight) over () > coalesce(sum(weight) over (
                 {_OLDEST_FIRST} groups between unbounded preceding and 1 preceding
@@ -142,7 +142,7 @@ class TraceAges:
         """)
 
     def delete_slice(self) -> int:
-        """Returns how many runs went."""
+        """Returns the number of runs deleted."""
         run = self._cursor.execute
         with self._maintenance.archived.lock, self._maintenance.exclusively() as tables:
             tables.forget()
@@ -157,7 +157,7 @@ class TraceAges:
         return gone["runs"]
 
     def delete_stray_verdicts(self, before: float) -> int:
-        """Those whose run never came."""
+        """Delete old verdicts whose run never arrived."""
         with self._maintenance.exclusively():
             return self._number(f"""
                 delete from store.verdicts

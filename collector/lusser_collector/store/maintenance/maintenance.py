@@ -49,7 +49,7 @@ class Maintenance:
 
     @contextmanager
     def cursor(self) -> Iterator[Cursor]:
-        """With none of a query's limits. It may write only inside `exclusively`."""
+        """A cursor without the limits on callers' queries. Write only inside `exclusively`."""
         if self._stopping:
             raise Unavailable("The collector is stopping. Try again once it is back.")
         with self.lock, self.database.view_cursor() as cursor:
@@ -65,7 +65,7 @@ class Maintenance:
                 self._cursors.discard(cursor)
 
     def stop(self) -> None:
-        """Cuts the current job short. Each is safe to stop at any point."""
+        """Interrupts the current job. Every job is safe to stop at any point."""
         self._stopping = True
         for cursor in list(self._cursors):
             with suppress(duckdb.Error):
@@ -103,7 +103,7 @@ class Maintenance:
                     if copy.advance() <= _FEW_SPANS:
                         break
                 with self.exclusively(), suppress(duckdb.TransactionException):
-                    cursor.execute("checkpoint")  # which closing would add to the longest wait
+                    cursor.execute("checkpoint")  # now, to shorten the pause for the swap below
                 with self.archived.lock, self.exclusively() as tables:
                     copy.finish()
                     with self._queries.stopped():
@@ -113,7 +113,7 @@ class Maintenance:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """An empty folder in the home, which goes with all that is left in it."""
+        """An empty folder in the home, deleted with its contents afterwards."""
         folder = self.database.scratch
         with self.lock:
             shutil.rmtree(folder, ignore_errors=True)

@@ -10,7 +10,7 @@ from lusser_collector.store.maintenance.expiry import rows_of_slice, slice_every
 from lusser_collector.store.sql import literal
 from lusser_collector.store.store import Store
 
-_BYTES_A_SECOND = 10**6  # of an archive's files, as a cautious guess at the pace
+_BYTES_A_SECOND = 10**6  # a cautious estimate of how fast archive files are derived again
 
 
 def rebuild(store: Store) -> None:
@@ -20,7 +20,10 @@ def rebuild(store: Store) -> None:
 
 
 def renew(store: Store, seconds: float = math.inf) -> None:
-    """For about that long. It goes on next time from where it stops, however it stops."""
+    """Derive outdated runs again for about `seconds`.
+
+    The next call continues, even after a crash.
+    """
     deadline = time.monotonic() + seconds
     store.deriver.renew(seconds)
     archived = store.maintenance.archived
@@ -33,12 +36,15 @@ def renew(store: Store, seconds: float = math.inf) -> None:
 
 
 def _renew_part(store: Store, part: str) -> None:
-    """Through a store of its own. Until the old part is dropped, the new one supersedes it."""
+    """Derive a part again in a temporary store.
+
+    The new part supersedes the old, which is then dropped.
+    """
     maintenance, archive = store.maintenance, store.archive
     in_part = f"where part = {literal(PurePosixPath(part).stem)}"
     with maintenance.scratch() as folder, maintenance.cursor() as cursor, archive.held():
         maintenance.archived.show()
-        if part not in maintenance.archived.outdated:  # another collector has seen to it
+        if part not in maintenance.archived.outdated:  # another collector has renewed it
             return
         traces = cursor.sql(f"select * exclude part from archive.archived_traces {in_part}")
         with Store(folder, "lusser rebuild", archive.root) as own:

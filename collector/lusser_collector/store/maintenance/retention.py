@@ -1,4 +1,4 @@
-"""Holding a home to its limits of age and size."""
+"""Enforcing a home's limits on age and size."""
 
 import logging
 import time
@@ -19,12 +19,10 @@ from lusser_collector.store.maintenance.maintenance import Maintenance
 from lusser_collector.store.maintenance.pruning import PruneResult
 from lusser_collector.store.sql import STORED, Cursor
 
-_TARGET_SHARE = (
-    0.8  # a home over its size is cut to this share, so that it is not over again at once
-)
+_TARGET_SHARE = 0.8  # shrink to this share of the size limit, to leave room for new spans
 _TRIES = 4
 _AGE_SECONDS = 600
-_SLICES_A_ROUND = 20  # showing new parts reads every id in the archive, so they are shown together
+_SLICES_A_ROUND = 20  # adding parts to the views scans the archive, so it is done in groups
 
 _TRACES = """
     select trace_id, ended_at, spans, (1 + coalesce(earlier, 0))::integer as revision
@@ -82,7 +80,7 @@ class Retention:
         return self._on_disk() <= max_size
 
     def _survey(self, cursor: Cursor, *, weighed: bool = False) -> TraceAges:
-        self._maintenance.archived.refresh()  # so that each run here is whole
+        self._maintenance.archived.refresh()  # so that each stored run has all its spans
         return TraceAges(self._maintenance, cursor, weighed=weighed)
 
     def _remove_chosen(self, ages: TraceAges, cursor: Cursor, *, to_archive: bool) -> None:
@@ -95,7 +93,7 @@ class Retention:
                 for day, number in some:
                     ages.load_slice(day, number)
                     self._write_slice(cursor, day)
-                self._maintenance.archived.show()  # before the runs go from here
+                self._maintenance.archived.show()  # before the runs are deleted from the database
             self._maintenance.mark_for_compaction()
             for day, number in some:
                 ages.load_slice(day, number)
@@ -108,7 +106,7 @@ class Retention:
     def _write_slice(self, cursor: Cursor, day: date) -> None:
         earlier = _EARLIER if self._maintenance.database.shows_archive else _NONE_EARLIER
         selects = rows_of_slice() | {"traces": _TRACES.format(earlier=earlier)}
-        cursor.execute("begin")  # a part's files are of one moment
+        cursor.execute("begin")  # a part's files must come from one snapshot
         self._archive.write(cursor, day, selects, self._maintenance.home)
         cursor.execute("commit")
 
@@ -131,7 +129,7 @@ class Retention:
         )
 
     def _on_disk(self) -> int:
-        """An archive elsewhere may be other collectors' too, so no one home's size bounds it."""
+        """An archive outside the home does not count, because other collectors may share it."""
         archived = self._archive.size() if self._archive.is_in_home else 0
         return self._maintenance.database.size() + archived
 
@@ -170,7 +168,10 @@ class Retention:
 
 
 class Scheduler:
-    """A running collector's upkeep. Call it often: it looks at ages only now and then."""
+    """Runs the maintenance jobs that are due.
+
+    Size is checked at each call, age every 10 minutes.
+    """
 
     def __init__(self, maintenance: Maintenance, limits: Limits) -> None:
         self._maintenance = maintenance
@@ -203,7 +204,7 @@ class Scheduler:
 
     @contextmanager
     def _job(self, name: str) -> Iterator[None]:
-        """One that fails does not stop the others, and `lusser status` tells of it."""
+        """A failed job does not stop the others, and `lusser status` reports it."""
         try:
             yield
         except (LusserError, OSError) as error:

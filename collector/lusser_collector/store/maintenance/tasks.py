@@ -1,4 +1,4 @@
-"""What the owner can ask of whichever process has the store. Arguments and answers are JSON."""
+"""Maintenance tasks that the home's owner can request. Arguments and answers are JSON."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence

@@ -79,7 +79,7 @@ class Queries:
         while not done.wait(0.05):
             over = time.monotonic() > deadline or _resident_bytes() > ceiling
             if over or not self._open.is_set():
-                with suppress(duckdb.Error):  # it has just finished
+                with suppress(duckdb.Error):  # the query has just finished
                     cursor.interrupt()
 
 

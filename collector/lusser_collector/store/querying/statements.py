@@ -39,12 +39,14 @@ def check(sql: str) -> frozenset[str] | None:
         node, growth = pending.pop()
         if isinstance(node, dict) and node.get("type") == "BASE_TABLE":
             if any(_PATH.search(node[f"{part}_name"]) for part in ("catalog", "schema", "table")):
-                raise BadInput(NO_FILES)  # the archive's are open to the views
+                # DuckDB allows the archive's files, but only views may read them.
+                raise BadInput(NO_FILES)
         elif isinstance(node, dict) and node.get("type") == "TABLE_FUNCTION":
             name = node["function"].get("function_name", "")
             if not _TABLE_FUNCTIONS.fullmatch(name.lower()):
                 raise BadInput(f"{name}() is not allowed: a query can read only Lusser's tables.")
-            node = node | {"function": node["function"].get("arguments")}  # as a table, it streams
+            # A table function streams, so skip its size.
+            node = node | {"function": node["function"].get("arguments")}
         elif isinstance(node, dict) and (name := node.get("function_name", "").lower()) in _GROWING:
             sizes = [_bound(given["expression"]) for given in node["arguments"][_GROWING[name]]]
             growth *= max([1, *sizes])

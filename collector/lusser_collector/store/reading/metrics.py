@@ -5,7 +5,7 @@ MAX_AGENTS = 50
 MAX_NAMES = {"tool": 500, "model": 100}
 BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)  # seconds
 
-# Some runs may be derived further than this. Their later calls count next time.
+# Some runs may be derived past this batch. Their later calls are counted at the next scrape.
 _THROUGH = "(select derived_through from store.progress)"
 
 AGENT_LABEL = f"""case

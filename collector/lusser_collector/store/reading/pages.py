@@ -1,4 +1,4 @@
-"""The stored record, a page at a time, so that no answer and no export has to fit in memory."""
+"""Stored spans and verdicts, a page at a time, so that an export need not fit in memory."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from lusser_collector.store.rows import SPAN_COLUMNS
 
 _MAX_PARTS = 4096
 _BATCHES_AHEAD = 1000
-_IDS_A_QUERY = 10_000  # its parameters are limited too
+_IDS_A_QUERY = 10_000  # the size of a query's parameters is limited
 _LISTED = "(select unnest($ids::varchar[]))"
 
 
@@ -34,7 +34,7 @@ class Page:
 
 
 def in_parts(query: Query, sql: str, key: str, params: Any = None) -> Iterator[pa.Table]:
-    """The answer; in parts that share no `key`, if it is past the limits of one query."""
+    """Run a query. If the result is over the limits, fetch it in parts, split by `key`."""
     waiting = [(1, 0)]
     while waiting:
         parts, part = waiting.pop()
@@ -81,7 +81,7 @@ def pages_of_batches(query: Query, after: int, until: int) -> Iterator[Page]:
 
 
 def pages_of_runs(query: Query, run_ids: pa.ChunkedArray | None) -> Iterator[Page]:
-    """Oldest first, archived ones too. With None, everything: traces that are no run as well."""
+    """Oldest first, archived ones too. With None, all traces, including those that are not runs."""
     conditions = [("true", None)] if run_ids is None else selecting(run_ids)
     chosen = None if run_ids is None else set(run_ids.to_pylist())
     listings = [table for each in conditions for table in _traces(query, *each)]
@@ -112,7 +112,7 @@ def _traces(query: Query, of_runs: str, params: Any) -> Iterator[pa.Table]:
 
 def _grouped(listed: pa.Table) -> Iterator[list[Json]]:
     """Traces that are near in time, so that DuckDB can skip most of the table for each page."""
-    traces = listed.group_by(listed.column_names).aggregate([])  # two runs may share one
+    traces = listed.group_by(listed.column_names).aggregate([])  # two runs may share a trace
     ordered = traces.sort_by([("first", "ascending"), ("trace_id", "ascending")])
     group, spans, size = [], 0, 0
     for trace in (row for part in ordered.to_batches(PAGE_SPANS) for row in part.to_pylist()):
@@ -144,7 +144,10 @@ def _trace_pages(
 
 
 def _agents(query: Query, runs: str, keys: Collection[str]) -> dict[str, str | None]:
-    """Of the runs with these ids or first traces. A trace gets the agent of its earliest run."""
+    """The agents of the runs with these ids or first traces.
+
+    A trace gets the agent of its earliest run.
+    """
     sql = f"""
         select run_id, trace_ids, agent from {runs}
         where run_id in {_LISTED} or trace_id in {_LISTED} order by started_at desc, run_id"""

@@ -16,7 +16,7 @@ from lusser_collector.store import contents
 from lusser_collector.store.contents import Query
 from lusser_collector.store.rows import SPAN_COLUMNS, SPAN_FIELDS, packed_texts, spans_from
 
-SpanKey = tuple[str, str]  # the ids of its trace and its own
+SpanKey = tuple[str, str]  # (trace id, span id)
 
 PAGE_SPANS = 4000
 PAGE_BYTES = 16 * 2**20  # of whole spans
@@ -25,7 +25,10 @@ _values = attrgetter(*SPAN_FIELDS)
 
 
 def whole_spans(query: Query, rows: pa.Table | pa.RecordBatch) -> Iterator[list[Span]]:
-    """As they were sent, a page at a time. A span that is larger than a page has one to itself."""
+    """Spans as they were sent, a page at a time.
+
+    A span that is larger than a page has one to itself.
+    """
     start, size = 0, 0
     for end, more in enumerate(rows["size"].to_pylist(), 1):
         if (size := size + more) >= PAGE_BYTES or end - start == PAGE_SPANS or end == len(rows):
@@ -36,7 +39,7 @@ def whole_spans(query: Query, rows: pa.Table | pa.RecordBatch) -> Iterator[list[
 
 
 def abridged_spans(query: Query, rows: pa.Table) -> list[Span]:
-    """With only the start of each long text, and each conversation held once."""
+    """Spans with only the start of each long text. Repeated messages share their memory."""
     bodies = contents.load(query, packed_texts(rows), rests=False)
 
     @cache
@@ -54,7 +57,7 @@ def abridged_spans(query: Query, rows: pa.Table) -> list[Span]:
 
 
 def spans_of_run(query: Query, run_id: str, limit: int, whole: Collection[str] = ()) -> list[Span]:
-    """The first spans of its traces, abridged. With `whole`, only those ids, as they were sent."""
+    """The first spans of a run's traces, abridged. With `whole`, only those spans, in full."""
     sql = "select trace_ids, first_batch, batch from whole.runs where run_id = ?"
     if not (found := query(sql, [run_id]).to_pylist()):
         raise BadInput(f"There is no run {run_id!r}. `lusser runs` lists them.")

@@ -55,7 +55,7 @@ def connect(path: Path, memory: int | None, **more: str) -> Cursor:
 
 
 def create(path: Path, tables: str) -> Cursor:
-    """A file to copy into. It has a DuckDB of its own, so that it may be on any disk."""
+    """Create a file to copy into. It has its own DuckDB instance, so it may be on any disk."""
     connection = connect(path, max(memory_limit() // 2, 128 << 20), checkpoint_threshold="24MB")
     try:
         connection.execute(tables)

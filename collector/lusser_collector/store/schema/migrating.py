@@ -27,7 +27,7 @@ FORMAT_VERSION = max(files.migrations())
 _SHORT = 1500  # bytes; such a span has too little to share for packing to pay
 _BYTES_AT_ONCE = 16 * 2**20
 _SIZE = "strlen(attributes) + coalesce(strlen(events), 0)"
-# Format 1 noted arrivals only now and then. Until a batch's first note, it counts as new.
+# Format 1 noted arrivals only now and then. A batch with no later note counts as just arrived.
 _ARRIVED = "coalesce((select min(noted_at) from store.arrivals a where a.batch >= t.batch), now())"
 
 log = logging.getLogger("lusser.collector")
@@ -63,14 +63,15 @@ def _copy_format_1(path: Path, draft: Path, tables: str) -> None:
         _copy_spans(old, new)
         verdicts = old.sql(f"select *, {_ARRIVED} as arrived_at from store.verdicts t")
         files.fill(new, "store.verdicts", verdicts.to_arrow_reader(2048))
-        for table in ("steps", "model_calls", "runs"):  # which serve until they are derived again
+        for table in ("steps", "model_calls", "runs"):  # kept until they are derived again
             files.fill(new, f"store.{table}", old.sql(f"from store.{table}").to_arrow_reader(2048))
         through = number(old, "select derived_through from store.progress")
         new.execute(
             f"update store.progress set derived_through = {through}, last_batch = {through}"
         )
         new.execute("checkpoint")
-    if path.with_name(f"{path.name}.wal").exists():  # the old log must never meet the new file
+    # DuckDB would replay the old log on the new file.
+    if path.with_name(f"{path.name}.wal").exists():
         raise Unavailable(f"{path} could not be closed. Check the free space.")
     put_in_place(draft, path)
 

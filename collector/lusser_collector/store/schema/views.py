@@ -11,7 +11,7 @@ TABLES = (*STORED, "contents")
 _SELECT = re.compile(r"^create or replace view (\w+) as (.*?);$", re.M | re.S)
 _VIEW = re.compile(r"^-- (.*)\ncreate or replace view (\w+) as select\n((?: .*\n)+)", re.M)
 _COLUMN = re.compile(r"(\w+),?  -- (.*)")
-# The archive's contents, while it has none.
+# The definitions to use when there is no archive.
 _NO_ARCHIVE = """
     create schema archive;
     create view archive.archived_contents as

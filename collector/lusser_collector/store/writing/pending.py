@@ -17,7 +17,7 @@ class _Entry(NamedTuple):
 
 
 class Pending:
-    """Only the batch before the oldest is stored. After a crash, it is read again from there."""
+    """Kept in memory. After a crash it is rebuilt from the batches past `derived_through`."""
 
     def __init__(self) -> None:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()  # by the id of a trace or run
@@ -31,7 +31,7 @@ class Pending:
             self.spans += count or 1
 
     def remove(self, keys: Iterable[str], through: int) -> None:
-        """These have been derived as of that batch."""
+        """Record that these keys are derived up to batch `through`."""
         for key in keys:
             if (entry := self._entries.get(key)) and entry.last <= through:
                 self.spans -= self._entries.pop(key).spans
@@ -39,7 +39,7 @@ class Pending:
                 self._entries[key] = entry._replace(first=through + 1)
 
     def quietest(self, through: int, spans: int) -> list[str]:
-        """Those that have waited since that batch or longer, up to about that many new spans."""
+        """The keys pending since batch `through` or earlier, up to about `spans` new spans."""
         keys = []
         for key, entry in self._entries.items():
             if entry.first <= through:

@@ -26,7 +26,7 @@ class TraceIndex:
         return found
 
     def add(self, entries: Iterable[tuple[str, int]]) -> None:
-        """In order of batch: a key keeps the first that it is given."""
+        """Pass the entries in order of batch, because a key keeps its first batch."""
         for key, batch in entries:
             self._recent.setdefault(hash(key), batch)
         if len(self._recent) >= _MERGE_AT:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lusser.rules import conventions
-from lusser_collector.analysis.content import Uncut, document_rows, tool_rows
+from lusser_collector.analysis.content import FullSpanLoader, document_rows, tool_rows
 from lusser_collector.common.records import Json, Span
 from lusser_collector.derive import conversation
 from lusser_collector.derive.messages import Exchange, exchanges, is_imported
@@ -26,11 +26,11 @@ MAX_FULL_TEXT = 64_000_000  # characters of a full timeline, past which its text
 _Place = tuple[int, bool]
 
 
-class Story:
+class TimelineBuilder:
     """A run's rows, in order. If `full`, they hold all that was said, each thing once."""
 
-    def __init__(self, run: AssembledRun, uncut: Uncut, *, full: bool) -> None:
-        self._run, self._uncut, self._full = run, uncut, full
+    def __init__(self, run: AssembledRun, loader: FullSpanLoader, *, full: bool) -> None:
+        self._run, self._loader, self._full = run, loader, full
         self._agents = [node for node in run.agents if not _is_wrapped(node)]
         self._shown = {node.span.span_id for node in (*self._agents, *run.steps)}
         self._entries: list[tuple[_Place, Json]] = []
@@ -53,9 +53,9 @@ class Story:
             extra = {"kind": "model", "name": figures["model"], "text": figures["finish_reason"]}
             call = exchange.call
             for each in (
-                *self._heard(exchange),
+                *self._request_rows(exchange),
                 {**figures, **extra, **_times(call.span)},
-                *self._said(call),
+                *self._answer_rows(call),
             ):
                 self._add(_place(call.span), call, each)
         for place, step, row in steps:
@@ -67,7 +67,7 @@ class Story:
                 if event["name"] == conventions.PLAN:
                     self._add((event["time_ns"], True), node, _plan(event["attributes"]))
         rows = [row for _, row in sorted(self._entries, key=lambda entry: entry[0])]
-        if self._agents:  # the run heads the story, even where a step claims to be earlier
+        if self._agents:  # the run comes first, even if a step's start time is earlier
             rows.insert(0, rows.pop([row["kind"] for row in rows].index("agent")))
         if self._room < 0:
             note = f"Past {MAX_FULL_TEXT:,} characters, long texts are cut. SQL has them whole."
@@ -84,8 +84,8 @@ class Story:
         if not self._full:
             return node
         if isinstance(node.meaning, ModelCall):
-            return self._uncut.call(node)
-        return replace(node, span=self._uncut.span(node.span))
+            return self._loader.call(node)
+        return replace(node, span=self._loader.span(node.span))
 
     def _fitted(self, said: str | None) -> str | None:
         if self._full:
@@ -101,15 +101,18 @@ class Story:
             at = max(at, _place(step.span))  # a recorded step may claim to have begun earlier
             result = row["result_preview"]
             if self._full:
-                result = self._fitted(self._uncut.result(step))
+                result = self._fitted(self._loader.result(step))
                 fault = step.meaning.fault
                 self._results |= {result, fault.message if fault else None}
             extra = {"kind": "step", "name": row["tool"], "text": result}
             rows.append((at, step, {**row, **extra, **_times(step.span)}))
         return rows
 
-    def _heard(self, exchange: Exchange) -> Iterator[Json]:
-        """A result is left to its step, unless the model was given it in other words."""
+    def _request_rows(self, exchange: Exchange) -> Iterator[Json]:
+        """A request's new messages.
+
+        A tool result is shown with its step, unless the model got other text.
+        """
         for entry in exchange.inputs:
             if entry.is_text or (self._full and entry.content not in self._results):
                 yield self._message(entry.role, entry.content)
@@ -121,8 +124,11 @@ class Story:
             yield from (tool for tool in tools if tool["text"] not in self._defined)
             self._defined.update(tool["text"] for tool in tools)
 
-    def _said(self, call: Node[ModelCall]) -> Iterator[Json]:
-        """A call to a tool is left to its step, unless it has none, like a final answer."""
+    def _answer_rows(self, call: Node[ModelCall]) -> Iterator[Json]:
+        """A model's answer.
+
+        A tool call is shown with its step, unless it has none, like a final answer.
+        """
         for message in call.meaning.output_messages(call.span):
             if message.text:
                 yield self._message("assistant", without_binary(message.text))
@@ -134,11 +140,11 @@ class Story:
         if retrieval := read_retrieval(span):
             query = self._fitted(retrieval.query)
             yield {"kind": "retrieval", "name": span.name, "text": query} | _times(span)
-            for row in document_rows(span, self._uncut) if self._full else ():
+            for row in document_rows(span, self._loader) if self._full else ():
                 yield row | {"text": self._fitted(row["text"])}
 
     def _framed(self, rows: list[Json]) -> list[Json]:
-        """With the request first and the answer last, unless a model call has told them."""
+        """Adds the run's input first and its output last, unless a model call shows them."""
         run, own = self._run, own_nodes(self._run)
         whole = {
             node: self._readable(node)
@@ -161,7 +167,7 @@ class Story:
 
         first = untold("user", conversation.request(run, own))
         last = untold("assistant", conversation.answer(run, own))
-        # A transcript may end on the user's word, which no model call was there to hear.
+        # A transcript may end with a user's message, which belongs to no model call.
         for agent in run.agents[:1]:
             closing = agent.meaning.input_messages(agent.span)
             if is_imported(agent) and run.model_calls:
@@ -174,12 +180,12 @@ class Story:
 
 
 def _place(span: Span) -> _Place:
-    """Of two that began in the same instant, one that took no time came first."""
+    """The sort key. Of two spans with the same start, one of zero length comes first."""
     return span.start_ns, span.end_ns > span.start_ns
 
 
 def _is_wrapped(node: Node[Any]) -> bool:
-    """A second span for the same agent."""
+    """Whether this is a second span for the same agent."""
     return node.owner is not None and getattr(node.owner.meaning, "agent", "") == node.meaning.agent
 
 
