@@ -1,4 +1,4 @@
-"""The Overview's slowest answer, begun while the browser still loads Streamlit's scripts."""
+"""Starts the Overview's slowest query while the browser still loads Streamlit's scripts."""
 
 import threading
 from contextlib import suppress

@@ -7,7 +7,7 @@ from typing import Any
 from lusser_collector.analysis.causes import shape_sql
 from lusser_collector.analysis.completion import overall
 from lusser_collector.analysis.selection import FAILED, FINISHED, Row, Selection
-from lusser_collector.analysis.stats import surprise
+from lusser_collector.analysis.stats import g_score
 
 COLUMNS: dict[str, Any] = {
     "kind": str,
@@ -87,7 +87,7 @@ def changes(base: Selection, candidate: Selection) -> list[Row]:
             continue
         if key[0] in ("model", "version") and shares[1] < shares[0]:
             continue  # the trait that replaced this one shows the same change
-        score = surprise(before, totals[0], after, totals[1])
+        score = g_score(before, totals[0], after, totals[1])
         # Bonferroni correction: among many traits, some change by chance.
         clear = score > NormalDist().inv_cdf(1 - 0.025 / tried[key[0]])
         if clear or key[0] != "task":

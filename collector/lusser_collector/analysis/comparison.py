@@ -58,7 +58,7 @@ def compare(base: Selection, candidate: Selection) -> pa.Table:
         if not overall(selection)["finished"]:
             raise BadInput(why_empty(selection) or f"No {name} run has finished. Wait for some.")
     before, after = summarise(base), summarise(candidate)
-    row: Row = weigh(before, after)
+    row: Row = compare_summaries(before, after)
     row |= {
         "cost_change": _growth(before["cost_per_run_usd"], after["cost_per_run_usd"]),
         "latency_change": _growth(before["p50_ms"], after["p50_ms"]),
@@ -96,7 +96,7 @@ def summarise(selection: Selection) -> Row:
 
 
 def outcomes(selection: Selection) -> Row:
-    """What `weigh` needs. `by_task` maps a task to its completed and finished runs."""
+    """What `compare_summaries` needs. `by_task` maps a task to its completed and finished runs."""
     # Past the limit, the hash picks the same tasks on both sides, and without bias.
     tasks = selection.rows(f"""
         select task, count(*) filter (outcome = 'completed') as completed, count(*) as finished
@@ -106,7 +106,7 @@ def outcomes(selection: Selection) -> Row:
     return overall(selection) | {"by_task": dict(sorted(by_task.items()))}
 
 
-def weigh(base: Mapping[str, Any], candidate: Mapping[str, Any]) -> Row:
+def compare_summaries(base: Mapping[str, Any], candidate: Mapping[str, Any]) -> Row:
     """Compare two summaries, each of at least one finished run."""
     shared = {
         task: (*counts, *candidate["by_task"][task])

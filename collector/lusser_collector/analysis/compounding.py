@@ -25,11 +25,11 @@ def compounding(selection: Selection, target: float, steps: int) -> pa.Table:
             select count(*) from main.steps
             semi join (from expecting where list_contains(flags, 'wrong_tool')) using (run_id)
             where list_contains(flags, 'wrong_tool')
-        ) as apt from expecting""")
+        ) as right_tool from expecting""")
     predicted = sum(row["finished"] * (row["predicted"] or 0) for row in by_length)
     row = {
         "step_success": success,
-        "tool_selection_accuracy": ratio(chosen["apt"], chosen["steps"]),
+        "tool_selection_accuracy": ratio(chosen["right_tool"], chosen["steps"]),
         "mean_steps": ratio(sum(row["finished"] * row["steps"] for row in by_length), finished),
         "predicted": None if success is None else ratio(predicted, finished),
         "completion_rate": overall(selection)["completion_rate"],

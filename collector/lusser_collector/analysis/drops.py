@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from lusser_collector.analysis.changes import COLUMNS as CHANGE_COLUMNS
 from lusser_collector.analysis.changes import changes
-from lusser_collector.analysis.comparison import outcomes, weigh
+from lusser_collector.analysis.comparison import compare_summaries, outcomes
 from lusser_collector.analysis.groups import bucket_sql, fitting_width
 from lusser_collector.analysis.selection import FINISHED, Row, Selection
-from lusser_collector.analysis.stats import surprise
+from lusser_collector.analysis.stats import g_score
 from lusser_collector.analysis.tables import make_table, records
 
 _BUCKETS = 200
 _FEWEST_RUNS = 10
-# The worst of thousands of stretches always looks bad, so two standard deviations will not do.
+# In standard deviations. The usual 2 is too low, because thousands of periods are tested.
 _BEYOND_CHANCE = 3.7
 _RECOVERED = 3.0
 
@@ -62,9 +62,9 @@ def _confirmed(selection: Selection) -> list[Row]:
     during = Selection(
         selection.connection, replace(whole, since=since, until=until or whole.until)
     )
-    # The search took runs as independent; a batch of trials of one hard task is not a drop.
+    # Confirm by task, because many trials of one hard task can look like a drop.
     was, became = outcomes(before), outcomes(during)
-    if weigh(was, became)["result"] != "worse":
+    if compare_summaries(was, became)["result"] != "worse":
         return []
     return [
         {
@@ -91,7 +91,7 @@ def worst_stretch(buckets: list[tuple[int, int]]) -> tuple[int, int] | None:
         others = finished[others_end] - finished[others_start]
         if min(runs, others) < _FEWEST_RUNS or wins * others >= other_wins * runs:
             return 0
-        return surprise(wins, runs, other_wins, others)
+        return g_score(wins, runs, other_wins, others)
 
     last = len(buckets)
     stretches = combinations(range(1, last + 1), 2)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from lusser_collector.analysis.baselines import read_baseline
-from lusser_collector.analysis.comparison import summarise, weigh
+from lusser_collector.analysis.comparison import compare_summaries, summarise
 from lusser_collector.analysis.selection import Row, Selection
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.values import why_empty
@@ -122,20 +122,20 @@ def _against(baseline: Row, summary: Row, gates: Gates) -> Iterator[Row]:
         detail = f"No finished run of {counted(len(missing), 'baseline task')}: {listed(missing)}."
     yield _gate("tasks", not missing, len(missing), 0, detail)
 
-    weighed = weigh(baseline, summary)
-    result = weighed["result"]
+    compared = compare_summaries(baseline, summary)
+    result = compared["result"]
     sentences = [
         f"{result.capitalize()}: {percent(summary['completion_rate'])} against "
-        f"{percent(baseline['completion_rate'])}, {points(weighed['difference'])} points "
-        f"({points(weighed['low'])} to {points(weighed['high'])})."
+        f"{percent(baseline['completion_rate'])}, {points(compared['difference'])} points "
+        f"({points(compared['low'])} to {points(compared['high'])})."
     ]
-    if lost := [task["task"] for task in weighed["changed_tasks"] if task["change"] < 0]:
-        counts = f"{weighed['tasks_won']:,} won, {weighed['tasks_lost']:,} lost"
+    if lost := [task["task"] for task in compared["changed_tasks"] if task["change"] < 0]:
+        counts = f"{compared['tasks_won']:,} won, {compared['tasks_lost']:,} lost"
         sentences.append(f"Tasks: {counts} ({listed(lost, 5)}).")
     if result == "cannot tell":
-        drop = weighed["smallest_visible_drop"] * 100
+        drop = compared["smallest_visible_drop"] * 100
         sentences.append(f"The smallest drop that these runs could show is {drop:.1f} points.")
     passed = result == "better" or (result == "cannot tell" and not gates.strict)
     yield _gate(
-        "baseline", passed, weighed["difference"], 0, " ".join(sentences + weighed["warnings"])
+        "baseline", passed, compared["difference"], 0, " ".join(sentences + compared["warnings"])
     )

@@ -10,16 +10,16 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 from lusser_collector.common.rendering import to_json
 from lusser_collector.errors import BadInput, Unavailable
 
-Gates = Sequence[Mapping[str, Any]]
+GateRows = Sequence[Mapping[str, Any]]
 
 _TIMEOUT = 10
 
 
-def passed(gates: Gates) -> bool:
+def passed(gates: GateRows) -> bool:
     return all(gate["passed"] for gate in gates)
 
 
-def markdown(gates: Gates) -> str:
+def markdown(gates: GateRows) -> str:
     width = max(len(gate["gate"]) for gate in gates)
     lines = [
         f"### Lusser check: {'passed' if passed(gates) else 'FAILED'}",
@@ -47,7 +47,7 @@ class _NoRedirects(HTTPRedirectHandler):
         return None
 
 
-def post(url: str, gates: Gates) -> None:
+def post(url: str, gates: GateRows) -> None:
     # A webhook's URL is its password, so no message repeats it.
     if not url.lower().startswith(("http://", "https://")):
         raise BadInput("The webhook is not a URL. Give one that starts with https:// or http://.")

@@ -105,7 +105,7 @@ def confidence(selection: Selection, review_load: float) -> pa.Table:
     for source in sorted({row["source"] for row in steps} - {None}):
         cases.append(("wrong calls", source, [row for row in steps if row["source"] == source]))
     rows = [
-        {"predicts": predicts, "source": source} | _worth(counts, review_load)
+        {"predicts": predicts, "source": source} | _predictive_value(counts, review_load)
         for predicts, source, counts in cases
     ]
     return make_table(
@@ -124,7 +124,7 @@ def thresholds(selection: Selection) -> pa.Table:
     return make_table(_curve(_run_counts(selection)), **_THRESHOLD_COLUMNS)
 
 
-def _worth(counts: list[Row], review_load: float) -> Row:
+def _predictive_value(counts: list[Row], review_load: float) -> Row:
     levels = _levels(counts)
     good, bad = sum(level.good for level in levels), sum(level.bad for level in levels)
     affordable = [row for row in _curve(counts) if row["review_load"] <= review_load]

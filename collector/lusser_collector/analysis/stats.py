@@ -87,8 +87,8 @@ def auroc(levels: Iterable[tuple[int, int]]) -> float | None:
     return ratio(wins, goods * bads)
 
 
-def surprise(hits_a: int, runs_a: int, hits_b: int, runs_b: int) -> float:
-    """How unlike two shares are, in standard deviations: the root of the G statistic."""
+def g_score(hits_a: int, runs_a: int, hits_b: int, runs_b: int) -> float:
+    """How much two shares differ, in standard deviations: the root of the G statistic."""
 
     def fit(hits: int, runs: int) -> float:
         return sum(count * math.log(count / runs) for count in (hits, runs - hits) if count > 0)

@@ -34,7 +34,7 @@ class TimelineBuilder:
         self._agents = [node for node in run.agents if not _is_wrapped(node)]
         self._shown = {node.span.span_id for node in (*self._agents, *run.steps)}
         self._entries: list[tuple[_Place, Json]] = []
-        self._room = MAX_FULL_TEXT if full else 0
+        self._chars_left = MAX_FULL_TEXT if full else 0
         self._results: set[str | None] = set()
         self._tools: list[Json] = []
         self._defined: set[str] = set()
@@ -69,10 +69,10 @@ class TimelineBuilder:
         rows = [row for _, row in sorted(self._entries, key=lambda entry: entry[0])]
         if self._agents:  # the run comes first, even if a step's start time is earlier
             rows.insert(0, rows.pop([row["kind"] for row in rows].index("agent")))
-        if self._room < 0:
+        if self._chars_left < 0:
             note = f"Past {MAX_FULL_TEXT:,} characters, long texts are cut. SQL has them whole."
             rows.insert(0, {"kind": "gap", "depth": 0, "text": note})
-        return self._framed(rows)
+        return self._with_input_and_output(rows)
 
     def _add(self, at: _Place, node: Node[Any], row: Json) -> None:
         depth, owner = 0, node.owner
@@ -87,13 +87,13 @@ class TimelineBuilder:
             return self._loader.call(node)
         return replace(node, span=self._loader.span(node.span))
 
-    def _fitted(self, said: str | None) -> str | None:
+    def _within_limit(self, said: str | None) -> str | None:
         if self._full:
-            self._room -= len(said or "")
-        return said if self._room > 0 else cut(said, MAX_TEXT)
+            self._chars_left -= len(said or "")
+        return said if self._chars_left > 0 else cut(said, MAX_TEXT)
 
     def _message(self, role: str, said: str) -> Json:
-        return {"kind": "message", "role": role, "text": self._fitted(said)}
+        return {"kind": "message", "role": role, "text": self._within_limit(said)}
 
     def _steps(self) -> list[tuple[_Place, Node[Any], Json]]:
         rows, at = [], (0, False)
@@ -101,7 +101,7 @@ class TimelineBuilder:
             at = max(at, _place(step.span))  # a recorded step may claim to have begun earlier
             result = row["result_preview"]
             if self._full:
-                result = self._fitted(self._loader.result(step))
+                result = self._within_limit(self._loader.result(step))
                 fault = step.meaning.fault
                 self._results |= {result, fault.message if fault else None}
             extra = {"kind": "step", "name": row["tool"], "text": result}
@@ -138,12 +138,12 @@ class TimelineBuilder:
 
     def _retrieved(self, span: Span) -> Iterator[Json]:
         if retrieval := read_retrieval(span):
-            query = self._fitted(retrieval.query)
+            query = self._within_limit(retrieval.query)
             yield {"kind": "retrieval", "name": span.name, "text": query} | _times(span)
             for row in document_rows(span, self._loader) if self._full else ():
-                yield row | {"text": self._fitted(row["text"])}
+                yield row | {"text": self._within_limit(row["text"])}
 
-    def _framed(self, rows: list[Json]) -> list[Json]:
+    def _with_input_and_output(self, rows: list[Json]) -> list[Json]:
         """Adds the run's input first and its output last, unless a model call shows them."""
         run, own = self._run, own_nodes(self._run)
         whole = {
@@ -154,19 +154,19 @@ class TimelineBuilder:
             [whole.get(n, n) for n in nodes] for nodes in (own, run.agents, run.model_calls)
         )
         run = replace(run, agents=agents, model_calls=calls)
-        told = [row for row in rows if row["kind"] == "message"]
+        messages = [row for row in rows if row["kind"] == "message"]
         depth = int(bool(rows) and rows[0]["kind"] == "agent")
 
-        def untold(role: str, said: str | None) -> list[Json]:
+        def unless_shown(role: str, said: str | None) -> list[Json]:
             said = without_binary(said or "")
             start = said.strip()[:1000].rstrip("…")
-            if not said or any(row["role"] == role and start in row["text"] for row in told):
+            if not said or any(row["role"] == role and start in row["text"] for row in messages):
                 return []
-            told.append(self._message(role, said) | {"depth": depth})
-            return told[-1:]
+            messages.append(self._message(role, said) | {"depth": depth})
+            return messages[-1:]
 
-        first = untold("user", conversation.request(run, own))
-        last = untold("assistant", conversation.answer(run, own))
+        first = unless_shown("user", conversation.request(run, own))
+        last = unless_shown("assistant", conversation.answer(run, own))
         # A transcript may end with a user's message, which belongs to no model call.
         for agent in run.agents[:1]:
             closing = agent.meaning.input_messages(agent.span)
@@ -175,7 +175,7 @@ class TimelineBuilder:
                     self._message(*said[:2]) | {"depth": depth} for said in entries_of(closing)
                 ]
             elif closing and closing[-1].role == "user":
-                last += untold("user", closing[-1].text)
+                last += unless_shown("user", closing[-1].text)
         return [*rows[:depth], *first, *rows[depth:], *last]
 
 

@@ -67,7 +67,7 @@ def show(context: PageContext) -> None:
                 _form(context, chosen)
             else:
                 draw(_answer(chosen))
-        draw(_lead_up(context, chosen))
+        draw(_earlier_steps(context, chosen))
 
 
 def _chosen(context: PageContext, waiting: Sequence[Approval]) -> Approval | None:
@@ -157,7 +157,7 @@ def _form(context: PageContext, approval: Approval) -> None:
 
 
 def _decide(context: PageContext, approval: Approval, yes: bool, key: str) -> str:
-    user, desk = context.reviewer(), context.approvals
+    user, approvals = context.reviewer(), context.approvals
     # The owner has every role, as on the command line, because they could edit the ledger.
     roles = filter(None, [approval.role]) if user.is_owner else user.roles
     by, reason = (
@@ -166,31 +166,31 @@ def _decide(context: PageContext, approval: Approval, yes: bool, key: str) -> st
     )
     if approval.state == "unknown":
         result = parsed(st.session_state[f"{key}-result"].strip()) if yes else None
-        desk.settle(approval.id, happened=yes, by=by, result=result, reason=reason)
+        approvals.settle(approval.id, happened=yes, by=by, result=result, reason=reason)
         return f"Settled {clip(approval.tool, 60)}."
-    (desk.approve if yes else desk.reject)(approval.id, by=by, reason=reason)
+    (approvals.approve if yes else approvals.reject)(approval.id, by=by, reason=reason)
     return f"{'Approved' if yes else 'Rejected'} {clip(approval.tool, 60)}."
 
 
 def _answer(approval: Approval) -> Html:
     if approval.settled_by:
         found = "it happened" if approval.state == "done" else "it did not happen"
-        told, why = f"Settled by {approval.settled_by}: {found}", approval.note
+        message, why = f"Settled by {approval.settled_by}: {found}", approval.note
     elif approval.approved is not None:
         verb = "Approved" if approval.approved else "Rejected"
-        told, why = (
+        message, why = (
             f"{verb} by {approval.decided_by or 'the application'}, {moment(approval.decided_at)}",
             approval.reason,
         )
     else:
-        told, why = f"This request is {approval.state}", approval.note
+        message, why = f"This request is {approval.state}", approval.note
     later = approval.state == "approved" and el(
         "p.muted", "It runs when the application resumes it."
     )
-    return notice(tone_of(approval.state), el("b", told), why and el("p", why), later)
+    return notice(tone_of(approval.state), el("b", message), why and el("p", why), later)
 
 
-def _lead_up(context: PageContext, approval: Approval) -> Html:
+def _earlier_steps(context: PageContext, approval: Approval) -> Html:
     try:
         [run] = context.rows(History.run, approval.run_id)
     except BadInput:  # the ledger can be ahead of the spans, or they may go elsewhere

@@ -65,12 +65,12 @@ def show(context: PageContext, run: Row) -> None:
     )
 
 
-def _side(run: Row, step: Row | None, other: Row | None, is_parting: bool) -> Content:
+def _side(run: Row, step: Row | None, other: Row | None, is_first_difference: bool) -> Content:
     if step is None:
-        return is_parting and el("span.muted", "The run ended.")
+        return is_first_difference and el("span.muted", "The run ended.")
     status = step["status"] != "ok" and [pill(step["failure"] or step["status"], "bad"), " "]
     href = url.run_link(run["run_id"], step=step["step"])
-    if not is_parting:
+    if not is_first_difference:
         return anchor([status, call(step)], href, "line")
     ours, theirs = parsed(step["arguments"]), parsed(other["arguments"] if other else None)
     comparable = (

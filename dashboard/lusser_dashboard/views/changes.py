@@ -9,11 +9,8 @@ from lusser_dashboard.context import Row
 from lusser_dashboard.markup import Content, Html, el
 from lusser_dashboard.parts import Column, anchor, clip, examples, pill, table
 
-_FAILURE_KINDS = (
-    "tool",
-    "error",
-    "stop reason",
-)  # more of a model or a task is neither good nor bad
+# A rise in these is bad. A rise in a model or a task is neither good nor bad.
+_BAD_KINDS = ("tool", "error", "stop reason")
 
 
 def changes_table(changes: Sequence[Row], before: str, after: str, **later: Any) -> Html:
@@ -31,8 +28,8 @@ def changes_table(changes: Sequence[Row], before: str, after: str, **later: Any)
 
     def share_after(row: Row) -> Html:
         rose = row["candidate_share"] > row["base_share"]
-        is_trouble = row["kind"] in _FAILURE_KINDS and row["beyond_chance"]
-        tone = ("bad" if rose else "good") if is_trouble else ""
+        is_coloured = row["kind"] in _BAD_KINDS and row["beyond_chance"]
+        tone = ("bad" if rose else "good") if is_coloured else ""
         return el(f"b.{tone}", percent(row["candidate_share"]))
 
     return table(

@@ -41,7 +41,7 @@ def show(context: PageContext) -> None:
     versions = sorted(known(context, "version", scope), key=_in_natural_order)
     if len(versions) < 2 and not all(map(url.get, _SIDES)):
         how = el("code", 'executor.run(agent, version="v2")')
-        told = blank(
+        message = blank(
             el("b", "A comparison needs runs of two versions."),
             el("br"),
             "Name one with ",
@@ -50,7 +50,7 @@ def show(context: PageContext) -> None:
             el("code", "lusser import --version v2"),
             ".",
         )
-        draw(el("section.card", told))
+        draw(el("section.card", message))
         return
     with st.container(horizontal=True):
         base, candidate = (_side(side, versions, at) for at, side in enumerate(_SIDES, -2))
@@ -65,7 +65,7 @@ def show(context: PageContext) -> None:
         el(
             "div.stack",
             _verdict(row, *names),
-            [notice("warn", told) for told in row["warnings"]],
+            [notice("warn", message) for message in row["warnings"]],
             _figures(row, base, candidate),
         )
     )

@@ -36,7 +36,7 @@ def show(context: PageContext) -> None:
     bins = context.rows(History.calibration, scope)
     if not bins:
         how = el("code", "run.call(tool, arguments, confidence=0.93)")
-        told = blank(
+        message = blank(
             el("b", "No step in these runs has a confidence."),
             el("br"),
             "Give one with ",
@@ -45,7 +45,7 @@ def show(context: PageContext) -> None:
             el("code", "lusser.confidence"),
             " on a span.",
         )
-        draw(el("section.card", told))
+        draw(el("section.card", message))
         return
     left, right = st.columns(2)
     with (

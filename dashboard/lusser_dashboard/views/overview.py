@@ -45,7 +45,7 @@ def show(context: PageContext) -> None:
     )
     if not (scope := scope_or_notice(context)):
         return
-    # Looking for a drop takes the longest, so the rest is asked for and drawn meanwhile.
+    # The search for a drop is the slowest query, so the rest of the page is drawn meanwhile.
     with ThreadPoolExecutor(1) as pool:
         drops = pool.submit(context.rows, History.drop, scope)
         [total] = context.rows(History.completion, scope)

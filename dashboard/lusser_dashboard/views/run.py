@@ -228,13 +228,13 @@ def _judge(
 ) -> str:
     context.judge(run["run_id"], success, st.session_state[note_key].strip() or None)
     name = clip(task_name(run["task"]) or run["run_id"], 60)
-    told = f"Marked {name} as a {'success' if success else 'failure'}."
+    message = f"Marked {name} as a {'success' if success else 'failure'}."
     # A judged run leaves its place in the list, so the next is the one that followed it before.
     following = after and context.history.run(after["run"])["verdict_source"][0].as_py()
     if not after or following == "person":
         waiting = context.history.runs(replace(url.listing(), unreviewed=True), limit=1)
         after = {"run": waiting["run_id"][0].as_py(), "page": None} if len(waiting) else None
     if not after:
-        return f"{told} No run is left to review here."
+        return f"{message} No run is left to review here."
     url.put(**after, step=None, entry=None, span=None)
-    return told
+    return message

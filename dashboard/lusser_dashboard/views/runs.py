@@ -87,14 +87,14 @@ def short_list(context: PageContext, rows: Sequence[Row]) -> Html:
 def _first_flagged(context: PageContext, rows: Sequence[Row]) -> dict[str, Content]:
     """For each flagged run, the step at which it first went wrong, in words."""
 
-    def told(step: Row) -> Content:
+    def message(step: Row) -> Content:
         what = step["error"] or spaced(step["failure"] or ", ".join(step["flags"]))
         sure = step["flags"] == ["low_confidence"] and f" ({step['confidence']:.2f})"
         return [f"Step {step['step']}, ", el("code", clip(step["tool"], 60)), ": ", what, sure]
 
     ids = [row["run_id"] for row in rows if row["flagged"]]
     steps = context.rows(first_flagged_steps, ids) if ids else []
-    return {step["run_id"]: told(step) for step in steps}
+    return {step["run_id"]: message(step) for step in steps}
 
 
 def outcome(row: Row) -> Content:

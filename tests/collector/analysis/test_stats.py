@@ -86,7 +86,7 @@ def test_auroc_with_ties():
 def test_surprise_is_the_root_of_the_g_statistic():
     table = [[12, 88], [30, 40]]
     g = scipy.chi2_contingency(table, correction=False, lambda_="log-likelihood").statistic
-    assert stats.surprise(12, 100, 30, 70) == pytest.approx(g**0.5)
+    assert stats.g_score(12, 100, 30, 70) == pytest.approx(g**0.5)
 
 
 @given(shares, shares)
