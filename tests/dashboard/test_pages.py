@@ -15,7 +15,7 @@ import pytest
 import lusser
 from lusser.testing import fake_clock
 from lusser_collector import Filter, History
-from lusser_dashboard import charts, visit
+from lusser_dashboard import charts, context
 from lusser_dashboard.prefetch import prefetch
 from lusser_dashboard.settings import read_settings
 from lusser_dashboard.users import User
@@ -255,7 +255,8 @@ def test_four_visitors_at_once_get_their_own_answers_while_spans_arrive():
     def counts(number):
         asked, visitor = Filter(agent=f"agent-{number}"), User("ada", may_review=False)
         return {
-            visit.PageContext(visitor, read_settings()).ask(History.count, asked) for _ in range(8)
+            context.PageContext(visitor, read_settings()).ask(History.count, asked)
+            for _ in range(8)
         }
 
     with ThreadPoolExecutor(4) as pool:
@@ -272,14 +273,14 @@ def test_an_answer_is_reused_until_something_changes(monkeypatch):
         return asked[-1]
 
     def look():
-        visiting = visit.PageContext(User("ada", may_review=False), read_settings())
+        visiting = context.PageContext(User("ada", may_review=False), read_settings())
         return visiting.ask(count), visiting.is_behind
 
     assert look() == look() == (0, False)
     five_steps()
     assert look() == (1, False)
 
-    monkeypatch.setattr(visit, "reuse_seconds", lambda *_: 10**9)
+    monkeypatch.setattr(context, "reuse_seconds", lambda *_: 10**9)
     five_steps(run_id="more")
     assert look() == (1, True)
     assert asked == [0, 1]
@@ -294,7 +295,7 @@ def test_a_question_that_several_ask_at_once_is_answered_once():
         return len(asked)
 
     def look(_):
-        visiting = visit.PageContext(User("ada", may_review=False), read_settings())
+        visiting = context.PageContext(User("ada", may_review=False), read_settings())
         together.wait(30)
         return visiting.ask(slow)
 

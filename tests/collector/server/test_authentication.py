@@ -6,7 +6,7 @@ import pytest
 
 from lusser_collector.client.remote import Client
 from lusser_collector.errors import BadInput, Denied
-from lusser_collector.server.authentication import Gate
+from lusser_collector.server.authentication import Authenticator
 from lusser_collector.server.settings import Settings
 from lusser_collector.server.tokens import RIGHTS, Tokens
 from tests.collector.server.harness import in_thread
@@ -153,23 +153,25 @@ def test_every_name_for_loopback_is_answered(collector, host):
 
 
 def test_an_allowed_host_name_still_needs_a_token(home):
-    gate = Gate(Settings(allowed_hosts=["Lusser.example"]), Tokens(home), "secret")
+    gate = Authenticator(Settings(allowed_hosts=["Lusser.example"]), Tokens(home), "secret")
     gate.refuse_browsers({"host": "lusser.example:443"})
 
     with pytest.raises(Denied, match="needs a token"):
-        gate.admit({"host": "lusser.example:443"}, "read")
+        gate.authenticate({"host": "lusser.example:443"}, "read")
 
 
 def test_beyond_loopback_host_names_are_checked_once_any_is_given(home):
     settings = Settings(host="0.0.0.0")
-    Gate(settings, Tokens(home), "secret").refuse_browsers({"host": "any.example"})
-    gate = Gate(dataclasses.replace(settings, allowed_hosts=["a.example"]), Tokens(home), "secret")
+    Authenticator(settings, Tokens(home), "secret").refuse_browsers({"host": "any.example"})
+    gate = Authenticator(
+        dataclasses.replace(settings, allowed_hosts=["a.example"]), Tokens(home), "secret"
+    )
     gate.refuse_browsers({"host": "192.0.2.7:4318"})
 
     with pytest.raises(Denied, match="--allowed-host"):
         gate.refuse_browsers({"host": "any.example"})
     with pytest.raises(Denied, match="needs a token"):
-        gate.admit({"host": "localhost"}, "send")
+        gate.authenticate({"host": "localhost"}, "send")
 
 
 @pytest.mark.parametrize(
