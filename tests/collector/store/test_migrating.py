@@ -28,7 +28,9 @@ KILLED = """
 import os, signal, sys
 from pathlib import Path
 from lusser_collector import History
-from lusser_collector.store import archive, deriving, files, migrating
+from lusser_collector.store.archive import parts as archive
+from lusser_collector.store.deriving import deriver as deriving
+from lusser_collector.store.schema import files, migrating
 left = int(sys.argv[1])
 def fatal(function):
     def counted(*arguments, **named):
