@@ -172,7 +172,8 @@ class TimelineBuilder:
             closing = agent.meaning.input_messages(agent.span)
             if is_imported(agent) and run.model_calls:
                 last += [
-                    self._message(*said[:2]) | {"depth": depth} for said in entries_of(closing)
+                    self._message(said.role, said.content) | {"depth": depth}
+                    for said in entries_of(closing)
                 ]
             elif closing and closing[-1].role == "user":
                 last += unless_shown("user", closing[-1].text)

@@ -1,7 +1,7 @@
 """Finds loops among recorded steps."""
 
 import heapq
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable
 
 from lusser.rules.loops import Progress
@@ -14,7 +14,7 @@ class Repetition:
         self._progress = Progress()
         self._in_flight: list[tuple[int, int, Hashable, Hashable]] = []
         self._ended = 0
-        self.times: Counter[Hashable] = Counter()
+        self.times: dict[Hashable, int] = defaultdict(int)
 
     def begin(self, call: Hashable, at_ns: float) -> bool:
         """Whether the call is a loop, given those that had finished by then."""

@@ -1,8 +1,9 @@
 """The rows of `messages`: a run's conversation, with each message once."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, TypedDict
+
+from msgspec import Struct
 
 from lusser_collector.derive import conversation
 from lusser_collector.derive.outcome import own_nodes
@@ -23,13 +24,12 @@ class MessageRow(TypedDict):
     content: str
 
 
-@dataclass(slots=True)
-class Exchange:
+class Exchange(Struct):
     """What one model call added to the conversation."""
 
     call: ModelNode
-    inputs: list[Entry] = field(default_factory=list)
-    outputs: list[Entry] = field(default_factory=list)
+    inputs: list[Entry]
+    outputs: list[Entry]
 
 
 def message_rows(run: AssembledRun) -> list[MessageRow]:

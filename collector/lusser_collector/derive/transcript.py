@@ -7,8 +7,8 @@ placed in that tree, and the messages that it adds there are the new ones.
 import json
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from lusser_collector.dialects.binary import without_binary
 from lusser_collector.dialects.messages import Message, ToolRequest, read_instructions
@@ -17,7 +17,7 @@ from lusser_collector.dialects.values import parsed, text
 _LOOK_BACK = 8  # how many equal answers, and messages before each, are compared to place a request
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     role: str
     content: str
     ids: tuple[str | None, ...] = ()  # of the tool calls that it makes or answers
@@ -45,8 +45,7 @@ def _arguments(value: object) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else text(value) or ""
 
 
-@dataclass(slots=True, eq=False)
-class _Position:
+class _Position(Struct, eq=False):
     entry: Entry | None = None
     before: "_Position | None" = None
     after: "dict[Entry, _Position]" = field(default_factory=dict)
@@ -54,8 +53,7 @@ class _Position:
     is_answer: bool = False
 
 
-@dataclass(slots=True)
-class _Request:
+class _Request(Struct):
     messages: list[Message]
     end: _Position
 

@@ -1,7 +1,8 @@
 """Chat messages, in the shapes that model providers and frameworks give them."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from lusser_collector.common.records import Json
 from lusser_collector.content.expanding import SplitText
@@ -22,22 +23,19 @@ _REQUESTS = ("tool_call", "tool-call", "tool_use", "function_call")
 _REPLIES = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
 
 
-@dataclass(slots=True)
-class ToolRequest:
+class ToolRequest(Struct):
     call_id: str | None
     tool: str
     arguments: Any
 
 
-@dataclass(slots=True)
-class ToolReply:
+class ToolReply(Struct):
     call_id: str | None
     text: str
     failed: bool = False
 
 
-@dataclass(slots=True)
-class Message:
+class Message(Struct):
     role: str
     text: str = ""
     requests: list[ToolRequest] = field(default_factory=list)

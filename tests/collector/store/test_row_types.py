@@ -37,5 +37,5 @@ def test_each_row_type_has_its_tables_columns_and_types(home):
 def test_a_missing_or_misspelt_key_is_an_error(keys):
     schema = pa.schema(dict.fromkeys(("run_id", "trace_ids", "reason"), pa.string()))
     row = dict.fromkeys(("run_id", "trace_ids", *keys))
-    with pytest.raises(KeyError, match=r"set_aside.*'reaso?n'"):
+    with pytest.raises(KeyError, match=r"'reaso?n'"):
         checked_table("set_aside", [row], {"set_aside": schema})

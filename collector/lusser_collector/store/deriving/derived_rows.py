@@ -85,7 +85,7 @@ def checked_table(name: str, rows: Sequence[Mapping[str, object]], schemas: Sche
     """Raises for a missing or unknown key. Arrow alone would store a null, or drop the value."""
     keys = ROW_TYPES[name].__annotations__.keys()
     for row in rows:
-        if row.keys() != keys:
+        if len(row) != len(keys):  # A misspelt key in place of the right one fails below.
             raise KeyError(f"A row of {name} lacks or adds {sorted(row.keys() ^ keys)}")
     return to_table(list(map(itemgetter(*schemas[name].names), rows)), schemas[name])
 
