@@ -100,7 +100,7 @@ class History:
     def steps(self, run_id: str) -> pa.Table:
         """Its rows of `steps`, in order."""
         with self._select() as everything:
-            return runs.steps(everything, run_id, results=True)
+            return runs.whole_steps(everything, run_id)
 
     def timeline(self, run_id: str, *, full: bool = False) -> pa.Table:
         """Its steps, model calls, sub-agents, searches and conversation, in order.

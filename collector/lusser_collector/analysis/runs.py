@@ -11,6 +11,7 @@ from lusser_collector.analysis.words import counted, shorten
 from lusser_collector.errors import BadInput
 
 _ORDER = f"(flagged and {UNREVIEWED}) desc, started_at desc nulls last, run_id"
+_STEP_COUNT = "select run_id, total_steps from runs where run_id = $run"
 _LISTED = """run_id, agent, version, task, conversation, started_at, duration_ms, outcome,
     left(reason, 200) as reason, verified, verdict_source, false_success, flagged, flags,
     total_steps, flagged_steps, failed_steps, low_confidence_steps, total_latency_ms,
@@ -47,11 +48,25 @@ def one(everything: Selection, name: str) -> pa.Table:
     return _with_why(_of_run(everything, "from runs where run_id = $run", name))
 
 
-def steps(everything: Selection, name: str, *, results: bool = False) -> pa.Table:
-    columns = "*" if results else "* exclude result"
-    return _of_run(
-        everything, f"select {columns} from steps where run_id = $run order by step", name
-    )
+def steps(everything: Selection, name: str) -> pa.Table:
+    """Without their whole results."""
+    sql = "select * exclude result from steps where run_id = $run order by step"
+    return _of_run(everything, sql, name)
+
+
+def whole_steps(everything: Selection, name: str) -> pa.Table:
+    def between(first: int, last: int) -> pa.Table:
+        try:
+            return everything.table(sql, run=run_id, first=first, last=last)
+        except BadInput:  # One answer cannot hold all these results.
+            if first >= last:
+                raise
+        middle = (first + last) // 2
+        return pa.concat_tables([between(first, middle), between(middle + 1, last)])
+
+    [(run_id, count)] = map(dict.values, _of_run(everything, _STEP_COUNT, name).to_pylist())
+    sql = "from steps where run_id = $run and step between $first and $last order by step"
+    return between(1, count)
 
 
 def _of_run(everything: Selection, sql: str, name: str) -> pa.Table:

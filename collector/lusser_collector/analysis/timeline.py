@@ -1,14 +1,15 @@
 """One run, told in order: its agents, model calls and steps, and the conversation between them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from lusser_collector.analysis.content import FullSpanLoader, call_rows, document_rows
+from lusser_collector.analysis.content import call_rows, document_rows, readable
 from lusser_collector.analysis.timeline_rows import MAX_TEXT, TimelineBuilder
 from lusser_collector.common.records import Json, Span
 from lusser_collector.content.expanding import SplitText
+from lusser_collector.content.references import REFERENCE
 from lusser_collector.derive.run import AssembledRun, assemble
 from lusser_collector.derive.steps import cut
 from lusser_collector.derive.tree import Node, duration_ms, group_into_runs, started_at
@@ -93,14 +94,16 @@ def read_timeline(connection: "Connection", run_id: str, *, full: bool = False) 
     run = assemble(run_id, group_into_runs(spans)[0].get(run_id, []))
     if run is None:
         return _TIMELINE.empty_table()
-    builder = TimelineBuilder(run, _loader(connection, run_id), full=full)
-    return pa.Table.from_pylist([*_gaps(run, spans), *builder.rows()], _TIMELINE)
+    rows = [*_gaps(run, spans), *TimelineBuilder(run, connection.query, full=full).rows()]
+    return pa.Table.from_pylist(
+        [row | {"text": _plain(row.get("text"))} for row in rows], _TIMELINE
+    )
 
 
 def read_content(connection: "Connection", run_id: str, entry: int | str) -> pa.Table:
     step, span_id = (entry, None) if isinstance(entry, int) else (None, entry)
     nodes = group_into_runs(_load(connection, run_id))[0].get(run_id, [])
-    run, loader = assemble(run_id, nodes), _loader(connection, run_id)
+    run = assemble(run_id, nodes)
     steps, calls = (run.steps, run.model_calls) if run else ([], [])
     if step is not None and not 1 <= step <= len(steps):
         raise BadInput(f"Run {run_id!r} has no step {step}. `lusser show` lists its steps.")
@@ -108,18 +111,20 @@ def read_content(connection: "Connection", run_id: str, entry: int | str) -> pa.
     node: Node[Any] | None = steps[step - 1] if step else next(iter(named), None)
     if node is None:
         raise BadInput(f"Run {run_id!r} has no span {span_id!r}. Its timeline has their ids.")
-    rows = call_rows(run, node, loader) if run and node in calls else []
-    if node in steps and (result := loader.result(node)) is not None:
-        rows.append({"kind": "result", "text": result})
-    return pa.Table.from_pylist(rows + document_rows(node.span, loader), _CONTENT)
+    rows = call_rows(run, node) if run and node in calls else []
+    if node in steps and node.meaning.result is not None:
+        rows.append({"kind": "result", "text": node.meaning.result})
+    rows += document_rows(node.span)
+    whole = [row | {"text": readable(connection.query, row["text"])} for row in rows]
+    return pa.Table.from_pylist(whole, _CONTENT)
 
 
-def _loader(connection: "Connection", run_id: str) -> FullSpanLoader:
-    return FullSpanLoader(lambda ids: _load(connection, run_id, whole=ids))
+def _load(connection: "Connection", run_id: str) -> list[Span]:
+    return spans_of_run(connection.query, run_id, MAX_SPANS)
 
 
-def _load(connection: "Connection", run_id: str, whole: Collection[str] = ()) -> list[Span]:
-    return spans_of_run(connection.query, run_id, MAX_SPANS, whole)
+def _plain(abridged: str | None) -> str | None:
+    return abridged and REFERENCE.sub("…", abridged)
 
 
 def _bounded(value: Any) -> Any:
@@ -129,7 +134,7 @@ def _bounded(value: Any) -> Any:
         return {key: _bounded(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_bounded(item) for item in value[:1000]]
-    return cut(value, MAX_TEXT) if isinstance(value, str) else value
+    return cut(_plain(value), MAX_TEXT) if isinstance(value, str) else value
 
 
 def _as_tree(nodes: list[Node[Any]]) -> Iterator[Node[Any]]:

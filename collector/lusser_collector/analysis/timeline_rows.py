@@ -1,11 +1,10 @@
 """The rows of a run's timeline."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from lusser.rules import conventions
-from lusser_collector.analysis.content import FullSpanLoader, document_rows, tool_rows
+from lusser_collector.analysis.content import document_rows, readable, tool_rows
 from lusser_collector.common.records import Json, Span
 from lusser_collector.derive import conversation
 from lusser_collector.derive.messages import Exchange, exchanges, is_imported
@@ -19,6 +18,7 @@ from lusser_collector.dialects import ModelCall
 from lusser_collector.dialects.binary import without_binary
 from lusser_collector.dialects.retrieval import read_retrieval
 from lusser_collector.dialects.values import names, text
+from lusser_collector.store.contents import Query
 
 MAX_TEXT = 10_000
 MAX_FULL_TEXT = 64_000_000  # characters of a full timeline, past which its texts are cut
@@ -29,8 +29,8 @@ _Place = tuple[int, bool]
 class TimelineBuilder:
     """A run's rows, in order. If `full`, they hold all that was said, each thing once."""
 
-    def __init__(self, run: AssembledRun, loader: FullSpanLoader, *, full: bool) -> None:
-        self._run, self._loader, self._full = run, loader, full
+    def __init__(self, run: AssembledRun, query: Query, *, full: bool) -> None:
+        self._run, self._query, self._full = run, query, full
         self._agents = [node for node in run.agents if not _is_wrapped(node)]
         self._shown = {node.span.span_id for node in (*self._agents, *run.steps)}
         self._entries: list[tuple[_Place, Json]] = []
@@ -48,8 +48,7 @@ class TimelineBuilder:
             row = {"kind": "agent", "name": name, "error": error}
             self._add((agent.span.start_ns, False), agent, row | _times(agent.span))
         steps = self._steps()
-        calls = map(self._readable, run.model_calls)
-        for exchange, figures in zip(exchanges(calls), model_call_rows(run), strict=True):
+        for exchange, figures in zip(exchanges(run.model_calls), model_call_rows(run), strict=True):
             extra = {"kind": "model", "name": figures["model"], "text": figures["finish_reason"]}
             call = exchange.call
             for each in (
@@ -80,17 +79,11 @@ class TimelineBuilder:
             depth, owner = depth + (owner.span.span_id in self._shown), owner.owner
         self._entries.append((at, {"depth": depth, "span_id": node.span.span_id} | row))
 
-    def _readable(self, node: Node[Any]) -> Node[Any]:
-        if not self._full:
-            return node
-        if isinstance(node.meaning, ModelCall):
-            return self._loader.call(node)
-        return replace(node, span=self._loader.span(node.span))
-
     def _within_limit(self, said: str | None) -> str | None:
-        if self._full:
+        if self._chars_left > 0:
+            said = readable(self._query, said)
             self._chars_left -= len(said or "")
-        return said if self._chars_left > 0 else cut(said, MAX_TEXT)
+        return said if self._chars_left > 0 else cut(said and without_binary(said), MAX_TEXT)
 
     def _message(self, role: str, said: str) -> Json:
         return {"kind": "message", "role": role, "text": self._within_limit(said)}
@@ -101,9 +94,9 @@ class TimelineBuilder:
             at = max(at, _place(step.span))  # a recorded step may claim to have begun earlier
             result = row["result_preview"]
             if self._full:
-                result = self._within_limit(self._loader.result(step))
-                fault = step.meaning.fault
-                self._results |= {result, fault.message if fault else None}
+                result, fault = step.meaning.result, step.meaning.fault
+                self._results |= {result and without_binary(result), fault and fault.message}
+                result = self._within_limit(result)
             extra = {"kind": "step", "name": row["tool"], "text": result}
             rows.append((at, step, {**row, **extra, **_times(step.span)}))
         return rows
@@ -121,7 +114,9 @@ class TimelineBuilder:
         if tools and tools != self._tools:
             self._tools = tools
             yield {"kind": "tools", "text": ", ".join(tool["name"] or "?" for tool in tools)}
-            yield from (tool for tool in tools if tool["text"] not in self._defined)
+            for tool in tools:
+                if tool["text"] not in self._defined:
+                    yield tool | {"text": self._within_limit(tool["text"])}
             self._defined.update(tool["text"] for tool in tools)
 
     def _answer_rows(self, call: Node[ModelCall]) -> Iterator[Json]:
@@ -140,20 +135,12 @@ class TimelineBuilder:
         if retrieval := read_retrieval(span):
             query = self._within_limit(retrieval.query)
             yield {"kind": "retrieval", "name": span.name, "text": query} | _times(span)
-            for row in document_rows(span, self._loader) if self._full else ():
+            for row in document_rows(span) if self._full else ():
                 yield row | {"text": self._within_limit(row["text"])}
 
     def _with_input_and_output(self, rows: list[Json]) -> list[Json]:
         """Adds the run's input first and its output last, unless a model call shows them."""
         run, own = self._run, own_nodes(self._run)
-        whole = {
-            node: self._readable(node)
-            for node in {*own, *conversation.request_and_answer_nodes(run)}
-        }
-        own, agents, calls = (
-            [whole.get(n, n) for n in nodes] for nodes in (own, run.agents, run.model_calls)
-        )
-        run = replace(run, agents=agents, model_calls=calls)
         messages = [row for row in rows if row["kind"] == "message"]
         depth = int(bool(rows) and rows[0]["kind"] == "agent")
 

@@ -36,10 +36,6 @@ class Span:
     size: int = field(default=0, compare=False)  # roughly its bytes with nothing packed
 
 
-class AbridgedSpan(Span):
-    """A span that was read with only the start of a long text."""
-
-
 @dataclass(frozen=True, slots=True)
 class Verdict:
     run_id: str  # a trace's id stands for that trace's only run

@@ -32,11 +32,10 @@ T = TypeVar("T")
 
 
 class Expander:
-    """A reference to a content that is not in `bodies` becomes `absent`, or else stays."""
+    """A reference to a content that is not in `bodies` stays as it is."""
 
-    def __init__(self, bodies: Bodies, absent: str | None = None) -> None:
+    def __init__(self, bodies: Bodies) -> None:
         self.bodies = bodies
-        self._absent = absent
         self._texts: dict[str, str] = {}  # by reference, or by a packed text that was asked for
         self._remembered = 0
         self.items_read: dict[object, dict[str, Any]] = {}  # by reader, and by the item's id
@@ -97,7 +96,7 @@ class Expander:
         if reference[1] == OVERLAP:
             return ""
         if (body := self.bodies.get(reference[2:])) is None:
-            return reference if self._absent is None else self._absent
+            return reference
         text = self._expand(body)
         if quote := QUOTING.get(reference[1]):
             text = quote(text)
@@ -107,7 +106,9 @@ class Expander:
 
 
 def _structure(json: str) -> Any:
-    return quick_json.loads(json) if json.startswith(("[", "{")) else json  # or it was left out
+    with suppress(ValueError):
+        return quick_json.loads(json)
+    return json  # Its rest was left out.
 
 
 class SplitText:

@@ -29,8 +29,9 @@ _CACHE_BYTES = 24 * 2**20
 _MAX_INLINE = 2048
 _BLOCK = 32  # references; the later calls of a long conversation share its earlier blocks
 _AROUND_A_CUT = 128
+_START_OF_NUMBERS = 600  # characters, which is more than a preview shows
 _MAX_NESTING = 4  # of JSON in a string of JSON
-_PLACEHOLDER = f'"{MARK}"'
+_PLACEHOLDER = f'"{MARK * 32}"'  # long, since redaction spares some short values
 
 
 class Packed(NamedTuple):
@@ -74,8 +75,10 @@ class Packer:
         """Only messages and very long texts are split. A tool's result is better kept whole,
         since the message that reports it will hold the same string."""
         is_worth = len(text) > MAX_LENGTH or '"role"' in text or '"content"' in text or MARK in text
-        if not (is_worth and nesting < _MAX_NESTING and (members := members_of(text))):
+        if not (is_worth and nesting < _MAX_NESTING):
             return _with_rest(self._clean(text))
+        if not (members := members_of(text)):  # It may be JSON once half a character is mended.
+            return _with_rest(self._split_redacted(text, lists=lists, nesting=nesting))
         if lists and (items := items_of(text, members)):
             return self._list(items, nesting)
         between, parts, position = [], [], 0
@@ -92,10 +95,12 @@ class Packer:
             joined = [before + part.text for before, part in zip(between, parts, strict=True)]
             return _combined("".join([*joined, last]), [outline, *parts])
         # Redaction took a value for what stands before it, such as the key "password".
-        whole = self._clean(text)
-        if whole.redacted:
-            return Packer()._split(whole.text, lists=lists, nesting=nesting)._replace(redacted=True)
-        return whole
+        return self._split_redacted(text, lists=lists, nesting=nesting)
+
+    def _split_redacted(self, text: str, *, lists: bool, nesting: int) -> Packed:
+        if not (whole := self._clean(text)).redacted:
+            return whole
+        return Packer()._split(whole.text, lists=lists, nesting=nesting)._replace(redacted=True)
 
     def _list(self, found: Items, nesting: int) -> Packed:
         known = self._items.get
@@ -129,8 +134,11 @@ class Packer:
 
 
 def pack_numbers(json: str) -> Packed:
-    """An embedding needs no redacting, and deriving never reads one."""
-    return _stored(_stored(Packed(json, {}), REST), STRUCTURE)
+    """An embedding needs no redacting, and deriving reads only its start."""
+    if len(json) <= 2 * _START_OF_NUMBERS:
+        return _stored(Packed(json, {}), STRUCTURE)
+    rest = _stored(Packed(json[_START_OF_NUMBERS:], {}), REST)
+    return _stored(rest._replace(text=json[:_START_OF_NUMBERS] + rest.text), STRUCTURE)
 
 
 def pack_column(json: str) -> Packed:
@@ -155,7 +163,7 @@ def _stored(packed: Packed, kind: str = TEXT) -> Packed:
 
 
 def _with_rest(packed: Packed) -> Packed:
-    if len(packed.text) <= MAX_LENGTH:
+    if len(packed.text) <= MAX_LENGTH or packed.bodies:
         return packed
     start, *rest = _chunks(packed.text)
     stored = _stored(_joined([_overlap(start, rest[0]), _chunked(packed, rest)], ""), REST)

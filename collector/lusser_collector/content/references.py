@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
+from typing import Any
 
 from lusser_collector.common import quick_json
 
@@ -30,6 +31,11 @@ ids_without_rests = re.compile(f"{MARK}[tqas]([0-9a-f]{{16}})").findall
 def id_of(body: str) -> str:
     """64 bits. Among 15 million contents, the chance that any two share an id is 1 in 160,000."""
     return hashlib.sha256(body.encode()).hexdigest()[:16]
+
+
+def without_marks(value: Any) -> Any:
+    """A JSON value in which nothing can pass for a reference."""
+    return quick_json.loads(quick_json.dumps(value).decode().replace(MARK, "\ufffd"))
 
 
 def _quote(text: str) -> str:

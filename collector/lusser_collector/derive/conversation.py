@@ -36,12 +36,6 @@ def answer(run: AssembledRun, own: list[Node[Any]]) -> str | None:
     return None
 
 
-def request_and_answer_nodes(run: AssembledRun) -> list[Node[Any]]:
-    """The agents and model calls that the request and the answer may be read from."""
-    calls = run.model_calls
-    return [*_outer_agents(run, 0), *_outer_agents(run, -1), *calls[:1], *calls[-1:]]
-
-
 def _outer_agents(run: AssembledRun, call: int) -> list[Node[Invocation]]:
     """Frameworks often wrap one agent in two spans, of which only one has the messages.
 

@@ -18,7 +18,7 @@ _HOLDERS = (
 _MEDIA_TYPES = ("mime_type", "mimeType", "media_type", "mediaType")
 _DATA = ("data", "bytes", "blob", "base64", "content", "url", "uri", *_HOLDERS)
 _DATA_URL = re.compile(  # which may be abridged
-    rf"data:([\w.+-]+/[\w.+-]+)[\w;=-]{{0,100}};base64,[\w+/=\\-]*(?:…|{MARK}\w{{17}})?", re.ASCII
+    rf"data:([\w.+-]+/[\w.+-]+)[\w;=-]{{0,100}};base64,[\w+/=\\-]*(?:{MARK}\w{{17}})?", re.ASCII
 )
 _BASE64 = re.compile(r"[\w+/=\r\n-]{64}", re.ASCII)
 _MARKS = (";base64,", "mime_type", "mimeType", "media_type", "mediaType", "bytes", "input_audio")

@@ -14,7 +14,7 @@ from lusser_collector.common import quick_json
 from lusser_collector.common.records import Json
 from lusser_collector.content.cache import Cache
 from lusser_collector.content.packing import Packed, Packer, pack_numbers
-from lusser_collector.content.references import Bodies
+from lusser_collector.content.references import MARK, Bodies, without_marks
 from lusser_collector.content.splitting import MIN_LENGTH
 from lusser_collector.dialects import IDENTIFIERS
 from lusser_collector.errors import BadInput
@@ -23,6 +23,7 @@ MAX_DEPTH = 24
 TOO_DEEP = f"an attribute is corrupt or nested more than {MAX_DEPTH} deep; send it as JSON text"
 
 _DOUBLE = b"\x0a\x09\x21"  # on the wire, before the eight bytes of each double in an array
+_MARK = MARK.encode()
 _MIN_NUMBERS = 64  # in an array that counts as an embedding
 
 _packer = lru_cache(maxsize=1)(lambda redactor: Packer(redactor.text))
@@ -58,6 +59,8 @@ class Attributes(dict[bytes, tuple[str, Any]]):
             is_id = key in IDENTIFIERS and isinstance(exact, str)
             value = redactor.identifier(exact) if is_id else redactor.field(key, exact)
             is_redacted = value != exact
+            if _MARK in encoded:
+                key, value = without_marks([key, value])
         if is_redacted:
             self.redacted.add(encoded)
         key = self._keys.get(key) or self._keys.setdefault(key, redactor.text(key))

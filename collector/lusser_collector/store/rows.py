@@ -12,7 +12,7 @@ from lusser_collector.common import quick_json
 from lusser_collector.common.records import JSON_COLUMNS, Json, Sender, Span, Verdict
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.packing import MAX_LENGTH, Packer, pack_column
-from lusser_collector.content.references import MARK, Bodies, ids_in
+from lusser_collector.content.references import MARK, Bodies, ids_in, without_marks
 from lusser_collector.content.splitting import MIN_LENGTH
 from lusser_collector.derive.tree import duration_known, explicit_run_id, start_known
 from lusser_collector.dialects import IDENTIFIERS
@@ -109,7 +109,7 @@ def repacked(spans: Iterable[Span]) -> Rows:
         is_text = type(value) is str
         text = value if is_text else quick_json.dumps(value).decode()
         if len(text) < MIN_LENGTH or key in IDENTIFIERS:
-            return value
+            return without_marks(value) if MARK in text else value
         packed = packer.text(text) if is_text else packer.structure(text)
         batch.bodies.update(packed.bodies)
         return packed.text

@@ -27,7 +27,7 @@ from lusser_collector.store.reading.pages import (
 from lusser_collector.store.reading.spans import PAGE_BYTES
 from lusser_collector.store.rows import content_rows
 from lusser_collector.store.schema import files
-from lusser_collector.store.schema.views import view_select
+from lusser_collector.store.schema.views import view_select, whole
 from lusser_collector.store.sql import Cursor, first_line, number
 from lusser_collector.store.store import Store
 
@@ -142,7 +142,7 @@ def _add_archived(query: Query, copy: Cursor, run_ids: pa.ChunkedArray | None) -
             added[table] = f"(from store.{table} where rowid >= {last})"
             columns = ", ".join(f'"{name}"' for name in copy.sql(f"from store.{table}").columns)
             rows, key = (in_traces_of(runs), "span_id") if table == "spans" else (runs, "run_id")
-            sql = f"select {columns} from whole.{table} where {rows}"
+            sql = f"select {columns} from {whole(table)} where {rows}"
             for part in in_parts(query, sql, key, params):
                 copy.register("incoming", part)
                 copy.execute(f"insert into store.{table} from incoming {_NOT_YET.get(table, '')}")

@@ -132,7 +132,7 @@ class Store:
             return [f"This answer is behind: the latest spans are stored, but not derived. {error}"]
         warnings = [
             f"Run {run_id!r} is left out of runs and steps, because {reason}. Its spans are "
-            "stored: export them, or remove them with `lusser prune --run`."
+            "in `spans`, and `lusser prune --run` removes them."
             for run_id, reason in set_aside[:_NAMED]
         ]
         if len(set_aside) > _NAMED:

@@ -72,6 +72,7 @@ def test_odd_json_comes_back_as_it_was(text):
     [
         {"role": "user", "content": f"{'word ' * 60}{KEY} or jane@example.com"},
         {"role": "user", "password": "long " * 60},
+        {"role": "user", "secret": "long " * 60, "bytes": 300},
         {"role": "user", "name": "password", "value": "long " * 60},
         {"role": "tool", "content": json.dumps({"role": "x", "api_key": "long " * 60})},
         {"role": "user", "content": f"{'w' * 10_230} {KEY} {'word ' * 9000}"},
@@ -99,7 +100,7 @@ def test_each_message_is_redacted_once_and_a_result_shares_its_messages_content(
     for length in range(1, len(history) + 1):
         last = packer.text(json.dumps(history[:length]))
 
-    assert sum(map(len, seen)) < len(json.dumps(history))
+    assert [sum(it["content"] in text for text in seen) for it in history] == [1] * 21
     assert ids_in(alone.text)[0] in last.bodies
 
 

@@ -210,3 +210,46 @@ def test_a_span_from_the_future_ages_from_its_arrival(store):
 
     assert prune(store, 1)["removed_runs"] == 0
     assert prune(store, 0)["removed_runs"] == 1
+
+
+def test_no_reference_reaches_a_reader_and_no_sender_can_forge_one(store, home):
+    put(store, conversation(1, turns=1))
+    [(name,)] = rows(store, "select format('{:016x}', result_id) from store.steps")
+    numbers = [n / 7 for n in range(1536)]
+    put(store, [tool(1, None, 0, result=f"\ufdd0t{name}", trace=2)])
+    put(store, [tool(1, None, 0, result=numbers, trace=3)])
+
+    _, forged, whole = rows(store, "select result_preview, result from steps order by run_id")
+
+    assert forged == (f"\ufffdt{name}",) * 2
+    assert json.loads(whole[1]) == numbers and whole[0] == whole[1][:499] + "…"
+    store.close()
+    assert History(home).count(Filter(search=name[:12])) == 1  # the forger's own run
+
+
+def test_half_a_character_does_not_spoil_a_long_conversation(store):
+    history = [said("user", words(n, 300) + "\ud83d" * (n == 3)) for n in range(20)]
+    put(store, [chat(1, None, 0, more={"gen_ai.input.messages": json.dumps(history)})])
+
+    assert rows(store, "select count(*) from messages") == [(20,)]
+
+
+def test_a_client_of_release_0_1_reads_whole_spans(store, settle):
+    put(store, spans := conversation(1))
+    settle()
+
+    found = rows(store, "select attributes from whole.spans order by span_id")
+
+    assert [json.loads(each) for (each,) in found] == sent(spans)
+
+
+def test_a_runs_steps_are_whole_though_one_answer_cannot_hold_them(store, home, monkeypatch):
+    put(store, conversation(1, turns=5))
+    store.close()
+    monkeypatch.setattr("lusser_collector.store.contents.MAX_BYTES", 4000)
+
+    results = History(home).steps(trace_id(1))["result"].to_pylist()
+
+    assert [json.loads(it)["found"] for it in results] == [
+        words(f"result 1 {n}", 200) for n in range(5)
+    ]

@@ -142,3 +142,26 @@ def test_a_closed_store_answers_that_it_is_stopping(store):
 
     with pytest.raises(Unavailable):
         store.query("from runs")
+
+
+def test_heavy_ingest_with_two_tasks_a_round_never_blocks_for_good(store, monkeypatch):
+    monkeypatch.setattr(deriving, "_START_AT", 10)
+    monkeypatch.setattr(deriving, "_WAIT_AT", 50)
+    monkeypatch.setattr(units, "SPANS_A_TASK", 10)
+    monkeypatch.setattr(store.deriver, "_tasks", 2)
+    monkeypatch.setattr(store.deriver, "_round_spans", 20)
+    load = make_load(600, batch=20, at_once=1)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(lambda body: store.ingest([body]), load.bodies, timeout=120))
+
+    assert store.query(TRUTH).to_pylist() == [load.truth]
+
+
+def test_a_users_run_that_is_set_aside_is_pruned_with_its_warning(store, monkeypatch):
+    put(store, run(1, user="bob"), too_large(monkeypatch))
+
+    result = prune(store, users=["ann"])
+
+    assert (result["removed_runs"], result["unmatched"]) == (1, [])
+    assert traces(store) == [1] and not warnings_of(store.query("select 1"))

@@ -140,7 +140,7 @@ def test_a_later_script_is_applied_whole_or_not_at_all(home, monkeypatch):
     with Store(home, "a test") as store:
         put(store, SPANS)
         expected = everything(store)
-    add = "alter table store.steps add column more integer;"
+    add = "alter table store.progress add column more integer;"
 
     release(add + "select error('the disk is full');")
     with pytest.raises(Unavailable, match=r"from format 2.*Nothing is lost"):

@@ -25,7 +25,7 @@ from lusser_collector.store.archive.parts import (
 from lusser_collector.store.database import Database
 from lusser_collector.store.reading.spans import whole_spans
 from lusser_collector.store.rows import SPAN_COLUMNS, Rows, repacked
-from lusser_collector.store.schema.views import define_views
+from lusser_collector.store.schema.views import define_views, whole
 from lusser_collector.store.sql import STORED, Cursor, first_line
 from lusser_collector.store.writing.writer import Writer
 
@@ -126,14 +126,14 @@ class Archived:
         sql = [f"create view archived_{table} as {self._rows(table, parts)}" for table in TABLES]
         sql += [f"create table {name} as {select}" for name, select in SUPERSEDED.items()]
         sql += [f"create view standing_{table} as {standing_sql(table)}" for table in STORED]
-        whole = [
-            f"""create or replace view whole.{table} as from store.{table} union all by name
+        views = [
+            f"""create or replace view {whole(table)} as from store.{table} union all by name
             select * exclude (part, ended_at) from archive.standing_{table} {_NOT_STORED[table]}"""
             for table in STORED
         ]
-        whole.append("""create or replace view whole.contents as from store.contents union all
+        views.append("""create or replace view whole.contents as from store.contents union all
             select batch, id, body, parts from archive.archived_contents""")
-        return ";".join(["create schema archive", "use archive", *sql, "use main", *whole, ""])
+        return ";".join(["create schema archive", "use archive", *sql, "use main", *views, ""])
 
     def _rows(self, table: str, parts: list[str]) -> str:
         """With today's columns, whichever formats the parts have."""

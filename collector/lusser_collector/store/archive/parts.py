@@ -54,6 +54,7 @@ class Archive:
     def __init__(self, root: Path, *, is_in_home: bool = True) -> None:
         self.root = root
         self.is_in_home = is_in_home
+        self._lock = FileLock(root / "removal.lock", timeout=_LOCK_SECONDS)  # re-entrant
 
     @property
     def is_missing(self) -> bool:
@@ -198,7 +199,7 @@ class Archive:
     def held(self) -> Iterator[None]:
         """Lock the archive against changes and deletions. Adding a part needs no lock."""
         try:
-            with FileLock(self.root / "removal.lock", timeout=_LOCK_SECONDS):
+            with self._lock:
                 yield
         except Timeout:
             raise Unavailable(f"Another collector is pruning {self.root}. Try later.") from None

@@ -9,7 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import pyarrow as pa
@@ -43,8 +43,9 @@ class Deriver:
         self._tasks = max(1, workers.count)
         self._round_spans = units.SPANS_A_TASK * self._tasks
         self._lock = threading.RLock()  # one round at a time; taken before the writer's turn
-        self._threads = ThreadPoolExecutor(self._tasks + 1, "lusser-derive")
-        self._is_scheduled = False
+        self._threads = ThreadPoolExecutor(self._tasks, "lusser-derive")  # one for each task
+        self._background = ThreadPoolExecutor(1, "lusser-keep-up")
+        self._job: Future[None] | None = None
         self._is_closed = False
 
     def catch_up(self) -> None:
@@ -57,10 +58,9 @@ class Deriver:
         """Call this after a commit."""
         if self._waiting() > _WAIT_AT:
             self._reduce_to(_WAIT_AT)
-        elif self._waiting() > _START_AT and not self._is_scheduled:
-            self._is_scheduled = True
+        elif self._waiting() > _START_AT and (not self._job or self._job.done()):
             with suppress(RuntimeError):  # the store is closing
-                self._threads.submit(self._reduce_to, _START_AT)
+                self._job = self._background.submit(self._reduce_to, _START_AT)
 
     @contextmanager
     def exclusively(self) -> Iterator[Tables]:
@@ -103,7 +103,8 @@ class Deriver:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-        self._threads.shutdown(cancel_futures=True)
+        self._background.shutdown(cancel_futures=True)
+        self._threads.shutdown()
 
     def _waiting(self) -> int:
         with suppress(Unavailable):
@@ -116,7 +117,6 @@ class Deriver:
                 with self._round():
                     if self._waiting() > spans:
                         self._derive_pending(self._writer.tables().batch)
-        self._is_scheduled = False
 
     @contextmanager
     def _round(self) -> Iterator[None]:

@@ -40,7 +40,11 @@ _CHOOSE = f"""
     select run_id, principal, trace_ids, started_at, last_span_at from whole.runs
     where run_id in (from named_runs) or principal in (from named_users)
     union all by name
-    select run_id, trace_ids from whole.set_aside where run_id in (from named_runs);
+    select run_id, trace_ids from whole.set_aside where run_id in (from named_runs)
+    union all by name
+    select run_id, trace_ids, any_value(principal) as principal
+    from whole.set_aside join named_traces on list_contains(trace_ids, trace_id)
+    where run_id not in (from named_runs) group by all;
 
     create or replace temp table shared_traces as
     select unnest(trace_ids) as trace_id from erased_runs
@@ -51,15 +55,21 @@ _CHOOSE = f"""
 """
 _RUNLESS = "trace_id not in (select unnest(trace_ids) from whole.runs)"
 _PATHS = [f'$."{name}"' for name in PRINCIPAL]
-_NAMES_USER = " or ".join(
-    f"list_has_any(if(starts_with({it}, '\"'), whole_json({it}), {it}) ->> {_PATHS}, $users)"
+_PRINCIPALS = " || ".join(
+    f"(if(starts_with({it}, '\"'), whole_json({it}), {it}) ->> {_PATHS})"
     for it in ("attributes", "resource")
 )
+# Traces that name a user, and are no run or are set aside.
+_NAMED_TRACES = f"""
+    create or replace temp table named_traces as select distinct trace_id, principal from (
+        select trace_id, unnest(list_intersect({_PRINCIPALS}, $users::varchar[])) as principal
+        from whole.packed_spans where {{wanted}} and {_RUNLESS}
+    )"""
 _OF_DERIVED_RUNS = """
     trace_id in (select unnest(trace_ids) from erased_runs where last_span_at is not null)"""
 _DURING = f"""
     {_RUNLESS} and trace_id in (
-        select trace_id from (from whole.spans where {_RUNLESS}) as spans join erased_runs
+        select trace_id from (from whole.packed_spans where {_RUNLESS}) as spans join erased_runs
         on start_ns between epoch_ns(erased_runs.started_at) - {SLACK_NS}
             and epoch_ns(last_span_at) + {SLACK_NS}
         where contains(attributes, 'model')
@@ -110,20 +120,16 @@ def _choose(cursor: Cursor, users: list[str]) -> dict[str, str | None]:
 
     Returns the runs, with their principals.
     """
+    cursor.execute(_NAMED_TRACES.format(wanted="true" if users else "false"), {"users": users})
     cursor.execute(_CHOOSE)
     selected = dict(cursor.execute("select run_id, principal from erased_runs").fetchall())
     # Where a trace also holds someone else's run, only the selected run's spans go.
-    shared = cursor.sql("from whole.spans where trace_id in (from shared_traces)")
+    shared = cursor.sql("from whole.packed_spans where trace_id in (from shared_traces)")
     theirs = runs_of_spans(shared.to_arrow_table()).items()
     _put(cursor, "erased_spans", {"".join(key) for key, run_id in theirs if run_id in selected})
     _put(cursor, "duplicate_traces", _duplicate_traces(cursor))
     cursor.execute("insert into erased_traces from duplicate_traces")
-    if users:
-        cursor.execute(
-            "insert into erased_traces select distinct trace_id from whole.spans "
-            f"where {_RUNLESS} and ({_NAMES_USER})",
-            {"users": users},
-        )
+    cursor.execute("insert into erased_traces select trace_id from named_traces")
     return selected
 
 
@@ -153,7 +159,7 @@ def _delete(maintenance: Maintenance, cursor: Cursor) -> None:
 
 
 def _spans(cursor: Cursor, condition: str) -> list[Span]:
-    found = cursor.sql(f"select {SPAN_COLUMNS} from whole.spans where {condition}")
+    found = cursor.sql(f"select {SPAN_COLUMNS} from whole.packed_spans where {condition}")
     return abridged_spans(contents.query_on(cursor), found.to_arrow_table())
 
 

@@ -2,7 +2,7 @@
 
 # A cheap query whose result changes whenever a span or a verdict is stored or deleted.
 REVISION = """
-    select count(*), max(batch) from whole.spans
+    select count(*), max(batch) from whole.packed_spans
     union all select count(*), max(batch) from whole.verdicts"""
 
 _LISTED = "run_id in (select unnest($ids::varchar[]))"

@@ -106,7 +106,8 @@ def _traces(query: Query, of_runs: str, params: Any) -> Iterator[pa.Table]:
     sql = f"""
         select trace_id, min(start_ns) as first, max(start_ns) as last, count(*) as spans,
             sum(size)::bigint as size
-        from whole.spans where {in_traces_of(of_runs) if params else "true"} group by trace_id"""
+        from whole.packed_spans where {in_traces_of(of_runs) if params else "true"}
+        group by trace_id"""
     return in_parts(query, sql, "trace_id", params)
 
 
@@ -129,7 +130,7 @@ def _trace_pages(
     query: Query, traces: list[Json], chosen: Collection[str] | None
 ) -> Iterator[Page]:
     sql = f"""
-        select {SPAN_COLUMNS}, run_id from whole.spans where trace_id in {_LISTED}
+        select {SPAN_COLUMNS}, run_id from whole.packed_spans where trace_id in {_LISTED}
             and start_ns between {traces[0]["first"]} and {max(one["last"] for one in traces)}"""
     ids = {"ids": [trace["trace_id"] for trace in traces]}
     rows = pa.concat_tables(in_parts(query, sql, "span_id", ids))

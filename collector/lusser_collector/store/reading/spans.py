@@ -1,27 +1,24 @@
 """Stored spans as `Span`s, through any connection's `query`."""
 
-from collections.abc import Collection, Iterator
-from functools import cache
-from operator import attrgetter
+from collections.abc import Iterator
 
 import pyarrow as pa
 
 from lusser.rules.conventions import RUN_ID
-from lusser_collector.common.records import JSON_COLUMNS, AbridgedSpan, Span
+from lusser_collector.common.records import Span
 from lusser_collector.content.expanding import Expander
-from lusser_collector.content.references import ids_in
+from lusser_collector.content.packing import Packer
+from lusser_collector.content.references import MARK
 from lusser_collector.derive.tree import group_into_runs
 from lusser_collector.errors import BadInput
 from lusser_collector.store import contents
 from lusser_collector.store.contents import Query
-from lusser_collector.store.rows import SPAN_COLUMNS, SPAN_FIELDS, packed_texts, spans_from
+from lusser_collector.store.rows import SPAN_COLUMNS, packed_texts, spans_from
 
 SpanKey = tuple[str, str]  # (trace id, span id)
 
 PAGE_SPANS = 4000
 PAGE_BYTES = 16 * 2**20  # of whole spans
-
-_values = attrgetter(*SPAN_FIELDS)
 
 
 def whole_spans(query: Query, rows: pa.Table | pa.RecordBatch) -> Iterator[list[Span]]:
@@ -41,38 +38,31 @@ def whole_spans(query: Query, rows: pa.Table | pa.RecordBatch) -> Iterator[list[
 def abridged_spans(query: Query, rows: pa.Table) -> list[Span]:
     """Spans with only the start of each long text. Repeated messages share their memory."""
     bodies = contents.load(query, packed_texts(rows), rests=False)
-
-    @cache
-    def is_cut(name: str) -> bool:
-        return name not in bodies or any(map(is_cut, ids_in(bodies[name])))
-
-    spans = spans_from(rows, Expander(bodies, absent="…"), lazy=True)
-    texts = zip(*(rows[name].to_pylist() for name in JSON_COLUMNS), strict=True)
-    return [
-        AbridgedSpan(*_values(span))
-        if any(map(is_cut, ids_in("".join(filter(None, its)))))
-        else span
-        for span, its in zip(spans, texts, strict=True)
-    ]
+    return spans_from(rows, Expander(bodies), lazy=True)
 
 
-def spans_of_run(query: Query, run_id: str, limit: int, whole: Collection[str] = ()) -> list[Span]:
-    """The first spans of a run's traces, abridged. With `whole`, only those spans, in full."""
+def whole_text(query: Query, abridged: str) -> str:
+    """A text from an abridged span, with its rest in the place of the reference to it."""
+    if MARK not in abridged:
+        return abridged
+    # A rest that is inside a JSON string needs escaping, which packing notes.
+    text, bodies, _ = Packer().text(abridged)
+    return Expander(bodies | contents.load(query, [text, *bodies.values()])).text(text)
+
+
+def spans_of_run(query: Query, run_id: str, limit: int) -> list[Span]:
+    """The first spans of a run's traces, abridged."""
     sql = "select trace_ids, first_batch, batch from whole.runs where run_id = ?"
     if not (found := query(sql, [run_id]).to_pylist()):
         raise BadInput(f"There is no run {run_id!r}. `lusser runs` lists them.")
     traces, first, last = found[0].values()
-    chosen = f"and span_id in ({', '.join('?' * len(whole))})" if whole else ""
     rows = query(
         f"""
-        select {SPAN_COLUMNS} from whole.spans
+        select {SPAN_COLUMNS} from whole.packed_spans
         where batch between {first} and {last} and trace_id in ({", ".join("?" * len(traces))})
-            {chosen}
         order by start_ns limit {limit}""",
-        [*traces, *whole],
+        traces,
     )
-    if whole:
-        return [span for page in whole_spans(query, rows) for span in page]
     return abridged_spans(query, rows)
 
 

@@ -56,7 +56,7 @@ def connect(path: Path, memory: int | None, **more: str) -> Cursor:
 
 def create(path: Path, tables: str) -> Cursor:
     """Create a file to copy into. It has its own DuckDB instance, so it may be on any disk."""
-    connection = connect(path, max(memory_limit() // 2, 128 << 20), checkpoint_threshold="24MB")
+    connection = connect(path, max(memory_limit() // 3, 128 << 20), checkpoint_threshold="24MB")
     try:
         connection.execute(tables)
     except BaseException:

@@ -4,10 +4,22 @@ import hashlib
 import re
 
 from lusser.rules.flags import flag_names
+from lusser_collector.common.records import JSON_COLUMNS
 from lusser_collector.store.sql import STORED, Cursor, read_sql
 
 TABLES = (*STORED, "contents")
 
+
+def whole(table: str) -> str:
+    """The view of a table's rows and the archive's together."""
+    return "whole.packed_spans" if table == "spans" else f"whole.{table}"
+
+
+# Clients of release 0.1 read spans here, and know nothing of packing.
+_EXPANDED = ", ".join(f"whole_json({name}) as {name}" for name in JSON_COLUMNS)
+_FOR_0_1 = (
+    f"create or replace view whole.spans as select * replace ({_EXPANDED}) from {whole('spans')};"
+)
 _SELECT = re.compile(r"^create or replace view (\w+) as (.*?);$", re.M | re.S)
 _VIEW = re.compile(r"^-- (.*)\ncreate or replace view (\w+) as select\n((?: .*\n)+)", re.M)
 _COLUMN = re.compile(r"(\w+),?  -- (.*)")
@@ -16,7 +28,7 @@ _NO_ARCHIVE = """
     create schema archive;
     create view archive.archived_contents as
     select *, 0 as file_row_number from store.contents limit 0;
-""" + "".join(f"create or replace view whole.{name} as from store.{name};" for name in TABLES)
+""" + "".join(f"create or replace view {whole(name)} as from store.{name};" for name in TABLES)
 
 
 def view_select(name: str, source: str = "store.") -> str:
@@ -34,10 +46,10 @@ def define_views(cursor: Cursor, archived: str | None) -> None:
     if (stamp,) in stamps.fetchall():
         return
     if archived:
-        views = views.replace("from store.", "from whole.")
+        views = re.sub(r"from store\.(\w+)", lambda found: f"from {whole(found[1])}", views)
     cursor.execute(f"""
         begin; drop schema if exists archive cascade; create schema if not exists whole;
-        {archived or _NO_ARCHIVE} {views} {_comments(views)}
+        {archived or _NO_ARCHIVE} {views} {_FOR_0_1} {_comments(views)}
         comment on table store.format is '{stamp}'; commit
     """)
 

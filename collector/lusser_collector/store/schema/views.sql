@@ -134,7 +134,9 @@ from (
 -- The runs whose steps, messages or verdicts hold this lower-case text.
 create or replace macro runs_that_hold(needle) as table
 with recursive found(id) as (
-    select id from store.contents where contains(lower(body), needle)
+    select id from store.contents where contains(lower(body), needle) and (
+        parts is null or contains(lower(regexp_replace(body, '\x{FDD0}.{17}', '', 'g')), needle)
+    )
     union
     select id from (select id, unnest(parts) as part from store.contents) where part in (from found)
 )
