@@ -188,7 +188,7 @@ def test_decompression_is_exact_and_every_byte_is_charged(parts):
 def test_decompression_stops_at_the_limit():
     charged = []
 
-    with pytest.raises(limits.TooLarge):
+    with pytest.raises(limits.RequestTooLarge):
         limits.decompress(gzip.compress(bytes(2**24), 1) * 64, "gzip", 2**21, charged.append)
 
     assert sum(charged) <= 2**21
