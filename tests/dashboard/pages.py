@@ -2,6 +2,7 @@
 
 import re
 from html import unescape
+from urllib.parse import parse_qs, urlsplit
 
 from streamlit.testing.v1 import AppTest
 
@@ -32,6 +33,12 @@ class Page:
         [box] = (box for box in (*self.app.text_input, *self.app.text_area) if box.label == label)
         box.set_value(text)
         return self
+
+    def follow(self, text):
+        """The page that the link with this text opens."""
+        [href] = re.findall(f'href="([^"]*)"[^>]*>{re.escape(text)}', self.html)
+        link = urlsplit(unescape(href))
+        return Page(link.path.strip("/"), **parse_qs(link.query))
 
     @property
     def html(self):

@@ -1,5 +1,6 @@
 """The run page gives a call's whole prompt, a step's whole result, and documents."""
 
+import lusser
 from lusser_collector.store.store import Store
 from tests.collector.derive.test_messages import PNG
 from tests.collector.store.traces import encode
@@ -12,7 +13,7 @@ def test_each_entry_can_be_read_whole(home):
         store.ingest([encode(*researched())])
 
     def details(**chosen):
-        return Page("run", run=RUN, **chosen).html.partition('class="card details"')[2]
+        return Page("run", run=RUN, whole="1", **chosen).html.partition('class="card details"')[2]
 
     assert "The end." in details(step="1")
     search, call = details(entry="5"), details(entry="6")
@@ -21,3 +22,12 @@ def test_each_entry_can_be_read_whole(home):
     for part in ("Be kind.", "&lt;b&gt;hi", "[image/png]", "The end.", "Finds things.", "Found."):
         assert part in call
     assert PNG[:100] not in call
+
+
+def test_a_long_result_is_cut_until_it_is_asked_for():
+    with lusser.run("reader", run_id="long") as run:
+        run.record("read", {}, "many words " * 9_000 + "The end.")
+    page = Page("run", run="long", step="1")
+    assert "The end." not in page.text
+
+    assert "The end." in page.follow("Show all 99,008 characters").text

@@ -2,23 +2,29 @@
 
 from collections.abc import Sequence
 
+import streamlit as st
+
 from lusser_collector.analysis.words import counted
+from lusser_dashboard import url
 from lusser_dashboard.context import Row
 from lusser_dashboard.markup import Content, el
-from lusser_dashboard.parts import as_text, clip, parsed
+from lusser_dashboard.parts import anchor, as_text, clip, notice, parsed
 
 _FOLDED_PAST = 400
-_MOST_SHOWN = 4_000_000  # characters of one entry's content; a browser is slow to draw more
-_CUT = "\n[Cut here. `lusser show --full` has all of it.]"
+# Characters of one entry's content: at first, and when the reader asks for all of it.
+_SHOWN_AT_FIRST = 50_000
+_MOST_SHOWN = 4_000_000  # a browser is slow to draw more
 
 
 def sections(rows: Sequence[Row]) -> Content:
-    rows = _fitted(rows)
+    length, is_whole = sum(len(row["text"] or "") for row in rows), bool(url.get("whole"))
+    rows = _fitted(rows, _MOST_SHOWN if is_whole else _SHOWN_AT_FIRST)
     prompt, tools, answer, results, documents = (
         [row for row in rows if row["kind"] == kind]
         for kind in ("prompt", "tool", "answer", "result", "document")
     )
     return [
+        any(row["is_cut"] for row in rows) and _cut_notice(length, is_whole),
         section("Prompt", _prompt(prompt)),
         section("Answer", [_message(row, folded=False) for row in answer]),
         section("Tools", [_tool(row) for row in tools]),
@@ -38,12 +44,19 @@ def foldable(text: str) -> Content:
     return el("details", start, el("p", text))
 
 
-def _fitted(rows: Sequence[Row]) -> list[Row]:
+def _cut_notice(length: int, is_whole: bool) -> Content:
+    if is_whole:
+        return notice("info", "This is too long for a page. `lusser show --full` has all of it.")
+    whole = anchor(f"Show all {length:,} characters", url.link("run", *st.query_params, whole=True))
+    return notice("info", "Long texts are cut. ", whole)
+
+
+def _fitted(rows: Sequence[Row], room: int) -> list[Row]:
     """The last rows get the room first, since the answer and the latest messages matter most."""
-    room, fitted = _MOST_SHOWN, []
+    fitted = []
     for row in reversed(rows):
         text, most = row["text"] or "", max(room, _FOLDED_PAST)
-        fitted.append(row | {"text": text if len(text) <= most else text[:most] + _CUT})
+        fitted.append(row | {"text": clip(text, most), "is_cut": len(text) > most})
         room -= len(text)
     return fitted[::-1]
 
