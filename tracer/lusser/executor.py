@@ -10,14 +10,14 @@ from opentelemetry.trace import TracerProvider
 
 from lusser.approvals import Approval, Approvals
 from lusser.arguments.design import design_faults
-from lusser.context.call import Call
+from lusser.context.call import Call, Proposal
 from lusser.errors import ToolDesignWarning, UsageError, checked_number
 from lusser.execution import pipeline
-from lusser.ledger import LedgerError, Location, open_ledger, requests
+from lusser.ledger import Database, LedgerError, Location, open_ledger, requests
 from lusser.ledger import runs as ledger_runs
-from lusser.policy import Granted, Policy, Principal, as_principal, checked_policy
+from lusser.policy import Policy, Principal, as_principal, checked_policy, granted_by
 from lusser.rules.conventions import LOW_CONFIDENCE_THRESHOLD
-from lusser.runs import Run, RunOptions
+from lusser.runs import Run, RunOptions, context_of
 from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.steps import Step
 from lusser.tools import Style, Tool
@@ -62,7 +62,6 @@ class Executor:
             with suppress(LedgerError):  # This imports the driver, which would hold up a loop.
                 open_ledger(self._ledger)
         self._tracer_provider = tracer_provider
-        self._everything: Granted = {name: [True] for name in self.tools}
         if policy is not None:
             _check_grants(policy, self.tools)
         for fault in design_faults(list(self.tools.values())):
@@ -70,13 +69,13 @@ class Executor:
 
     def run(self, agent: str, **options: Unpack[RunOptions]) -> Run:
         """A run, for `with` or `async with`. A `run_id` that is in the ledger resumes that run."""
-        return Run(self, agent, **options)
+        return Run(self, self._ledger, self._tracer_provider, agent, **options)
 
     def definitions(
         self, style: Style = "openai", *, principal: Principal | str | None = None
     ) -> list[dict[str, Any]]:
         """The tools that a principal may call, as a model is told of them."""
-        granted = self._granted(as_principal(principal))
+        granted = granted_by(self.policy, as_principal(principal), self.tools)
         return [tool.definition(style) for name, tool in self.tools.items() if name in granted]
 
     def resume(self, approval_id: str, *, principal: Principal | None = None) -> Step:
@@ -92,7 +91,7 @@ class Executor:
         return await self._resume(AWAITING, approval_id, principal)
 
     async def _resume(self, driver: Driver, id: str, principal: Principal | None) -> Step:
-        ledger = open_ledger(self._ledger)
+        ledger = ledger_of(self)
         entry = await driver.query(ledger, requests.get, ledger, id)
         if entry.tool not in self.tools:
             raise UsageError(
@@ -102,20 +101,23 @@ class Executor:
         profile = await driver.query(ledger, ledger_runs.profile_of, ledger, entry.run_id)
         if principal is None and entry.principal is not None:
             principal = Principal(entry.principal, profile.get("roles") or ())
-        run = self.run(profile.get("agent", entry.agent), run_id=entry.run_id, principal=principal)
-        call = Call(run, driver, entry.tool, entry.arguments, entry.confidence, entry.call_id)
-        call.pinned, call.number, call.approval_id = entry, entry.step, entry.id
-        await run._open(driver)
+        agent = profile.get("agent", entry.agent)
+        run = context_of(self.run(agent, run_id=entry.run_id, principal=principal))
+        asked = Proposal(entry.tool, entry.arguments, entry.confidence, entry.call_id, pinned=entry)
+        call = Call(run, driver, asked)
+        call.number, call.approval_id = entry.step, entry.id
+        await run.open(driver)
         try:
             step = await pipeline.perform(call)
         except BaseException as error:
-            await run._close(driver, error)
+            await run.close(driver, error)
             raise
-        await run._close(driver, None)
+        await run.close(driver, None)
         return step
 
-    def _granted(self, principal: Principal | None) -> Granted:
-        return self._everything if self.policy is None else self.policy._granted(principal)
+
+def ledger_of(executor: Executor) -> Database:
+    return open_ledger(executor._ledger)
 
 
 def run(

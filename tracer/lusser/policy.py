@@ -64,6 +64,40 @@ class Policy:
         return granted
 
 
+def granted_by(policy: Policy | None, principal: Principal | None, tools: Iterable[str]) -> Granted:
+    """Without a policy, all of `tools` are granted."""
+    return {name: [True] for name in tools} if policy is None else policy._granted(principal)
+
+
+def granted_by_all(
+    policies: Iterable[Policy | None], principal: Principal | None, tools: Iterable[str]
+) -> Granted:
+    """Those of `tools` that every policy grants. A sub-agent cannot do more than its caller."""
+    grants = [policy._granted(principal) for policy in policies if policy]
+    return {
+        name: _all_of([granted[name] for granted in grants])
+        for name in tools
+        if all(name in granted for granted in grants)
+    }
+
+
+def _all_of(choices: list[list[Condition | bool]]) -> list[Condition | bool]:
+    """One condition from each list must hold."""
+    choices = [conditions for conditions in choices if True not in conditions]
+
+    async def holds(arguments: dict[str, Any]) -> bool:
+        for conditions in choices:
+            for condition in filter(callable, conditions):
+                answer = condition(arguments)
+                if await answer if inspect.isawaitable(answer) else answer:
+                    break
+            else:
+                return False
+        return True
+
+    return [holds] if len(choices) > 1 else choices[0] if choices else [True]
+
+
 def checked_policy(policy: Policy | None) -> Policy | None:
     if not isinstance(policy, Policy | None):
         raise UsageError("policy is not a Policy. Wrap the grants in lusser.Policy(...).")

@@ -9,12 +9,12 @@ from types import EllipsisType
 from typing import Any
 
 from lusser.errors import LusserError
+from lusser.redaction.settings import check_names, compile_pattern, configured
 
 DEFAULT_MAX_CONTENT_BYTES = 2**20
 _SMALLEST_CONTENT_LIMIT = 512  # A message that is cut needs room for its role and its marks.
 
 _log = logging.getLogger("lusser")
-_configured: dict[str, Any] = {}
 
 
 def configure(
@@ -48,36 +48,24 @@ def configure(
         changes["max_content_bytes"] = max_content_bytes
     if extra_patterns is not ...:
         changes["extra_patterns"] = (
-            None if extra_patterns is None else tuple(map(_compile, _many(extra_patterns)))
+            None if extra_patterns is None else tuple(map(compile_pattern, _many(extra_patterns)))
         )
     if disabled_patterns is not ...:
         changes["disabled_patterns"] = (
-            None if disabled_patterns is None else _check_names(_many(disabled_patterns))
+            None if disabled_patterns is None else check_names(_many(disabled_patterns))
         )
-    _configured.update(changes)
+    configured.update(changes)
 
 
 def records_content() -> bool:
     """Whether spans hold arguments, results, inputs and outputs."""
-    chosen: bool | None = _configured.get("record_content")
+    chosen: bool | None = configured.get("record_content")
     return _parse_switch(os.environ.get("LUSSER_RECORD_CONTENT", "")) if chosen is None else chosen
 
 
 def max_content_bytes() -> int:
-    chosen: int | None = _configured.get("max_content_bytes")
+    chosen: int | None = configured.get("max_content_bytes")
     return chosen or _parse_content_limit(os.environ.get("LUSSER_MAX_CONTENT_BYTES", "").strip())
-
-
-def extra_patterns() -> tuple[re.Pattern[str], ...]:
-    chosen: tuple[re.Pattern[str], ...] | None = _configured.get("extra_patterns")
-    return _parse_extra(os.environ.get("LUSSER_EXTRA_PATTERNS", "")) if chosen is None else chosen
-
-
-def disabled_patterns() -> frozenset[str]:
-    chosen: frozenset[str] | None = _configured.get("disabled_patterns")
-    if chosen is None:
-        return _parse_disabled(os.environ.get("LUSSER_DISABLED_PATTERNS", ""))
-    return chosen
 
 
 def _many(items: Iterable[Any]) -> Iterable[Any]:
@@ -108,35 +96,3 @@ def _parse_content_limit(text: str) -> int:
             *(text, _SMALLEST_CONTENT_LIMIT, DEFAULT_MAX_CONTENT_BYTES),
         )
     return DEFAULT_MAX_CONTENT_BYTES
-
-
-@cache
-def _parse_extra(text: str) -> tuple[re.Pattern[str], ...]:
-    return tuple(_compile(line.strip()) for line in text.splitlines() if line.strip())
-
-
-@cache
-def _parse_disabled(text: str) -> frozenset[str]:
-    return _check_names(text.lower().replace(",", " ").split())
-
-
-def _compile(pattern: str | re.Pattern[str]) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise LusserError(
-            f"The redaction pattern {pattern!r} is not a regular expression ({error}). "
-            "Correct it in extra_patterns or LUSSER_EXTRA_PATTERNS."
-        ) from None
-
-
-def _check_names(names: Iterable[str]) -> frozenset[str]:
-    from lusser.redaction.patterns import PATTERN_NAMES  # that package imports this module
-
-    chosen = frozenset(names)
-    if unknown := chosen.difference(PATTERN_NAMES):
-        raise LusserError(
-            f"There is no redaction pattern {min(unknown)!r} to switch off. "
-            f"Choose from: {', '.join(PATTERN_NAMES)}."
-        )
-    return chosen

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from lusser.arguments.definitions import api_name, as_object_schema, with_items
-from lusser.arguments.schemas import Fault, Schema
+from lusser.arguments.schemas import Fault, Schema, passwords
 from lusser.arguments.signatures import Signature, context_parameter, is_async, layers
 from lusser.errors import UsageError, checked_number
 from lusser.policy import names
@@ -143,7 +143,7 @@ class Tool:
         raise UsageError(f"There is no style {style!r}. Use 'openai', 'anthropic' or 'mcp'.")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._uses_ledger and self._slips_past_a_run():
+        if self._uses_ledger and self._bypasses_current_run():
             told = f"{self.name} was called directly, so no guard applied. Use run.call()."
             warnings.warn(told, RuntimeWarning, stacklevel=2)
         return self.handler(*args, **kwargs)
@@ -177,7 +177,7 @@ class Tool:
 
     def _prepare(self) -> None:
         """Build the schema. This waits for an executor, when the types named in it all exist."""
-        self.sensitive = tuple(dict.fromkeys([*self.sensitive, *self._schema.passwords()]))
+        self.sensitive = tuple(dict.fromkeys([*self.sensitive, *passwords(self._schema.json)]))
 
     def _convert(self, arguments: Arguments) -> Arguments | list[Fault]:
         """JSON arguments as the handler's keyword arguments, or all that is wrong with them."""
@@ -187,11 +187,11 @@ class Tool:
             return self._signature.convert(arguments)
         return self._schema.convert(arguments)
 
-    def _slips_past_a_run(self) -> bool:
+    def _bypasses_current_run(self) -> bool:
         scope = current_scope()
         if scope is None or (scope.call and scope.call.name == self.name):
             return False
-        return self.name in scope.run._executor.tools
+        return self.name in scope.run.tools
 
     def _check_options(self) -> None:
         if inspect.isgeneratorfunction(self.handler) or inspect.isasyncgenfunction(self.handler):

@@ -9,15 +9,16 @@ from typing import Any, TypeVar, overload
 
 from lusser import executor
 from lusser.arguments.signatures import is_async
-from lusser.context.call import Call
+from lusser.context.call import Call, Proposal
 from lusser.context.outcomes import outcome_of
 from lusser.context.recorder import traced_secrets
+from lusser.context.run import RunContext, current_run
 from lusser.errors import UsageError
-from lusser.execution import pipeline
+from lusser.execution import pipeline, step_spans
 from lusser.execution.concluding import conclude
 from lusser.policy import names
-from lusser.runs import Run
-from lusser.runtime.callbacks import report
+from lusser.runs import context_of
+from lusser.runtime.callbacks import log_failure
 from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.runtime.scope import Scope, current_scope
 from lusser.tools import Tool
@@ -89,25 +90,24 @@ class _Step:
     def __init__(self, traced: _Traced, driver: Driver) -> None:
         self._traced, self._driver = traced, driver
         self._call: Call | None = None
-        self._own_run: Run | None = None
+        self._own_run: RunContext | None = None
 
     async def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         traced, scope = self._traced, current_scope()
         if scope and getattr(scope.handler, "__func__", scope.handler) is traced.wrapper:
             return  # The executor is calling it, and records the step itself.
         try:
-            if scope and not (scope.run._left or scope.run._recorder.inherited):
-                run = scope.run
-            else:
-                run = self._own_run = executor.run(traced.name)
-                await run._open(self._driver)
-            call = Call(run, self._driver, traced.name, traced.name_arguments(args, kwargs))
-            call.sensitive, call.attempts = traced.sensitive, 1
-            await pipeline.begin_unguarded(call)
-            run._recorder.start_step(call)
+            run = current_run()
+            if run is None or run.state.left or run.recorder.inherited:
+                run = self._own_run = context_of(executor.run(traced.name))
+                await run.open(self._driver)
+            proposal = Proposal(traced.name, traced.name_arguments(args, kwargs), traced=True)
+            call = await pipeline.begin_unguarded(run, self._driver, proposal)
+            call.arguments.sensitive = traced.sensitive
+            step_spans.start_step(call)
             self._call = call
         except Exception as error:
-            report(f"A call to {traced.name} was not recorded", error)
+            log_failure(f"A call to {traced.name} was not recorded", error)
 
     def inside(self) -> AbstractContextManager[object]:
         if self._call is None or self._call.span is None:
@@ -121,12 +121,12 @@ class _Step:
         try:
             if self._call:
                 if error:
-                    self._call.run._recorder.note_escape(self._call)
-                await conclude(self._call, outcome_of(result, error))
+                    step_spans.note_escape(self._call)
+                await conclude(self._call, outcome_of(result, error), self._driver)
             if self._own_run:
-                await self._own_run._close(self._driver, error)
-        except Exception as trouble:
-            report(f"A call to {self._traced.name} was not recorded", trouble)
+                await self._own_run.close(self._driver, error)
+        except Exception as failure:
+            log_failure(f"A call to {self._traced.name} was not recorded", failure)
 
 
 def _wrap(traced: _Traced) -> Callable[..., Any]:

@@ -295,7 +295,7 @@ def test_an_interrupt_just_after_the_effect_keeps_the_claim(monkeypatch):
         """Pay the supplier for this month."""
         raise ConnectionError
 
-    monkeypatch.setattr("lusser.context.recorder.Recorder.note_attempt", interrupt)
+    monkeypatch.setattr("lusser.execution.step_spans.note_attempt", interrupt)
     executor = lusser.Executor([pay])
     with pytest.raises(KeyboardInterrupt), executor.run("shop") as run:
         run.call("pay")

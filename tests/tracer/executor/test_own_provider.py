@@ -105,7 +105,7 @@ def echo(n: int) -> int:
 
 def test_a_backlog_is_bounded_and_all_written(home, monkeypatch, caplog):
     monkeypatch.setattr(writer, "_MAX_PENDING", 300)
-    monkeypatch.setattr(writer.Writer, "_keep_writing", lambda _: None)
+    monkeypatch.setattr(writer.DiskSpanProcessor, "_keep_writing", lambda _: None)
     with lusser.Executor([echo]).run("agent", budget=lusser.Budget(max_calls=None)) as run:
         for n in range(590):
             run.record_model("model")

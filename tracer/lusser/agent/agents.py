@@ -2,25 +2,24 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from lusser.agent import confidence as sources
 from lusser.agent import plans, routing, transcripts
-from lusser.agent.conversations import Conversation, Journal, Overtaken, Result
-from lusser.agent.loop import Loop
+from lusser.agent.conversations import Conversation, ConversationStore, Result, ResumedElsewhere
+from lusser.agent.loop import Loop, LoopOptions, Source
 from lusser.agent.models import Model
-from lusser.agent.replies import Message, ToolCall, is_message
+from lusser.agent.replies import Message, is_message
+from lusser.context.run import RunContext
 from lusser.errors import UsageError
-from lusser.executor import Executor
-from lusser.ledger import LedgerError, open_ledger
+from lusser.executor import Executor, ledger_of
+from lusser.ledger import LedgerError
 from lusser.ledger import runs as ledger_runs
 from lusser.policy import Principal
-from lusser.runs import Run, RunOptions
+from lusser.runs import Run, RunOptions, context_of
 from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.tools import Tool
 from lusser.util.values import to_text
-
-Source = Literal["stated", "logprobs", "agreement"] | Callable[[ToolCall, list[Message]], Any]
 
 
 class Agent:
@@ -48,10 +47,14 @@ class Agent:
         self.name, self.instructions = name, instructions
         self.model = model if isinstance(model, Model) else Model(model)
         self.executor = tools if isinstance(tools, Executor) else Executor(tools)
-        self._confidence, self._verifier, self._plans = confidence, verifier, plan
-        self._samples = _whole("samples", samples, least=2)
-        self._max_repairs = _whole("max_repairs", max_repairs)
-        self._max_replans = _whole("max_replans", max_replans)
+        self._options = LoopOptions(
+            confidence,
+            verifier,
+            plan,
+            _whole("samples", samples, least=2),
+            _whole("max_repairs", max_repairs),
+            _whole("max_replans", max_replans),
+        )
         if not (confidence is None or callable(confidence) or confidence in sources.SOURCES):
             raise UsageError(
                 f"There is no confidence source {confidence!r:.40}. "
@@ -91,7 +94,7 @@ class Agent:
 
     def as_tool(self, description: str) -> Tool:
         """This agent as a tool of another, which hands it a request and gets its answer."""
-        return routing.SubAgent(self, description)
+        return routing.SubAgent(self.name, description, self.executor, self._loop)
 
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"
@@ -104,42 +107,42 @@ class Agent:
             raise UsageError("history is not a list of messages. Give a result's `messages`.")
         if input is None or not messages[-1]["content"].strip():
             raise UsageError("The request is empty. Say what the agent is to do.")
-        run = Run(self.executor, self.name, **options | {"input": options.get("input", input)})
-        journal = Journal(run._state, driver)
-        if run._state.named:
+        run = self.executor.run(self.name, **options | {"input": options.get("input", input)})
+        store = ConversationStore(context_of(run).state, driver)
+        if context_of(run).state.named:
             with suppress(LedgerError):  # The calls that need the ledger will say so.
-                await journal.load()
-        if not journal.take_on(messages):
+                await store.load()
+        if not store.begin(messages):
             raise UsageError(
                 f"Run {run.run_id!r} is for another request. "
                 "Resume it, or give this request a run_id of its own."
             )
-        return await self._drive(driver, run, journal)
+        return await self._drive(driver, run, store)
 
     async def _resume(self, driver: Driver, run_id: str, principal: Principal | None) -> Result:
-        ledger = open_ledger(self.executor._ledger)
+        ledger = ledger_of(self.executor)
         if profile := await driver.query(ledger, ledger_runs.profile_of, ledger, run_id):
             if principal is None and profile["principal"] is not None:
                 principal = Principal(profile["principal"], profile["roles"] or ())
-            run = Run(self.executor, self.name, run_id=run_id, principal=principal)
-            journal = Journal(run._state, driver)
-            await journal.load()
-            if journal.conversation or journal.ending:
-                return await self._drive(driver, run, journal)
+            run = self.executor.run(self.name, run_id=run_id, principal=principal)
+            store = ConversationStore(context_of(run).state, driver)
+            await store.load()
+            if store.conversation or store.ending:
+                return await self._drive(driver, run, store)
         raise UsageError(
             f"The ledger at {ledger.name} has no conversation for run {run_id!r}. "
             "Give the run_id of a result that was waiting, and use the same ledger."
         )
 
-    async def _drive(self, driver: Driver, run: Run, journal: Journal) -> Result:
-        if journal.ending:
-            return Result(run_id=run.run_id, **journal.ending)
+    async def _drive(self, driver: Driver, run: Run, store: ConversationStore) -> Result:
+        if store.ending:
+            return Result(run_id=run.run_id, **store.ending)
         if driver is BLOCKING:
             with run:
-                result = await self._see_through(driver, run, journal)
+                result = await self._work_and_finish(driver, run, store)
         else:
             async with run:
-                result = await self._see_through(driver, run, journal)
+                result = await self._work_and_finish(driver, run, store)
         if result is None:  # raised out here, so that the run does not count as a crash
             raise UsageError(
                 f"Run {run.run_id!r} was resumed elsewhere too, and goes on there. "
@@ -147,32 +150,38 @@ class Agent:
             )
         return result
 
-    async def _see_through(self, driver: Driver, run: Run, journal: Journal) -> Result | None:
-        assert journal.conversation
-        state = run._state
+    async def _work_and_finish(
+        self, driver: Driver, run: Run, store: ConversationStore
+    ) -> Result | None:
+        assert store.conversation
+        context = context_of(run)
         try:
-            result = await self._loop(run, driver, journal, journal.conversation).carry_on()
+            result = await self._loop(context, driver, store, store.conversation)
             if result.status == "waiting":
-                await journal.save_or_raise()
+                await store.save_or_raise()
                 return result
             kept = ("status", "output", "success", "reason")
-            journal.ending = {name: getattr(result, name) for name in kept}
-            await journal.save()
-        except Overtaken:
+            store.ending = {name: getattr(result, name) for name in kept}
+            await store.save()
+        except ResumedElsewhere:
             return None
         except Exception:
-            with suppress(Overtaken):  # so that a resume need not repeat the last turn's calls
-                await journal.save()
+            with suppress(
+                ResumedElsewhere
+            ):  # so that a resume need not repeat the last turn's calls
+                await store.save()
             raise
         if result.status == "stopped":
-            await state.update(driver, state.end, result.reason)
+            await context.state.end(driver, str(result.reason))
         else:
-            output = transcripts.redactor_for(run, result.messages).text(result.output or "")
-            await state.update(driver, lambda: run.finish(success=result.success, output=output))
+            output = transcripts.redactor_for(context, result.messages).text(result.output or "")
+            await context.finish(driver, result.success, output)
         return result
 
-    def _loop(self, run: Run, driver: Driver, journal: Journal, talk: Conversation) -> Loop:
-        return Loop(self, run, driver, journal, talk)
+    async def _loop(
+        self, run: RunContext, driver: Driver, store: ConversationStore, conversation: Conversation
+    ) -> Result:
+        return await Loop(self, self._options, run, driver, store, conversation).until_done()
 
 
 def _whole(name: str, value: int, least: int = 0) -> int:

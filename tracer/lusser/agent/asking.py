@@ -1,23 +1,22 @@
 """Requests to a model: each is recorded and charged, and retried within the budget."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import count
 from typing import NoReturn
 from uuid import uuid4
 
 from lusser.agent import transcripts
-from lusser.agent.errors import ModelError, classify, lasting, may_pass, retry_after
+from lusser.agent.errors import ModelError, classify, permanent_error, retry_after
 from lusser.agent.models import Model
 from lusser.agent.replies import Message, Reply, ToolCall, as_message
 from lusser.budget import exceeds
+from lusser.context.model_calls import TOKEN_KINDS, record_model
+from lusser.context.run import RunContext
 from lusser.errors import RunStopped
 from lusser.execution.attempts import backoff
 from lusser.guards.budget import limit_reached
 from lusser.rules import conventions as names
-from lusser.runs import TOKEN_KINDS, Run
 from lusser.runtime.drivers import Driver, pause
-from lusser.runtime.scope import time_left
 from lusser.telemetry.transcript import ModelContent
 from lusser.util import clock
 from lusser.util.values import describe_error
@@ -32,9 +31,9 @@ _REFUSALS = ("refusal", "content_filter")
 
 
 @dataclass
-class Asker:
+class ModelRequests:
     model: Model
-    run: Run
+    run: RunContext
     driver: Driver
     logprobs: bool
 
@@ -51,12 +50,14 @@ class Asker:
                 added.append(dict(_GO_ON))
             else:
                 return reply, added
-        error = lasting("cut_off", "the server kept pausing the turn", "Give it a smaller task.")
-        error.run_id = self.run.run_id
+        error = permanent_error(
+            "cut_off", "the server kept pausing the turn", "Give it a smaller task."
+        )
+        error.run_id = self.run.state.run_id
         raise error
 
     async def _with_retries(self, messages: list[Message], tools: list[Message]) -> Reply:
-        state = self.run._state
+        state = self.run.state
         for attempt in count(1):
             await self.obey_budget(turns_ahead=1)
             answer = await self._once(messages, tools)
@@ -64,9 +65,9 @@ class Asker:
                 break
             await self.obey_budget()
             wait = max(backoff(attempt, FIRST_BACKOFF_SECONDS), retry_after(answer.__cause__))
-            too_long = wait > min(LONGEST_WAIT_SECONDS, time_left(self.run))
-            if not may_pass(answer) or attempt == MOST_ATTEMPTS or too_long:
-                answer.run_id = self.run.run_id
+            too_long = wait > min(LONGEST_WAIT_SECONDS, self.run.state.nearest_deadline())
+            if not answer._retryable or attempt == MOST_ATTEMPTS or too_long:
+                answer.run_id = self.run.state.run_id
                 raise answer
             spent = await state.charge(self.driver, {"retries": 1})
             if exceeds(spent["retries"], state.budget.max_retries):
@@ -76,20 +77,20 @@ class Asker:
         return answer
 
     async def obey_budget(self, turns_ahead: int = 0) -> None:
-        state = self.run._state
+        state = self.run.state
         spent = state.spent | {"turns": state.spent["turns"] + turns_ahead}
-        out_of_time = "timeout" if time_left(self.run) <= 0 else None
+        out_of_time = "timeout" if self.run.state.nearest_deadline() <= 0 else None
         if reason := state.ended or limit_reached(state, spent) or out_of_time:
             await self._stop(reason)
 
     async def _stop(self, reason: str) -> NoReturn:
-        await self.run._state.update(self.driver, self.run._state.end, reason)
+        await self.run.state.end(self.driver, reason)
         raise RunStopped(reason)
 
     async def _once(self, messages: list[Message], tools: list[Message]) -> Reply | ModelError:
         run, started = self.run, clock.monotonic()
         try:
-            left = partial(time_left, run)
+            left = run.state.nearest_deadline
             reply = await self.model._ask(self.driver, messages, tools, self.logprobs, left)
             reply = replace(reply, calls=_with_ids(reply, messages))
             error = _fault_in(reply, messages)
@@ -100,10 +101,9 @@ class Asker:
             error.__cause__ = raised
         usual = "length" if reply.cut_off else "tool_calls" if reply.calls else "stop"
         answer = as_message(reply) if reply.text or reply.calls else None
-        record = partial(
-            run._record_model,
+        record_model(
+            run,
             self.model.name,
-            {kind: getattr(reply, kind) for kind in TOKEN_KINDS},
             ModelContent(messages, tools=tools, answer=answer),
             latency_ms=(clock.monotonic() - started) * 1000,
             ended_ns=clock.now_ns(),  # or the span would slip by as long as recording takes
@@ -111,8 +111,9 @@ class Asker:
             provider=self.model._provider,
             finish_reason=None if error and error.__cause__ else reply._finish_reason or usual,
             more={names.ERROR_TYPE: error and error.kind, names.RESPONSE_ID: reply._id},
+            **{kind: getattr(reply, kind) for kind in TOKEN_KINDS},
         )
-        await run._state.update(self.driver, record)
+        await run.state.saved(self.driver)
         return error or reply
 
 
@@ -141,7 +142,7 @@ def _fault_in(reply: Reply, messages: list[Message]) -> ModelError | None:
     if messages[-1] != _GO_ON:
         return None
     advice = "Tell it in the instructions to answer once its tools are done."
-    return lasting("empty", "it stayed silent when asked to continue", advice)
+    return permanent_error("empty", "it stayed silent when asked to continue", advice)
 
 
 def _with_ids(reply: Reply, earlier: list[Message]) -> list[ToolCall]:

@@ -11,8 +11,8 @@ from lusser.agent.plans import Plan
 from lusser.agent.replies import Message
 from lusser.context.state import RunState
 from lusser.ledger import LedgerError
-from lusser.ledger.connections import Result as SqlResult
-from lusser.runtime.callbacks import report
+from lusser.ledger.connections import QueryResult
+from lusser.runtime.callbacks import log_failure
 from lusser.runtime.drivers import Driver
 from lusser.steps import Step
 from lusser.util.values import to_json
@@ -39,7 +39,7 @@ class Result:
 
 
 @dataclass
-class Proposal:
+class ModelProposal:
     """A call of the turn in hand."""
 
     id: str
@@ -59,8 +59,8 @@ class Proposal:
 @dataclass
 class Conversation:
     messages: list[Message]
-    turn: list[Proposal] = field(default_factory=list)
-    unrepaired: list[Proposal] = field(default_factory=list)
+    turn: list[ModelProposal] = field(default_factory=list)
+    unrepaired: list[ModelProposal] = field(default_factory=list)
     plan: Plan = field(default_factory=Plan)
     recorded: int = 0  # unused; Lusser 0.1 needs it to resume from a shared ledger
 
@@ -72,19 +72,22 @@ class Conversation:
         ]
 
 
-def _revived(kept: dict[str, Any]) -> Conversation:
+def _from_stored(kept: dict[str, Any]) -> Conversation:
     turn, unrepaired = (
-        [Proposal(**p | {"inner": p["inner"] and _revived(p["inner"])}) for p in kept[part]]
+        [
+            ModelProposal(**p | {"inner": p["inner"] and _from_stored(p["inner"])})
+            for p in kept[part]
+        ]
         for part in ("turn", "unrepaired")
     )
     return Conversation(kept["messages"], turn, unrepaired, Plan(**kept["plan"]), kept["recorded"])
 
 
-class Overtaken(Exception):
+class ResumedElsewhere(Exception):
     """Another caller has taken the conversation further."""
 
 
-class Journal:
+class ConversationStore:
     """Keeps a run's conversation in the ledger, once the run has a place there.
 
     A turn is saved before its calls run, and only over the turn that it followed. So of two
@@ -100,7 +103,7 @@ class Journal:
         self._revision = 0
         self._request: str | None = None  # a digest, as it outlasts the conversation
 
-    def take_on(self, messages: list[Message]) -> bool:
+    def begin(self, messages: list[Message]) -> bool:
         """Begin with these messages, unless the run has begun. False if with another request."""
         request = hashlib.sha256(json.dumps(messages[-1]).encode()).hexdigest()
         if self._request is None:
@@ -111,7 +114,7 @@ class Journal:
         if rows := (await self._sql("select * from lusser_conversations where run_id = ?")).rows:
             kept, self._revision = json.loads(rows[0]["state"]), rows[0]["revision"]
             self._request, self.ending = kept["request"], kept["ending"]
-            self.conversation = kept["conversation"] and _revived(kept["conversation"])
+            self.conversation = kept["conversation"] and _from_stored(kept["conversation"])
 
     async def save(self, *, join: bool = False) -> None:
         """Where the ledger is out of reach the loop goes on, as the calls that need it fail."""
@@ -119,7 +122,7 @@ class Journal:
             try:
                 await self.save_or_raise()
             except LedgerError as error:
-                report("The conversation was not saved", error)
+                log_failure("The conversation was not saved", error)
 
     async def save_or_raise(self) -> None:
         assert self.conversation
@@ -132,14 +135,14 @@ class Journal:
             *(self._revision + 1, state),
         )
         if not saved.count:
-            raise Overtaken
+            raise ResumedElsewhere
         self._revision += 1
 
-    async def _sql(self, statement: str, *parameters: Any) -> SqlResult:
+    async def _sql(self, statement: str, *parameters: Any) -> QueryResult:
         state = self._state
         assert state
 
-        def execute() -> SqlResult:
+        def execute() -> QueryResult:
             ledger = state.ledger()
             with ledger.transaction(state.run_id):
                 result = ledger.execute(statement, state.run_id, *parameters)

@@ -31,21 +31,17 @@ class ModelError(LusserError):
         super().__init__(kind, detail)
         self.kind = kind
         self.run_id: str | None = None
-        self._may_pass, self._advice = _KINDS.get(kind, (False, ""))
+        self._retryable, self._advice = _KINDS.get(kind, (False, ""))
 
     def __str__(self) -> str:
         detail = self.args[1] and f": {' '.join(self.args[1].split())}"
         return f"The model gave no usable answer ({self.kind}{detail}). {self._advice}"
 
 
-def may_pass(error: ModelError) -> bool:
-    return error._may_pass
-
-
-def lasting(kind: str, detail: str, advice: str) -> ModelError:
+def permanent_error(kind: str, detail: str, advice: str) -> ModelError:
     """An error that the same request would only meet again, whatever is usual for its kind."""
     error = ModelError(kind, detail)
-    error._may_pass, error._advice = False, advice
+    error._retryable, error._advice = False, advice
     return error
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lusser.context.recorder import LONGEST_NAME
+from lusser.context.run import RunContext
 from lusser.redaction import Redactor
 from lusser.rules import conventions as names
-from lusser.runs import Run
 from lusser.runtime.scope import current_scope
 from lusser.tools import Tool
 from lusser.util import clock
@@ -50,8 +50,8 @@ class Plan:
     def is_due(self) -> bool:
         return not self.made or self.broken_by is not None
 
-    def replace(self, arguments: Mapping[str, Any], run: Run, redactor: Redactor) -> None:
-        said = arguments.get("reason") if run._recorder._content else None
+    def replace(self, arguments: Mapping[str, Any], run: RunContext, redactor: Redactor) -> None:
+        said = arguments.get("reason") if run.recorder.records_content else None
         reason = "; ".join(filter(None, [self.broken_by, said])) or "the facts changed"
         self.account(run, redactor)
         self.steps = [
@@ -69,14 +69,18 @@ class Plan:
                 return
         self.steps.append({"tool": tool, "purpose": "", "fate": "not planned"})
 
-    def account(self, run: Run, redactor: Redactor) -> None:
+    def account(self, run: RunContext, redactor: Redactor) -> None:
         """Say what became of each step, unless all went as planned."""
         if any(step["fate"] != "done" for step in self.steps):
             self._tell(run, redactor, "as carried out", with_fates=True)
 
-    def _tell(self, run: Run, redactor: Redactor, reason: str | None, with_fates: bool) -> None:
+    def _tell(
+        self, run: RunContext, redactor: Redactor, reason: str | None, with_fates: bool
+    ) -> None:
         def line(step: dict[str, Any]) -> str:
-            purpose = f": {step['purpose']}" if step["purpose"] and run._recorder._content else ""
+            purpose = (
+                f": {step['purpose']}" if step["purpose"] and run.recorder.records_content else ""
+            )
             told = redactor.preview(step["tool"] + purpose, LONGEST_NAME)
             return f"{told} ({step['fate']})" if with_fates else told
 
@@ -84,4 +88,4 @@ class Plan:
         if reason:
             told[names.PLAN_REASON] = redactor.preview(reason, 2 * LONGEST_NAME)
         if scope := current_scope():  # the run's span, or the step that is a sub-agent
-            scope._span.add_event(names.PLAN, told, clock.now_ns())
+            scope.span.add_event(names.PLAN, told, clock.now_ns())

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lusser.agent.conversations import Conversation, Proposal
+from lusser.agent.conversations import Conversation, ModelProposal
 
 # The model is told of these, but they are not its mistakes.
 _NOT_MISTAKES = ("approval_rejected", "approval_expired", "outcome_unknown")
@@ -22,7 +22,7 @@ def link(conversation: Conversation) -> None:
                     break
 
 
-def send_back(conversation: Conversation, failed: Proposal, max_repairs: int) -> bool:
+def send_back(conversation: Conversation, failed: ModelProposal, max_repairs: int) -> bool:
     """Note a failure for the model to correct. False if it has had all its tries."""
     if failed.failure in _NOT_MISTAKES:
         return True

@@ -1,28 +1,22 @@
 """An agent as another's tool: in the caller's run, and within the caller's permission."""
 
-from __future__ import annotations
-
-import copy
-import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
-from lusser.agent.conversations import Conversation, Journal, Proposal, Result
+from lusser.agent.conversations import Conversation, ConversationStore, ModelProposal, Result
 from lusser.agent.errors import ModelError
 from lusser.context.call import Call
 from lusser.context.outcomes import Outcome, failed, waiting
+from lusser.context.run import RunContext, current_run
 from lusser.errors import RunStopped, UsageError
+from lusser.execution.attempts import Handler
 from lusser.executor import Executor
-from lusser.policy import Condition, Granted, Principal
-from lusser.runs import Run
 from lusser.runtime.drivers import BLOCKING, Driver, run_blocking
-from lusser.runtime.scope import current_scope
 from lusser.steps import Step
 from lusser.tools import Tool
 
-if TYPE_CHECKING:
-    from lusser.agent.agents import Agent
-
+RunLoop = Callable[[RunContext, Driver, ConversationStore, Conversation], Awaitable[Result]]
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -34,40 +28,44 @@ _SCHEMA = {
 
 
 class SubAgent(Tool):
-    def __init__(self, agent: Agent, description: str) -> None:
-        super().__init__(self._in_current_run, name=agent.name, description=description)
-        self._agent, self._given_schema = agent, _SCHEMA
-        self._reaches = reachable(agent.executor)
+    def __init__(self, name: str, description: str, executor: Executor, loop: RunLoop) -> None:
+        super().__init__(self._in_current_run, name=name, description=description)
+        self._executor, self._loop, self._given_schema = executor, loop, _SCHEMA
+        self._reaches = reachable(executor)
 
     def _in_current_run(self, request: str) -> Outcome:
         """For a caller that is not an `Agent`, and so keeps no conversation."""
-        if (scope := current_scope()) is None:
+        if (run := current_run()) is None:
             raise UsageError(f"{self.name!r} is being called outside a run. Use its agent's run().")
-        journal, proposal = Journal(None, BLOCKING), Proposal("", self.name, "")
-        return run_blocking(self._work(scope.run, BLOCKING, journal, proposal, request))
+        store, proposal = ConversationStore(None, BLOCKING), ModelProposal("", self.name, "")
+        return run_blocking(self._work(run, BLOCKING, store, proposal, request))
 
     async def _work(
-        self, caller: Run, driver: Driver, journal: Journal, proposal: Proposal, request: str
+        self,
+        caller: RunContext,
+        driver: Driver,
+        store: ConversationStore,
+        proposal: ModelProposal,
+        request: str,
     ) -> Outcome:
         proposal.inner = proposal.inner or Conversation([{"role": "user", "content": request}])
-        run = copy.copy(caller)  # Its state and its spans are the caller's.
-        run._executor = _Narrowed(caller._executor, self._agent.executor)
-        before = len(journal.steps)
+        policies = (*caller.sub_agent_policies, self._executor.policy)
+        run = replace(caller, tools=self._executor.tools, sub_agent_policies=policies)
+        before = len(store.steps)
         try:
-            result = await self._agent._loop(run, driver, journal, proposal.inner).carry_on()
+            result = await self._loop(run, driver, store, proposal.inner)
         except ModelError as error:
-            return _unfinished(f"its model failed: {error.kind}", journal.steps[before:], error)
+            return _unfinished(f"its model failed: {error.kind}", store.steps[before:], error)
         return _outcome(result, run)
 
 
-def prepare(call: Call, proposal: Proposal, journal: Journal) -> None:
-    """Have a sub-agent keep its conversation inside its caller's, and take it up from there."""
-    tool = call.run._executor.tools.get(call.name)
-    if isinstance(tool, SubAgent):
-        work = partial(tool._work, call.run, call.driver, journal, proposal)
-        blocks = call.driver is BLOCKING
-        call.handler = (lambda request: run_blocking(work(request))) if blocks else work
-        call.number, call.same_step = proposal.step, bool(proposal.step)
+def prepare(call: Call, proposal: ModelProposal, store: ConversationStore) -> Handler | None:
+    """For a sub-agent: continue its step, and give a handler that keeps its conversation."""
+    if not (call.known and isinstance(call.tool, SubAgent)):
+        return None
+    call.number, call.same_step = proposal.step, bool(proposal.step)
+    work = partial(call.tool._work, call.run, call.driver, store, proposal)
+    return (lambda request: run_blocking(work(request))) if call.driver is BLOCKING else work
 
 
 def reachable(executor: Executor) -> dict[str, Tool]:
@@ -85,16 +83,16 @@ def reachable(executor: Executor) -> dict[str, Tool]:
 
 def _rules(tool: Tool) -> object:
     if isinstance(tool, SubAgent):
-        return tool._agent
+        return tool._loop
     return {name: value for name, value in vars(tool).items() if not name.startswith("_")}
 
 
-def _outcome(result: Result, run: Run) -> Outcome:
+def _outcome(result: Result, run: RunContext) -> Outcome:
     if result.status == "waiting":
         return waiting("One of this agent's calls waits for a person. Do not repeat the request.")
     if result.status == "stopped":
-        if run._state.ended:
-            raise RunStopped(run._state.ended)
+        if run.state.ended:
+            raise RunStopped(run.state.ended)
         return _unfinished(str(result.reason), result.steps)
     if result.success is False:
         return _unfinished("its work did not pass the check", result.steps)
@@ -105,38 +103,3 @@ def _unfinished(why: str, steps: list[Step], error: Exception | None = None) -> 
     done = ", ".join(dict.fromkeys(step.tool for step in steps if step.ok))
     effects = f" These of its calls did run: {done}." if done else ""
     return failed("tool_error", f"The agent did not finish ({why}).{effects}", error=error)
-
-
-class _Narrowed(Executor):
-    """The caller's executor with a sub-agent's tools, of which each policy must grant a call."""
-
-    def __init__(self, caller: Executor, own: Executor) -> None:
-        vars(self).update(vars(caller))
-        above = caller._judges if isinstance(caller, _Narrowed) else [caller]
-        self._judges: list[Executor] = [*above, own]
-        self.tools, self.policy = own.tools, caller.policy or own.policy
-
-    def _granted(self, principal: Principal | None) -> Granted:
-        grants = [judge._granted(principal) for judge in self._judges if judge.policy]
-        return {
-            name: _all_of([granted[name] for granted in grants])
-            for name in self.tools
-            if all(name in granted for granted in grants)
-        }
-
-
-def _all_of(choices: list[list[Condition | bool]]) -> list[Condition | bool]:
-    """One condition from each list must hold."""
-    choices = [conditions for conditions in choices if True not in conditions]
-
-    async def holds(arguments: dict[str, Any]) -> bool:
-        for conditions in choices:
-            for condition in filter(callable, conditions):
-                answer = condition(arguments)
-                if await answer if inspect.isawaitable(answer) else answer:
-                    break
-            else:
-                return False
-        return True
-
-    return [holds] if len(choices) > 1 else choices[0] if choices else [True]

@@ -58,9 +58,6 @@ class Schema:
                 arguments[name] = int(value)
         return arguments
 
-    def passwords(self) -> Iterator[str]:
-        return passwords(self.json)
-
     def _explain(self, error: Any) -> Iterator[Fault]:
         path, kind = tuple(error.instance_path), error.kind
         if kind.name == "required":

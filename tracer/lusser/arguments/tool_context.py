@@ -1,16 +1,11 @@
 """What a running tool may know of its call."""
 
-from __future__ import annotations
-
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from lusser.errors import DeadlineExceeded
 from lusser.policy import Principal
-
-if TYPE_CHECKING:
-    from lusser.runtime.scope import Scope
 
 
 @dataclass(frozen=True)
@@ -22,15 +17,15 @@ class ToolContext:
     idempotency_key: str | None
     """The same for every repeat of the call: pass it to the remote service."""
     attempt: int
-    _scope: Scope = field(repr=False)
+    _time_left: Callable[[], float] = field(repr=False)
 
     @property
     def time_left(self) -> float | None:
         """Seconds until the deadline, or None if there is none."""
-        left = self._scope.time_left()
+        left = self._time_left()
         return None if left == math.inf else max(left, 0)
 
     def check_deadline(self) -> None:
         """Raise TimeoutError if the time is up. A sync tool cannot be stopped any other way."""
-        if self._scope.time_left() <= 0:
+        if self._time_left() <= 0:
             raise DeadlineExceeded("The deadline has passed.")

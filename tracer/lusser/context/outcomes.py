@@ -8,7 +8,7 @@ from typing import Any
 from lusser.arguments.schemas import Fault
 from lusser.errors import ToolFailure
 from lusser.redaction import Redactor
-from lusser.redaction.values import cut_text
+from lusser.redaction.truncation import cut_text
 from lusser.rules.failure_kinds import FAILURE_KINDS, FailureKind
 from lusser.steps import Status
 from lusser.util.binary import without_binary

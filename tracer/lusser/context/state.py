@@ -16,13 +16,13 @@ from lusser.budget import Budget
 from lusser.context.step_history import StepHistory
 from lusser.context.stopwatch import Stopwatch
 from lusser.context.waiting import BRIEF_SECONDS, LedgerWaiter
-from lusser.errors import UsageError
+from lusser.errors import RunStopped, UsageError
 from lusser.ledger import Database, LedgerError, Location, deadlines
 from lusser.ledger import runs as ledger_runs
 from lusser.ledger.claims import Claim
 from lusser.ledger.entries import UNUSED, Entry
 from lusser.policy import Principal
-from lusser.runtime.callbacks import report
+from lusser.runtime.callbacks import log_failure
 from lusser.runtime.drivers import BLOCKING, Driver, on_event_loop
 from lusser.runtime.scope import current_scope
 from lusser.util.fingerprints import fingerprinter
@@ -52,7 +52,9 @@ class RunState:
         self.budget = budget or Budget()
         self.labels = labels  # agent, task, version, conversation and expected_tools
         self.named = run_id is not None
-        self.joined = False
+        self.joined = False  # whether the run has a row in the ledger
+        self.entered = self.left = False  # the run's `with` block
+        self.left_as: dict[str, str | None] = {}  # the "ending" and "reason" on the run's span
         self.holder = uuid4().hex  # marks the claims that are ours
         self.ended: str | None = None  # FINISHED, or the limit that was reached
         self.stopped_here = False
@@ -80,6 +82,19 @@ class RunState:
     def time_left(self) -> float:
         return self.stopwatch.left(self.budget.timeout)
 
+    def nearest_deadline(self) -> float:
+        """Seconds until the run's deadline, or an earlier one of an enclosing run or tool."""
+        scope = current_scope()
+        return min(self.time_left(), scope.time_left() if scope else math.inf)
+
+    def require_entered(self) -> None:
+        if self.left or not self.entered:
+            raise UsageError("This run is not open. Use it inside its `with` block.")
+
+    def require_not_ended(self) -> None:
+        if self.ended:
+            raise RunStopped(self.ended)
+
     @property
     def stalled(self) -> bool:
         """Whether the ledger failed this run, and has saved nothing of it since."""
@@ -93,7 +108,7 @@ class RunState:
 
     async def block(self, driver: Driver, function: Callable[..., T], *args: Any) -> T:
         """Call a function that uses the ledger, within the ledger's deadline and the run's."""
-        return await self._waiter.query(driver, self._nearest_deadline(), function, *args)
+        return await self._waiter.query(driver, self.nearest_deadline(), function, *args)
 
     async def join(self, driver: Driver) -> Database:
         """As `ledger`, from any caller."""
@@ -125,17 +140,13 @@ class RunState:
             totals["ended"] = totals["ended"] or (None if self.stopped_here else self.ended)
         return totals
 
-    def end(self, reason: str) -> None:
+    async def end(self, driver: Driver, reason: str) -> None:
+        """End the run for good, and wait for that to be saved. The first reason counts."""
         with self._lock:
             if self.ended is None:
                 self.ended, self.stopped_here = reason, reason != FINISHED
                 self._queue_save()
-
-    async def update(self, driver: Driver, change: Callable[..., T], *args: Any) -> T:
-        """Make a change, such as `end`, and wait for it to be saved."""
-        result = change(*args)
         await self.saved(driver)
-        return result
 
     async def saved(self, driver: Driver) -> None:
         """Wait for the changes so far to be saved. Sync code on an event loop does not wait."""
@@ -144,11 +155,13 @@ class RunState:
 
     async def claim_written(self, driver: Driver, claim: Claim, most: float) -> None:
         """Wait for the ledger to take what was last said of a claim."""
-        most = min(most, max(self._nearest_deadline(), BRIEF_SECONDS))
+        most = min(most, max(self.nearest_deadline(), BRIEF_SECONDS))
         written = False
         try:
             assert claim.writing
-            written = await self._waiter.wait_for(driver, claim.writing, most=most, patient=True)
+            written = await self._waiter.wait_for(
+                driver, claim.writing, most=most, through_stall=True
+            )
         finally:
             if not written:  # Later calls must wait for the claim, as for another process's.
                 self.holder = uuid4().hex
@@ -169,14 +182,10 @@ class RunState:
         in_doubt = left is None or any(entry.state == "unknown" for entry in left)
         return math.inf if (self.waiting if in_doubt else self.waiting - self.asked) else None
 
-    def _nearest_deadline(self) -> float:
-        scope = current_scope()
-        return min(self.time_left(), scope.time_left() if scope else math.inf)
-
     async def _wait(self, driver: Driver, saving: Future[Counters] | None) -> bool:
         if saving is None or self.stalled:
             return False
-        most = max(self._nearest_deadline(), BRIEF_SECONDS)
+        most = max(self.nearest_deadline(), BRIEF_SECONDS)
         return await self._waiter.wait_for(driver, saving, most=most)
 
     async def _wait_at_end(
@@ -185,8 +194,8 @@ class RunState:
         """The last save is worth a longer wait if a person's answer depends on it."""
         if saving:
             most = min(most, BRIEF_SECONDS) if self.stalled else most
-            patient = bool(self.asked or self.waiting)
-            await self._waiter.wait_for(driver, saving, most=most, patient=patient)
+            through_stall = bool(self.asked or self.waiting)
+            await self._waiter.wait_for(driver, saving, most=most, through_stall=through_stall)
 
     def _reset_saving(self) -> None:
         self._process = os.getpid()
@@ -245,7 +254,7 @@ class RunState:
         self._waiter.note_stall(since)
         if not self._told_of_stall:
             self._told_of_stall = True
-            report("The run's progress was not saved", error)
+            log_failure("The run's progress was not saved", error)
 
     def _join(self, ledger: Database) -> None:
         profile = self.labels | {

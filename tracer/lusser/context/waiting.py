@@ -49,17 +49,19 @@ class LedgerWaiter:
             raise
 
     async def wait_for(
-        self, driver: Driver, write: Future[Any], *, most: float, patient: bool = False
+        self, driver: Driver, write: Future[Any], *, most: float, through_stall: bool = False
     ) -> bool:
         """For a write that goes on in the background. Says whether it was made.
 
-        Unless the caller is `patient`, it waits only while the ledger commits other work.
+        Unless the caller is `through_stall`, it waits only while the ledger commits other work.
         """
         started = time.monotonic()
         give_up = started + min(most, deadlines.WAIT_SECONDS - STALL_SECONDS)
         while not write.done():
             stall = max(started, self.database.committed_at) + STALL_SECONDS
-            if (left := (give_up if patient else min(give_up, stall)) - time.monotonic()) <= 0:
+            if (
+                left := (give_up if through_stall else min(give_up, stall)) - time.monotonic()
+            ) <= 0:
                 self.note_stall(started)
                 return False
             await driver.wait(write, left)

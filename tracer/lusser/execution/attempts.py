@@ -12,13 +12,15 @@ from lusser.arguments.tool_context import ToolContext
 from lusser.context.call import Call
 from lusser.context.outcomes import UNEXPECTED, Outcome, failed, outcome_of, waiting
 from lusser.errors import Paused, RunStopped, ToolFailure
+from lusser.execution import step_spans
 from lusser.guards import budget, validation
 from lusser.guards.idempotency import UNKNOWN
 from lusser.ledger.claims import Claim
-from lusser.runtime.drivers import Attempt, caller_is_cancelled, pause
-from lusser.runtime.scope import Scope, time_left
+from lusser.runtime.drivers import Attempt, Driver, caller_is_cancelled, pause
+from lusser.runtime.scope import Scope
 from lusser.util.values import to_json
 
+Handler = Callable[..., Any]
 FIRST_BACKOFF_SECONDS = 0.1
 LONGEST_BACKOFF_SECONDS = 5.0
 _jitter = random.SystemRandom()  # not the global one, which a seeded program relies on
@@ -31,8 +33,8 @@ def backoff(attempts: int, first: float) -> float:
 
 
 class Execution:
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, handler: Handler | None) -> None:
+        self._call, self._handler = call, handler
         self._attempt: Attempt | None = None  # until the attempt is known to have ended
         self._may_have_acted = False  # from a start of the tool, until it reports no effect
 
@@ -50,7 +52,7 @@ class Execution:
             return failed("outcome_unknown", UNKNOWN, error=error)
         return failed("timeout", "The caller stopped waiting.", retryable=True, error=error)
 
-    async def close_claim(self, outcome: Outcome, most: float = math.inf) -> None:
+    async def close_claim(self, outcome: Outcome, driver: Driver, most: float = math.inf) -> None:
         """Tell the ledger how the call ended, or will have ended. Only the first time counts."""
         call, claim = self._call, self._call.claim
         if claim is None:
@@ -65,21 +67,21 @@ class Execution:
         elif late.done():  # A callback would wait for its loop, which may never run again.
             self._settle_late(claim, late)
         else:
-            claim.doubt()
+            claim.mark_unknown()
             late.add_done_callback(partial(self._settle_late, claim))
-        await call.run._state.claim_written(call.driver, claim, most)
+        await call.run.state.claim_written(driver, claim, most)
 
     async def _with_retries(self) -> Outcome:
         call, tool = self._call, self._call.tool
         while True:
             call.attempts += 1
-            if call.handler is None:
+            if self._handler is None:
                 outcome = await self._try(tool.handler, tool._is_async, tool._context)
             else:
-                outcome = await self._try_other(call.handler)
+                outcome = await self._try_other(self._handler)
             if outcome.status != "failed":
                 return outcome
-            call.run._recorder.note_attempt(call, outcome)
+            step_spans.note_attempt(call, outcome)
             wait = backoff(call.attempts, FIRST_BACKOFF_SECONDS)
             if not (outcome.retryable and self._may_retry(within=wait)):
                 return outcome
@@ -97,15 +99,15 @@ class Execution:
             call.tool.safe_to_retry
             and call.attempts < call.tool.max_attempts
             and not (self._attempt and self._attempt.still_running)
-            and not call.run._state.ended
-            and within < time_left(call.run)
+            and not call.run.state.ended
+            and within < call.run.state.nearest_deadline()
         )
 
     async def _fall_back(self, failure: Outcome) -> Outcome:
         call, fallback = self._call, self._call.tool.fallback
         if not callable(fallback):
             outcome = Outcome("ok", fallback)
-        elif time_left(call.run) > 0 and not validation.renew(call):
+        elif call.run.state.nearest_deadline() > 0 and not validation.renew(call):
             outcome = await self._try_other(fallback)
         else:
             return failure
@@ -113,22 +115,20 @@ class Execution:
         if outcome.status == "ok":
             outcome.fallback = True
             return outcome
-        call.run._recorder.note_attempt(call, outcome)
+        step_spans.note_attempt(call, outcome)
         return outcome if outcome.failure == "outcome_unknown" else failure
 
-    async def _try_other(self, function: Callable[..., Any]) -> Outcome:
+    async def _try_other(self, function: Handler) -> Outcome:
         return await self._try(function, is_async(function), context_parameter(function))
 
-    async def _try(
-        self, function: Callable[..., Any], awaits: bool, context: str | None
-    ) -> Outcome:
+    async def _try(self, function: Handler, awaits: bool, context: str | None) -> Outcome:
         call, run, timeout = self._call, self._call.run, self._call.tool.timeout
-        span = run._recorder.start_step(call)
+        span = step_spans.start_step(call)
         with Scope(run, span, call=call, timeout=timeout, handler=function) as scope:
-            bound = partial(function, **call.arguments)
+            bound = partial(function, **call.arguments.converted)
             if context:
-                principal = run._state.principal
-                given = ToolContext(run.run_id, principal, call.key, call.attempts, scope)
+                run_id, principal = run.state.run_id, run.state.principal
+                given = ToolContext(run_id, principal, call.key, call.attempts, scope.time_left)
                 bound = partial(bound, **{context: given})
             self._attempt = Attempt(bound, awaits, timeout is not None, scope.time_left)
             self._may_have_acted = True
@@ -148,7 +148,7 @@ class Execution:
         return outcome
 
     def _classify(self, error: BaseException) -> Outcome:
-        tool, state = self._call.tool, self._call.run._state
+        tool, state = self._call.tool, self._call.run.state
         if isinstance(error, Paused):
             # A pause proves nothing about the effect, and resuming would run the tool again.
             repeats_unsafely = error.restarts and not tool.safe_to_retry

@@ -7,8 +7,10 @@ from typing import Any
 from lusser.context.call import Call
 from lusser.context.outcomes import Outcome, explain, show
 from lusser.context.recorder import LONGEST_NAME
+from lusser.execution import step_spans
 from lusser.rules.flags import StepFacts, flags_of
-from lusser.runtime.callbacks import notify, report
+from lusser.runtime.callbacks import log_failure, notify
+from lusser.runtime.drivers import Driver
 from lusser.steps import Step
 from lusser.util import clock
 from lusser.util.binary import NOT_SHOWN
@@ -19,12 +21,14 @@ _log.addHandler(logging.NullHandler())  # quiet, unless the application has set 
 observers: list[Callable[[Step], Any]] = []  # of every run; for `lusser.testing`
 
 
-async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
+async def conclude(
+    call: Call, outcome: Outcome, driver: Driver, *, ended_ns: int | None = None, timed: bool = True
+) -> Step:
     """Make the step, remember it, and tell of it."""
-    ended_ns = call.ended_ns or max(clock.now_ns(), call.started_ns)
+    ended_ns = ended_ns or max(clock.now_ns(), call.started_ns)
     latency_ms = (ended_ns - call.started_ns) / 1e6 if timed else None
     step = Step(
-        run_id=call.run.run_id,
+        run_id=call.run.state.run_id,
         step=call.number,
         tool=call.name if call.known else call.redactor.preview(call.name, LONGEST_NAME),
         status=outcome.status,
@@ -41,17 +45,17 @@ async def conclude(call: Call, outcome: Outcome, *, timed: bool = True) -> Step:
         replayed=outcome.replayed,
         fallback=outcome.fallback,
         approval_id=call.approval_id,
-        call_id=call.call_id,
+        call_id=call.proposal.call_id,
         latency_ms=latency_ms,
     )
-    fingerprint = call.run._state.fingerprint
+    fingerprint = call.run.state.fingerprint
     result = None if outcome.status == "waiting" else fingerprint(_what_was_learned(step, outcome))
     _remember(call, step, result)
-    call.run._recorder.end_step(call, outcome, step, result, ended_ns)
+    step_spans.end_step(call, outcome, step, result, ended_ns)
     _log_step(call, step)
-    for callback in (*observers, call.run._executor.on_step):
+    for callback in (*observers, call.run.executor.on_step):
         if callback:
-            await notify(call.driver, callback, step)
+            await notify(driver, callback, step)
     return step
 
 
@@ -65,7 +69,7 @@ def _facts(call: Call, outcome: Outcome, latency_ms: float | None) -> StepFacts:
         low_confidence=call.low_confidence,
         read_only=call.read_only,
         is_loop=call.looping,
-        expected_tools=call.run._state.labels["expected_tools"],
+        expected_tools=call.run.state.labels["expected_tools"],
     )
 
 
@@ -77,7 +81,7 @@ def _what_was_learned(step: Step, outcome: Outcome) -> str:
 
 
 def _remember(call: Call, step: Step, result: str | None) -> None:
-    state = call.run._state
+    state = call.run.state
     state.memory.keep(step)
     if call.in_ledger:
         state.steps[call.digest] = call.number
@@ -96,10 +100,10 @@ def _remember(call: Call, step: Step, result: str | None) -> None:
 def _log_step(call: Call, step: Step) -> None:
     level = logging.WARNING if step.flags else logging.INFO
     if _log.isEnabledFor(level):
-        fields = call.run._recorder.log_fields(call, step)
+        fields = step_spans.log_fields(call, step)
         flags = f" [{', '.join(step.flags)}]" if step.flags else ""
         told = (fields["run_id"], step.step, step.tool, step.failure or step.status, flags)
         try:
             _log.log(level, "run %s step %d: %r %s%s", *told, extra={"lusser": fields})
         except Exception as error:
-            report("A step was not logged", error)
+            log_failure("A step was not logged", error)

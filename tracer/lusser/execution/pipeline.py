@@ -1,25 +1,27 @@
 """Takes a call through the guards, to its tool, and on to its end."""
 
-from lusser.context.call import Call
+from lusser.context.call import Call, Proposal
 from lusser.context.outcomes import Outcome, failed
+from lusser.context.run import RunContext
 from lusser.context.waiting import wait_after
 from lusser.errors import RunStopped
-from lusser.execution.attempts import Execution
+from lusser.execution.attempts import Execution, Handler
 from lusser.execution.concluding import conclude
-from lusser.guards import GUARDS, SCREENING, Guard, budget, lookup, loop, validation
-from lusser.runtime.drivers import BLOCKING
+from lusser.guards import GUARDS, SCREENING, Check, budget, lookup, loop
+from lusser.runtime.drivers import BLOCKING, Driver
 from lusser.steps import Step
 
 
-async def perform(call: Call) -> Step:
-    step = await _see_through(call, GUARDS, execute=True)
+async def perform(call: Call, handler: Handler | None = None) -> Step:
+    """Guard a call and run it. An adapter's or sub-agent's `handler` replaces the tool's own."""
+    step = await _process(call, GUARDS, execute=True, handler=handler)
     assert step
     return step
 
 
 async def screen(call: Call) -> Step | None:
     """Only the guards up to approval. None if they pass, and the call may then be performed."""
-    step = await _see_through(call, SCREENING, execute=False)
+    step = await _process(call, SCREENING, execute=False)
     call.decisions.clear()
     return step
 
@@ -29,21 +31,23 @@ async def refuse(call: Call, outcome: Outcome) -> Step:
 
     async def check(call: Call) -> Outcome:
         await lookup.check(call)  # These two find what is sensitive in it.
-        validation.read(call)
+        call.arguments.read()
         return outcome
 
-    step = await _see_through(call, [Guard("runtime", check)], execute=False)
+    step = await _process(call, [Check("runtime", check)], execute=False)
     assert step
     return step
 
 
-async def _see_through(call: Call, guards: list[Guard], execute: bool) -> Step | None:
-    state = call.run._state
-    if state.stopped_here or call.run._left:
-        budget.require_open(state)
-    call.run._require_entered()
+async def _process(
+    call: Call, guards: list[Check], execute: bool, handler: Handler | None = None
+) -> Step | None:
+    state = call.run.state
+    if state.stopped_here or state.left:
+        state.require_not_ended()
+    state.require_entered()
     state.stopwatch.wake()
-    execution, outcome = Execution(call), None
+    execution, outcome = Execution(call, handler), None
     try:
         outcome = await _guard(call, guards)
         if outcome is None:
@@ -51,27 +55,26 @@ async def _see_through(call: Call, guards: list[Guard], execute: bool) -> Step |
                 return None
             outcome = await execution.run()
         if call.claim:
-            await execution.close_claim(outcome)
+            await execution.close_claim(outcome, call.driver)
     except RunStopped:
         raise
     except BaseException as error:
         outcome = outcome or execution.interrupted(error)
-        if isinstance(error, GeneratorExit):  # A coroutine that is being closed may not await.
-            call.driver = BLOCKING
+        # A coroutine that is being closed may not await.
+        driver = BLOCKING if isinstance(error, GeneratorExit) else call.driver
         try:
-            await execution.close_claim(outcome, most=wait_after(error))
+            await execution.close_claim(outcome, driver, most=wait_after(error))
         finally:
-            if call.number:
-                call.driver = BLOCKING  # A cancelled caller may not be able to await again.
-                await conclude(call, outcome)
+            if call.number:  # A cancelled caller may not be able to await again.
+                await conclude(call, outcome, BLOCKING)
         raise
-    step = await conclude(call, outcome)
+    step = await conclude(call, outcome, call.driver)
     if outcome.stop:
         raise RunStopped(outcome.stop)
     return step
 
 
-async def _guard(call: Call, guards: list[Guard]) -> Outcome | None:
+async def _guard(call: Call, guards: list[Check]) -> Outcome | None:
     for name, check, applies in guards:
         if applies and not applies(call):
             continue
@@ -92,7 +95,7 @@ async def _guard(call: Call, guards: list[Guard]) -> Outcome | None:
 async def _charge_refusal(call: Call, outcome: Outcome) -> Outcome:
     """Refused calls count too, and so does asking again while the answer is still to come."""
     stopped = None
-    if outcome.status != "ok" and call.number in call.run._state.done_steps:
+    if outcome.status != "ok" and call.number in call.run.state.done_steps:
         # That step had its effect, and a refusal of its repeat must not be written over it.
         call.number, call.same_step, call.resumed, call.in_ledger = 0, False, False, False
     if not call.number:
@@ -105,9 +108,10 @@ async def _charge_refusal(call: Call, outcome: Outcome) -> Outcome:
     return stopped or outcome
 
 
-async def begin_unguarded(call: Call) -> None:
+async def begin_unguarded(run: RunContext, driver: Driver, proposal: Proposal) -> Call:
     """Number a step that Lusser only records."""
-    state = call.run._state
-    state.stopwatch.wake()
-    call.number = (await state.charge(call.driver, {"steps": 1}))["steps"]
+    call = Call(run, driver, proposal)
+    run.state.stopwatch.wake()
+    call.number, call.attempts = (await run.state.charge(driver, {"steps": 1}))["steps"], 1
     loop.is_loop(call)
+    return call

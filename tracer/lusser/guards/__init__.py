@@ -22,14 +22,14 @@ from lusser.guards import (
 )
 
 
-class Guard(NamedTuple):
+class Check(NamedTuple):
     name: str
     check: Callable[[Call], Awaitable[Outcome | None]]
     applies: Callable[[Call], object] | None = None
 
 
 def _uses_ledger(call: Call) -> bool:
-    return call.tool._uses_ledger or call.pinned is not None
+    return call.tool._uses_ledger or call.proposal.pinned is not None
 
 
 def _may_claim(call: Call) -> bool:
@@ -37,21 +37,21 @@ def _may_claim(call: Call) -> bool:
 
 
 SCREENING = [
-    Guard("lookup", lookup.check),
-    Guard("validation", validation.check),
-    Guard("resumption", resumption.check, _uses_ledger),
-    Guard("permission", permission.check),
-    Guard("budget", budget.check),
-    Guard("loop", loop.check),
-    Guard("deadline", deadline.check),
-    Guard("idempotency", idempotency.check, _uses_ledger),
-    Guard("approval", approval.check, _uses_ledger),
+    Check("lookup", lookup.check),
+    Check("validation", validation.check),
+    Check("resumption", resumption.check, _uses_ledger),
+    Check("permission", permission.check),
+    Check("budget", budget.check),
+    Check("loop", loop.check),
+    Check("deadline", deadline.check),
+    Check("idempotency", idempotency.check, _uses_ledger),
+    Check("approval", approval.check, _uses_ledger),
 ]
 GUARDS = [
     *SCREENING,
     # The world may have changed while a person, or another process, took its time.
-    Guard("validation", validation.check_again, _may_claim),
-    Guard("permission", permission.check, _may_claim),
-    Guard("deadline", deadline.check_again, _may_claim),
-    Guard("claim", idempotency.claim, _may_claim),
+    Check("validation", validation.check_again, _may_claim),
+    Check("permission", permission.check, _may_claim),
+    Check("deadline", deadline.check_again, _may_claim),
+    Check("claim", idempotency.claim, _may_claim),
 ]

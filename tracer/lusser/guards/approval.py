@@ -1,5 +1,6 @@
 """A call that needs approval runs only as a person approved it."""
 
+from collections.abc import Callable
 from functools import partial
 
 from lusser.approvals import Approval, Decision
@@ -16,12 +17,12 @@ from lusser.util import clock
 async def check(call: Call) -> Outcome | None:
     if not await _is_needed(call):
         return None
-    executor, state = call.run._executor, call.run._state
+    executor, state = call.run.executor, call.run.state
     if state.ended:  # by a parallel call; nobody should be asked now
         return await budget.stop(call, state.ended)
     ledger = await state.join(call.driver)
-    if call.pinned:
-        entry = await call.block(requests.get, ledger, call.pinned.id)
+    if call.proposal.pinned:
+        entry = await call.block(requests.get, ledger, call.proposal.pinned.id)
     else:
         wanted = call.entry(expires_at=clock.now() + call.tool.approval_timeout)
         state.asked.add(wanted.digest)
@@ -31,9 +32,9 @@ async def check(call: Call) -> Outcome | None:
             await notify(call.driver, executor.on_request, Approval._of(entry))
             entry = await call.block(requests.get, ledger, entry.id)
     call.approval_id = entry.id
-    if entry.state == "pending" and executor.approver:
+    if entry.state == "pending" and (approver := call.run.framework_approver or executor.approver):
         try:
-            await _ask(call, entry)
+            await _ask(call, entry, approver)
         except Exception as error:
             return await _close_unanswered(call, entry, error)
         entry = await call.block(requests.get, ledger, entry.id)
@@ -60,22 +61,21 @@ def refusal(entry: Entry) -> Outcome:
 
 async def _is_needed(call: Call) -> bool:
     # Once asked, always asked: a model must not escape by claiming more confidence.
-    if call.pinned or call.digest in call.run._state.asked:
+    if call.proposal.pinned or call.digest in call.run.state.asked:
         return True
     if call.tool.approve_low_confidence and call.low_confidence:
         return True
     rule = call.tool.needs_approval
     if not callable(rule):
         return rule
-    answer = await call.driver.resolve(rule(call.for_a_rule()))
+    answer = await call.driver.resolve(rule(call.fresh_arguments()))
     return answer is None or bool(answer)  # None is a forgotten `return`, not a no.
 
 
-async def _ask(call: Call, entry: Entry) -> None:
-    executor, state = call.run._executor, call.run._state
-    assert executor.approver
+async def _ask(call: Call, entry: Entry, approver: Callable[[Approval], object]) -> None:
+    executor, state = call.run.executor, call.run.state
     with state.stopwatch.paused():
-        answer = await call.driver.consult(executor.approver, Approval._of(entry))
+        answer = await call.driver.consult(approver, Approval._of(entry))
     if answer is None:
         return
     decision = Decision(answer) if isinstance(answer, bool) else answer
@@ -93,7 +93,7 @@ async def _close_unanswered(call: Call, entry: Entry, error: Exception) -> Outco
     """The approver broke, or had no right to answer. Its request must not be left open."""
     not_theirs = isinstance(error, requests.ApprovalError)
     note = str(error) if not_theirs else "The approver gave no usable answer."
-    await call.block(requests.withdraw, call.run._state.ledger(), entry.id, note)
+    await call.block(requests.withdraw, call.run.state.ledger(), entry.id, note)
     if not not_theirs:
         raise error
     return failed("approval_rejected", "This call was not approved. Nothing ran.", error=error)

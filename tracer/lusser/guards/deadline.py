@@ -3,7 +3,6 @@
 from lusser.context.call import Call
 from lusser.context.outcomes import Outcome, failed
 from lusser.guards import budget
-from lusser.runtime.scope import time_left
 
 
 async def check(call: Call) -> Outcome | None:
@@ -12,11 +11,11 @@ async def check(call: Call) -> Outcome | None:
 
 
 async def check_again(call: Call) -> Outcome | None:
-    state = call.run._state
+    state = call.run.state
     # A call that was counted within `max_calls` is not undone by a parallel one that was not.
     if state.ended not in (None, "max_calls"):
         return await budget.stop(call, str(state.ended))
-    if time_left(call.run) > 0:
+    if call.run.state.nearest_deadline() > 0:
         return None
     if state.time_left() <= 0:
         return await budget.stop(call, "timeout")

@@ -7,12 +7,11 @@ from uuid import NAMESPACE_OID, UUID, uuid5
 
 from lusser.context.call import Call
 from lusser.context.outcomes import Outcome, failed, waiting
-from lusser.guards import approval, budget
+from lusser.guards import approval
 from lusser.ledger import claims, requests
 from lusser.ledger.entries import Entry
-from lusser.runtime.scope import time_left
 
-PATIENCE_SECONDS = 30.0  # with a call that is being made elsewhere
+LONGEST_WAIT_SECONDS = 30.0  # with a call that is being made elsewhere
 UNKNOWN = (
     "It is not known whether this call had its effect. Do not make it again: "
     "a person has to find out. Tell the user so."
@@ -21,29 +20,29 @@ UNKNOWN = (
 
 async def check(call: Call) -> Outcome | None:
     """Answer from the ledger, where it can, before anyone is asked for approval."""
-    state = call.run._state
+    state = call.run.state
     if call.tool._once:
         call.key = await _key(call)
     if call.key or call.same_step:
         wanted = call.entry()
 
         def find() -> Entry | None:
-            if call.pinned and call.pinned.state == "failed":
-                return call.pinned
+            if call.proposal.pinned and call.proposal.pinned.state == "failed":
+                return call.proposal.pinned
             return claims.find_obstacle(state.ledger(), wanted, call.same_step)
 
-        if outcome := await _clear(call, wanted, find):
+        if outcome := await _wait_until_free(call, wanted, find):
             return outcome
     if call.same_step:
-        budget.require_open(state)
+        state.require_not_ended()
     return None
 
 
 async def claim(call: Call) -> Outcome | None:
     wanted = call.entry()
-    claim = claims.Claim(call.run._state.ledger(), wanted, call.approval_id)
+    claim = claims.Claim(call.run.state.ledger(), wanted, call.approval_id)
     try:
-        outcome = await _clear(call, wanted, claim.take)
+        outcome = await _wait_until_free(call, wanted, claim.take)
     except BaseException:  # a timeout or a cancellation, after which the claim may still commit
         claim.abandon()
         raise
@@ -53,25 +52,31 @@ async def claim(call: Call) -> Outcome | None:
 
 async def _key(call: Call) -> str:
     if call.tool.idempotency_key is None:
-        return str(uuid5(NAMESPACE_OID, json.dumps([call.run.run_id, call.digest])))
-    key = await call.driver.resolve(call.tool.idempotency_key(call.for_a_rule()))
+        return str(uuid5(NAMESPACE_OID, json.dumps([call.run.state.run_id, call.digest])))
+    key = await call.driver.resolve(call.tool.idempotency_key(call.fresh_arguments()))
     if not isinstance(key, str | int | UUID) or isinstance(key, bool) or key == "":
         raise TypeError("idempotency_key must answer with text that is not empty.")
     return str(key)
 
 
-async def _clear(call: Call, wanted: Entry, look: Callable[[], Entry | None]) -> Outcome | None:
+async def _wait_until_free(
+    call: Call, wanted: Entry, look: Callable[[], Entry | None]
+) -> Outcome | None:
     """Look until the way is clear, or is barred by something that is not merely still running."""
-    give_up, interval = time.monotonic() + PATIENCE_SECONDS, 0.005
+    give_up, interval = time.monotonic() + LONGEST_WAIT_SECONDS, 0.005
     while obstacle := await call.block(look):
-        if obstacle.state == "done" and wanted.digest in call.run._state.asked:
-            await call.block(requests.supersede, call.run._state.ledger(), wanted, obstacle)
+        if obstacle.state == "done" and wanted.digest in call.run.state.asked:
+            await call.block(requests.supersede, call.run.state.ledger(), wanted, obstacle)
         if obstacle.key and obstacle.key == wanted.key and _conflicts(obstacle, wanted):
             return failed(
                 "idempotency_conflict",
                 "This was already asked for, with other arguments or by someone else. Nothing ran.",
             )
-        if obstacle.state != "running" or time.monotonic() > give_up or time_left(call.run) <= 0:
+        if (
+            obstacle.state != "running"
+            or time.monotonic() > give_up
+            or call.run.state.nearest_deadline() <= 0
+        ):
             return _answer(call, wanted, obstacle)
         await call.driver.sleep(interval)
         interval = min(interval * 2, 0.25)

@@ -16,5 +16,5 @@ async def check(call: Call) -> Outcome | None:
 
 def is_loop(call: Call) -> bool:
     if not (call.same_step or call.polling):
-        call.looping = call.run._state.memory.is_loop(call.fingerprint)
+        call.looping = call.run.state.memory.is_loop(call.fingerprint)
     return call.looping

@@ -6,8 +6,8 @@ from lusser.guards.validation import NOT_AS_APPROVED
 
 
 async def check(call: Call) -> Outcome | None:
-    state, digest = call.run._state, call.digest
-    if call.pinned and call.pinned.digest != digest:
+    state, digest = call.run.state, call.digest
+    if call.proposal.pinned and call.proposal.pinned.digest != digest:
         return failed("invalid_arguments", NOT_AS_APPROVED)
     if call.tool._once or (state.named and not state.joined):
         await state.join(call.driver)

@@ -7,7 +7,7 @@ from lusser.arguments.schemas import Fault
 from lusser.context.call import Call
 from lusser.context.outcomes import Outcome, failed
 from lusser.errors import ToolFailure
-from lusser.util.values import canonical, strict_json
+from lusser.util.values import canonical
 
 NOT_AS_APPROVED = (
     "These arguments no longer mean what was approved: "
@@ -16,64 +16,50 @@ NOT_AS_APPROVED = (
 
 
 async def check(call: Call) -> Outcome | None:
-    faults = read(call) or _convert(call, call.given)
-    if faults and call.sensitive and isinstance(call.given, dict):  # One may be misspelt.
-        call.sensitive = {*call.sensitive, *(call.given.keys() - call.tool._schema.properties)}
+    arguments = call.arguments
+    faults = arguments.read() or _convert(call, arguments.given)
+    if faults and arguments.sensitive and isinstance(arguments.given, dict):
+        # An argument that the tool does not declare may be a sensitive one, misspelt.
+        undeclared = arguments.given.keys() - call.tool._schema.properties
+        arguments.sensitive = {*arguments.sensitive, *undeclared}
     if not faults:
-        call.validated = _identity(call, call.given)
-    return await _judge(call, faults)
+        arguments.validated = _identity(call, arguments.given)
+    return await _refusal(call, faults)
 
 
 async def check_again(call: Call) -> Outcome | None:
-    return await _judge(call, renew(call))
+    return await _refusal(call, renew(call))
 
 
 def renew(call: Call) -> list[Fault]:
     """Convert the arguments afresh. A type's own code may then give other values than before."""
-    given = json.loads(call.text)
+    given = json.loads(call.arguments.text)
     faults = _convert(call, given)
-    if not faults and call.approval_id and _identity(call, given) != call.validated:
+    if not faults and call.approval_id and _identity(call, given) != call.arguments.validated:
         return [Fault((), NOT_AS_APPROVED)]
     return faults
-
-
-def read(call: Call) -> list[Fault]:
-    """Make `call.given` a JSON value of our own, which the caller cannot change afterwards."""
-    given = call.given
-    try:
-        if isinstance(given, str | bytes):
-            given = json.loads(given) if given.strip() else {}
-        call.text = strict_json({} if given is None else given)
-        call.given = json.loads(call.text)
-    except (ValueError, TypeError) as error:
-        return [Fault((), f"the arguments are not valid JSON ({error}); send one JSON object")]
-    except RecursionError:
-        return [Fault((), "the arguments are nested too deeply")]
-    if not isinstance(call.given, dict):
-        return [Fault((), "the arguments must be a JSON object, with a name for each value")]
-    return []
 
 
 def _convert(call: Call, arguments: dict[str, object]) -> list[Fault]:
     converted = call.tool._convert(arguments)
     if isinstance(converted, list):
         return converted
-    call.arguments = converted
+    call.arguments.converted = converted
     return []
 
 
 def _identity(call: Call, given: dict[str, object]) -> str:
     try:
-        arguments = call.tool._defaults | call.arguments
+        arguments = call.tool._defaults | call.arguments.converted
         return identity(arguments, given, call.tool._schema.defaults.keys())
     except TypeError:  # a default that JSON cannot carry
         return canonical(given)
 
 
-async def _judge(call: Call, faults: list[Fault]) -> Outcome | None:
+async def _refusal(call: Call, faults: list[Fault]) -> Outcome | None:
     if not faults and call.tool.validate is None:
         return None
-    if call.name not in call.run._executor._granted(call.run._state.principal):
+    if call.name not in call.run.granted():
         # Faults would describe a tool that is not this principal's, and so would its own check.
         told = "The arguments are not valid, and you may not call this tool. Try another way."
         return failed("invalid_arguments", told) if faults else None
@@ -86,7 +72,7 @@ async def _judge(call: Call, faults: list[Fault]) -> Outcome | None:
 async def _domain_faults(call: Call) -> list[Fault]:
     assert call.tool.validate
     try:
-        answer = await call.driver.resolve(call.tool.validate(call.for_a_rule()))
+        answer = await call.driver.resolve(call.tool.validate(call.fresh_arguments()))
     except (ToolFailure, ValueError) as error:
         answer = str(error) or False
     if answer is None or answer is True:

@@ -16,9 +16,9 @@ from pydantic import BaseModel, ValidationError
 from lusser.approvals import Decision
 from lusser.errors import ToolFailure
 from lusser.integrations.common.extras import from_extra
-from lusser.integrations.common.guard import BaseGuard, Content, Offer, reported_failure
+from lusser.integrations.common.guard import BaseGuard, Content, FrameworkTool, reported_failure
 from lusser.integrations.common.pauses import distinct_ids
-from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
+from lusser.integrations.common.proposal import FrameworkProposal, faults_of, is_fresh
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.steps import Step
@@ -99,7 +99,7 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
         for call in (*whole, *broken):
             name = str(call["name"])
             asked = (name, call["args"], call["id"], _offer(tools.get(name)))
-            proposal = Proposal(self, driver, *asked, known=tools, parent=_traced_node())
+            proposal = FrameworkProposal(self, driver, *asked, known=tools, parent=_traced_node())
             step = await (proposal.refuse_cut_off() if cut_off else proposal.perform())
             answers.append(_message(step))
         return answers
@@ -107,21 +107,21 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
     async def _call(self, driver: Driver, request: ToolCallRequest, handler: Any) -> Any:
         call = request.tool_call
 
-        def propose() -> Proposal:
+        def propose() -> FrameworkProposal:
             known = [tool.name for tool in getattr(request.runtime, "tools", None) or ()]
             asked = (call["name"], call["args"], call["id"], _offer(request.tool))
-            proposal = Proposal(self, driver, *asked, known=known, parent=_traced_node())
+            proposal = FrameworkProposal(self, driver, *asked, known=known, parent=_traced_node())
             proposal.faults = _faults(request)
             return proposal
 
         proposal = propose()
         # A shared node runs all its calls again, and hands each the answers meant for the others.
         resumes = proposal.resumes or (proposal.run_has_paused and _shares_a_node(request))
-        if asked := await proposal.was_put_to_a_person():
+        if asked := await proposal.pending_request():
             # Answers are matched to interrupts by order, so this one is always taken.
             proposal.answer = _decision(request, interrupt(asked))
         while True:
-            attempt = _Attempt(proposal, lambda: handler(request))
+            attempt = _ToolInvocation(proposal, lambda: handler(request))
             step = await proposal.perform(attempt.run if driver is BLOCKING else attempt.arun)
             if not proposal.needs_person(step):
                 break
@@ -136,10 +136,12 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
         return attempt.result if is_fresh(step) else _message(step)
 
 
-class _Attempt:
+class _ToolInvocation:
     """Runs the tool, keeps what the graph should get, and gives the guards its content."""
 
-    def __init__(self, proposal: Proposal, execute: Callable[[], Any | Awaitable[Any]]) -> None:
+    def __init__(
+        self, proposal: FrameworkProposal, execute: Callable[[], Any | Awaitable[Any]]
+    ) -> None:
         self.result: Any = None
         self._proposal = proposal
         self._execute = execute
@@ -157,7 +159,9 @@ class _Attempt:
     @contextmanager
     def _translated(self) -> Iterator[None]:
         call = self._proposal.call
-        watch = _SingleStart(call.name, call.call_id) if self._proposal.starts_once else None
+        watch = (
+            _SingleStart(call.name, call.proposal.call_id) if self._proposal.starts_once else None
+        )
         token = _single_start.set(watch)
         try:
             yield
@@ -251,8 +255,12 @@ def _message(step: Step) -> ToolMessage:
     return ToolMessage(step.observation, name=step.tool, tool_call_id=step.call_id, status=status)
 
 
-def _offer(tool: BaseTool | None) -> Offer | None:
-    return Offer(convert_to_openai_tool(tool)["function"].get("parameters", {})) if tool else None
+def _offer(tool: BaseTool | None) -> FrameworkTool | None:
+    return (
+        FrameworkTool(convert_to_openai_tool(tool)["function"].get("parameters", {}))
+        if tool
+        else None
+    )
 
 
 def _faults(request: ToolCallRequest) -> list[str]:

@@ -13,9 +13,9 @@ from lusser.approvals import Decision
 from lusser.errors import RunStopped, ToolFailure, UsageError
 from lusser.integrations.common.answers import Answer, record_answers
 from lusser.integrations.common.extras import from_extra, require_internals
-from lusser.integrations.common.guard import BaseGuard, Content, Offer
+from lusser.integrations.common.guard import BaseGuard, Content, FrameworkTool
 from lusser.integrations.common.pauses import Pauses
-from lusser.integrations.common.proposal import Proposal, is_fresh
+from lusser.integrations.common.proposal import FrameworkProposal, is_fresh
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING
 from lusser.steps import Step
@@ -53,7 +53,7 @@ class Guard(BaseGuard):
         """Guard this agent in place, with its clones and each that it hands off to or calls."""
         _check_internals()
         for member in _team(agent, []):
-            self._refuse_namesakes(member.tools)
+            self._refuse_name_clashes(member.tools)
             guard = getattr(member, "_lusser_guard", None)
             if guard is None:  # The SDK has no hook around a tool, and a clone keeps its class.
                 kind = type(member)
@@ -68,7 +68,7 @@ class Guard(BaseGuard):
     def _qualified_names(self) -> dict[str, str]:
         return {}
 
-    def _refuse_namesakes(self, tools: Iterable[Any]) -> None:
+    def _refuse_name_clashes(self, tools: Iterable[Any]) -> None:
         """Rules, policies and the ledger know a tool by its name, without its namespace."""
         for tool in tools:
             if isinstance(tool, FunctionTool):
@@ -107,7 +107,7 @@ class _Turn:
     approval_rules: dict[str, Callable[..., Awaitable[bool]]] = field(default_factory=dict)
     began: float = 0
     asked: Content = field(default_factory=Content)
-    screened: dict[str, Proposal | Step] = field(default_factory=dict)
+    screened: dict[str, FrameworkProposal | Step] = field(default_factory=dict)
 
     @staticmethod
     def of(context: Context) -> "_Turn":
@@ -122,21 +122,21 @@ class _Guarded(Agent[Any]):
         guard, turn = self._lusser_guard, _Turn.of(run_context)
         guard.protect(self)  # Hand-offs that form a circle are added late.
         tools = await super().get_all_tools(run_context)
-        guard._refuse_namesakes(tools)
+        guard._refuse_name_clashes(tools)
         turn.tools = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
         turn.approval_rules.clear()
         for tool in tools:
             if not isinstance(tool, FunctionTool):
-                guard._beyond_reach(tool.name)
+                guard._check_unguardable(tool.name)
         return [_guarded(guard, turn, t) if isinstance(t, FunctionTool) else t for t in tools]
 
 
 def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
     raising = _raising_copy(original)
 
-    def propose(context: Context, arguments: Any, call_id: str) -> Proposal:
+    def propose(context: Context, arguments: Any, call_id: str) -> FrameworkProposal:
         offer = _offer(original, context, call_id)
-        return Proposal(guard, AWAITING, original.name, arguments, call_id, offer)
+        return FrameworkProposal(guard, AWAITING, original.name, arguments, call_id, offer)
 
     async def needs_approval(context: Context, arguments: dict[str, Any], call_id: str) -> bool:
         proposal = propose(context, arguments, call_id)
@@ -157,7 +157,7 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
             if context.is_tool_approved(original.qualified_name, "any other call"):
                 proposal.answer = Decision(True)  # `always_approve`
             else:
-                await proposal.take_yes()
+                await proposal.accept_approval()
         pauses, result = Pauses(proposal.call.run), None
 
         async def execute() -> Any:
@@ -205,13 +205,13 @@ def _was_refused_at_the_start(error: ModelBehaviorError, tool: str) -> bool:
     return only_the_sdk and str(error).partition(":")[0] == f"Invalid JSON input for tool {tool}"
 
 
-def _offer(tool: FunctionTool, context: Context | None = None, call_id: str = "") -> Offer:
+def _offer(tool: FunctionTool, context: Context | None = None, call_id: str = "") -> FrameworkTool:
     options, rule = Options(timeout=tool.timeout_seconds), tool.needs_approval
     if callable(rule):
         options["needs_approval"] = lambda arguments: rule(context, arguments, call_id)  # type: ignore[arg-type]
     elif rule:
         options["needs_approval"] = True
-    return Offer(_as_the_function_takes(tool.params_json_schema), options)
+    return FrameworkTool(_as_the_function_takes(tool.params_json_schema), options)
 
 
 def _as_the_function_takes(schema: dict[str, Any]) -> dict[str, Any]:
@@ -260,11 +260,13 @@ class _Hooks(AgentHooks[Any]):
         for call in (item for item in response.output if item.type == "function_call"):
             asked = (self._guard, AWAITING, call.name, call.arguments, call.call_id)
             if call.name not in known:  # No hook sees a call to a tool that does not exist.
-                await Proposal(*asked, None, known=known).perform()
+                await FrameworkProposal(*asked, None, known=known).perform()
             elif call.name in turn.approval_rules and not _is_object(call.arguments):
                 # The SDK would pause without asking the rule. A yes only leads on to the guards.
                 if call.arguments.strip():
-                    turn.screened[call.call_id] = Proposal(*asked, _offer(turn.tools[call.name]))
+                    turn.screened[call.call_id] = FrameworkProposal(
+                        *asked, _offer(turn.tools[call.name])
+                    )
                 elif await turn.approval_rules[call.name](context, {}, call.call_id):
                     continue
                 context.approve_tool(ToolApprovalItem(agent, call, tool_name=call.name))

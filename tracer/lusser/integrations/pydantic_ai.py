@@ -15,13 +15,13 @@ from lusser.integrations.common.extras import from_extra, require_internals
 from lusser.integrations.common.guard import (
     BaseGuard,
     Content,
-    Offer,
+    FrameworkTool,
     Rules,
     Settings,
     reported_failure,
 )
 from lusser.integrations.common.pauses import distinct_ids
-from lusser.integrations.common.proposal import Proposal, faults_of, is_fresh
+from lusser.integrations.common.proposal import FrameworkProposal, faults_of, is_fresh
 from lusser.policy import Policy
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING
@@ -80,7 +80,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         """Take over `requires_approval`, so that the ledger knows of those requests too."""
         for tool in tool_defs:
             if tool.kind == "external":
-                self._beyond_reach(tool.name)
+                self._check_unguardable(tool.name)
         return [
             replace(tool, kind="function", metadata=(tool.metadata or {}) | {_NEEDS_APPROVAL: True})
             if tool.kind == "unapproved"
@@ -117,7 +117,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         for call in calls:  # No hook sees a call to a tool that does not exist.
             if call.tool_name not in tools:
                 unknown = (call.tool_name, call.args, call.tool_call_id)
-                await Proposal(self, AWAITING, *unknown, None, known=tools).perform()
+                await FrameworkProposal(self, AWAITING, *unknown, None, known=tools).perform()
         return response
 
     async def wrap_tool_validate(
@@ -152,7 +152,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
     ) -> Any:
         proposal = self._proposal(ctx, call, tool_def)
         if ctx.tool_call_approved:
-            await proposal.take_yes(ctx._answered_by)
+            await proposal.accept_approval(ctx._answered_by)
         result: Any = None
 
         async def execute() -> Any:
@@ -177,11 +177,13 @@ class Guard(BaseGuard, AbstractCapability[Any]):
             raise signals.ApprovalRequired(proposal.request(step.approval_id))
         raise result if proposal.stays_paused(step) else signals.ToolFailed(step.observation)
 
-    def _proposal(self, ctx: RunContext[Any], call: ToolCallPart, tool: ToolDefinition) -> Proposal:
+    def _proposal(
+        self, ctx: RunContext[Any], call: ToolCallPart, tool: ToolDefinition
+    ) -> FrameworkProposal:
         last = _last_response(ctx.messages) if ctx.tool_call_approved else None
         written = {c.tool_call_id: c.args or {} for c in last.tool_calls} if last else {}
         asked = (call.tool_name, call.args, call.tool_call_id, _offer(tool))
-        return Proposal(self, AWAITING, *asked, unedited=written.get(call.tool_call_id))
+        return FrameworkProposal(self, AWAITING, *asked, unedited=written.get(call.tool_call_id))
 
 
 def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:
@@ -243,6 +245,8 @@ def _converter() -> InstrumentationSettings:
     )
 
 
-def _offer(tool: ToolDefinition) -> Offer:
+def _offer(tool: ToolDefinition) -> FrameworkTool:
     needs_approval = _NEEDS_APPROVAL in (tool.metadata or {})
-    return Offer(tool.parameters_json_schema, {"needs_approval": True} if needs_approval else {})
+    return FrameworkTool(
+        tool.parameters_json_schema, {"needs_approval": True} if needs_approval else {}
+    )

@@ -46,7 +46,7 @@ class Claim:
         self._abandoned = True
         self.writing = self._database.write_behind(self._release)
 
-    def doubt(self) -> None:
+    def mark_unknown(self) -> None:
         """The caller has stopped waiting, and the tool is still running."""
         self._queue_move(("running",), state="unknown")
 

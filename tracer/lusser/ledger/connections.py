@@ -19,7 +19,7 @@ class LedgerError(LusserError):
     """The ledger cannot be read or written."""
 
 
-class Result:
+class QueryResult:
     """The answer to a statement. Reading it sends every statement that is still queued."""
 
     def __init__(self, send: Callable[[], None]) -> None:
@@ -59,7 +59,7 @@ class Connection(ABC):
         self._commit()
 
     @abstractmethod
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> QueryResult:
         """Run a statement, or queue it to share a round trip with the next ones."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from lusser import redaction
 from lusser.errors import LusserError
 from lusser.ledger import deadlines, migrations
-from lusser.ledger.connections import Connection, LedgerError, Pool, Result, Row
+from lusser.ledger.connections import Connection, LedgerError, Pool, QueryResult, Row
 from lusser.ledger.retries import Retries
 from lusser.ledger.workers import Workers
 
@@ -52,7 +52,7 @@ class Database(ABC):
         if names:
             self.committed_at = time.monotonic()
 
-    def execute(self, sql: str, *parameters: Any) -> Result:
+    def execute(self, sql: str, *parameters: Any) -> QueryResult:
         """A result that is read only after the transaction costs no round trip of its own."""
         connection: Connection = self._thread.connection
         return connection.execute(sql, [*map(_storable, parameters)])

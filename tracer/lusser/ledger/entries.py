@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 from uuid import uuid4
 
-from lusser.ledger.connections import Result
+from lusser.ledger.connections import QueryResult
 from lusser.ledger.database import Database
 from lusser.util import clock
 
@@ -90,7 +90,7 @@ def select_lazily(database: Database, where: str, *parameters: Any) -> Iterator[
     return _entries(result)
 
 
-def _entries(result: Result) -> Iterator[Entry]:
+def _entries(result: QueryResult) -> Iterator[Entry]:
     for row in result.rows:
         if not row.pop("alive"):
             row["alive_until"] = None
@@ -119,7 +119,7 @@ def add(database: Database, entry: Entry, earlier: Entry | None) -> None:
     database.insert("lusser_entries", vars(entry))
 
 
-def move(database: Database, id: str, before: tuple[State, ...], **changes: Any) -> Result:
+def move(database: Database, id: str, before: tuple[State, ...], **changes: Any) -> QueryResult:
     """Change an entry if it is still in one of the states `before`. The count says if it was."""
     columns = ", ".join(f"{column} = ?" for column in changes)
     states = ", ".join("?" * len(before))

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from lusser.ledger import deadlines
-from lusser.ledger.connections import Connection, LedgerError, Result
+from lusser.ledger.connections import Connection, LedgerError, QueryResult
 from lusser.ledger.database import Database
 from lusser.ledger.workers import in_thread
 
@@ -80,14 +80,14 @@ class _Connection(Connection):
         self._psycopg = psycopg.connect(**settings, autocommit=True)
         self._libpq = self._psycopg.pgconn
         self._libpq.enter_pipeline_mode()
-        self._queued: list[tuple[str, Sequence[Any], Result]] = []
+        self._queued: list[tuple[str, Sequence[Any], QueryResult]] = []
         self._used_at = self._deadline = time.monotonic()
         self._writes = self._durable = self._begun = False
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> QueryResult:
         if not self._begun:
             self._queue_begin()
-        self._queued.append((sql, parameters, result := Result(self._send)))
+        self._queued.append((sql, parameters, result := QueryResult(self._send)))
         return result
 
     def tables(self) -> set[str]:
@@ -154,7 +154,7 @@ class _Connection(Connection):
         self._next_answer()  # the end of the batch
         self._used_at = time.monotonic()
 
-    def _read(self, answer: Any, result: Result) -> None:
+    def _read(self, answer: Any, result: QueryResult) -> None:
         from psycopg import OperationalError, adapt, pq
 
         if answer is None:

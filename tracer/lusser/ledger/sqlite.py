@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lusser.ledger import deadlines
-from lusser.ledger.connections import Connection, LedgerError, Result
+from lusser.ledger.connections import Connection, LedgerError, QueryResult
 from lusser.ledger.database import Database
 from lusser.util.home import make_home
 
@@ -78,8 +78,8 @@ class _Connection(Connection):
             self.close()
             raise
 
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Result:
-        cursor, result = self._sqlite.execute(sql, parameters), Result(lambda: None)
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> QueryResult:
+        cursor, result = self._sqlite.execute(sql, parameters), QueryResult(lambda: None)
         columns = [column[0] for column in cursor.description or ()]
         result.set([dict(zip(columns, row, strict=True)) for row in cursor], cursor.rowcount)
         return result

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from lusser import settings
+from lusser.redaction import settings
 from lusser.redaction.patterns import MARK
 from lusser.redaction.redactor import Redactor
 

@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 from lusser.redaction import addresses, assignments, names, payloads, prefilter
 from lusser.redaction.patterns import BY_NAME, EMAIL, MARK, SHAPES, mask_matches
-from lusser.redaction.values import cut_json, cut_text, dumps, is_vector, to_plain
+from lusser.redaction.truncation import cut_json, cut_text
+from lusser.redaction.values import dumps, is_vector, to_plain
 from lusser.util.fingerprints import fingerprint
 
 _QUOTED_MARK = dumps(MARK)

@@ -1,4 +1,4 @@
-"""Turns any Python object into JSON's types, and cuts JSON down to a size."""
+"""Turns any Python object into JSON's types."""
 
 import dataclasses
 import json
@@ -136,38 +136,3 @@ def _simplify(value: Any) -> Any:
                 dumped[name] = MARK
         return dumped
     return repr(value)
-
-
-def cut_text(text: str, limit: int) -> str:
-    return text if len(text) <= limit else (text[: max(limit - len(CUT), 0)] + CUT)[:limit]
-
-
-def cut_json(value: Any, limit: int) -> str:
-    """JSON of at most `limit` characters, or the bare mark if not even that fits.
-
-    The longest strings and lists give way first, so one huge field leaves the others whole.
-    """
-    best, low, high = dumps(CUT), 0, limit
-    while low <= high:
-        size = (low + high) // 2
-        text = dumps(_shrink(value, size))
-        if len(text) <= limit:
-            best, low = text, size + 1
-        else:
-            high = size - 1
-    return best
-
-
-def _shrink(value: Any, size: int) -> Any:
-    """Keeps `size` characters of each string, and a quarter as many members of each container."""
-    members = size // 4
-    if isinstance(value, str):
-        return value if len(value) <= size + len(CUT) else value[:size] + CUT
-    if isinstance(value, list):
-        kept = [_shrink(item, size) for item in value[:members]]
-        return kept if len(value) <= members else [*kept, CUT]
-    if isinstance(value, dict):
-        pairs = zip(range(members), value.items(), strict=False)
-        fields = {_shrink(key, size): _shrink(item, size) for _, (key, item) in pairs}
-        return fields if len(value) <= members else {**fields, "…": CUT}
-    return value

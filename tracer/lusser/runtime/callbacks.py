@@ -13,7 +13,7 @@ _log = logging.getLogger("lusser")
 _in_background: set[asyncio.Task[None]] = set()
 
 
-def report(what: str, error: BaseException) -> None:
+def log_failure(what: str, error: BaseException) -> None:
     """One redacted line. Never `exc_info`, which would print the exception as it is."""
     try:
         cause = redaction.current().preview(f"{type(error).__name__}: {error}", 500)
@@ -36,4 +36,4 @@ async def notify(driver: Driver, callback: Callable[[Any], Any] | None, news: An
         else:
             await driver.resolve(answer)
     except Exception as error:
-        report("A callback failed", error)
+        log_failure("A callback failed", error)

@@ -42,7 +42,7 @@ _queues: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _WakeQueue] = (
 )
 
 
-async def take_turn() -> None:
+async def yield_to_loop() -> None:
     """Let the loop's other work go first."""
     queue, waiter = _new_waiter()
     queue.add(waiter)

@@ -3,33 +3,52 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from opentelemetry import context as otel_context
 from opentelemetry import trace
 
+from lusser.redaction import Redactor
 from lusser.util import clock
 
-if TYPE_CHECKING:
-    from lusser.context.call import Call
-    from lusser.runs import Run
-
 _current: ContextVar[Scope | None] = ContextVar("lusser_scope", default=None)
+
+
+class Deadline(Protocol):
+    def time_left(self) -> float: ...
+
+
+class ScopedRun(Protocol):
+    """The part of a `RunContext` that the layers below it use."""
+
+    @property
+    def tools(self) -> Collection[str]: ...
+    @property
+    def state(self) -> Deadline: ...
+
+
+class ScopedCall(Protocol):
+    """The part of a `Call` that the layers below it use."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def redactor(self) -> Redactor: ...
 
 
 class Scope:
     """A `with` block of a run, or one attempt of a tool. It has no more time than its outer one."""
 
-    __slots__ = ("_ends_at", "_span", "_tokens", "call", "closed", "handler", "outer", "run")
+    __slots__ = ("_ends_at", "_tokens", "call", "closed", "handler", "outer", "run", "span")
 
     def __init__(
         self,
-        run: Run,
+        run: ScopedRun,
         span: trace.Span,
         *,
-        call: Call | None = None,
+        call: ScopedCall | None = None,
         timeout: float | None = None,
         handler: Callable[..., Any] | None = None,
     ) -> None:
@@ -37,17 +56,17 @@ class Scope:
         self.handler = handler
         self.closed = False
         self.outer = current_scope()
-        self.call: Call | None = call or (self.outer.call if self.outer else None)  # the innermost
-        self._span = span
+        self.call: ScopedCall | None = call or (self.outer.call if self.outer else None)
+        self.span = span
         self._ends_at = math.inf if timeout is None else clock.monotonic() + timeout
 
     def time_left(self) -> float:
-        own = min(self._ends_at - clock.monotonic(), self.run._state.time_left())
+        own = min(self._ends_at - clock.monotonic(), self.run.state.time_left())
         outer = _innermost_open(self.outer)
         return min(own, outer.time_left()) if outer else own
 
     def __enter__(self) -> Scope:
-        attached = otel_context.attach(trace.set_span_in_context(self._span))
+        attached = otel_context.attach(trace.set_span_in_context(self.span))
         self._tokens = (_current.set(self), attached)
         return self
 
@@ -56,7 +75,7 @@ class Scope:
         try:
             _current.reset(self._tokens[0])
         except ValueError:
-            return  # Another task is closing the generator that entered: not ours to restore.
+            return  # Another task is closing the generator, and cannot restore our context.
         otel_context.detach(self._tokens[1])
 
 
@@ -64,7 +83,7 @@ def current_scope() -> Scope | None:
     return _innermost_open(_current.get())
 
 
-def enclosing_call() -> Call | None:
+def enclosing_call() -> ScopedCall | None:
     scope = current_scope()
     return scope.call if scope else None
 
@@ -74,9 +93,3 @@ def _innermost_open(scope: Scope | None) -> Scope | None:
     while scope and scope.closed:
         scope = scope.outer
     return scope
-
-
-def time_left(run: Run) -> float:
-    """Seconds until the nearest deadline of `run` or of anything that encloses this code."""
-    scope = current_scope()
-    return min(run._state.time_left(), scope.time_left() if scope else math.inf)

@@ -13,7 +13,6 @@ from lusser.telemetry.transports import (
     ServerError,
     TooLargeError,
     Transport,
-    connector,
 )
 
 T = TypeVar("T")
@@ -43,7 +42,7 @@ class Delivery(Generic[T]):
         self.failure: RetryableError | None = None  # why the latest `send` left items unsent
         self.is_down = False  # whether that `send` stopped before it had tried every item
         self.accepted = 0  # requests
-        self._endpoint, self._connect = endpoint, connector(endpoint)
+        self._endpoint, self._connect = endpoint, _connector(endpoint)
         self._encode, self._on_drop, self._split = encode, on_drop, split
         self._transport: Transport | None = None
         self._backoff = _FIRST_RETRY
@@ -150,3 +149,12 @@ class Delivery(Generic[T]):
         if failures < _MOST_FAILURES:
             self._suspects[key] = failed_at, failures
         return failures >= _MOST_FAILURES
+
+
+def _connector(endpoint: Endpoint) -> Callable[[Endpoint], Transport]:
+    """Imports only the protocol in use. The caller imports it, so no background thread has to."""
+    if endpoint.grpc:
+        from lusser.telemetry.transports.over_grpc import connect
+    else:
+        from lusser.telemetry.transports.over_http import connect
+    return connect

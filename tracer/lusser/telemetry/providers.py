@@ -18,7 +18,7 @@ from lusser import redaction
 from lusser.telemetry.endpoints import endpoint_settings, named_endpoints
 from lusser.telemetry.exporter import Exporter
 from lusser.telemetry.spool import Spool
-from lusser.telemetry.writer import Writer
+from lusser.telemetry.writer import DiskSpanProcessor
 from lusser.util.home import find_home
 
 _SETTINGS = ("LUSSER_HOME", "OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES", "OTEL_SDK_DISABLED")
@@ -29,7 +29,7 @@ _lock = threading.RLock()
 _random = random.Random()
 _current: "_Route | None" = None
 # An open run keeps its writer alive after the settings have changed.
-_writers: "weakref.WeakValueDictionary[int, Writer]" = weakref.WeakValueDictionary()
+_writers: "weakref.WeakValueDictionary[int, DiskSpanProcessor]" = weakref.WeakValueDictionary()
 
 
 class _Ids(RandomIdGenerator):
@@ -49,7 +49,7 @@ class _Route:
         self.settings = settings
         home = find_home()
         exporters = [Exporter(home, endpoint) for endpoint in named_endpoints(settings[0])]
-        self.writer = Writer(exporters or [Spool(home)])
+        self.writer = DiskSpanProcessor(exporters or [Spool(home)])
         self.provider = lru_cache(maxsize=256)(self._make_provider)
         _writers[id(self.writer)] = self.writer
         if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
@@ -87,7 +87,7 @@ def flush() -> None:
         writer.force_flush()
 
 
-def _live_writers() -> list[Writer]:
+def _live_writers() -> list[DiskSpanProcessor]:
     with _lock:
         return list(_writers.values())
 

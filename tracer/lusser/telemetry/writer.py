@@ -25,7 +25,7 @@ _WARN_EVERY = 60.0
 _log = logging.getLogger("lusser")
 
 
-class Writer(SpanProcessor):
+class DiskSpanProcessor(SpanProcessor):
     def __init__(self, destinations: Sequence[Spool | Exporter]) -> None:
         self._destinations = destinations
         self._exporters = [each for each in destinations if isinstance(each, Exporter)]

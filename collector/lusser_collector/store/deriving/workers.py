@@ -19,7 +19,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from lusser import settings
+from lusser.redaction import settings
 from lusser.rules import prices
 from lusser.util.fingerprints import fingerprint
 

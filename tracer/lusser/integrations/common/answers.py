@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from lusser.context.outcomes import Outcome, failed
-from lusser.integrations.common.guard import BaseGuard, Offer
+from lusser.integrations.common.guard import BaseGuard, FrameworkTool
 from lusser.integrations.common.pauses import Pauses
-from lusser.integrations.common.proposal import Proposal
+from lusser.integrations.common.proposal import FrameworkProposal
 from lusser.ledger.entries import UNUSED
 from lusser.ledger.requests import ApprovalError
 from lusser.runtime.drivers import AWAITING
@@ -28,7 +28,7 @@ class Answer:
 
 
 async def record_answers(
-    guard: BaseGuard, answers: Iterable[Answer], offers: Mapping[str, Offer]
+    guard: BaseGuard, answers: Iterable[Answer], offers: Mapping[str, FrameworkTool]
 ) -> None:
     """End the step of each paused call that has been given a no, or a result from elsewhere."""
     pauses = Pauses(guard._current_run())
@@ -37,8 +37,11 @@ async def record_answers(
         key = pauses.key_of(answer.call_id, answer.tool, answer.arguments)
         if not pauses.step_of(key):
             continue
-        proposal = Proposal(
-            guard, AWAITING, *asked, offers.get(answer.tool, Offer({}, {"needs_approval": True}))
+        proposal = FrameworkProposal(
+            guard,
+            AWAITING,
+            *asked,
+            offers.get(answer.tool, FrameworkTool({}, {"needs_approval": True})),
         )
         entry = await proposal.entry()
         own = entry and entry.step == proposal.call.number

@@ -13,17 +13,19 @@ from opentelemetry.trace import TracerProvider
 from lusser.approvals import Approval
 from lusser.arguments.schemas import passwords
 from lusser.arguments.tolerance import checkable
+from lusser.context.model_calls import record_model
+from lusser.context.run import RunContext, enclosing_runs
 from lusser.errors import ToolDesignWarning, ToolFailure, UsageError
 from lusser.executor import Executor
 from lusser.guards import budget
 from lusser.ledger import Location
 from lusser.policy import Policy, checked_policy, names
 from lusser.runs import Run, RunOptions
-from lusser.runtime.callbacks import report
+from lusser.runtime.callbacks import log_failure
 from lusser.runtime.drivers import Driver
-from lusser.runtime.scope import current_scope
 from lusser.settings import records_content
 from lusser.steps import Step
+from lusser.telemetry.transcript import ModelContent
 from lusser.tools import Options, Tool
 
 Rules = Mapping[str, Options]
@@ -41,7 +43,7 @@ class Settings(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Offer:
+class FrameworkTool:
     """A framework's tool, and the rules that the framework has for it."""
 
     schema: Mapping[str, Any]
@@ -84,7 +86,7 @@ class BaseGuard:
         """The `with` block to run the framework in. Give a paused run's `run_id` to resume it."""
         return self._executor.run(agent, **options)
 
-    def _tool(self, name: str, offer: Offer) -> Tool:
+    def _tool(self, name: str, offer: FrameworkTool) -> Tool:
         options = offer.options | self._rules.get(name, Options())
         try:
             return foreign_tool(name, "", offer.schema, not_run, options)
@@ -94,45 +96,43 @@ class BaseGuard:
         secret = (*names(options.get("sensitive", ())), *passwords(offer.schema))
         return Tool.from_schema(name, "", {}, not_run, **options | {"sensitive": secret})
 
-    def _current_run(self) -> Run:
-        scope = current_scope()
-        while scope and scope.run._executor.approvals is not self.approvals:
-            scope = scope.outer
-        if scope is None:
-            raise UsageError("This agent is guarded. Run it inside `with guard.run(name):`.")
-        return scope.run
+    def _current_run(self) -> RunContext:
+        for run in enclosing_runs():
+            if run.executor is self._executor:
+                return run
+        raise UsageError("This agent is guarded. Run it inside `with guard.run(name):`.")
 
     async def _before_model(self, driver: Driver, tools: Collection[str]) -> float:
         """The budget may end the run here. If not, gives the time that `_after_model` needs."""
         self._warn_of_misspelling(tools)
-        state = self._current_run()._state
+        state = self._current_run().state
         if reason := budget.limit_reached(state, state.spent):
-            await state.update(driver, state.end, reason)
-        budget.require_open(state)
+            await state.end(driver, reason)
+        state.require_not_ended()
         return time.perf_counter()
 
     async def _after_model(
         self, driver: Driver, began: float, model: str, content: Callable[[], Content], **facts: Any
     ) -> None:
         run, latency_ms = self._current_run(), (time.perf_counter() - began) * 1000
-        facts |= self._recorded(run, content)
-        run.record_model(model, latency_ms=latency_ms, **facts)
-        await run._state.saved(driver)
+        recorded = ModelContent(**self._recorded(run, content))
+        record_model(run, model, recorded, latency_ms=latency_ms, **facts)
+        await run.state.saved(driver)
 
-    def _recorded(self, run: Run, read: Callable[[], Content]) -> Content:
+    def _recorded(self, run: RunContext, read: Callable[[], Content]) -> Content:
         """Messages repeat the arguments of calls, so the recorder must know the secret ones."""
         if not records_content():
             return {}
         try:
-            content, secret = read(), run._recorder.sensitive
+            content, secret = read(), run.recorder.sensitive
             secret.update(*(names(rule.get("sensitive", ())) for rule in self._rules.values()))
             secret.update(*(passwords(tool.get("parameters")) for tool in content.get("tools", ())))
         except Exception as error:
-            report("The messages of a model call were not recorded", error)
+            log_failure("The messages of a model call were not recorded", error)
             return {}
         return content
 
-    def _beyond_reach(self, name: str) -> None:
+    def _check_unguardable(self, name: str) -> None:
         """For a tool that no hook can stop. A rule that would be ignored is an error."""
         if name in self._rules:
             raise UsageError(

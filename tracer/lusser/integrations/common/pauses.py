@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
+from lusser.context.run import RunContext
 from lusser.ledger import requests
 from lusser.ledger import runs as ledger_runs
 from lusser.ledger.entries import Entry
-from lusser.runs import Run
 from lusser.steps import Step
 from lusser.util.values import canonical, to_json
 
@@ -20,8 +20,8 @@ _PREFIX = "call "  # beside the run's other waiting steps, which go by digest
 class Pauses:
     """A pause is known by a key, not by its call's id: providers repeat ids, or send none."""
 
-    def __init__(self, run: Run) -> None:
-        self._state = run._state
+    def __init__(self, run: RunContext) -> None:
+        self._state = run.state
 
     def key_of(self, call_id: str | None, tool: str, arguments: Any) -> str:
         """`arguments` are as the model wrote them."""

@@ -1,11 +1,10 @@
 """One call that a framework is about to make, on its way through the executor's guards."""
 
 import asyncio
-import copy
 import inspect
-import json
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from opentelemetry.context import Context
@@ -13,22 +12,21 @@ from pydantic import ValidationError
 
 from lusser.approvals import Approval, Decision
 from lusser.arguments.schemas import Fault
-from lusser.context.call import Call
+from lusser.context.call import Call, Proposal
 from lusser.context.outcomes import CUT_OFF, Outcome, failed
 from lusser.errors import Paused, UsageError
 from lusser.execution import pipeline
-from lusser.guards import validation
-from lusser.integrations.common.guard import BaseGuard, Offer, not_run
+from lusser.integrations.common.guard import BaseGuard, FrameworkTool, not_run
 from lusser.integrations.common.pauses import Pauses
 from lusser.ledger import LedgerError
 from lusser.ledger.entries import Entry
-from lusser.runtime.callbacks import report
+from lusser.runtime.callbacks import log_failure
 from lusser.runtime.drivers import Driver
 from lusser.steps import Step
 from lusser.tools import Arguments, Tool
 
 
-class Proposal:
+class FrameworkProposal:
     def __init__(
         self,
         guard: BaseGuard,
@@ -36,7 +34,7 @@ class Proposal:
         name: str,
         arguments: Any,
         call_id: str | None,
-        offer: Offer | None,
+        offer: FrameworkTool | None,
         *,
         known: Collection[str] = (),
         parent: Context | None = None,
@@ -48,24 +46,23 @@ class Proposal:
         """
         self.faults: list[str] = []  # that the framework's own validation found
         self.answer: Decision | None = None  # that came through the framework's pause
-        self._guard = guard
         self._is_offered = offer is not None
         self._tool_paused = False
 
-        # The run as this call sees it: with this tool, and with the answer given for this call.
-        run = copy.copy(guard._current_run())
-        run._executor = executor = copy.copy(guard._executor)
-        executor.approver = self._approve
-        executor._everything = {tool: [True] for tool in ([name] if offer else known)}
         if offer:
             self.tool = guard._tool(name, offer)
             self._own_check, self.tool.validate = self.tool.validate, self._validate
-            executor.tools = {name: self.tool}
-        else:  # to hide their sensitive arguments
-            others = [item for item in guard._rules.items() if item[0] != name]
-            executor.tools = {n: Tool(not_run, name=n, **rules) for n, rules in others}
-
-        self.call = Call(run, driver, name, arguments, call_id=call_id, parent=parent)
+            tools = {name: self.tool}
+        else:  # The tools that have rules are listed so that their sensitive arguments are hidden.
+            tools = {n: Tool(not_run, name=n, **it) for n, it in guard._rules.items() if n != name}
+        run = replace(
+            guard._current_run(),
+            tools=tools,
+            sub_agent_policies=(),
+            framework_tools=[name] if offer else [*known],
+            framework_approver=self._approve,
+        )
+        self.call = Call(run, driver, Proposal(name, arguments, None, call_id, span_parent=parent))
         self._pauses = Pauses(run)
         self.key = self._pauses.key_of(call_id, name, arguments if unedited is None else unedited)
         self.call.number = self._pauses.step_of(self.key)
@@ -90,12 +87,13 @@ class Proposal:
             return handler()
 
         async def acall(**arguments: Any) -> Any:
-            return await (_to_its_end(handler()) if self.tool.timeout else handler())
+            return await (_uncancellable(handler()) if self.tool.timeout else handler())
 
-        self.call.handler = acall if inspect.iscoroutinefunction(handler) else call
-        if self.answer and not self.answer.approved:  # whatever the ledger says
-            self.call.handler = _declined
-        return await self._ended(await pipeline.perform(self.call))
+        wrapped = acall if inspect.iscoroutinefunction(handler) else call
+        rejected = self.answer and not self.answer.approved  # It overrides a yes in the ledger.
+        return await self._ended(
+            await pipeline.perform(self.call, _declined if rejected else wrapped)
+        )
 
     async def decline(self, reason: str) -> Step:
         self.answer = Decision(False, reason=reason)
@@ -129,12 +127,13 @@ class Proposal:
 
     def request(self, approval_id: str | None) -> dict[str, Any]:
         """What the framework's pause carries. The id may be of a call that it waits behind."""
-        call = copy.copy(self.call)
-        if call.validated is None:  # The guards have yet to see a call that is being resumed.
-            validation.read(call)
-            call.tool, call.sensitive, call.validated = self.tool, self.tool.sensitive, call.text
-        asked = {"tool": call.name, "arguments": json.loads(call.entry().shown)}
-        return {"approval_id": approval_id, "run_id": call.run.run_id, **asked}
+        call = self.call
+        if call.arguments.validated is None:  # The guards have not yet seen a resumed call.
+            call = Call(call.run, call.driver, call.proposal)
+            call.arguments.read()
+            call.arguments.validated = call.arguments.text
+        asked = {"tool": call.name, "arguments": call.arguments.for_approver()}
+        return {"approval_id": approval_id, "run_id": call.run.state.run_id, **asked}
 
     async def entry(self) -> Entry | None:
         """What the ledger holds about this call's pause."""
@@ -142,13 +141,13 @@ class Proposal:
             return None
         return await self.call.block(self._pauses.entry_of, self.key)
 
-    async def was_put_to_a_person(self) -> dict[str, Any] | None:
+    async def pending_request(self) -> dict[str, Any] | None:
         """The request, if this call is paused and Lusser has asked about it."""
         entry = await self.entry() if self._is_offered else None
         asked = entry and (entry.expires_at or entry.step != self.call.number)
         return self.request(entry.id) if entry and asked else None
 
-    async def take_yes(self, by: str | None = None) -> None:
+    async def accept_approval(self, by: str | None = None) -> None:
         """From the framework's pause. One that is given a second time counts for nothing."""
         if self.resumes:
             self.answer = Decision(True, by)
@@ -184,19 +183,19 @@ class Proposal:
         was_paused = self._pauses.step_of(self.key)
         self._pauses.end(self.key, step)
         if was_paused and self._pauses.has_entry(self.key):
-            await self._write(self._pauses.withdraw_request, self.key, self.call.call_id)
+            await self._write(self._pauses.withdraw_request, self.key, self.call.proposal.call_id)
 
     async def _write(self, change: Callable[..., None], *args: Any) -> None:
         try:
             await self.call.block(change, *args)
         except LedgerError as error:  # The tool may have run, so the call has to go on.
-            report("The state of a pause was not saved", error)
+            log_failure("The state of a pause was not saved", error)
 
     def _validate(self, arguments: Arguments) -> Any:
         return self.faults or (self._own_check(arguments) if self._own_check else None)
 
     def _approve(self, request: Approval) -> Any:
-        approver = self._guard._executor.approver
+        approver = self.call.run.executor.approver
         return self.answer or (approver(request) if approver else None)
 
 
@@ -215,7 +214,7 @@ def is_fresh(step: Step) -> bool:
     return step.ok and not (step.replayed or step.fallback)
 
 
-async def _to_its_end(work: Awaitable[Any]) -> Any:
+async def _uncancellable(work: Awaitable[Any]) -> Any:
     """Outlast the timeout. The tool may be in a thread, where cancelling would only hide it."""
     task = asyncio.ensure_future(work)
     while not task.done():

@@ -7,8 +7,6 @@ do not say why a request failed.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from lusser.telemetry.endpoints import Endpoint
-
 
 class RetryableError(Exception):
     """The same request may succeed later, perhaps after someone corrects a token or an address."""
@@ -34,12 +32,3 @@ class Transport(NamedTuple):
     send: Callable[[bytes], int]
     """Returns how many spans the endpoint rejected while it accepted the rest."""
     close: Callable[[], None]
-
-
-def connector(endpoint: Endpoint) -> Callable[[Endpoint], Transport]:
-    """Imports only the protocol in use. The caller imports it, so no background thread has to."""
-    if endpoint.grpc:
-        from lusser.telemetry.transports.over_grpc import connect
-    else:
-        from lusser.telemetry.transports.over_http import connect
-    return connect
