@@ -1,4 +1,4 @@
-"""The button for a back office: what waits for a person, and their answer."""
+"""Lists the calls that wait for a person, and records that person's decisions."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Approval:
     earlier_flags: list[dict[str, Any]]
     """The run's flagged steps before this one, as in `Run.summary`."""
     role: str | None
-    """That whoever approves or settles must have."""
+    """The role that a person needs to approve or settle this call."""
     requested_at: datetime
     expires_at: datetime | None
     """None if the call needed no approval."""
@@ -78,7 +78,7 @@ class Approval:
 class Approvals:
     """The requests in a ledger: at a path or URL, else at `LUSSER_LEDGER`, else in the home.
 
-    `by` is taken on trust: it is for the caller to know who is pressing the button.
+    Lusser does not verify `by`. The caller must authenticate the person who decides.
     """
 
     def __init__(
@@ -93,7 +93,7 @@ class Approvals:
         self._on_decision = on_decision
 
     def list(self, *, all: bool = False, run_id: str | None = None) -> builtins.list[Approval]:
-        """What waits for a person (`pending` and `unknown`), oldest first; or the audit log."""
+        """The `pending` and `unknown` requests, oldest first. With `all`, every request."""
         return [*map(Approval._of, requests.find(self._ledger(), everything=all, run_id=run_id))]
 
     def get(self, id: str) -> Approval:
@@ -103,7 +103,7 @@ class Approvals:
         return self._decide(id, True, by, reason)
 
     def reject(self, id: str, *, by: Principal | str, reason: str | None = None) -> Approval:
-        """The model is told the reason."""
+        """Reject a request. The model is told the reason."""
         return self._decide(id, False, by, reason)
 
     def settle(

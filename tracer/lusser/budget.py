@@ -7,7 +7,7 @@ from lusser.errors import checked_number
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Hard stops for a whole run. None lifts one. `timeout` is in seconds."""
+    """Hard limits for a whole run. None means no limit. `timeout` is in seconds."""
 
     max_calls: int | None = 100
     max_retries: int | None = 10

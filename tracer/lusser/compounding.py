@@ -1,4 +1,4 @@
-"""Lusser's law."""
+"""Lusser's law: the reliability of a chain is the product of its steps' reliabilities."""
 
 from lusser.errors import UsageError
 

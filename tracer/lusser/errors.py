@@ -6,7 +6,7 @@ from typing import Any
 
 
 class LusserError(Exception):
-    """Its message is one line that names the cause and the next step."""
+    """An error whose message is one line that names the cause and the next step."""
 
 
 class UsageError(LusserError, ValueError):

@@ -1,4 +1,4 @@
-"""Stands between a model and its tools."""
+"""The executor, which guards the calls that a model makes to its tools."""
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -57,9 +57,10 @@ class Executor:
         self.on_step = on_step
         self.on_run_end = on_run_end
         self.on_request = on_request
-        self._ledger = open_ledger(ledger) if ledger else None  # The default follows the home.
+        self._ledger = open_ledger(ledger) if ledger else None  # None: look it up for each run.
         if any(tool._uses_ledger for tool in self.tools.values()):
-            with suppress(LedgerError):  # This imports the driver, which would hold up a loop.
+            # Import the driver now, so that no event loop waits for it.
+            with suppress(LedgerError):
                 open_ledger(self._ledger)
         self._tracer_provider = tracer_provider
         if policy is not None:

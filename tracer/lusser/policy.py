@@ -13,7 +13,7 @@ Granted = dict[str, list[Condition | bool]]  # for each tool, conditions of whic
 
 
 def names(given: Iterable[str]) -> tuple[str, ...]:
-    """Several names, or one: a lone string is not a list of its letters."""
+    """A tuple of names. A single string counts as one name."""
     return (given,) if isinstance(given, str) else tuple(given)
 
 

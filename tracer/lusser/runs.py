@@ -228,7 +228,7 @@ def context_of(run: Run) -> RunContext:
 
 
 def _verdict(success: bool | None) -> bool | None:
-    if isinstance(success, str) or inspect.isawaitable(success):  # Even "no" would be true.
+    if isinstance(success, str) or inspect.isawaitable(success):  # "no" would count as true.
         raise UsageError(f"success is a {type(success).__name__}. Give True, False or None.")
     return None if success is None else bool(success)
 

@@ -172,7 +172,7 @@ class Tool:
 
     @functools.cached_property
     def _defaults(self) -> Arguments:
-        """Those that conversion does not fill in: a schema's handler supplies its own."""
+        """A given schema's defaults. Conversion leaves them out, as the handler has its own."""
         return {} if self._given_schema is None else self._schema.defaults
 
     def _prepare(self) -> None:

@@ -74,7 +74,7 @@ class _Traced:
             named = (
                 self.signature.bind_partial(*args, **kwargs).arguments if self.signature else None
             )
-        except TypeError:  # The function is about to say so itself.
+        except TypeError:  # The arguments do not fit, and the call itself will raise.
             named = None
         if named is None or self.signature is None:
             return [*args, kwargs]
@@ -85,7 +85,7 @@ class _Traced:
 
 
 class _Step:
-    """One traced call. Whatever goes wrong in here is reported, and the function goes on."""
+    """One traced call. A failure to record it is logged, and does not affect the function."""
 
     def __init__(self, traced: _Traced, driver: Driver) -> None:
         self._traced, self._driver = traced, driver
@@ -116,7 +116,8 @@ class _Step:
         return Scope(call.run, self._call.span, call=call, handler=self._traced.function)
 
     async def end(self, result: Any, error: BaseException | None = None) -> None:
-        if isinstance(error, GeneratorExit):  # Its reader had seen enough.
+        # The caller closed the generator early, which is no failure.
+        if isinstance(error, GeneratorExit):
             error = None
         try:
             if self._call:

@@ -23,8 +23,8 @@ from lusser.util.values import describe_error
 
 MOST_ATTEMPTS = 5
 FIRST_BACKOFF_SECONDS = 1.0
-LONGEST_WAIT_SECONDS = 60.0  # that a server may ask for
-MOST_CONTINUATIONS = 10  # of one turn that the server keeps pausing
+LONGEST_WAIT_SECONDS = 60.0  # the longest Retry-After that is obeyed
+MOST_CONTINUATIONS = 10  # requests after the first, in a turn that the server keeps pausing
 # Anthropic's models would end the turn again if they were only sent the same request.
 _GO_ON = {"role": "user", "content": "Please continue."}
 _REFUSALS = ("refusal", "content_filter")
@@ -126,7 +126,7 @@ def _is_empty(reply: Reply) -> bool:
 
 
 def _fault_in(reply: Reply, messages: list[Message]) -> ModelError | None:
-    """Calls that were cut off are no fault of the request: they go back to be repaired."""
+    """The error in a reply, if any. Cut-off calls are not one: the model repairs them."""
     if reply._finish_reason in _REFUSALS:
         return ModelError("refused")
     if reply._finish_reason == "model_context_window_exceeded":

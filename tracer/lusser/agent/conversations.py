@@ -1,4 +1,4 @@
-"""Where an agent has got to, and how that is kept for another process."""
+"""An agent's conversation, and how it is saved in the ledger for a resume."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Result:
 
 @dataclass
 class ModelProposal:
-    """A call of the turn in hand."""
+    """A call that the model proposed in the current turn, and its result so far."""
 
     id: str
     tool: str
@@ -48,12 +48,12 @@ class ModelProposal:
     confidence: float | None = None
     cut_off: bool = False
     repairs: int | None = None  # the failed step that it corrects
-    tries: int = 0  # the failures that led to it
+    tries: int = 0  # the number of failed calls before this repair
     step: int = 0
     status: str | None = None
     failure: str | None = None
     observation: str = _NOT_RUN
-    inner: Conversation | None = None  # of the sub-agent that it calls
+    inner: Conversation | None = None  # the conversation of the sub-agent that it calls
 
 
 @dataclass
@@ -65,7 +65,7 @@ class Conversation:
     recorded: int = 0  # unused; Lusser 0.1 needs it to resume from a shared ledger
 
     def with_results(self) -> list[Message]:
-        """The messages, with an answer to each call of the turn in hand."""
+        """The messages, with an answer to each call of the current turn."""
         return self.messages + [
             {"role": "tool", "tool_call_id": proposal.id, "content": proposal.observation}
             for proposal in self.turn
@@ -101,7 +101,7 @@ class ConversationStore:
         self.steps: list[Step] = []
         self._state, self._driver = state, driver
         self._revision = 0
-        self._request: str | None = None  # a digest, as it outlasts the conversation
+        self._request: str | None = None  # a hash, kept after the conversation is deleted
 
     def begin(self, messages: list[Message]) -> bool:
         """Begin with these messages, unless the run has begun. False if with another request."""
@@ -117,7 +117,7 @@ class ConversationStore:
             self.conversation = kept["conversation"] and _from_stored(kept["conversation"])
 
     async def save(self, *, join: bool = False) -> None:
-        """Where the ledger is out of reach the loop goes on, as the calls that need it fail."""
+        """A failed save is only logged: the calls that need the ledger are refused anyway."""
         if self._state and (join or (self._state.joined and not self._state.stalled)):
             try:
                 await self.save_or_raise()

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from lusser.errors import LusserError
 
-# For each kind: whether it may pass, and what to do when it does not.
+# For each kind of error: whether a retry may help, and the advice for the user.
 _KINDS = {
     "rate_limit": (True, "Send fewer requests, or try later."),
     "unavailable": (True, "Try later."),
@@ -39,7 +39,7 @@ class ModelError(LusserError):
 
 
 def permanent_error(kind: str, detail: str, advice: str) -> ModelError:
-    """An error that the same request would only meet again, whatever is usual for its kind."""
+    """An error that is not retried, even if its kind usually is."""
     error = ModelError(kind, detail)
     error._retryable, error._advice = False, advice
     return error
@@ -67,7 +67,7 @@ def classify(error: Exception, said: str) -> str:
 
 
 def retry_after(error: BaseException | None) -> float:
-    """The seconds for which the server asked to be left alone."""
+    """The seconds in the server's Retry-After header, or 0."""
     headers = getattr(getattr(error, "response", None), "headers", {})
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         with suppress(KeyError, TypeError, ValueError):

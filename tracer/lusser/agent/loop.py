@@ -22,11 +22,11 @@ from lusser.runtime.drivers import Driver
 from lusser.util.values import to_text
 
 Source = Literal["stated", "logprobs", "agreement"] | Callable[[ToolCall, list[Message]], Any]
-_CORRECTABLE = ("invalid_arguments", "unknown_tool")  # after which a plan still holds
+_CORRECTABLE = ("invalid_arguments", "unknown_tool")  # failures that need no new plan
 
 
 class _AgentLimitReached(Exception):
-    """This agent has reached a limit of its own. The run, if it is a caller's, can go on."""
+    """The agent reached `max_repairs` or `max_replans`. A calling agent's run can continue."""
 
 
 class AgentSettings(Protocol):

@@ -34,7 +34,7 @@ class Model:
 
     def __init__(self, client: Any, name: str | None = None, /, **options: Any) -> None:
         if hasattr(client, "with_options"):
-            client = client.with_options(max_retries=0)  # Its own would escape the budget.
+            client = client.with_options(max_retries=0)  # Its retries would bypass the budget.
         self._api: Any = None
         self._client, self._may_switch = client, False
         self._create: Callable[..., Any] = client
@@ -105,7 +105,7 @@ class Model:
         return is_long and hasattr(self._client.messages, "stream")
 
     def _timeout(self, left: float) -> dict[str, float]:
-        """So that a request which the run has given up on is not left running."""
+        """A client timeout, so that a request ends soon after the run's deadline."""
         own = getattr(self._own_timeout, "read", self._own_timeout)
         return {"timeout": left + 1} if left + 1 < (own or math.inf) else {}
 

@@ -42,8 +42,8 @@ def planning_tool(tools: Mapping[str, Tool]) -> Tool:
 
 @dataclass
 class Plan:
-    made: int = 0  # how many there have been
-    broken_by: str | None = None  # the failure that calls for another
+    made: int = 0  # the number of plans so far
+    broken_by: str | None = None  # the failure that makes a new plan necessary
     steps: list[dict[str, Any]] = field(default_factory=list)  # tool, purpose and fate
 
     @property

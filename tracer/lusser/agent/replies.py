@@ -40,7 +40,7 @@ class Reply:
     cache_write_1h_tokens: int | None = None
     _id: str | None = field(default=None, repr=False)
     _finish_reason: str | None = field(default=None, repr=False)
-    _extra: Message = field(default_factory=dict, repr=False)  # that its API wants sent back
+    _extra: Message = field(default_factory=dict, repr=False)  # fields to send back to the API
 
 
 def is_message(given: Any) -> bool:

@@ -1,4 +1,4 @@
-"""What a call's arguments mean: the same for each repeat, and different for any other call."""
+"""The identity of a call's arguments: equal for a repeat, and different for any other call."""
 
 import dataclasses
 from collections.abc import Mapping, Set
@@ -17,9 +17,9 @@ _NOT_GIVEN: Any = object()
 
 def identity(arguments: dict[str, Any], given: dict[str, Any], defaulted: Set[str]) -> str:
     """Canonical JSON of converted arguments. Those `defaulted` have a default in the schema."""
-    if _SCALARS.issuperset(map(type, arguments.values())) and arguments == given:  # Most are so.
+    if _SCALARS.issuperset(map(type, arguments.values())) and arguments == given:  # the usual case
         return canonical(arguments)
-    if not given.keys() <= arguments.keys():  # They were given under aliases.
+    if not given.keys() <= arguments.keys():  # The arguments were given under aliases.
         return canonical(given)
     return canonical(
         {
@@ -50,7 +50,7 @@ def _meaning(value: Any, given: Any) -> Any:
 
 
 def _fields(value: Any, given: dict[str, Any]) -> dict[str, Any] | None:
-    """Under the names by which they are given."""
+    """The fields of an object, under the names that the caller uses for them."""
     if isinstance(value, Mapping):
         same_names = given.keys() <= value.keys() or value.keys() <= given.keys()
         return {name: value[name] for name in given if name in value} if same_names else None

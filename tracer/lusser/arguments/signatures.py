@@ -49,7 +49,7 @@ class Signature:
     def __init__(self, name: str, function: Callable[..., Any], hidden: str | None) -> None:
         import pydantic
 
-        # What the application has bound, such as the customer's account, is not the model's.
+        # The model may not set arguments that the application bound, such as an account.
         bound = {n for it in layers(function) if isinstance(it, partial) for n in it.keywords}
         parameters = [
             _by_keyword(name, parameter).replace(annotation=_resolved(function, parameter))

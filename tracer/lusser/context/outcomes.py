@@ -32,7 +32,7 @@ class Outcome:
     message: str = ""  # for the model, once it is redacted
     retryable: bool = False
     faults: Sequence[Fault] = ()
-    error: BaseException | None = None  # for the engineer alone
+    error: BaseException | None = None  # recorded on the span, never shown to the model
     replayed: bool = False
     fallback: bool = False
     stop: str | None = None  # why the whole run ends here
@@ -73,7 +73,7 @@ def show(outcome: Outcome) -> str:
 
 
 def explain(outcome: Outcome, redactor: Redactor) -> str:
-    """Anything else is redacted and bounded."""
+    """The observation for a call that failed or waits, redacted and cut to a limit."""
     message = cut_text(redactor.text(outcome.message), LONGEST_MESSAGE)
     if outcome.status == "waiting":
         return json.dumps({"status": "waiting", "message": message}, ensure_ascii=False)

@@ -72,7 +72,7 @@ class Recorder:
         self.redactor = redaction.current()
         if outer := enclosing_call():
             self.redactor = self.redactor.joined(outer.redactor)
-        self.escaped: tuple[redaction.Redactor, ...] = ()  # of the latest traced calls that raised
+        self.escaped: tuple[redaction.Redactor, ...] = ()  # from recent traced calls that raised
         self.span: Span = INVALID_SPAN
         self._state, self._input, self._attributes = state, input, attributes
         self._process = os.getpid()
@@ -121,7 +121,7 @@ class Recorder:
         verdict = {names.SUCCESS: success, names.OUTPUT: self.content(output, self.redactor)}
         if self.span.is_recording():
             self.span.set_attributes(without_none(verdict))
-        elif success is not None:  # The run has been left, so the verdict travels alone.
+        elif success is not None:  # The run has been left, so the verdict gets a span of its own.
             verdict = {names.SUCCESS: success, names.VERDICT_SOURCE: "program"}
             self.start_span(names.VERDICT, verdict, parent, now := clock.now_ns()).end(now)
 
@@ -234,11 +234,11 @@ class Recorder:
     def exception_attributes(
         self, error: BaseException, redactor: redaction.Redactor, stack: bool = True
     ) -> Attributes:
-        """Never `record_exception`, which would record it unredacted."""
+        """Replaces `Span.record_exception`, which does not redact."""
         told = {"exception.type": type(error).__qualname__}
         if self.records_content:
             told["exception.message"] = redactor.preview(describe_error(error), LONGEST_TEXT)
-            if stack:  # Its end is what matters.
+            if stack:  # A long stack is cut at its start, as its end shows the cause.
                 whole = redactor.text(format_stack(error))
                 cut = "[cut]\n" if len(whole) > LONGEST_STACK else ""
                 told["exception.stacktrace"] = cut + whole[-LONGEST_STACK:]

@@ -55,7 +55,7 @@ class RunState:
         self.joined = False  # whether the run has a row in the ledger
         self.entered = self.left = False  # the run's `with` block
         self.left_as: dict[str, str | None] = {}  # the "ending" and "reason" on the run's span
-        self.holder = uuid4().hex  # marks the claims that are ours
+        self.holder = uuid4().hex  # identifies this run's claims in the ledger
         self.ended: str | None = None  # FINISHED, or the limit that was reached
         self.stopped_here = False
         self.stopwatch = Stopwatch()
@@ -65,18 +65,18 @@ class RunState:
 
         # The calls that use the ledger, by digest.
         self.steps: dict[str, int] = {}
-        self.unrepeated: set[str] = set()  # made before the run was resumed, and not since
+        self.unrepeated: set[str] = set()  # calls from before a resume, not yet repeated
         self.waiting: set[str] = set()
-        self.asked: set[str] = set()  # for which a person's approval was sought
-        self.done_steps: set[int] = set()  # the numbers of those that have a stored result
+        self.asked: set[str] = set()  # calls for which approval was requested
+        self.done_steps: set[int] = set()  # numbers of the steps that have a stored result
 
         self._given_budget = budget
         self._waiter = LedgerWaiter(location)
         self._lock = threading.RLock()  # It is never held while the ledger is asked.
-        self._spent_elsewhere = self.spent.copy()  # the part of `spent` that the ledger told of
+        self._spent_elsewhere = self.spent.copy()  # the part of `spent` from other processes
         self._ending_is_saved = self._told_of_stall = False
         self._unsaved_memory: dict[str, Any] | None = None
-        self._open_entries: list[Entry] | None = None  # when the run was left
+        self._open_entries: list[Entry] | None = None  # unfinished entries, once the run is left
         self._reset_saving()
 
     def time_left(self) -> float:
@@ -97,7 +97,7 @@ class RunState:
 
     @property
     def stalled(self) -> bool:
-        """Whether the ledger failed this run, and has saved nothing of it since."""
+        """Whether a ledger operation of this run failed, and no save has succeeded since."""
         return self._waiter.stalled_since is not None
 
     def ledger(self) -> Database:
@@ -111,7 +111,7 @@ class RunState:
         return await self._waiter.query(driver, self.nearest_deadline(), function, *args)
 
     async def join(self, driver: Driver) -> Database:
-        """As `ledger`, from any caller."""
+        """As `ledger`, but safe to call on an event loop."""
         return self.ledger() if self.joined else await self.block(driver, self.ledger)
 
     async def begin(self, driver: Driver) -> None:
@@ -154,7 +154,7 @@ class RunState:
             await (self._wait_at_end if self.ended else self._wait)(driver, self._saving)
 
     async def claim_written(self, driver: Driver, claim: Claim, most: float) -> None:
-        """Wait for the ledger to take what was last said of a claim."""
+        """Wait for the claim's latest write to reach the ledger."""
         most = min(most, max(self.nearest_deadline(), BRIEF_SECONDS))
         written = False
         try:
@@ -163,18 +163,18 @@ class RunState:
                 driver, claim.writing, most=most, through_stall=True
             )
         finally:
-            if not written:  # Later calls must wait for the claim, as for another process's.
+            if not written:  # A new holder id makes later calls wait for this claim.
                 self.holder = uuid4().hex
 
     async def leave(self, driver: Driver, most: float) -> None:
-        """Save the run, and wait for that at `most` so many seconds."""
+        """Save the run, and wait for the save for up to `most` seconds."""
         self.stopwatch.wake()
         if self.named or self.joined:
             self._unsaved_memory = self.memory.to_keep() | {"ledgered": self.steps.copy()}
             await self._wait_at_end(driver, self._queue_save(), most)
 
     def waits_until(self) -> float | None:
-        """If the run was left waiting for a person: until when, which may be for ever."""
+        """The Unix time until which the run waits for a person. None if it does not wait."""
         left = self._open_entries
         if approvals := [entry.expires_at or 0 for entry in left or () if entry.state in UNUSED]:
             return max(approvals)
@@ -292,7 +292,7 @@ class RunState:
             self._unsaved_memory = None
 
     def _adopt(self, stored: Counters) -> None:
-        """Take over the ledger's totals, which lack only what is still unsaved here."""
+        """Set the counters to the ledger's totals, plus what this process has not yet saved."""
         with self._lock:
             self.ended = self.ended or stored["ended"]
             elsewhere = self._spent_elsewhere = self._spent_elsewhere.copy()
@@ -303,7 +303,7 @@ class RunState:
 
     def _save_ending(self, ledger: Database, reason: str) -> None:
         for withdrawn in ledger_runs.end(ledger, self.run_id, reason):
-            if reason == FINISHED:  # A hard stop is told of already.
+            if reason == FINISHED:  # A hard stop has already raised RunStopped.
                 _log.warning(
                     "finish() withdrew the approval for %(tool)s (%(id)s), which never ran. "
                     "To wait for it, leave the run's block without finish().",

@@ -1,4 +1,4 @@
-"""What a run remembers of its steps."""
+"""A run's earlier steps, for the loop rule, the budget and the summary."""
 
 import math
 import threading
@@ -41,7 +41,7 @@ class StepHistory:
             self.denials_in_a_row = self.denials_in_a_row + 1 if step.failure in _DENIALS else 0
 
     def keep(self, step: Step) -> None:
-        """A step that carries on is still one step: its latest state stands."""
+        """Store a step. A step that was continued replaces its earlier state."""
         kept = {"tool": step.tool, "confidence": step.confidence, "flags": step.flags}
         kept["waiting"] = step.status == "waiting"
         with self._lock:
@@ -73,7 +73,7 @@ class StepHistory:
         return None if latencies and not known else round(math.fsum(known), 6)
 
     def to_keep(self) -> dict[str, dict[Any, Any]]:
-        """What a resume needs. Progress is left out: a replayed turn repeats its look-ups."""
+        """The state for a resume. It omits the loop rule's, as a resumed turn repeats its calls."""
         with self._lock:
             return {
                 "steps": {str(number): step for number, step in self._steps.items()},

@@ -31,7 +31,7 @@ class Stopwatch:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """While an approver is being asked."""
+        """Stop the clock while an approver is being asked."""
         self._count_pauses(+1)
         try:
             yield
@@ -39,7 +39,7 @@ class Stopwatch:
             self._count_pauses(-1)
 
     def rest(self) -> None:
-        """A call came back waiting: until `wake`, the application is taken to wait with it."""
+        """A call waits for a person, so the time from now until `wake` is not counted."""
         self._idle_since = self.used()
 
     def wake(self, busy_for: float = 0) -> None:

@@ -24,7 +24,7 @@ def wait_after(error: BaseException | None) -> float:
 
 
 class LedgerWaiter:
-    """Once the ledger has failed a run, later waits are short, so that they do not add up."""
+    """Limits a run's waits. After a ledger failure they are short, so that they do not add up."""
 
     def __init__(self, location: Location | Database) -> None:
         self.stalled_since: float | None = None
@@ -37,7 +37,7 @@ class LedgerWaiter:
     async def query(
         self, driver: Driver, time_left: float, function: Callable[..., T], *args: Any
     ) -> T:
-        """For work that the caller cannot do without. Raises LedgerError if it is too slow."""
+        """Do work that the caller needs. Raises LedgerError if it is too slow."""
         started, seconds = time.monotonic(), deadlines.WAIT_SECONDS
         if (since := self.stalled_since) is not None:
             seconds = max(since + seconds - started, min(seconds, STALL_SECONDS))
@@ -51,9 +51,9 @@ class LedgerWaiter:
     async def wait_for(
         self, driver: Driver, write: Future[Any], *, most: float, through_stall: bool = False
     ) -> bool:
-        """For a write that goes on in the background. Says whether it was made.
+        """Wait for a background write, and say whether it succeeded.
 
-        Unless the caller is `through_stall`, it waits only while the ledger commits other work.
+        Without `through_stall`, the wait ends when the ledger stops committing other work.
         """
         started = time.monotonic()
         give_up = started + min(most, deadlines.WAIT_SECONDS - STALL_SECONDS)

@@ -35,8 +35,8 @@ def backoff(attempts: int, first: float) -> float:
 class Execution:
     def __init__(self, call: Call, handler: Handler | None) -> None:
         self._call, self._handler = call, handler
-        self._attempt: Attempt | None = None  # until the attempt is known to have ended
-        self._may_have_acted = False  # from a start of the tool, until it reports no effect
+        self._attempt: Attempt | None = None  # None once the attempt is known to have ended
+        self._may_have_acted = False  # True from the tool's start until it reports no effect
 
     async def run(self) -> Outcome:
         call = self._call
@@ -46,14 +46,14 @@ class Execution:
         return outcome
 
     def interrupted(self, error: BaseException) -> Outcome:
-        """The caller went away, or the process is being stopped."""
+        """The outcome when the caller is cancelled, or the process is being stopped."""
         tool = self._call.tool
         if self._may_have_acted and (tool._once or not tool.safe_to_retry):
             return failed("outcome_unknown", UNKNOWN, error=error)
         return failed("timeout", "The caller stopped waiting.", retryable=True, error=error)
 
     async def close_claim(self, outcome: Outcome, driver: Driver, most: float = math.inf) -> None:
-        """Tell the ledger how the call ended, or will have ended. Only the first time counts."""
+        """Record the outcome in the ledger, now or when the tool ends. A repeat does nothing."""
         call, claim = self._call, self._call.claim
         if claim is None:
             return
@@ -64,7 +64,7 @@ class Execution:
             late = self._attempt.abandoned if self._attempt else None
         if late is None:
             self._close(claim, outcome)
-        elif late.done():  # A callback would wait for its loop, which may never run again.
+        elif late.done():  # A done-callback needs its event loop, which may never run again.
             self._settle_late(claim, late)
         else:
             claim.mark_unknown()
@@ -144,7 +144,7 @@ class Execution:
         if self._attempt.abandoned is None:
             self._attempt = None
         else:
-            scope.closed = False  # The tool runs on, and whatever it calls is past the deadline.
+            scope.closed = False  # The tool is still running, so its deadline must still apply.
         return outcome
 
     def _classify(self, error: BaseException) -> Outcome:
@@ -157,7 +157,7 @@ class Execution:
             return waiting("The tool has paused, and waits for an answer.")
         if isinstance(error, ToolFailure):
             return outcome_of(None, error)
-        stop = state.ended if isinstance(error, RunStopped) else None  # by a nested call
+        stop = state.ended if isinstance(error, RunStopped) else None  # from a nested call
         timed_out = isinstance(error, TimeoutError)
         if tool._once or (timed_out and not tool.safe_to_retry):
             return failed("outcome_unknown", UNKNOWN, error=error, stop=stop)

@@ -18,13 +18,13 @@ from lusser.util.values import describe_error, to_text
 
 _log = logging.getLogger("lusser.steps")
 _log.addHandler(logging.NullHandler())  # quiet, unless the application has set up logging
-observers: list[Callable[[Step], Any]] = []  # of every run; for `lusser.testing`
+observers: list[Callable[[Step], Any]] = []  # get every run's steps; for `lusser.testing`
 
 
 async def conclude(
     call: Call, outcome: Outcome, driver: Driver, *, ended_ns: int | None = None, timed: bool = True
 ) -> Step:
-    """Make the step, remember it, and tell of it."""
+    """Make the step, add it to the run, end its span, log it, and call `on_step`."""
     ended_ns = ended_ns or max(clock.now_ns(), call.started_ns)
     latency_ms = (ended_ns - call.started_ns) / 1e6 if timed else None
     step = Step(
@@ -74,7 +74,7 @@ def _facts(call: Call, outcome: Outcome, latency_ms: float | None) -> StepFacts:
 
 
 def _what_was_learned(step: Step, outcome: Outcome) -> str:
-    # Being told of a replay is no news. Two pictures may differ although their notes are equal.
+    # Compare the value itself: a replay's prefix is not progress, and binary data is not shown.
     if outcome.replayed or (step.ok and NOT_SHOWN in step.observation):
         return to_text(outcome.value)
     return step.observation + (describe_error(outcome.error) if outcome.error else "")

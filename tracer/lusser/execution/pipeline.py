@@ -20,17 +20,17 @@ async def perform(call: Call, handler: Handler | None = None) -> Step:
 
 
 async def screen(call: Call) -> Step | None:
-    """Only the guards up to approval. None if they pass, and the call may then be performed."""
+    """Apply only the guards up to approval. None means that the call may be performed."""
     step = await _process(call, SCREENING, execute=False)
     call.decisions.clear()
     return step
 
 
 async def refuse(call: Call, outcome: Outcome) -> Step:
-    """A call that the model loop will not put forward. It is a step, and is charged as one."""
+    """End a call with this outcome, without running it. It is charged as a step."""
 
     async def check(call: Call) -> Outcome:
-        await lookup.check(call)  # These two find what is sensitive in it.
+        await lookup.check(call)  # The look-up and `read` find the sensitive arguments.
         call.arguments.read()
         return outcome
 
@@ -93,7 +93,7 @@ async def _guard(call: Call, guards: list[Check]) -> Outcome | None:
 
 
 async def _charge_refusal(call: Call, outcome: Outcome) -> Outcome:
-    """Refused calls count too, and so does asking again while the answer is still to come."""
+    """Charge the budget for a refused call, or for a repeat of a call that still waits."""
     stopped = None
     if outcome.status != "ok" and call.number in call.run.state.done_steps:
         # That step had its effect, and a refusal of its repeat must not be written over it.

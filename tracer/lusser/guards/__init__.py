@@ -49,7 +49,7 @@ SCREENING = [
 ]
 GUARDS = [
     *SCREENING,
-    # The world may have changed while a person, or another process, took its time.
+    # These are checked again, as things may have changed during the wait for approval.
     Check("validation", validation.check_again, _may_claim),
     Check("permission", permission.check, _may_claim),
     Check("deadline", deadline.check_again, _may_claim),

@@ -18,7 +18,7 @@ async def check(call: Call) -> Outcome | None:
     if not await _is_needed(call):
         return None
     executor, state = call.run.executor, call.run.state
-    if state.ended:  # by a parallel call; nobody should be asked now
+    if state.ended:  # A parallel call ended the run, so nobody should be asked.
         return await budget.stop(call, state.ended)
     ledger = await state.join(call.driver)
     if call.proposal.pinned:
@@ -38,7 +38,7 @@ async def check(call: Call) -> Outcome | None:
         except Exception as error:
             return await _close_unanswered(call, entry, error)
         entry = await call.block(requests.get, ledger, entry.id)
-    # If another process has taken it further, the claim finds out how far.
+    # If another process has already started the call, the claim guard finds that out.
     return None if entry.state in ("approved", *CLAIMED) else refusal(entry)
 
 
@@ -60,7 +60,7 @@ def refusal(entry: Entry) -> Outcome:
 
 
 async def _is_needed(call: Call) -> bool:
-    # Once asked, always asked: a model must not escape by claiming more confidence.
+    # A call that needed approval once always needs it, even if repeated with more confidence.
     if call.proposal.pinned or call.digest in call.run.state.asked:
         return True
     if call.tool.approve_low_confidence and call.low_confidence:
@@ -85,12 +85,12 @@ async def _ask(call: Call, entry: Entry, approver: Callable[[Approval], object])
     try:
         await call.block(decide, as_principal(decision.by), decision.reason)
     except requests.AlreadyClosed:
-        return  # Someone was quicker, or it expired: that stands.
+        return  # The request was decided elsewhere or has expired, and that result stays.
     await executor.approvals._announce(call.driver, entry.id)
 
 
 async def _close_unanswered(call: Call, entry: Entry, error: Exception) -> Outcome:
-    """The approver broke, or had no right to answer. Its request must not be left open."""
+    """Withdraw the request, because the approver raised or was not allowed to decide."""
     not_theirs = isinstance(error, requests.ApprovalError)
     note = str(error) if not_theirs else "The approver gave no usable answer."
     await call.block(requests.withdraw, call.run.state.ledger(), entry.id, note)

@@ -6,13 +6,13 @@ from lusser.guards import budget
 
 
 async def check(call: Call) -> Outcome | None:
-    """A step that carries on may only need replaying, which takes no time."""
+    """A continued step passes here, because it may only need to be replayed."""
     return None if call.same_step else await check_again(call)
 
 
 async def check_again(call: Call) -> Outcome | None:
     state = call.run.state
-    # A call that was counted within `max_calls` is not undone by a parallel one that was not.
+    # A call within `max_calls` may still run after a parallel call has exceeded that limit.
     if state.ended not in (None, "max_calls"):
         return await budget.stop(call, str(state.ended))
     if call.run.state.nearest_deadline() > 0:

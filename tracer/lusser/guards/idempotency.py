@@ -11,7 +11,7 @@ from lusser.guards import approval
 from lusser.ledger import claims, requests
 from lusser.ledger.entries import Entry
 
-LONGEST_WAIT_SECONDS = 30.0  # with a call that is being made elsewhere
+LONGEST_WAIT_SECONDS = 30.0  # for the same call to finish in another thread or process
 UNKNOWN = (
     "It is not known whether this call had its effect. Do not make it again: "
     "a person has to find out. Tell the user so."
@@ -62,7 +62,7 @@ async def _key(call: Call) -> str:
 async def _wait_until_free(
     call: Call, wanted: Entry, look: Callable[[], Entry | None]
 ) -> Outcome | None:
-    """Look until the way is clear, or is barred by something that is not merely still running."""
+    """Poll while a running call blocks this one. None if nothing blocks it, else its outcome."""
     give_up, interval = time.monotonic() + LONGEST_WAIT_SECONDS, 0.005
     while obstacle := await call.block(look):
         if obstacle.state == "done" and wanted.digest in call.run.state.asked:

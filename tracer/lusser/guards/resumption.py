@@ -13,7 +13,7 @@ async def check(call: Call) -> Outcome | None:
         await state.join(call.driver)
     call.in_ledger = call.tool._once or digest in state.asked
     try:
-        state.unrepeated.remove(digest)  # in one go, as parallel calls may be here too
+        state.unrepeated.remove(digest)  # atomic, so only one of parallel calls succeeds
         call.resumed = True
     except KeyError:
         pass

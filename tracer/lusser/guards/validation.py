@@ -60,7 +60,7 @@ async def _refusal(call: Call, faults: list[Fault]) -> Outcome | None:
     if not faults and call.tool.validate is None:
         return None
     if call.name not in call.run.granted():
-        # Faults would describe a tool that is not this principal's, and so would its own check.
+        # The faults, or the tool's own check, would reveal a tool that this principal may not call.
         told = "The arguments are not valid, and you may not call this tool. Try another way."
         return failed("invalid_arguments", told) if faults else None
     if faults := faults or await _domain_faults(call):

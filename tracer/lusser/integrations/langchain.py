@@ -167,7 +167,7 @@ class _ToolInvocation:
             yield
         except GraphBubbleUp as signal:
             self.result = signal
-            if not isinstance(signal, ParentCommand):  # That is a hand-off, and the tool's result.
+            if not isinstance(signal, ParentCommand):  # A ParentCommand is a hand-off, not a pause.
                 raise self._proposal.paused() from None
         except ToolException as error:
             raise reported_failure(self._proposal.tool, str(error)) from error
@@ -286,7 +286,7 @@ def _shares_a_node(request: ToolCallRequest) -> bool:
 
 
 def _decision(request: ToolCallRequest, answer: Any) -> Decision | None:
-    """None leaves it to the ledger."""
+    """The decision in a resume value. With None, the decision in the ledger applies."""
     # Calls that share a node race for its answers, so a yes might have been meant for another.
     if _shares_a_node(request):
         return None

@@ -40,7 +40,7 @@ async def server_tools(
         options = _options(tool.annotations, rules.get(tool.name, {}), trusted)
         try:
             tools.append(_tool(client, tool, prefix, options))
-        except UsageError as error:  # Its schema is the server's to mend.
+        except UsageError as error:  # The schema is unusable, and only the server can correct it.
             if tool.name in rules:
                 raise
             warnings.warn(f"A tool is left out. {error}", ToolDesignWarning, stacklevel=2)

@@ -101,7 +101,7 @@ def _check_internals() -> None:
 
 @dataclass
 class _Turn:
-    """What one hook leaves for the next."""
+    """The state that the SDK's hooks share during one turn."""
 
     tools: dict[str, FunctionTool] = field(default_factory=dict)
     approval_rules: dict[str, Callable[..., Awaitable[bool]]] = field(default_factory=dict)
@@ -149,7 +149,7 @@ def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
 
     async def invoke(context: Any, arguments: str) -> Any:
         call_id = context.tool_call_id
-        screened = turn.screened.pop(call_id, None)  # The SDK skips that once it has an answer.
+        screened = turn.screened.pop(call_id, None)  # None if the SDK already had an approval.
         proposal = screened or propose(context, arguments, call_id)
         if isinstance(proposal, Step):
             return proposal.observation
@@ -208,7 +208,8 @@ def _was_refused_at_the_start(error: ModelBehaviorError, tool: str) -> bool:
 def _offer(tool: FunctionTool, context: Context | None = None, call_id: str = "") -> FrameworkTool:
     options, rule = Options(timeout=tool.timeout_seconds), tool.needs_approval
     if callable(rule):
-        options["needs_approval"] = lambda arguments: rule(context, arguments, call_id)  # type: ignore[arg-type]
+        # type: ignore[arg-type]
+        options["needs_approval"] = lambda arguments: rule(context, arguments, call_id)
     elif rule:
         options["needs_approval"] = True
     return FrameworkTool(_as_the_function_takes(tool.params_json_schema), options)
@@ -225,7 +226,7 @@ def _as_the_function_takes(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 class _Hooks(AgentHooks[Any]):
-    """Lusser's, around the agent's own."""
+    """Lusser's hooks, which also call the agent's own hooks."""
 
     def __init__(self, guard: Guard, own: AgentHooks[Any]) -> None:
         self._guard, self._own = guard, own

@@ -65,13 +65,13 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         policy: Policy | None = None,
         **settings: Unpack[Settings],
     ) -> None:
-        # No public member says who approved a call, and whoever asked for it must not.
+        # Only a private member says who approved a call. It is needed to refuse self-approval.
         fields = {field.name for field in dataclasses.fields(RunContext)}
         require_internals("pydantic-ai-slim", {"RunContext._answered_by": "_answered_by" in fields})
         super().__init__(rules, policy=policy, **settings)
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Next to the tool, so that no capability can repeat or alter a call that has passed."""
+        """Innermost, so that no other capability can repeat or alter a call that has passed."""
         return CapabilityOrdering(position="innermost")
 
     async def prepare_tools(
@@ -196,7 +196,7 @@ def _was_cut_off(ctx: RunContext[Any], call: ToolCallPart) -> bool:
 
 
 def _answers(messages: Sequence[ModelMessage]) -> Iterator[Answer]:
-    """To the latest calls alone, since an earlier call may have had the same id."""
+    """The answers to the latest calls only, since an earlier call may have had the same id."""
     results: dict[str, ToolReturnPart] = {}
     for message in reversed(messages):
         if isinstance(message, ModelResponse):

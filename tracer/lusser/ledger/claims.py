@@ -26,7 +26,7 @@ class Claim:
         self.writing: Future[None] | None = None
         """The first attempt at the latest queued write."""
         self._database, self._wanted, self._has_approval = database, wanted, bool(approval_id)
-        self._holder = f"{wanted.holder}:{uuid4().hex}"  # Parallel calls share the first part.
+        self._holder = f"{wanted.holder}:{uuid4().hex}"  # A run's claims share the prefix.
         self._taking = threading.Lock()
         self._sent = self._abandoned = False
         self._stop_renewing: Callable[[], None] = lambda: None
@@ -119,7 +119,7 @@ def _obstacle(database: Database, wanted: Entry, same_step: bool) -> Entry | Non
     claims = [entries.select_lazily(database, f"key = ? and {IS_CLAIMED}", wanted.key)]
     where, parameters = "run_id = ? and tool = ?", (wanted.run_id, wanted.tool)
     if not wanted.key.startswith(CUSTOM_KEY):
-        # The same words are the same call, even if a new release gives them another default.
+        # Identical argument text is the same call, even if the tool's defaults have changed.
         twins = f"{where} and arguments = ? and {IS_CLAIMED}"
         claims.append(entries.select_lazily(database, twins, *parameters, wanted.arguments))
     unfinished = entries.select_lazily(database, f"{where} and {IS_UNFINISHED}", *parameters)

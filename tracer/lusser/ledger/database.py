@@ -20,7 +20,7 @@ from lusser.ledger.workers import Workers
 
 T = TypeVar("T")
 FILE_NAME = "ledger.sqlite"
-EXIT_SECONDS = 2.0  # that an exiting process gives to its unfinished writes
+EXIT_SECONDS = 2.0  # how long an exiting process waits for its unfinished writes
 
 
 class Database(ABC):
@@ -147,7 +147,7 @@ class Database(ABC):
         self._writing: set[futures.Future[Any]] = set()
 
     def _before_fork(self) -> None:  # noqa: B027
-        """Put down whatever a child must not inherit."""
+        """Release whatever a forked child must not inherit."""
 
     def _after_fork_in_parent(self) -> None:  # noqa: B027
         """Undo `_before_fork`."""

@@ -1,4 +1,4 @@
-"""How long the running code may wait for the ledger. This process keeps the time, not a server."""
+"""How long the running code may wait for the ledger. The limit is enforced in this process."""
 
 import math
 import time

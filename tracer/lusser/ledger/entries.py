@@ -32,7 +32,7 @@ State = Literal[
 CLAIMED: tuple[State, ...] = ("running", "unknown", "done")
 UNUSED: tuple[State, ...] = ("pending", "approved")
 CUSTOM_KEY = "custom:"  # starts a key that spans runs
-# As the partial indexes spell them.
+# These conditions must match the partial indexes word for word.
 IS_CLAIMED = "state in ('running', 'unknown', 'done')"
 IS_UNFINISHED = "state in ('pending', 'approved', 'running', 'unknown')"
 
@@ -42,7 +42,7 @@ class Entry:
     id: str = field(default_factory=lambda: uuid4().hex[:16])
     run_id: str
     digest: str  # of the tool and its validated arguments
-    turn: int = 1  # among the entries of this run and digest
+    turn: int = 1  # its position among the entries with this run and digest
     step: int
     agent: str
     tool: str
@@ -56,7 +56,7 @@ class Entry:
     earlier_flags: str  # JSON
     requested_at: float
     state: State = "pending"
-    role: str | None = None  # that the approver must have
+    role: str | None = None  # the role that the approver must have
     expires_at: float | None = None  # None if no approval was asked for
     approved: int | None = None
     decided_by: str | None = None

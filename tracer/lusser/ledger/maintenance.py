@@ -1,4 +1,4 @@
-"""Forgetting old runs, and backing up."""
+"""Deletes old runs from the ledger, and backs it up."""
 
 import math
 import os

@@ -29,7 +29,7 @@ def request(database: Database, wanted: Entry, same_step: bool) -> Entry:
 def _stands(earlier: Entry, same_step: bool) -> bool:
     if earlier.state in CLAIMED:
         return same_step or earlier.key is not None
-    # A rejection stands, so that a model cannot wear a person down.
+    # A rejection is final, so that a model cannot keep asking for the same call.
     return earlier.state in (*UNUSED, "rejected") or (same_step and earlier.state == "expired")
 
 

@@ -56,7 +56,7 @@ class Retries:
             write()
         except LedgerError:
             return False
-        except Exception:  # Only the ledger's own errors pass with time.
+        except Exception:  # Only a LedgerError is worth a retry.
             pass
         with self._lock:
             self._writes.pop(write, None)

@@ -60,7 +60,7 @@ def spend(database: Database, run_id: str, spending: Spending) -> Row:
     """Add to what the run has spent, and give the totals over every process that is in it."""
     added = [spending.amounts.get(name, 0) for name in COUNTERS]
     sql, parameters = _SPEND, [*added, spending.seconds, spending.seconds, spending.at, run_id]
-    if spending.sent:  # The attempt that timed out may have been committed, and left its time.
+    if spending.sent:  # An attempt that timed out may have committed. If so, it set `updated_at`.
         sql, parameters = f"{sql} and updated_at != ?", [*parameters, spending.at]
     spending.sent = True
     with database.transaction(run_id, durable=False):

@@ -109,7 +109,7 @@ class _Connection(Connection):
         self._sqlite.execute("rollback")
 
     def _use_write_ahead_log(self) -> None:
-        # This statement fails at once, where others would wait, if another process is at it too.
+        # This pragma ignores the busy timeout, so it is retried while another process has the lock.
         give_up = time.monotonic() + deadlines.WAIT_SECONDS
         while not self.tables():
             try:

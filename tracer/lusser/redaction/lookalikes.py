@@ -129,13 +129,13 @@ _AFTER_STRING = re.compile(
 
 @dataclass(frozen=True)
 class Place:
-    """What leads up to a value."""
+    """The text before a value: its name, its operator and the rest of the line."""
 
     before: str
     name: str
     quoted: bool
     operator: str
-    """With its spaces, and any annotation. Empty after a flag, a tag or the first of a pair."""
+    """Includes spaces and any annotation. Empty after a flag, a tag or the first of a pair."""
 
     @cached_property
     def of_password(self) -> bool:

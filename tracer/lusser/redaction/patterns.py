@@ -19,11 +19,11 @@ class Shape:
     hints: tuple[str, ...]
     """Every match holds one of these. A shape with none is a long number."""
     source: str
-    """Its group `secret` is what goes, or the whole match if there is none."""
+    """A regular expression. Its group `secret` is masked, or else the whole match."""
     confirm: Callable[[re.Match[str]], str] = lambda _: MARK
     """What replaces the secret, for shapes that an expression cannot decide alone."""
     spans_words: bool = False
-    """Such a shape goes before `name=value` does, which would take only its first word."""
+    """Such a shape is masked before `name=value`, which would mask only its first word."""
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
@@ -75,7 +75,7 @@ _ISSUED = re.compile(
 
 
 def _unless_words(match: re.Match[str]) -> str:
-    """`npm_config_registry_for_this_project` is a name; `sk-` is too often a key to doubt."""
+    """`npm_config_registry_for_this_project` is a name; anything with `sk-` counts as a key."""
     key = match[0]
     return key if _WORDS.fullmatch(key) and not key.startswith("sk") else MARK
 

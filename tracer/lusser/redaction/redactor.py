@@ -34,7 +34,7 @@ _EVERYTHING = re.compile(r"(?s).+")
 _MAX_ESCAPING = 24
 _MAX_PASSES = 4
 _MAX_HIDDEN = 1000
-_SHORT = 6  # a hidden value shorter than this goes only where it stands as a word
+_SHORT = 6  # a shorter hidden value is masked only where it is a whole word
 
 
 class Redactor:
@@ -199,7 +199,7 @@ class Redactor:
         return text
 
     def _mask_custom(self, text: str) -> str:
-        """Works between the marks, which a user's pattern might otherwise match."""
+        """Skips existing [REDACTED] marks, which a user's pattern might otherwise match."""
         for value in self._hidden:
             if value in text:
                 text = MARK.join(_hide(value, part) for part in text.split(MARK))

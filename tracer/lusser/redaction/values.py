@@ -86,7 +86,7 @@ def is_vector(value: Any) -> bool:
 
 
 def _is_flat(value: Any, max_items: int) -> bool:
-    """Most arguments and results are, and they need no walk."""
+    """Whether the value has no nesting. Most arguments and results are flat, and copy quickly."""
     if type(value) is list:
         return len(value) < max_items and {str}.issuperset(map(type, value))
     if type(value) is not dict or len(value) >= max_items:

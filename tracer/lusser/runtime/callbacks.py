@@ -1,4 +1,4 @@
-"""Says what went wrong beside the agent's work, which must go on."""
+"""Calls the application's callbacks, and logs failures that must not stop the agent."""
 
 import asyncio
 import inspect
@@ -14,7 +14,7 @@ _in_background: set[asyncio.Task[None]] = set()
 
 
 def log_failure(what: str, error: BaseException) -> None:
-    """One redacted line. Never `exc_info`, which would print the exception as it is."""
+    """Log one redacted line. `exc_info` is not used, because it would print secrets."""
     try:
         cause = redaction.current().preview(f"{type(error).__name__}: {error}", 500)
     except Exception:
@@ -29,7 +29,7 @@ async def notify(driver: Driver, callback: Callable[[Any], Any] | None, news: An
     try:
         answer = callback(news)
         if inspect.isawaitable(answer) and driver is BLOCKING and on_event_loop():
-            # Sync code inside an event loop: the callback belongs on that loop, which cannot wait.
+            # Sync code on an event loop cannot wait for an async callback, so it becomes a task.
             task = asyncio.create_task(notify(AWAITING, lambda _: answer, news))
             _in_background.add(task)
             task.add_done_callback(_in_background.discard)

@@ -1,4 +1,4 @@
-"""How to wait: by blocking the thread, or on an event loop.
+"""Drivers: one waits by blocking the thread, the other on an event loop.
 
 The rules are written once, as coroutines that do all their waiting through a driver. The
 blocking driver never suspends, so `run_blocking` can finish them with no event loop.
@@ -25,7 +25,7 @@ from lusser.runtime.pacing import until_done
 from lusser.util import clock
 
 T = TypeVar("T")
-_CLEAN_UP_SECONDS = 0.05  # that a cancelled tool gets, before it counts as still running
+_CLEAN_UP_SECONDS = 0.05  # After this long, a cancelled tool counts as still running.
 _WORKERS = Workers(2)  # for short work that does not use the ledger
 
 
@@ -38,7 +38,7 @@ class Attempt:
     has_timeout: bool
     time_left: Callable[[], float]
     abandoned: futures.Future[Any] | asyncio.Future[Any] | None = None
-    """What the caller stopped waiting for. It may yet give a result."""
+    """The work, if the caller stopped waiting for it. It may still give a result."""
 
     @property
     def still_running(self) -> bool:
@@ -164,7 +164,7 @@ def on_event_loop() -> bool:
 
 
 def caller_is_cancelled() -> bool:
-    """If not, a CancelledError came from something that the tool awaited, and is its failure."""
+    """Whether the current task is cancelled. If not, a CancelledError is the tool's failure."""
     task = asyncio.current_task() if on_event_loop() else None
     return bool(task and task.cancelling())
 
@@ -179,7 +179,8 @@ async def _by_deadline(attempt: Attempt, awaitable: Awaitable[T]) -> T:
         return await awaitable
     # A task of its own, so that a tool that ignores its cancellation cannot hold the caller.
     attempt.abandoned = task = asyncio.ensure_future(awaitable)
-    task.add_done_callback(lambda _: task.cancelled() or task.exception())  # or asyncio logs it
+    # or asyncio would log it
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
     try:
         await _wait(task, attempt)
     finally:
@@ -211,7 +212,7 @@ _this_thread = threading.local()
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
-    """Not on epoll, which a fork shares: the child, closing its copy, would deafen this one."""
+    """Avoids epoll: a forked child shares it, and closing the child's copy stops our events."""
     if hasattr(selectors, "PollSelector"):
         return asyncio.SelectorEventLoop(selectors.PollSelector())
     return asyncio.new_event_loop()

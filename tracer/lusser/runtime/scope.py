@@ -39,7 +39,7 @@ class ScopedCall(Protocol):
 
 
 class Scope:
-    """A `with` block of a run, or one attempt of a tool. It has no more time than its outer one."""
+    """A run's `with` block, or one attempt of a tool. An outer scope's deadline applies too."""
 
     __slots__ = ("_ends_at", "_tokens", "call", "closed", "handler", "outer", "run", "span")
 
@@ -89,7 +89,7 @@ def enclosing_call() -> ScopedCall | None:
 
 
 def _innermost_open(scope: Scope | None) -> Scope | None:
-    """A closed scope lingers in any task that began inside it, or that held it in a generator."""
+    """Skips closed scopes, which stay current in tasks and generators that began inside them."""
     while scope and scope.closed:
         scope = scope.outer
     return scope

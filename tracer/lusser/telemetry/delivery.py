@@ -48,7 +48,7 @@ class Delivery(Generic[T]):
         self._backoff = _FIRST_RETRY
         # By a span's hash: the value of `accepted` when it first failed, and its counted failures.
         self._suspects: dict[int, tuple[int, int]] = {}
-        self._unexplained = 0  # failures since the last accepted request that no span is blamed for
+        self._unexplained = 0  # recent failures that were not counted against any span
 
     def send(self, items: Sequence[T]) -> list[T]:
         """Returns the items to try again later. Those that the endpoint failed on come last."""

@@ -126,7 +126,7 @@ def _compression(name: str) -> str | None:
 
 
 def _timeout(text: str) -> float:
-    """The specification counts milliseconds and Python's SDK seconds, so the size must tell."""
+    """The specification uses milliseconds and the SDK seconds, so the size decides the unit."""
     with suppress(ValueError):
         if 0 < (number := float(text or _DEFAULT_TIMEOUT)) <= math.inf:
             return min(number / 1000 if number >= 1000 else number, _LONGEST_TIMEOUT)

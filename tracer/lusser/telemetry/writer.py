@@ -1,4 +1,4 @@
-"""Carries finished spans to disk: within half a second, and at once when a run is left."""
+"""Writes finished spans to disk: within half a second, and at once when a run is left."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""Time as the executor sees it, in one place so that `lusser.testing` can replace it."""
+"""The executor's clock, in one place so that `lusser.testing` can replace it."""
 
 import time
 

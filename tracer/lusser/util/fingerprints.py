@@ -46,7 +46,7 @@ def _key(shared: str | None, home: Path | str | None) -> bytes:
 
 
 def _create(path: Path) -> None:
-    """A link appears whole and never replaces a file, so racing processes end with one key."""
+    """A hard link is atomic and never replaces a file, so racing processes get the same key."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".key-")
     try:
         with os.fdopen(descriptor, "wb") as file:

@@ -16,7 +16,7 @@ def make_home(home: str | os.PathLike[str] | None = None) -> Path:
     path = find_home(home)
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with suppress(OSError):
-        # An empty one was made for Lusser. Any other may have uses that a change would break.
+        # Only an empty folder is made private: other programs may be using one that has files.
         mode = path.stat().st_mode
         if mode & 0o077 and not mode & stat.S_ISVTX and not any(path.iterdir()):
             path.chmod(0o700)

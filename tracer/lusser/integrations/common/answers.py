@@ -48,7 +48,7 @@ async def record_answers(
         if entry and own and entry.state == "unknown" and answer.kind == "success":
             await proposal.call.block(_settle, guard, entry.id, answer.text)
         if entry and (entry.state in UNUSED or (own and entry.state != "failed")):
-            await proposal.decline(answer.text)  # The ledger has the last word on this call.
+            await proposal.decline(answer.text)  # The guards then answer from the ledger's entry.
         else:
             await proposal.end_as(_outcome(answer))
 

@@ -9,7 +9,7 @@ from lusser.errors import UsageError
 
 @contextmanager
 def from_extra(extra: str) -> Iterator[None]:
-    """Around a framework's imports. A version too old to have a name fails the same way."""
+    """Wraps a framework's imports. A missing framework and an outdated one give the same error."""
     try:
         yield
     except ImportError as error:
@@ -21,7 +21,7 @@ def from_extra(extra: str) -> Iterator[None]:
 
 
 def require_internals(package: str, present: Mapping[str, bool]) -> None:
-    """A release may change what it never made public. A guard must not then do less in silence."""
+    """Raise if the framework has changed a private member that the adapter needs."""
     if missing := [name for name, is_there in present.items() if not is_there]:
         raise UsageError(
             f"Lusser cannot guard {package} {version(package)}, which has changed "

@@ -103,7 +103,7 @@ class BaseGuard:
         raise UsageError("This agent is guarded. Run it inside `with guard.run(name):`.")
 
     async def _before_model(self, driver: Driver, tools: Collection[str]) -> float:
-        """The budget may end the run here. If not, gives the time that `_after_model` needs."""
+        """Check the budget before a model request. Returns the start time for `_after_model`."""
         self._warn_of_misspelling(tools)
         state = self._current_run().state
         if reason := budget.limit_reached(state, state.spent):
@@ -133,7 +133,7 @@ class BaseGuard:
         return content
 
     def _check_unguardable(self, name: str) -> None:
-        """For a tool that no hook can stop. A rule that would be ignored is an error."""
+        """No hook can stop this tool, so a rule for it is an error, and a policy a warning."""
         if name in self._rules:
             raise UsageError(
                 f"Tool {name!r} is not a function tool, so its rules cannot be enforced. "
@@ -144,7 +144,7 @@ class BaseGuard:
             warnings.warn(told, ToolDesignWarning, stacklevel=1)
 
     def _warn_of_misspelling(self, tools: Collection[str]) -> None:
-        """A rule for an absent tool may be for another agent's, so only a near miss is told of."""
+        """Warns only of similar names, as a rule for an absent tool may be another agent's."""
         self._unseen = self._unseen - set(tools)
         unruled = [name for name in tools if name not in self._rules]
         for name in self._unseen:
@@ -174,7 +174,7 @@ def foreign_tool(
     handler: Callable[..., Any],
     options: Options,
 ) -> Tool:
-    """A tool that other software runs whatever its schema says. Its sound parts are checked."""
+    """A tool from other software. If its schema has errors, the valid parts are checked."""
     with suppress(UsageError):
         return Tool.from_schema(name, description, schema, handler, **options)
     usable, faults = checkable(schema)

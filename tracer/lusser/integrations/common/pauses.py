@@ -14,7 +14,7 @@ from lusser.ledger.entries import Entry
 from lusser.steps import Step
 from lusser.util.values import canonical, to_json
 
-_PREFIX = "call "  # beside the run's other waiting steps, which go by digest
+_PREFIX = "call "  # separates pauses from the digests in `RunState.steps`
 
 
 class Pauses:
@@ -75,7 +75,7 @@ class Pauses:
             self._state.steps[_PREFIX + key] = 0  # The ledger would restore a deleted key.
 
     def withdraw_request(self, key: str, call_id: str | None) -> None:
-        """Only a request that nobody has answered, and so that no tool has run on."""
+        """Withdraw the pause's request if it is still pending."""
         entry = self.entry_of(key)
         if entry and entry.state == "pending" and entry.call_id == call_id:
             note = "The call went on without this request."  # with edited arguments, say

@@ -44,8 +44,8 @@ class FrameworkProposal:
 
         `unedited` is the arguments as the model wrote them, where an approver may change them.
         """
-        self.faults: list[str] = []  # that the framework's own validation found
-        self.answer: Decision | None = None  # that came through the framework's pause
+        self.faults: list[str] = []  # errors from the framework's own validation
+        self.answer: Decision | None = None  # the decision given through the framework's pause
         self._is_offered = offer is not None
         self._tool_paused = False
 
@@ -148,7 +148,7 @@ class FrameworkProposal:
         return self.request(entry.id) if entry and asked else None
 
     async def accept_approval(self, by: str | None = None) -> None:
-        """From the framework's pause. One that is given a second time counts for nothing."""
+        """Accept an approval from the framework's pause. A repeated approval is ignored."""
         if self.resumes:
             self.answer = Decision(True, by)
         elif self.tool._may_wait and not self._was_held:
@@ -165,7 +165,7 @@ class FrameworkProposal:
         await self._end_pause(self.call.number)
 
     async def refuse_stray_answer(self) -> NoReturn:
-        """In a new run, the ledger could not tell that the call was rejected, or already made."""
+        """Refuse an answer from another run, where the call may have been rejected or made."""
         await self._end_pause(self.call.number)
         raise UsageError(
             "This answers a pause of another run. Give that run's run_id to guard.run()."
@@ -215,7 +215,7 @@ def is_fresh(step: Step) -> bool:
 
 
 async def _uncancellable(work: Awaitable[Any]) -> Any:
-    """Outlast the timeout. The tool may be in a thread, where cancelling would only hide it."""
+    """Ignores cancellation, which cannot stop a tool in a thread and would lose its result."""
     task = asyncio.ensure_future(work)
     while not task.done():
         with suppress(asyncio.CancelledError):
