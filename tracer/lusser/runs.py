@@ -1,7 +1,5 @@
 """One task, or one turn of a conversation."""
 
-from __future__ import annotations
-
 import inspect
 import json
 from collections.abc import Iterable, Mapping

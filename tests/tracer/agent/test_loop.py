@@ -7,7 +7,7 @@ import pytest
 import lusser
 from lusser import Budget, testing
 from lusser.agent import Agent, Model, ModelError, Reply, ToolCall
-from lusser.telemetry.transcript import Transcript
+from lusser.telemetry.transcript import ContentEncoder
 from lusser_collector import History
 from tests.tracer.agent.helpers import KEY, Script, call, stored, together, told
 from tests.tracer.stored import rows
@@ -257,7 +257,7 @@ def test_a_mistake_is_named(mistake, words):
 
 def test_a_model_call_keeps_its_time_however_long_recording_it_takes(way, monkeypatch):
     with testing.capture() as captured, testing.fake_clock() as clock:
-        monkeypatch.setattr(Transcript, "attributes", lambda *_: clock.advance(60) or {})
+        monkeypatch.setattr(ContentEncoder, "attributes", lambda *_: clock.advance(60) or {})
         way.run(Agent("support", Script("Hello.")))
 
     request, run = captured.spans

@@ -166,9 +166,8 @@ class Agent:
         except ResumedElsewhere:
             return None
         except Exception:
-            with suppress(
-                ResumedElsewhere
-            ):  # so that a resume need not repeat the last turn's calls
+            # Save the conversation, so that a resume need not repeat the last turn's calls.
+            with suppress(ResumedElsewhere):
                 await store.save()
             raise
         if result.status == "stopped":

@@ -18,7 +18,7 @@ from lusser.rules import conventions as names
 from lusser.runtime.callbacks import log_failure
 from lusser.runtime.scope import enclosing_call
 from lusser.telemetry.stacks import format_stack
-from lusser.telemetry.transcript import ModelContent, SecretArguments, Transcript
+from lusser.telemetry.transcript import ContentEncoder, ModelContent, SecretArguments
 from lusser.tools import Tool
 from lusser.util import clock
 from lusser.util.fingerprints import fingerprint
@@ -81,7 +81,7 @@ class Recorder:
         self._limit = settings.max_content_bytes()
         self.sensitive: set[str] = set()  # names of secret arguments of a framework's own tools
         secrets_of = functools.partial(_secret_arguments, tools, self.sensitive)
-        self._transcript = Transcript(self.redactor, self._limit, secrets_of)
+        self._transcript = ContentEncoder(self.redactor, self._limit, secrets_of)
         self._tracer: trace.Tracer = trace.NoOpTracer()
         self.common: Attributes = {}
 

@@ -100,7 +100,7 @@ def _check_internals() -> None:
 
 
 @dataclass
-class _Turn:
+class _HookState:
     """The state that the SDK's hooks share during one turn."""
 
     tools: dict[str, FunctionTool] = field(default_factory=dict)
@@ -110,8 +110,8 @@ class _Turn:
     screened: dict[str, FrameworkProposal | Step] = field(default_factory=dict)
 
     @staticmethod
-    def of(context: Context) -> "_Turn":
-        turn: _Turn = vars(context).setdefault("_lusser_turn", _Turn())
+    def of(context: Context) -> "_HookState":
+        turn: _HookState = vars(context).setdefault("_lusser_turn", _HookState())
         return turn
 
 
@@ -119,7 +119,7 @@ class _Guarded(Agent[Any]):
     _lusser_guard: Guard
 
     async def get_all_tools(self, run_context: Context) -> list[Any]:
-        guard, turn = self._lusser_guard, _Turn.of(run_context)
+        guard, turn = self._lusser_guard, _HookState.of(run_context)
         guard.protect(self)  # Hand-offs that form a circle are added late.
         tools = await super().get_all_tools(run_context)
         guard._refuse_name_clashes(tools)
@@ -131,7 +131,7 @@ class _Guarded(Agent[Any]):
         return [_guarded(guard, turn, t) if isinstance(t, FunctionTool) else t for t in tools]
 
 
-def _guarded(guard: Guard, turn: _Turn, original: FunctionTool) -> FunctionTool:
+def _guarded(guard: Guard, turn: _HookState, original: FunctionTool) -> FunctionTool:
     raising = _raising_copy(original)
 
     def propose(context: Context, arguments: Any, call_id: str) -> FrameworkProposal:
@@ -208,8 +208,8 @@ def _was_refused_at_the_start(error: ModelBehaviorError, tool: str) -> bool:
 def _offer(tool: FunctionTool, context: Context | None = None, call_id: str = "") -> FrameworkTool:
     options, rule = Options(timeout=tool.timeout_seconds), tool.needs_approval
     if callable(rule):
-        # type: ignore[arg-type]
-        options["needs_approval"] = lambda arguments: rule(context, arguments, call_id)
+        decide: Callable[..., Any] = rule
+        options["needs_approval"] = lambda arguments: decide(context, arguments, call_id)
     elif rule:
         options["needs_approval"] = True
     return FrameworkTool(_as_the_function_takes(tool.params_json_schema), options)
@@ -236,7 +236,7 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_start(
         self, context: Context, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
-        turn = _Turn.of(context)
+        turn = _HookState.of(context)
         offers = {name: _offer(tool, context) for name, tool in turn.tools.items()}
         await record_answers(self._guard, _answers(input_items), offers)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
@@ -246,7 +246,7 @@ class _Hooks(AgentHooks[Any]):
     async def on_llm_end(
         self, context: Context, agent: Agent[Any], response: ModelResponse
     ) -> None:
-        turn = _Turn.of(context)
+        turn = _HookState.of(context)
         model = agent.model or get_default_model()
         if not isinstance(model, str):
             model = str(getattr(model, "model", type(model).__name__))
@@ -286,7 +286,7 @@ def _answers(items: list[Any]) -> Iterator[Answer]:
             yield Answer(item["call_id"], call["name"], call["arguments"], told, "denied")
 
 
-def _definitions(turn: _Turn) -> list[dict[str, Any]]:
+def _definitions(turn: _HookState) -> list[dict[str, Any]]:
     return [
         {"name": name, "description": tool.description, "parameters": tool.params_json_schema}
         for name, tool in turn.tools.items()
@@ -314,7 +314,7 @@ def _handoff_name(target: Any) -> str:
     return target.tool_name if isinstance(target, Handoff) else Handoff.default_tool_name(target)
 
 
-class _Stopped(RunStopped, AgentsException):
+class _SdkRunStopped(RunStopped, AgentsException):
     """The SDK wraps any exception but its own in a UserError."""
 
 
@@ -323,4 +323,4 @@ def _passing_stops() -> Iterator[None]:
     try:
         yield
     except RunStopped as stop:
-        raise _Stopped(stop.reason) from None
+        raise _SdkRunStopped(stop.reason) from None

@@ -16,8 +16,8 @@ from lusser.integrations.common.guard import (
     BaseGuard,
     Content,
     FrameworkTool,
+    GuardSettings,
     Rules,
-    Settings,
     reported_failure,
 )
 from lusser.integrations.common.pauses import distinct_ids
@@ -63,7 +63,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         rules: Rules | None = None,
         *,
         policy: Policy | None = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[GuardSettings],
     ) -> None:
         # Only a private member says who approved a call. It is needed to refuse self-approval.
         fields = {field.name for field in dataclasses.fields(RunContext)}

@@ -16,7 +16,7 @@ from lusser.errors import LusserError
 from lusser.ledger import deadlines, migrations
 from lusser.ledger.connections import Connection, LedgerError, Pool, QueryResult, Row
 from lusser.ledger.retries import Retries
-from lusser.ledger.workers import Workers
+from lusser.ledger.workers import ThreadPool
 
 T = TypeVar("T")
 FILE_NAME = "ledger.sqlite"
@@ -31,7 +31,7 @@ class Database(ABC):
 
     def __init__(self, name: str, connections: int) -> None:
         self.name = name
-        self.workers = Workers(connections)
+        self.workers = ThreadPool(connections)
         """The threads that wait for this ledger on behalf of event loops."""
         self.committed_at = 0.0
         """The `time.monotonic` of the latest write. It tells a busy ledger from a stalled one."""

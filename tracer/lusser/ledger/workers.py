@@ -18,7 +18,7 @@ T = TypeVar("T")
 _IDLE_SECONDS = 2.0  # after which a worker's thread ends
 
 
-class Workers:
+class ThreadPool:
     """A bounded pool of threads, which takes work in the order given."""
 
     def __init__(self, size: int) -> None:
@@ -86,6 +86,6 @@ def _reset_after_fork() -> None:
         pool._reset()
 
 
-_pools: weakref.WeakSet[Workers] = weakref.WeakSet()
+_pools: weakref.WeakSet[ThreadPool] = weakref.WeakSet()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_after_fork)

@@ -219,9 +219,8 @@ class Redactor:
             if self._suspect(old) and not self._is_numeric_id(name, old):
                 new = self._redact(old, depth + 1)
             if new != old:
-                if is_name and new != _encodable(
-                    old
-                ):  # numbered, or two addresses would become one key
+                # Masked keys are numbered, or two addresses would become one key.
+                if is_name and new != _encodable(old):
                     number = masked_names.setdefault(old, len(masked_names) + 1)
                     new = self._redact(f"{new}#{number}", depth + 1)
                 pieces += [text[copied : token.start()], dumps(new if quoted else MARK)]

@@ -8,7 +8,7 @@ from lusser.redaction.values import CUT, dumps
 
 Measure = Callable[[str], int]  # `len` or `size_of`
 _FEW_MEMBERS = 32
-_SMALLEST_SHARE = 64  # bytes; enough for any number, or for an empty container with its mark
+_SMALLEST_SHARE = 64  # enough for any number, or for an empty container with its mark
 _MARK_BYTES = 32  # for the mark, with its quotes, separator and key
 
 

@@ -20,13 +20,13 @@ from typing import Any, Protocol, TypeVar
 
 from lusser.errors import DeadlineExceeded
 from lusser.ledger import Database, deadlines
-from lusser.ledger.workers import Workers, in_thread
+from lusser.ledger.workers import ThreadPool, in_thread
 from lusser.runtime.pacing import until_done
 from lusser.util import clock
 
 T = TypeVar("T")
 _CLEAN_UP_SECONDS = 0.05  # After this long, a cancelled tool counts as still running.
-_WORKERS = Workers(2)  # for short work that does not use the ledger
+_WORKERS = ThreadPool(2)  # for short work that does not use the ledger
 
 
 @dataclass(slots=True)

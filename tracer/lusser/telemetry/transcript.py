@@ -37,7 +37,7 @@ class SecretArguments:
     declared: Collection[str] | None = None  # all of its arguments, if they are known
 
 
-class Transcript:
+class ContentEncoder:
     def __init__(
         self, redactor: Redactor, limit: int, secrets_of: Callable[[str], SecretArguments]
     ) -> None:

@@ -32,7 +32,7 @@ Rules = Mapping[str, Options]
 _MISSPELLING = 0.85  # how alike two names must be
 
 
-class Settings(TypedDict, total=False):
+class GuardSettings(TypedDict, total=False):
     approver: Callable[[Approval], Any] | None
     ledger: Location
     tracer_provider: TracerProvider | None
@@ -65,7 +65,7 @@ class BaseGuard:
         rules: Rules | None = None,
         *,
         policy: Policy | None = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[GuardSettings],
     ) -> None:
         """`rules` gives tools, by name, the options of `lusser.tool`. The rest is as `Executor`."""
         self._rules = checked_rules(rules)
