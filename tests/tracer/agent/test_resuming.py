@@ -10,7 +10,7 @@ from lusser.agent import Agent, ModelError
 from lusser.ledger import maintenance as upkeep
 from lusser.ledger import open_ledger
 from tests.tracer.agent.helpers import Script, Shop, call, together
-from tests.tracer.executor.conftest import postgres, postgres_server  # noqa: F401
+from tests.tracer.executor.conftest import postgres, postgres_cluster, postgres_server  # noqa: F401
 from tests.tracer.stored import rows
 
 REFUND = call("refund", order_id=7, amount=30)
