@@ -95,7 +95,8 @@ class TimelineBuilder:
             result = row["result_preview"]
             if self._full:
                 result, fault = step.meaning.result, step.meaning.fault
-                self._results |= {result and without_binary(result), fault and fault.message}
+                error = fault.message if fault else None
+                self._results |= {result and without_binary(result), error}
                 result = self._within_limit(result)
             extra = {"kind": "step", "name": row["tool"], "text": result}
             rows.append((at, step, {**row, **extra, **_times(step.span)}))
