@@ -40,7 +40,6 @@ class Attributes(dict[bytes, tuple[str, Any]]):
         self._redactor = redactor
         self.redacted: set[bytes] = set()
         self.bodies: Bodies = {}
-        self._keys: dict[str, str] = {}
 
     def read(self, encoded: Sequence[bytes]) -> Json:
         return dict(map(self.__getitem__, encoded))
@@ -63,8 +62,7 @@ class Attributes(dict[bytes, tuple[str, Any]]):
                 key, value = without_marks([key, value])
         if is_redacted:
             self.redacted.add(encoded)
-        key = self._keys.get(key) or self._keys.setdefault(key, redactor.text(key))
-        self[encoded] = result = (key, value)
+        self[encoded] = result = (_redacted_key(key, redactor), value)
         return result
 
 
@@ -86,6 +84,11 @@ def _packed(key: str, holder: AnyValue, redactor: Redactor) -> Packed | None:
         case "kvlist_value":
             return packer.structure(quick_json.dumps(plain(holder)).decode())
     return None
+
+
+@lru_cache(maxsize=1024)
+def _redacted_key(key: str, redactor: Redactor) -> str:
+    return redactor.text(key)
 
 
 @lru_cache(maxsize=1024)

@@ -92,7 +92,7 @@ class Store:
         """Each payload is an OTLP trace request in protobuf."""
         if sum(map(len, payloads)) < MIN_BYTES:
             return self.write(decode_rows(payloads, sender, self.home))
-        return self.write(self.workers.run(decode_rows, payloads, sender, self.home))
+        return self.write(self.workers.run(decode_rows, payloads, sender, self.home, caches=True))
 
     def judge(self, verdicts: Sequence[Verdict]) -> None:
         self.write(Rows(verdicts=[redact_verdict(verdict) for verdict in verdicts]))

@@ -102,10 +102,11 @@ def test_a_mended_dialect_reaches_old_runs_by_itself(home, monkeypatch, archived
 
 
 def test_interleaved_runs_are_derived_while_they_arrive_and_are_queried(store, monkeypatch):
-    monkeypatch.setattr(deriving, "_START_AT", 60)
+    monkeypatch.setattr(deriving, "_START_AT", 150)
+    monkeypatch.setattr(deriving, "_ENDED_AT", 30)
     monkeypatch.setattr(deriving, "_WAIT_AT", 200)
     monkeypatch.setattr(store.deriver, "_round_spans", 50)
-    load = make_load(1200, batch=40)
+    load = make_load(1200, batch=40, at_once=30)
 
     def send(body):
         store.ingest([body])

@@ -29,8 +29,9 @@ from lusser_collector.store.sql import DERIVED, first_line, listed
 from lusser_collector.store.writing.tables import Tables
 from lusser_collector.store.writing.writer import Writer
 
-_START_AT = 9000  # pending spans, at which deriving starts without a query
+_START_AT = 20_000  # pending spans, at which even runs that go on are derived without a query
 _WAIT_AT = 30_000  # and at which ingest waits for it, so that no query has more to wait for
+_ENDED_AT = 1500  # spans of traces that have ended, which are worth a round
 _FEW_SPANS = 100  # not worth the trip to a worker
 
 log = logging.getLogger("lusser.collector")
@@ -56,11 +57,15 @@ class Deriver:
 
     def keep_up(self) -> None:
         """Call this after a commit."""
-        if self._waiting() > _WAIT_AT:
-            self._reduce_to(_WAIT_AT)
-        elif self._waiting() > _START_AT and (not self._job or self._job.done()):
-            with suppress(RuntimeError):  # the store is closing
-                self._job = self._background.submit(self._reduce_to, _START_AT)
+        with suppress(
+            Unavailable, RuntimeError
+        ):  # The next answer says so, or the store is closing.
+            pending = self._writer.tables().pending
+            if pending.spans > _WAIT_AT:
+                self._reduce_to(_WAIT_AT)
+            is_due = pending.spans > _START_AT or pending.ended_spans > _ENDED_AT
+            if is_due and (not self._job or self._job.done()):
+                self._job = self._background.submit(self._work_in_background)
 
     @contextmanager
     def exclusively(self) -> Iterator[Tables]:
@@ -106,17 +111,21 @@ class Deriver:
         self._background.shutdown(cancel_futures=True)
         self._threads.shutdown()
 
-    def _waiting(self) -> int:
+    def _work_in_background(self) -> None:
+        """With one worker, which leaves another to decode."""
         with suppress(Unavailable):
-            return self._writer.tables().pending.spans
-        return 0
+            while self._writer.tables().pending.ended_spans > _ENDED_AT:
+                with self._round():
+                    with self._writer.turn() as tables:
+                        keys = tables.pending.ended()[: units.SPANS_A_TASK]
+                    self._derive(keys, tasks=max(1, self._tasks - 1))
+            self._reduce_to(_START_AT)
 
     def _reduce_to(self, spans: int) -> None:
-        with suppress(Unavailable):  # the writer has logged it, and the next answer says so
-            while self._waiting() > spans:
-                with self._round():
-                    if self._waiting() > spans:
-                        self._derive_pending(self._writer.tables().batch)
+        while self._writer.tables().pending.spans > spans:
+            with self._round():
+                if self._writer.tables().pending.spans > spans:
+                    self._derive_pending(self._writer.tables().batch)
 
     @contextmanager
     def _round(self) -> Iterator[None]:
@@ -130,20 +139,21 @@ class Deriver:
         with self._round():
             with self._writer.turn() as tables:
                 keys = tables.pending.quietest(through, self._round_spans)
-            if keys:
-                self._derive(keys)
+            self._derive(keys)
 
     def _derive(
-        self, keys: Sequence[str], *, together: bool = False, merge: bool = True
+        self, keys: Sequence[str], *, tasks: int = 0, together: bool = False, merge: bool = True
     ) -> set[str]:
         """As many of these as one round takes, or all of them `together`. Returns those done."""
+        if not keys:
+            return set()
         with self._writer.turn() as tables:
             found, as_of, schemas = units.find_units(tables, keys), tables.batch, tables.schemas
-            shares = [found] if together else units.share_out(found, self._tasks)
-            tasks = [_load(tables, share) for share in shares]
-        others = [self._threads.submit(self._compute, task, schemas) for task in tasks[1:]]
-        results = [self._compute(tasks[0], schemas), *(other.result() for other in others)]
-        del tasks
+            shares = [found] if together else units.share_out(found, tasks or self._tasks)
+            loaded = [_load(tables, share) for share in shares]
+        others = [self._threads.submit(self._compute, task, schemas) for task in loaded[1:]]
+        results = [self._compute(loaded[0], schemas), *(other.result() for other in others)]
+        del loaded
         done, rows = set[str](), []
         for share, result in zip(shares, results, strict=True):
             if isinstance(result, DerivedRows) or len(share) == 1:

@@ -24,6 +24,7 @@ from lusser.rules import prices
 from lusser.util.fingerprints import fingerprint
 
 MIN_BYTES = 64 * 1024  # a smaller request is not worth the trip
+_WORTH_WAITING = 0.03  # seconds; another worker would redact the same messages again
 IDLE_SECONDS = 300.0
 STUCK_SECONDS = 120.0
 
@@ -57,11 +58,13 @@ class Workers:
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._used_at = 0.0
+        self._caching: _Worker | None = None
+        self._waiting = False  # for that one; a second caller takes any
 
-    def run(self, function: Callable[..., T], *arguments: object) -> T:
-        """What the function returns or raises."""
+    def run(self, function: Callable[..., T], *arguments: object, caches: bool = False) -> T:
+        """What the function returns or raises. One that `caches` prefers to stay in one worker."""
         answer = None
-        if worker := self._borrow():
+        if worker := self._borrow(caches):
             try:
                 with suppress(OSError, EOFError, pickle.UnpicklingError):  # the worker has died
                     answer = worker.ask(_redaction(self._home), function, arguments)
@@ -94,13 +97,21 @@ class Workers:
             while self._all:
                 self._all.pop().end()
 
-    def _borrow(self) -> "_Worker | None":
+    def _borrow(self, caches: bool) -> "_Worker | None":
         with self._changed:
             self.start()
+            if caches and not self._waiting:
+                self._waiting = True
+                self._changed.wait_for(lambda: self._caching not in self._busy, _WORTH_WAITING)
+                self._waiting = False
             self._changed.wait_for(lambda: self._idle or not self._busy)
             if not self._idle:
                 return None
-            self._busy.add(worker := self._idle.pop())
+            worker = max(self._idle, key=lambda idle: (idle is self._caching) == caches)
+            self._idle.remove(worker)
+            self._busy.add(worker)
+            if caches and self._caching not in self._all:
+                self._caching = worker
             return worker
 
     def _start(self, worker: "_Worker") -> None:

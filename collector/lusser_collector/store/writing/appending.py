@@ -81,6 +81,12 @@ class _Commit:
         tables.index.add((key, tables.batch) for key in self._touched)
         tables.index.add((JUDGED + key, tables.batch) for key in judged)
         tables.pending.add(judged | self._touched, tables.batch, tables.batch)
+        parents = zip(
+            spans["trace_id"].to_pylist(),
+            spans["parent_span_id"].is_null().to_pylist(),
+            strict=True,
+        )
+        tables.pending.note_ended(trace_id for trace_id, is_root in parents if is_root)
         tables.changed_at = tables.batch
 
     def _prefer_fuller(self) -> list[Json]:
