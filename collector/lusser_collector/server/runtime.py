@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-_M_ARENA_MAX = -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
 @contextmanager
@@ -91,4 +91,8 @@ def share_free_memory() -> None:
     """
     if sys.platform == "linux":
         with suppress(OSError, AttributeError):  # another C library
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_M_ARENA_MAX, 2)
+            # Reuse the memory of one request's body for the next, rather than ask the kernel.
+            mallopt(_M_MMAP_THRESHOLD, 2 * 2**20)
+            mallopt(_M_TRIM_THRESHOLD, 16 * 2**20)
