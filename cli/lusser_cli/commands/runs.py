@@ -32,6 +32,9 @@ def command(
         bool, typer.Option("--false-success", help="Only runs that looked fine but were not.")
     ] = False,
     search: Annotated[str | None, typer.Option(help="An id, or text anywhere in the run.")] = None,
+    audit: Annotated[
+        bool, typer.Option("--audit", help="The next unjudged runs of the random sample.")
+    ] = False,
     limit: Annotated[
         int | None,
         typer.Option(metavar="N", min=0, help=f"How many: {_A_PAGE} in a table, or else all."),
@@ -51,6 +54,7 @@ def command(
         unreviewed=unreviewed,
         false_success=false_success,
         search=search,
+        audit=audit,
     )
     if limit is None and format == "table":
         limit = _A_PAGE

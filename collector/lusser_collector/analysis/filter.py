@@ -23,7 +23,8 @@ class Filter:
     unless it names a zone. `where` maps the application's attributes, or `model`, to values.
     `unreviewed` keeps the runs that no person has judged. `search` looks for text in a run's
     ids, labels and reason, its messages, its steps' arguments, results and errors, and the notes
-    of its verdicts.
+    of its verdicts. `audit` keeps the runs that ended normally and still need a verdict;
+    `History.runs` lists them in the order of the random audit.
     """
 
     agent: str | None = None
@@ -41,6 +42,7 @@ class Filter:
     unreviewed: bool = False
     false_success: bool = False
     search: str | None = None
+    audit: bool = False
 
     def __post_init__(self) -> None:
         # Fixed now, so that every query of an answer means the same moment by "24h".

@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 
 from lusser.rules.flags import FLAGS
-from lusser_collector.analysis.selection import UNREVIEWED, Row, Selection
+from lusser_collector.analysis.selection import AUDIT_ORDER, UNREVIEWED, Row, Selection
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.words import counted, shorten
 from lusser_collector.errors import BadInput
@@ -19,7 +19,8 @@ _LISTED = """run_id, agent, version, task, conversation, started_at, duration_ms
 
 
 def page(selection: Selection, limit: int | None, offset: int) -> pa.Table:
-    sql = f"select {_LISTED} from runs order by {_ORDER} limit $limit offset $offset"
+    order = AUDIT_ORDER if selection.filter.audit else _ORDER
+    sql = f"select {_LISTED} from runs order by {order} limit $limit offset $offset"
     return _with_why(selection.table(sql, limit=limit, offset=offset))
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +20,15 @@ FINISHED = "outcome not in ('waiting', 'running', 'cancelled')"
 FAILED = f"outcome <> 'completed' and {FINISHED}"
 JUDGED = f"verified and {FINISHED}"
 UNREVIEWED = "verdict_source is distinct from 'person'"
+# Released for good: another order would undo every audit that users have done.
+AUDIT_ORDER = "md5('audit:' || run_id)"
+
+_OWN_REPORT = "source = 'program' and judged_by is not distinct from 'application'"
+# Three, so that one or two corrections do not discard an agent's other reports.
+_OVERTURNED_AGENTS = f"""
+    select coalesce(agent, '') as agent from runs
+    where false_success and run_id in (select run_id from verdicts where success and {_OWN_REPORT})
+    group by 1 having count(*) >= 3 order by 1"""
 
 LABELS = ("agent", "version", "task", "model", "conversation", "principal")
 
@@ -55,8 +65,8 @@ class Selection:
         self._params = given(self.filter)
         if self.filter.search:
             self._params["search"] = self.filter.search.lower()
-        self._condition = " and ".join(self._conditions())
         self._answers = {} if answers is None else answers
+        self._condition = " and ".join(self._conditions())
 
     def table(self, sql: str, **params: Any) -> pa.Table:
         for name in ("limit", "offset"):
@@ -84,6 +94,26 @@ class Selection:
         key = name.removeprefix("attributes.")
         return f"(attributes ->> {self._bind('/' + key.replace('~', '~0').replace('/', '~1'))})"
 
+    @cached_property
+    def unjudged(self) -> str:
+        """The SQL for a run that ended normally, and whose success nobody has checked.
+
+        A run's own report counts as a check, unless verdicts have overturned its agent's reports.
+        """
+        everything = Selection(self.connection, None, self._answers)
+        unchecked = "not verified"
+        if agents := everything.table(_OVERTURNED_AGENTS)["agent"].to_pylist():
+            unchecked += f"""
+                or verdict_source = 'program'
+                and list_contains({self._bind(agents)}, coalesce(agent, ''))
+                and run_id not in (select run_id from verdicts where not ({_OWN_REPORT}))"""
+        return f"(outcome = 'completed' and ({unchecked}))"
+
+    @property
+    def judged(self) -> str:
+        """The SQL for a finished run with a verdict that can be believed."""
+        return f"({JUDGED} and not {self.unjudged})"
+
     def _bind(self, value: Any) -> str:
         name = f"value_{len(self._params)}"
         self._params[name] = value
@@ -92,6 +122,8 @@ class Selection:
     def _conditions(self) -> Iterator[str]:
         names = given(self.filter)
         yield from (sql for name, sql in _CONDITIONS.items() if name in names)
+        if self.filter.audit:
+            yield self.unjudged
         # Together, a tool and a failure mean that this tool failed in this way.
         if of_step := [f"{name} = ${name}" for name in ("tool", "failure") if name in names]:
             yield f"run_id in (select run_id from steps where {' and '.join(of_step)})"

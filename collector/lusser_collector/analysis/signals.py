@@ -16,6 +16,12 @@ ENOUGH = 10  # of each kind of case, before a share of them means much
 
 _RIGHT = """status = 'ok'
     and not list_contains(flags, 'wrong_tool') and not list_contains(flags, 'loop')"""
+PRECISION_COLUMNS: dict[str, Any] = {
+    "runs": int,
+    "failed": int,
+    **dict.fromkeys(("precision", "low", "high", "recall", "base_rate"), float),
+    "reading": str,
+}
 _THRESHOLD_COLUMNS: dict[str, Any] = {
     "threshold": float,
     "flagged": int,
@@ -36,12 +42,17 @@ def flags(selection: Selection) -> pa.Table:
     cells = selection.rows(f"""
         select flags, outcome <> 'completed' as failed, count(*) as runs
         from runs where {JUDGED} group by all""")
+    named = [cell | {"names": cell["flags"] and [*cell["flags"], "any"]} for cell in cells]
+    rows = [row | {"flag": flag} for flag, row in precisions(named, (*FLAGS, "any")).items()]
+    return make_table(rows, flag=str, **PRECISION_COLUMNS)
+
+
+def precisions(cells: list[Row], names: Iterable[str]) -> dict[str, Row]:
+    """Each name as a sign of failure. A cell counts the `runs` with equal `names` and `failed`."""
     verified, failures = _runs_and_failures(cells)
-    base_rate = ratio(failures, verified)
-    rows = []
-    for flag in (*FLAGS, "any"):
-        hit = [cell for cell in cells if cell["flags"] and flag in (*cell["flags"], "any")]
-        runs, failed = _runs_and_failures(hit)
+    rows = {}
+    for name in names:
+        runs, failed = _runs_and_failures([cell for cell in cells if name in (cell["names"] or ())])
         precision = ratio(failed, runs)
         low, high = wilson(precision, runs)
         if min(runs, failures, verified - failures) < ENOUGH:
@@ -50,21 +61,17 @@ def flags(selection: Selection) -> pa.Table:
             reading = "worth reading"
         else:
             reading = "not clearly above chance"
-        rows.append(
-            {
-                "flag": flag,
-                "runs": runs,
-                "failed": failed,
-                "precision": precision,
-                "low": low,
-                "high": high,
-                "recall": ratio(failed, failures),
-                "base_rate": base_rate,
-                "reading": reading,
-            }
-        )
-    shares = dict.fromkeys(("precision", "low", "high", "recall", "base_rate"), float)
-    return make_table(rows, flag=str, runs=int, failed=int, **shares, reading=str)
+        rows[name] = {
+            "runs": runs,
+            "failed": failed,
+            "precision": precision,
+            "low": low,
+            "high": high,
+            "recall": ratio(failed, failures),
+            "base_rate": ratio(failures, verified),
+            "reading": reading,
+        }
+    return rows
 
 
 def _runs_and_failures(cells: list[Row]) -> tuple[int, int]:

@@ -71,6 +71,8 @@ def _unmatched(everything: Selection, name: str, value: object, *, is_label: boo
         return f"No run is {name}."
     elif name == "false_success":
         return "No run is a false success."
+    elif name == "audit":
+        return "No run needs a verdict: each has one, failed outright or has not finished."
     elif name == "search":
         return f"No run holds the text {value!r}."
     else:
