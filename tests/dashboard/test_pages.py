@@ -191,7 +191,7 @@ def test_a_drop_names_what_changed_and_the_slider_applies_the_law():
     [
         ("select 1 as a, 2 as a", "1 row a a_1 1 2"),
         ("select interval 1 day as i, [1] as l, null as n, 'nan'::double as f", "[1] null nan"),
-        ("select 'infinity'::timestamp", "out of range"),
+        ("select 'infinity'::timestamp", "infinity"),
         ("select date '2026-01-01' + range::int as day, 1.5 as n from range(3)", "Chart"),
         ("from range(300)", "300 rows The first 200 are shown"),
         ("from range(100001)", "over the limit of 100,000 rows"),

@@ -19,11 +19,28 @@ def command(
     filter: Filter,
     flagged: Annotated[bool, typer.Option("--flagged", help="Only runs with a flag.")] = False,
     flag: Annotated[str | None, typer.Option(help=f"{flag_names('or')}.")] = None,
-    outcome: Annotated[str | None, typer.Option(help="Such as failed or stopped.")] = None,
+    outcome: Annotated[
+        str | None, typer.Option(help="Such as failed or stopped; or finished, or unsuccessful.")
+    ] = None,
     tool: Annotated[str | None, typer.Option(help="Runs that called this tool.")] = None,
     failure: Annotated[
-        str | None, typer.Option(help="Runs with this kind of failure, such as timeout.")
+        str | None,
+        typer.Option(help="Runs with this kind of failure, such as timeout; or any, or none."),
     ] = None,
+    error: Annotated[
+        str | None, typer.Option(help="Runs with this error message, whatever its values.")
+    ] = None,
+    argument: Annotated[str | None, typer.Option(help="Runs that got this argument wrong.")] = None,
+    result: Annotated[
+        str | None, typer.Option(help="Runs with a call of this result, such as 'wrong tool'.")
+    ] = None,
+    first_failure: Annotated[
+        bool, typer.Option("--first-failure", help="Look only at each run's first failed step.")
+    ] = False,
+    deviation: Annotated[
+        str | None, typer.Option(help="From the expected tools, such as 'never called'.")
+    ] = None,
+    verified: Annotated[bool, typer.Option("--verified", help="Only runs with a verdict.")] = False,
     conversation: Annotated[str | None, typer.Option(help="This conversation's turns.")] = None,
     unreviewed: Annotated[
         bool, typer.Option("--unreviewed", help="Only runs that no person has judged.")
@@ -50,6 +67,12 @@ def command(
         outcome=outcome,
         tool=tool,
         failure=failure,
+        error=error,
+        argument=argument,
+        result=result,
+        first_failure=first_failure,
+        deviation=deviation,
+        verified=verified,
         conversation=conversation,
         unreviewed=unreviewed,
         false_success=false_success,

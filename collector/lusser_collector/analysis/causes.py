@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from lusser_collector.analysis.conditions import deviations_sql, shape_sql
 from lusser_collector.analysis.groups import Groups
 from lusser_collector.analysis.portable import FAILURES_SQL
 from lusser_collector.analysis.selection import FAILED, FINISHED, LABELS, Row, Selection
@@ -12,13 +13,6 @@ from lusser_collector.analysis.tables import make_table
 
 RESULTS = ("success", "invalid arguments", "wrong tool", "timeout or exception", "loop", "other")
 EXAMPLES = 3
-
-# Quoted values, and words with a digit in them, are what differs between repeats of one error.
-_VARYING = r"""\B''[^'']*''\B|"[^"]*"|[\w-]*\d(?:[\w.:/-]*\w)?"""
-
-
-def shape_sql(text: str) -> str:
-    return f"regexp_replace(left(split_part({text}, chr(10), 1), 200), '{_VARYING}', '#', 'g')"
 
 
 def calls(selection: Selection) -> pa.Table:
@@ -171,33 +165,9 @@ def waste(selection: Selection) -> pa.Table:
 def paths(selection: Selection, limit: int | None) -> pa.Table:
     return selection.table(
         f"""
-        with planned as (
-            select run_id, expected_tools, {FAILED} as failed
-            from runs where expected_tools is not null and {FINISHED}
-        ),
-        taken as (
-            select run_id, tool, status, read_only, flags
-            from steps semi join planned using (run_id)
-        ),
-        -- A task that expects only look-ups is one in which nothing should change.
-        idle as (
-            select run_id from planned
-            where list_has_all(
-                (select coalesce(list(distinct tool), []) from taken where read_only),
-                expected_tools
-            )
-        ),
-        findings as (
-            select 'never called' as finding, run_id, tool, 0 as calls
-            from (select run_id, unnest(list_distinct(expected_tools)) as tool from planned)
-            anti join taken using (run_id, tool)
-            union all
-            select 'extra call', run_id, tool, 1
-            from taken where list_contains(flags, 'wrong_tool')
-            union all
-            select 'should have done nothing', run_id, tool, 1
-            from taken semi join idle using (run_id)
-            where status = 'ok' and list_contains(flags, 'wrong_tool')
+        with findings as ({deviations_sql("runs")}),
+        planned as (
+            select run_id, {FAILED} as failed from runs where expected_tools is not null
         ),
         by_run as (
             select finding, tool, run_id, sum(calls) as calls from findings

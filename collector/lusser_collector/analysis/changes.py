@@ -4,8 +4,8 @@ from collections import Counter
 from statistics import NormalDist
 from typing import Any
 
-from lusser_collector.analysis.causes import shape_sql
 from lusser_collector.analysis.completion import overall
+from lusser_collector.analysis.conditions import shape_sql
 from lusser_collector.analysis.selection import FAILED, FINISHED, Row, Selection
 from lusser_collector.analysis.stats import g_score
 

@@ -14,10 +14,10 @@ from lusser_collector.analysis.selection import FINISHED, Row, Selection
 from lusser_collector.analysis.stats import Difference, paired, unpaired
 from lusser_collector.analysis.tables import make_table, records
 from lusser_collector.analysis.values import why_empty
+from lusser_collector.analysis.words import listed
 from lusser_collector.errors import BadInput
 
 MOST_TASKS = 50_000
-_TASKS_SHOWN = 200
 _VERIFIED_GAP = 0.10
 
 _SIDE: dict[str, Any] = {
@@ -64,6 +64,12 @@ def compare(base: Selection, candidate: Selection) -> pa.Table:
         "latency_change": _growth(before["p50_ms"], after["p50_ms"]),
         "changes": changes(base, candidate),
     }
+    if agents := _mixed_agents(base, candidate):
+        row["warnings"].insert(
+            0,
+            f"These runs are of {len(agents):,} agents ({listed(agents, 5)}), so the difference "
+            "may lie between agents and not between versions. Choose one with --agent.",
+        )
     if both := _on_both_sides(base, candidate):
         row["warnings"].append(
             f"Runs counted on both sides, which shrinks the difference: {both:,}. Keep them apart."
@@ -71,6 +77,15 @@ def compare(base: Selection, candidate: Selection) -> pa.Table:
     for side, summary in zip(_SIDES, (before, after), strict=True):
         row |= {f"{side}_{name}": summary[name] for name in _SIDE}
     return make_table([row], **_COLUMNS)
+
+
+def _mixed_agents(base: Selection, candidate: Selection) -> list[str]:
+    """The agents in the comparison, if there are several and the caller did not name them."""
+    if base.filter.agent and candidate.filter.agent:
+        return []
+    sql = f"select distinct agent from runs where {FINISHED}"
+    agents = {row["agent"] or "no name" for side in (base, candidate) for row in side.rows(sql)}
+    return sorted(agents) if len(agents) > 1 else []
 
 
 def _on_both_sides(base: Selection, candidate: Selection) -> int:
@@ -134,7 +149,7 @@ def compare_summaries(base: Mapping[str, Any], candidate: Mapping[str, Any]) -> 
         "more_runs_needed": difference.more_needed(used),
         "smallest_visible_drop": min(1.0, difference.margin),
         "warnings": _warnings(base, candidate, used),
-        "changed_tasks": changed[:_TASKS_SHOWN],
+        "changed_tasks": changed,
     }
 
 
@@ -154,7 +169,7 @@ def _changed_tasks(shared: Mapping[str, tuple[int, int, int, int]]) -> list[Row]
         for task, counts in shared.items()
     ]
     changed = [row for row in rows if row["change"]]
-    return sorted(changed, key=lambda row: (-abs(row["change"]), row["change"]))
+    return sorted(changed, key=lambda row: (row["change"] > 0, -abs(row["change"])))
 
 
 def _growth(before: float | None, after: float | None) -> float | None:

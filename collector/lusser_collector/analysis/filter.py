@@ -4,13 +4,16 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 
 from lusser_collector.errors import BadInput
 
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
-_TEXTS = ("agent", "version", "task", "conversation", "outcome", "flag", "tool", "failure")
+_TEXTS = (
+    *("agent", "version", "task", "conversation", "outcome", "flag"),
+    *("tool", "failure", "error", "argument", "result", "deviation"),
+)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -25,6 +28,12 @@ class Filter:
     ids, labels and reason, its messages, its steps' arguments, results and errors, and the notes
     of its verdicts. `audit` keeps the runs that ended normally and still need a verdict;
     `History.runs` lists them in the order of the random audit.
+
+    `outcome` also takes `finished` and `unsuccessful`, and `failure` also `any` and `none`. One
+    and the same step must meet `tool`, `failure`, `error` (a message, whatever its values),
+    `argument` (one that was invalid) and `result` (as in `History.calls`); with `first_failure`,
+    that step is the run's first failed one. `deviation` is a finding of `History.paths`, for
+    `tool` if that is given. In `where`, None or "" selects the runs without that label.
     """
 
     agent: str | None = None
@@ -43,6 +52,12 @@ class Filter:
     false_success: bool = False
     search: str | None = None
     audit: bool = False
+    verified: bool = False
+    error: str | None = None
+    argument: str | None = None
+    result: str | None = None
+    first_failure: bool = False
+    deviation: str | None = None
 
     def __post_init__(self) -> None:
         # Fixed now, so that every query of an answer means the same moment by "24h".
@@ -75,27 +90,34 @@ def _text(name: str, value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def read_time(value: date | timedelta | str | None) -> datetime | None:
+def read_time(value: date | timedelta | str | None, zone: tzinfo = UTC) -> datetime | None:
+    """`zone` is that of a time which names none."""
     if value is None:
         return None
     if isinstance(value, timedelta):
         return datetime.now(UTC) - value
     if not isinstance(value, datetime):
-        value = _parse_time(str(value).strip())
-    return value if value.tzinfo else value.replace(tzinfo=UTC)
+        value = _parse_time(str(value).strip(), zone)
+    return value if value.tzinfo else value.replace(tzinfo=zone)
 
 
-def _parse_time(text: str) -> datetime:
+def is_age(text: str) -> bool:
+    return bool(_AGO.fullmatch(text.strip()))
+
+
+def _parse_time(text: str, zone: tzinfo) -> datetime:
     now = datetime.now(UTC)
     with suppress(ValueError, OverflowError):
         if age := _AGO.fullmatch(text):
             return now - timedelta(**{_UNITS[age[2]]: float(age[1])})
         if re.match(r"\d\d?:", text):
             clock = time.fromisoformat(text if text[2] == ":" else f"0{text}")
-            zone = clock.tzinfo or UTC
+            zone = clock.tzinfo or zone
             today = datetime.combine(now.astimezone(zone).date(), clock, zone)
             return today if today <= now else today - timedelta(days=1)
-        return datetime.fromisoformat(text.removesuffix(" UTC"))  # as tables print it
+        if text.endswith(" UTC"):  # as tables print it
+            return datetime.fromisoformat(text.removesuffix(" UTC")).replace(tzinfo=UTC)
+        return datetime.fromisoformat(text)
     raise BadInput(
         f"{text!r} is not a time. Write it like 2026-01-31, 2026-01-31T09:30+01:00, 02:10 or 24h."
     )

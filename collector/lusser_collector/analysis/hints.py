@@ -10,10 +10,11 @@ from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 
-from lusser_collector.analysis import runs, values
-from lusser_collector.analysis.filter import Filter
+from lusser_collector.analysis import runs, step_counts, values
+from lusser_collector.analysis.conditions import step_in_question
+from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.analysis.selection import Selection
-from lusser_collector.store.reading.lookups import FIRST_FLAGGED_STEPS
+from lusser_collector.store.reading.lookups import FIRST_STEPS
 
 
 class Selector(Protocol):
@@ -49,7 +50,21 @@ def choices(history: Selector, name: str, limit: int, among: Filter | None = Non
 def first_flagged_steps(history: Selector, run_ids: Sequence[str]) -> pa.Table:
     """run_id, step, tool, failure, error, confidence, flags: for each run that has one."""
     with history._select() as everything:
-        return everything.table(FIRST_FLAGGED_STEPS, ids=list(run_ids))
+        return everything.table(FIRST_STEPS.format(condition="len(flags) > 0"), ids=list(run_ids))
+
+
+def steps_in_question(history: Selector, filter: Filter, run_ids: Sequence[str]) -> pa.Table:
+    """As `first_flagged_steps`, but the first step for which the filter selects each run."""
+    conditions = given(filter)
+    sql = FIRST_STEPS.format(condition=step_in_question(conditions) or "false")
+    with history._select() as everything:
+        return everything.table(sql, ids=list(run_ids), **conditions)
+
+
+def run_counts(history: Selector, among: Filter, *by: str, **fixed: str) -> step_counts.RunCounts:
+    """How many runs each value of the step fields `by` selects, together with those `fixed`."""
+    with history._select(among) as selection:
+        return step_counts.run_counts(selection, by, fixed)
 
 
 def brief_steps(history: Selector, run_id: str) -> pa.Table:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lusser_collector.analysis.selection import FINISHED
+from lusser_collector.analysis.conditions import FINISHED, RESULT
 
 
 def completion_sql(keys: Mapping[str, str]) -> str:
@@ -52,19 +52,9 @@ def completion_sql(keys: Mapping[str, str]) -> str:
         {grouped}"""
 
 
-# Each call falls under the first result that fits it.
-FAILURES_SQL = """
+FAILURES_SQL = f"""
     with classified as (
-        select status,
-            case
-                when array_contains(flags, 'loop') then 'loop'
-                when array_contains(flags, 'wrong_tool') then 'wrong tool'
-                when status = 'ok' then 'success'
-                when failure = 'invalid_arguments' then 'invalid arguments'
-                when failure in ('timeout', 'outcome_unknown', 'tool_error')
-                    then 'timeout or exception'
-                else 'other'
-            end as result
+        select status, {RESULT} as result
         from steps
     )
     select result,

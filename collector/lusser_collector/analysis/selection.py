@@ -8,6 +8,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from lusser_collector.analysis.conditions import FAILED as FAILED
+from lusser_collector.analysis.conditions import FINISHED as FINISHED
+from lusser_collector.analysis.conditions import OUTCOME_GROUPS, conditions_on_steps
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.client import Connection
 from lusser_collector.errors import BadInput
@@ -15,9 +18,6 @@ from lusser_collector.errors import BadInput
 Row = dict[str, Any]
 Answers = dict[str, pa.Table]  # by query
 
-# A run that is still going, or whose caller left, says nothing about the agent either way.
-FINISHED = "outcome not in ('waiting', 'running', 'cancelled')"
-FAILED = f"outcome <> 'completed' and {FINISHED}"
 JUDGED = f"verified and {FINISHED}"
 UNREVIEWED = "verdict_source is distinct from 'person'"
 # Released for good: another order would undo every audit that users have done.
@@ -41,13 +41,13 @@ _SEARCH = """(
 )"""
 _CONDITIONS = {
     **{name: f"{name} = ${name}" for name in ("agent", "version", "task", "conversation")},
-    "outcome": "outcome = $outcome",
     "since": "started_at >= $since",
     "until": "started_at < $until",
     "flag": "list_contains(flags, $flag)",
     "flagged": "flagged",
     "unreviewed": UNREVIEWED,
     "false_success": "false_success",
+    "verified": "verified",
     "search": _SEARCH,
 }
 
@@ -124,12 +124,15 @@ class Selection:
         yield from (sql for name, sql in _CONDITIONS.items() if name in names)
         if self.filter.audit:
             yield self.unjudged
-        # Together, a tool and a failure mean that this tool failed in this way.
-        if of_step := [f"{name} = ${name}" for name in ("tool", "failure") if name in names]:
-            yield f"run_id in (select run_id from steps where {' and '.join(of_step)})"
+        if (outcome := self.filter.outcome) is not None:
+            yield OUTCOME_GROUPS.get(outcome, "outcome = $outcome")
+        yield from conditions_on_steps(names)
         for name, value in self.filter.where.items():
             text = value if isinstance(value, str) else json.dumps(value, default=str)
-            yield f"{self.label(name)} = {self._bind(text)}"
+            if value in (None, ""):
+                yield f"coalesce({self.label(name)}, '') = ''"
+            else:
+                yield f"{self.label(name)} = {self._bind(text)}"
 
     def _narrowed(self, sql: str) -> str:
         if not self._condition:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lusser.rules.flags import FLAGS
-from lusser_collector.analysis.selection import JUDGED, Row, Selection
+from lusser_collector.analysis.selection import FINISHED, JUDGED, Row, Selection
 from lusser_collector.analysis.stats import auroc, ratio, wilson
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.errors import BadInput
@@ -22,6 +22,16 @@ PRECISION_COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("precision", "low", "high", "recall", "base_rate"), float),
     "reading": str,
 }
+_HUNDREDTHS = [hundredth / 100 for hundredth in range(101)]
+# Token probabilities crowd between 0.99 and 1.
+_NEAR_ONE = [
+    *(each / 1000 for each in range(991, 1000)),
+    0.9995,
+    0.9999,
+    0.99995,
+    0.99999,
+    0.999999,
+]
 _THRESHOLD_COLUMNS: dict[str, Any] = {
     "threshold": float,
     "flagged": int,
@@ -146,23 +156,29 @@ def _predictive_value(counts: list[Row], review_load: float) -> Row:
 
 
 def _curve(counts: list[Row]) -> list[Row]:
-    """What each threshold would flag. Cases without a confidence count, but are never flagged."""
-    levels = _levels(counts)[::-1]
-    if not levels:
+    """What each threshold would flag. Cases without a confidence count, but are never flagged.
+
+    The load is a share of the `total`, judged or not, because people judge flagged runs first.
+    """
+    if not _levels(counts):
         return []
-    cases, failures = sum(row["cases"] for row in counts), sum(row["bad"] for row in counts)
-    rows, flagged, caught = [], 0, 0
-    for threshold in (hundredth / 100 for hundredth in range(101)):
-        while levels and levels[-1].confidence < threshold:
-            _, good, bad = levels.pop()
-            flagged, caught = flagged + good + bad, caught + bad
+    total, failures = sum(row["total"] for row in counts), sum(row["bad"] for row in counts)
+    levels = [row for row in counts if row["level"] is not None]
+    levels.sort(key=lambda row: -row["level"])
+    is_crowded = any(0.99 < row["level"] < 1 for row in levels)
+    rows, flagged, judged, caught = [], 0, 0, 0
+    for threshold in sorted(_HUNDREDTHS + (_NEAR_ONE if is_crowded else [])):
+        while levels and levels[-1]["level"] < threshold:
+            level = levels.pop()
+            flagged += level["total"]
+            judged, caught = judged + level["cases"], caught + level["bad"]
         rows.append(
             {
                 "threshold": threshold,
                 "flagged": flagged,
-                "review_load": flagged / cases,
+                "review_load": flagged / total,
                 "caught": caught,
-                "precision": ratio(caught, flagged),
+                "precision": ratio(caught, judged),
                 "recall": ratio(caught, failures),
             }
         )
@@ -172,7 +188,7 @@ def _curve(counts: list[Row]) -> list[Row]:
 def _levels(counts: Iterable[Row]) -> list[Level]:
     merged: dict[float, tuple[int, int]] = {}
     for row in counts:
-        if row["level"] is not None:
+        if row["level"] is not None and row["cases"]:
             good, bad = merged.get(row["level"], (0, 0))
             merged[row["level"]] = good + row["cases"] - row["bad"], bad + row["bad"]
     return [Level(level, *merged[level]) for level in sorted(merged)]
@@ -180,13 +196,14 @@ def _levels(counts: Iterable[Row]) -> list[Level]:
 
 def _level_sql(value: str) -> str:
     """Bounds the rows that come back. Token probabilities crowd near 1, so it is finer there."""
-    return f"if({value} > 0.999, round({value}, 6), floor(round({value} * 1e4, 6)) / 1e4)"
+    scale = f"if({value} > 0.999, 1e6, 1e4)"
+    return f"floor(round({value} * {scale}, 6)) / {scale}"
 
 
 def _step_counts(selection: Selection) -> list[Row]:
     return selection.rows(f"""
         select confidence_source as source, {_level_sql("confidence")} as level,
-            count(*) as cases, count(*) filter (not ({_RIGHT})) as bad
+            count(*) as total, count(*) as cases, count(*) filter (not ({_RIGHT})) as bad
         from steps where confidence is not null and status <> 'waiting' group by all""")
 
 
@@ -194,5 +211,6 @@ def _run_counts(selection: Selection) -> list[Row]:
     """A run's confidence is that of its least confident step, as for the flag."""
     return selection.rows(f"""
         select {_level_sql("lowest_confidence")} as level,
-            count(*) as cases, count(*) filter (outcome <> 'completed') as bad
-        from runs where {JUDGED} group by all""")
+            count(*) as total, count(*) filter (verified) as cases,
+            count(*) filter (verified and outcome <> 'completed') as bad
+        from runs where {FINISHED} group by all""")

@@ -5,17 +5,32 @@ from difflib import get_close_matches
 
 import pyarrow as pa
 
+from lusser_collector.analysis.conditions import ERROR, RESULT, deviations_sql
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.analysis.selection import LABELS, Selection
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.words import listed
 
 _MOST = 1000
+_RECENT = 5_000
+_VALUES_OF_AN_ATTRIBUTE = 20
 _SOURCES = {
     "outcome": "select outcome as value from runs",
     "flag": "select unnest(flags) as value from runs where flagged",
     "tool": "select tool as value from steps",
     "failure": "select failure as value from steps where status = 'failed'",
+    "error": f"select {ERROR} as value from steps where status = 'failed'",
+    "argument": "select unnest(invalid_arguments) as value from steps",
+    "result": f"select {RESULT} as value from steps",
+    "deviation": f"select finding as value from ({deviations_sql('runs')})",
+    # Every page offers these, and reading the attributes of all runs would slow each page down.
+    "where": f"""
+        select concat(key, '=', value ->> '$') as value from (
+            select attributes from runs order by started_at desc limit {_RECENT}
+        ), json_each(attributes)
+        where type not in ('OBJECT', 'ARRAY', 'NULL') and not contains(key, '=')
+        qualify dense_rank() over (partition by key order by value ->> '$')
+            <= {_VALUES_OF_AN_ATTRIBUTE}""",
     "attribute": "select unnest(json_keys(attributes)) as value from runs",
 }
 
@@ -67,12 +82,14 @@ def _unmatched(everything: Selection, name: str, value: object, *, is_label: boo
         word = "at or after" if name == "since" else "before"
         extent = f"{first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M %Z}"
         return f"No run started {word} {value:%Y-%m-%d %H:%M %Z}. They span {extent}."
-    elif name in ("flagged", "unreviewed"):
+    elif name in ("flagged", "unreviewed", "verified"):
         return f"No run is {name}."
     elif name == "false_success":
         return "No run is a false success."
     elif name == "audit":
         return "No run needs a verdict: each has one, failed outright or has not finished."
+    elif name == "first_failure":
+        return "No run has a failed step."
     elif name == "search":
         return f"No run holds the text {value!r}."
     else:

@@ -11,8 +11,6 @@ from datetime import date, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from lusser_collector.errors import BadInput
-
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -53,10 +51,20 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
     try:
         values: list[Any] = column.to_pylist()
     except (OverflowError, ValueError):  # a time that Python's types cannot hold
-        raise BadInput("A time is out of range. Select it as text: time::varchar.") from None
+        return _as_text(column)
     if str(column.type) == "month_day_nano_interval":
         return [value and _iso_duration(*value) for value in values]
     return values
+
+
+def _as_text(column: pa.ChunkedArray) -> list[str | None]:
+    import duckdb  # only here, because the commands that read through a collector do without it
+    import pyarrow as pa
+
+    with duckdb.connect() as connection:
+        connection.execute("set timezone = 'UTC'")
+        texts = connection.from_arrow(pa.table({"value": column})).select("value::varchar")
+        return [text for (text,) in texts.fetchall()]
 
 
 def _iso_duration(months: int, days: int, nanoseconds: int) -> str:

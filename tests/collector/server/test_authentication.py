@@ -203,7 +203,6 @@ def test_sql_only_reads_history(collector, sql):
         ("/api/sql", {"sql": "select ?", "params": [{"$date": 1}]}, "cannot be read"),
         ("/api/sql", {"sql": "select '\ud800'"}, "surrogate"),
         ("/api/sql", {"sql": "select 1 as a, 2 as a"}, "one name"),
-        ("/api/sql", {"sql": "select 'infinity'::timestamp"}, "as text"),
         ("/api/sql", {"sql": "from range(3)", "max_rows": 2}, "rows"),
         ("/api/sql", {"sql": "from range(3)", "max_rows": -1}, "rows"),
         ("/api/verdicts", {"run_id": "r", "success": "false"}, "true or false"),

@@ -9,6 +9,7 @@ import duckdb
 
 from lusser_collector.errors import BadInput
 from lusser_collector.store.querying.attribute_keys import attribute_keys
+from lusser_collector.store.querying.pivots import with_listed_values
 
 ONE_SELECT = "History is read-only: give exactly one SELECT statement."
 NO_FILES = "A query can read only Lusser's tables, not files or the network."
@@ -73,14 +74,27 @@ def _parser() -> duckdb.DuckDBPyConnection:
 
 
 def _parse(sql: str) -> Any:
-    with _parser().cursor() as cursor:
-        [(encoded,)] = cursor.execute("select json_serialize_sql(?::text)", [sql]).fetchall()
-    try:
-        tree = json.loads(encoded)
-    except RecursionError:
-        raise BadInput("The query is nested too deeply. Simplify it.") from None
+    tree = _tree(sql)
     if tree["error"] and tree["error_type"] == "parser":
-        raise duckdb.ParserException(f"Parser Error: {tree['error_message']}")
+        place = _place(sql, int(tree["position"])) if "position" in tree else ""
+        raise duckdb.ParserException(f"Parser Error: {tree['error_message']}{place}")
+    if tree["error"]:
+        tree = _tree(with_listed_values(sql))
     if tree["error"] or len(tree["statements"]) != 1:
         raise BadInput(ONE_SELECT)
     return tree
+
+
+def _tree(sql: str) -> Any:
+    with _parser().cursor() as cursor:
+        [(encoded,)] = cursor.execute("select json_serialize_sql(?::text)", [sql]).fetchall()
+    try:
+        return json.loads(encoded)
+    except RecursionError:
+        raise BadInput("The query is nested too deeply. Simplify it.") from None
+
+
+def _place(sql: str, offset: int) -> str:
+    """DuckDB's offset counts bytes."""
+    lines = sql.encode()[:offset].decode(errors="ignore").split("\n")
+    return f", at line {len(lines)}, column {len(lines[-1]) + 1}"

@@ -8,9 +8,9 @@ REVISION = """
 _LISTED = "run_id in (select unnest($ids::varchar[]))"
 
 # A run's steps are written in the same batch as the run, so DuckDB can skip the other batches.
-FIRST_FLAGGED_STEPS = f"""
+FIRST_STEPS = f"""
     select run_id, step, tool, failure, left(error, 200) as error, confidence, flags
     from whole.steps
     where batch in (select batch from whole.runs where {_LISTED})
-        and {_LISTED} and len(flags) > 0
+        and {_LISTED} and {{condition}}
     qualify step = min(step) over (partition by run_id) order by run_id"""
