@@ -18,6 +18,7 @@ from lusser_collector.analysis import (
     compounding,
     drops,
     gates,
+    good_runs,
     report,
     runs,
     signals,
@@ -137,12 +138,12 @@ class History:
             return runs.verdicts(everything, runs.find(everything, run_id))
 
     def good_run(self, run_id: str) -> pa.Table:
-        """A completed run of the same task, if there is one, and where the two part.
+        """A completed run of the same agent and task, if any, and the first effect that differs.
 
         run_id, version, verified, total_steps, parts_at (a step), difference (in words).
         """
         with self._select() as everything:
-            return runs.good_run(everything, runs.find(everything, run_id))
+            return good_runs.good_run(everything, runs.find(everything, run_id))
 
     def judge(
         self,

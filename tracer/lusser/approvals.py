@@ -18,6 +18,7 @@ from lusser.runtime.drivers import BLOCKING, Driver, run_blocking
 from lusser.util.values import to_json
 
 _LAST_MOMENT = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_MOST_ANSWERED = 200
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,10 @@ class Approvals:
     def list(self, *, all: bool = False, run_id: str | None = None) -> builtins.list[Approval]:
         """The `pending` and `unknown` requests, oldest first. With `all`, every request."""
         return [*map(Approval._of, requests.find(self._ledger(), everything=all, run_id=run_id))]
+
+    def answered(self) -> builtins.list[Approval]:
+        """The last 200 requests to be decided or settled, the latest first."""
+        return [*map(Approval._of, requests.answered(self._ledger(), _MOST_ANSWERED))]
 
     def get(self, id: str) -> Approval:
         return Approval._of(requests.get(self._ledger(), id))

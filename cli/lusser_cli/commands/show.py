@@ -2,11 +2,16 @@ from typing import Annotated
 
 import typer
 
+from lusser.errors import LusserError
 from lusser_cli.options import Format
 from lusser_cli.output import print_json, print_table
 from lusser_cli.pages.runs import print_run, run_document
 from lusser_collector import History
+from lusser_collector.analysis.decisions import decisions
 from lusser_collector.analysis.hints import brief_steps
+from lusser_collector.client import connect
+from lusser_collector.client.approvals import approvals_of
+from lusser_collector.common.rendering import Row
 
 
 def command(
@@ -28,7 +33,19 @@ def command(
     }
     if format == "csv":
         print_table(parts["steps"], format)
-    elif format == "json":
-        print_json(run_document(found, parts))
+        return
+    document = run_document(found, parts) | {"decisions": _decisions(history, run_id)}
+    if format == "json":
+        print_json(document)
     else:
-        print_run(run_document(found, parts), full=full)
+        print_run(document, full=full)
+
+
+def _decisions(history: History, run_id: str) -> list[Row] | None:
+    """None if the ledger cannot be read, as with a token that has no right to review."""
+    try:
+        with connect() as connection:
+            approvals = approvals_of(connection)
+        return decisions(history, approvals, run_id)
+    except LusserError:
+        return None

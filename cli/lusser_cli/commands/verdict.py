@@ -6,6 +6,7 @@ import typer
 from lusser.errors import LusserError
 from lusser_cli.output import say
 from lusser_collector import History
+from lusser_collector.analysis.verdicts import own_verdict, withdraw
 from lusser_collector.analysis.words import counted
 from lusser_collector.client.owner import login
 
@@ -25,6 +26,9 @@ def command(
     source: Annotated[
         Literal["person", "program"], typer.Option(help="A person's verdict outranks a program's.")
     ] = "person",
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Withdraw your latest verdict on the run.")
+    ] = False,
     day_first: Annotated[
         bool | None,
         typer.Option("--day-first/--month-first", help="How to read the file's 01/02/2025."),
@@ -34,7 +38,11 @@ def command(
     history = History()
     if not by and source == "person":
         by = login()
-    if file and not (run or note):
+    if undo:
+        if not run or verdict or file or note:
+            raise LusserError("Give --undo with a run alone.")
+        _undo(history, history.run(run)["run_id"][0].as_py(), by)
+    elif file and not (run or note):
         stored = history.import_verdicts(file, source=source, judged_by=by, day_first=day_first)
         say(f"Stored {counted(stored, 'verdict')}.")
     elif run and verdict and not file:
@@ -45,3 +53,12 @@ def command(
         say(f"Run {run_id} now counts as {judged['outcome']}{outranked}.")
     else:
         raise LusserError("Give a run and then success or failure; or else --file alone.")
+
+
+def _undo(history: History, run_id: str, by: str | None) -> None:
+    if not (own := own_verdict(history, run_id, by)):
+        raise LusserError(f"{by} has no verdict on run {run_id}. Name its judge with --by.")
+    withdraw(history, own)
+    if own_verdict(history, run_id, by) == own:  # The collector signed it with the token's name.
+        raise LusserError(f"Only {by} can undo that verdict. Give a verdict of your own instead.")
+    say(f"Undone. Run {run_id} now counts as {history.run(run_id)['outcome'][0].as_py()}.")

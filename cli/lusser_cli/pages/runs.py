@@ -10,6 +10,7 @@ import pyarrow as pa
 from rich.cells import cell_len
 
 from lusser_cli.output import brief, heading, paragraph, print_rows, say
+from lusser_collector.analysis.decisions import in_words
 from lusser_collector.analysis.words import counted, dollars, duration, shorten
 from lusser_collector.common.rendering import Row, to_json
 
@@ -75,11 +76,27 @@ def print_run(run: Row, *, full: bool) -> None:
             _entry(entry, full)
     for step in steps.values():  # the timeline is bounded, and the steps are not
         _step(step, step["result_preview"], full)
+    _decisions(run, full)
     good = run["good_run"]
     if good and run["outcome"] != "completed":
         heading(f"A good run of this task: {good['run_id']}")
         place = f"They part at step {good['parts_at']}. " if good["parts_at"] else ""
         paragraph(place + good["difference"])
+
+
+def _decisions(run: Row, full: bool) -> None:
+    if run["decisions"] is None and any(step["approval_id"] for step in run["steps"]):
+        heading("Decisions")
+        paragraph("The ledger cannot be read from here. See `lusser approvals --all`.")
+    elif run["decisions"]:
+        heading("Decisions")
+    for each in run["decisions"] or ():
+        when = f"{each['at']:%Y-%m-%d %H:%M:%S %Z}"
+        lead = f"  step {each['step']}"
+        paragraph(f"{each['tool']}: {in_words(each)}, {when}", f"{lead:14} ")
+        for label, name in (("Reason", "reason"), ("First error", "first_error")):
+            if each[name]:
+                _text(f"{label}: {each[name]}", " " * 15, full)
 
 
 def _facts(run: Row) -> dict[str, Any]:

@@ -1,12 +1,9 @@
 """Lists of runs, and one run."""
 
-import json
-
 import pyarrow as pa
 
 from lusser.rules.flags import FLAGS
 from lusser_collector.analysis.selection import AUDIT_ORDER, UNREVIEWED, Row, Selection
-from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.words import counted, shorten
 from lusser_collector.errors import BadInput
 
@@ -81,55 +78,6 @@ def verdicts(everything: Selection, run_id: str) -> pa.Table:
         "from verdicts where run_id = $run order by source = 'person' desc, judged_at desc",
         run=run_id,
     )
-
-
-def good_run(everything: Selection, run_id: str) -> pa.Table:
-    others = everything.rows(
-        """
-        select other.run_id, other.version, other.verified, other.total_steps
-        from runs as other join runs as this using (task)
-        where this.run_id = $run and other.run_id <> $run and other.outcome = 'completed'
-        order by other.verified desc, other.agent is not distinct from this.agent desc,
-            other.flagged, other.version is not distinct from this.version desc,
-            other.total_steps, other.run_id
-        limit 1""",
-        run=run_id,
-    )
-    rows = [other | _first_difference(everything, run_id, other["run_id"]) for other in others]
-    return make_table(
-        rows,
-        run_id=str,
-        version=str,
-        verified=bool,
-        total_steps=int,
-        parts_at=int,
-        difference=str,
-    )
-
-
-def _first_difference(everything: Selection, run_id: str, good_id: str) -> Row:
-    ours, theirs = (steps(everything, each).to_pylist() for each in (run_id, good_id))
-    for step, good in zip(ours, theirs, strict=False):
-        if difference := _difference(step, good):
-            return {"parts_at": step["step"], "difference": difference}
-    shared = min(len(ours), len(theirs))
-    if len(ours) < len(theirs):
-        difference = f"This run ended; the good run went on to call {theirs[shared]['tool']}."
-    elif len(ours) > len(theirs):
-        difference = f"The good run ended; this run went on to call {ours[shared]['tool']}."
-    else:
-        return {"difference": "Both runs made the same calls, so look at what was said."}
-    return {"parts_at": shared + 1, "difference": difference}
-
-
-def _difference(step: Row, good: Row) -> str | None:
-    if step["tool"] != good["tool"]:
-        return f"This run called {step['tool']}; the good run called {good['tool']}."
-    if json.loads(step["arguments"] or "null") != json.loads(good["arguments"] or "null"):
-        return f"Both called {step['tool']}, with different arguments."
-    if step["status"] != good["status"]:
-        return f"The same call to {step['tool']}: {step['status']} here, {good['status']} there."
-    return None
 
 
 def _with_why(runs: pa.Table) -> pa.Table:

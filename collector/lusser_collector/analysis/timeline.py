@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from lusser.rules import conventions
 from lusser_collector.analysis.content import call_rows, document_rows, readable
 from lusser_collector.analysis.timeline_rows import MAX_TEXT, TimelineBuilder
 from lusser_collector.common.records import Json, Span
@@ -12,7 +13,8 @@ from lusser_collector.content.expanding import SplitText
 from lusser_collector.content.references import REFERENCE
 from lusser_collector.derive.run import AssembledRun, assemble
 from lusser_collector.derive.steps import cut
-from lusser_collector.derive.tree import Node, duration_ms, group_into_runs, started_at
+from lusser_collector.derive.tree import Node, duration_ms, group_into_runs, in_order, started_at
+from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.values import text
 from lusser_collector.errors import BadInput
 from lusser_collector.store.reading.spans import spans_of_run
@@ -43,6 +45,13 @@ _TIMELINE = pa.schema(
 )
 _CONTENT = pa.schema(
     {**dict.fromkeys(("kind", "name", "role", "text"), pa.string()), "score": pa.float64()}
+)
+_CALL_SPANS = pa.schema(
+    {
+        "step": pa.int32(),
+        **dict.fromkeys(("span_ids", "approval_ids"), pa.list_(pa.string())),
+        "first_error": pa.string(),
+    }
 )
 _SPANS = pa.schema(
     {
@@ -117,6 +126,29 @@ def read_content(connection: "Connection", run_id: str, entry: int | str) -> pa.
     rows += document_rows(node.span)
     whole = [row | {"text": readable(connection.query, row["text"])} for row in rows]
     return pa.Table.from_pylist(whole, _CONTENT)
+
+
+def read_call_spans(connection: "Connection", run_id: str) -> pa.Table:
+    """A call has several spans if it waited, was repeated, or was traced by two instrumentors."""
+    run = assemble(run_id, group_into_runs(_load(connection, run_id))[0].get(run_id, []))
+    calls: list[tuple[int | None, Node[Any]]] = []
+    if run:
+        calls += [*enumerate(run.steps, 1), *((None, call) for call in run.model_calls)]
+    rows = []
+    for step, call in calls:
+        spans = sorted(call.sources, key=in_order)
+        faults = (fault for span in spans if (fault := read_fault(span)) and not fault.is_pause)
+        ids = (text(span.attributes.get(conventions.APPROVAL_ID)) for span in spans)
+        first = next(faults, None)
+        rows.append(
+            {
+                "step": step,
+                "span_ids": [span.span_id for span in spans],
+                "approval_ids": list(dict.fromkeys(filter(None, ids))),
+                "first_error": first and cut(_plain(str(first)), MAX_TEXT),
+            }
+        )
+    return pa.Table.from_pylist(rows, _CALL_SPANS)
 
 
 def _load(connection: "Connection", run_id: str) -> list[Span]:

@@ -1,9 +1,11 @@
 """Storing verdicts, from Python or from a file."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
+from lusser_collector.analysis.hints import Selector
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.analysis.words import counted
 from lusser_collector.client import Connection
@@ -26,6 +28,23 @@ def judge(
     if success not in (True, False) or source not in get_args(Source) or not run_id:
         raise BadInput("A verdict needs a run's id, True or False, and person or program.")
     connection.judge([Verdict(str(run_id), bool(success), source, judged_by, note=note)])
+
+
+def own_verdict(history: Selector, run_id: str, person: str | None) -> Verdict | None:
+    """This person's latest verdict on the run with this whole id."""
+    sql = """
+        select run_id, success, source, judged_by, judged_at, note from verdicts
+        where run_id = $run and source = 'person' and judged_by is not distinct from $person
+        order by judged_at desc limit 1"""
+    with history._select() as everything:
+        found = everything.rows(sql, run=run_id, person=person)
+    return Verdict(**found[0]) if found else None
+
+
+def withdraw(history: Selector, verdict: Verdict, *replacements: Verdict) -> None:
+    """Undo a person's verdict. Any replacement is stored in the same commit."""
+    with history._select() as everything:
+        everything.connection.judge([replace(verdict, success=None, note=None), *replacements])
 
 
 def store_file(everything: Selection, path: Path, verdicts: Mapping[int, Verdict]) -> int:

@@ -8,8 +8,9 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from lusser import Approval, Principal
+from lusser import Approval, Approvals, Principal
 from lusser.policy import as_principal
+from lusser_collector.client import Connection
 from lusser_collector.client.remote import Client
 
 Who = Principal | str | None
@@ -27,6 +28,12 @@ class RemoteApprovals:
     def list(self, *, all: bool = False, run_id: str | None = None) -> builtins.list[Approval]:
         query = urlencode({"all": all} | ({} if run_id is None else {"run_id": run_id}))
         return [_decode_approval(found) for found in self._client.ask(f"/api/approvals?{query}")]
+
+    def answered(self) -> builtins.list[Approval]:
+        return [_decode_approval(it) for it in self._client.ask("/api/approvals?answered=true")]
+
+    def get(self, id: str) -> Approval:
+        return _decode_approval(self._client.ask(f"/api/approvals/{quote(id, safe='')}"))
 
     def approve(self, id: str, *, by: Who = None, reason: str | None = None) -> Approval:
         return self._answer(id, "approve", by, reason=reason)
@@ -51,6 +58,11 @@ class RemoteApprovals:
         return _decode_approval(
             self._client.ask(f"/api/approvals/{quote(id, safe='')}/{action}", fields)
         )
+
+
+def approvals_of(connection: Connection) -> Approvals | RemoteApprovals:
+    """The collector's ledger, or with no collector the one that the settings name."""
+    return RemoteApprovals(connection) if isinstance(connection, Client) else Approvals()
 
 
 def encode_approval(approval: Approval) -> dict[str, Any]:

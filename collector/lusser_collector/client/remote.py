@@ -71,7 +71,8 @@ class Client:
         )
 
     def judge(self, verdicts: Sequence[Verdict]) -> None:
-        self.ask("/api/verdicts", [asdict(verdict) for verdict in verdicts])
+        sent = [asdict(it) | ({"withdrawn": True} if it.success is None else {}) for it in verdicts]
+        self.ask("/api/verdicts", sent)
 
     def rebuild(self) -> None:
         self._send("/api/rebuild", b"{}", timeout=None)

@@ -38,8 +38,14 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """The record only grows, so a verdict is undone by a withdrawal.
+
+    A withdrawal has no `success`, and names its verdict by run, source, judge and time. Whichever
+    of the two arrives first, and however often, the verdict stays undone.
+    """
+
     run_id: str  # a trace's id stands for that trace's only run
-    success: bool
+    success: bool | None
     source: Literal["person", "program"] = "program"
     judged_by: str | None = None
     judged_at: datetime = field(default_factory=lambda: datetime.now(UTC))

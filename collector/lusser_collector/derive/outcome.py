@@ -1,6 +1,6 @@
 """How a run ended, and which verdict on it counts."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -111,9 +111,10 @@ def reported_success(run: AssembledRun, own: list[Node[Any]]) -> bool | None:
     return None
 
 
-def effective_verdict(verdicts: Iterable[Verdict]) -> Verdict | None:
+def effective_verdict(verdicts: Sequence[Verdict]) -> Verdict | None:
+    withdrawn = {(v.source, v.judged_by, v.judged_at) for v in verdicts if v.success is None}
     return max(
-        verdicts,
+        (v for v in verdicts if (v.source, v.judged_by, v.judged_at) not in withdrawn),
         key=lambda v: (v.source == "person", v.judged_at, not v.success, v.note or ""),
         default=None,
     )

@@ -37,4 +37,5 @@ def _failed_before(earlier: ToolNode, step: ToolNode) -> bool:
 def _joined(earlier: ToolNode, last: ToolNode) -> ToolNode:
     attempts = (count(earlier.span.attributes.get(conventions.ATTEMPTS)) or 1) + 1
     attrs = last.span.attributes | {conventions.ATTEMPTS: attempts}
-    return replace(last, span=replace(last.span, start_ns=earlier.span.start_ns, attributes=attrs))
+    span = replace(last.span, start_ns=earlier.span.start_ns, attributes=attrs)
+    return replace(last, span=span, merged=last.sources + earlier.sources)

@@ -82,6 +82,7 @@ def verdict_span(verdict: Verdict) -> Span:
         conventions.VERDICT_SOURCE: verdict.source,
         conventions.VERDICT_BY: verdict.judged_by,
         conventions.VERDICT_NOTE: verdict.note,
+        conventions.VERDICT_WITHDRAWN: verdict.success is None or None,
     }
     return Span(
         trace_id=digest.hexdigest()[:32],

@@ -210,9 +210,11 @@ class _Decoder:
     def _verdict(self, span: Span) -> Verdict:
         given = span.attributes
         success = boolean(given.get(conventions.SUCCESS))
-        if success is None:
-            raise BadInput(f"a verdict has no {conventions.SUCCESS}; set it to true or false")
         by_person = given.get(conventions.VERDICT_SOURCE) == "person"
+        if by_person and boolean(given.get(conventions.VERDICT_WITHDRAWN)):
+            success = None
+        elif success is None:
+            raise BadInput(f"a verdict has no {conventions.SUCCESS}; set it to true or false")
         if by_person and not self._sender.may_review:
             raise BadInput("a person's verdict needs a token with the review right; ask for one")
         claimed = text(given.get(conventions.VERDICT_BY))

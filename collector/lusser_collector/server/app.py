@@ -50,11 +50,12 @@ class _Verdict(Body):
         "`judged_by`, `judged_at` and `note`"
     )
     run_id: str
-    success: bool
+    success: bool | None  # null only in a withdrawal
     source: Literal["person", "program"] | None = None
     judged_by: str | None = None
     judged_at: str | None = None  # any ISO 8601, of which msgspec reads only RFC 3339
     note: str | None = None
+    withdrawn: bool = False
 
 
 def make_app(collector: Collector) -> Starlette:
@@ -70,6 +71,7 @@ def make_app(collector: Collector) -> Starlette:
         route("POST", "/api/spans", SEND, _spans),
         route("POST", "/api/verdicts", None, _verdicts),  # needs send or review
         route("GET", "/api/approvals", REVIEW, approvals.waiting),  # arguments are not redacted
+        route("GET", "/api/approvals/{id}", REVIEW, approvals.one),
         route("POST", "/api/approvals/{id}/approve", REVIEW, approvals.approve),
         route("POST", "/api/approvals/{id}/reject", REVIEW, approvals.reject),
         route("POST", "/api/approvals/{id}/settle", REVIEW, approvals.settle),
@@ -182,12 +184,16 @@ def _verdict(given: _Verdict, caller: Caller) -> Verdict:
         time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise BadInput("A verdict needs `judged_at` like 2026-01-31T09:00:00Z.") from None
+    if given.withdrawn and not (given.source == "person" and given.judged_at):
+        raise BadInput("Only a person's verdict can be withdrawn. Give `source` and `judged_at`.")
+    if given.success is None and not given.withdrawn:
+        raise BadInput("A verdict needs `success` as true or false.")
     if given.source == "person":
         caller.require(REVIEW)
         judged_by = caller.recorded_name(judged_by)
     return Verdict(
         run_id=given.run_id,
-        success=given.success,
+        success=None if given.withdrawn else given.success,
         source=given.source or "program",
         judged_by=judged_by or caller.name,
         judged_at=min(time, now),  # the latest verdict wins, so a future time is not allowed

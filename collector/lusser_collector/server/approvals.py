@@ -30,11 +30,22 @@ class _Settlement(_Decision):
 
 async def waiting(context: RequestContext) -> Response:
     asked = context.request.query_params
-    everything = asked.get("all", "").lower() in ("1", "true")
+    everything, answered = (
+        asked.get(it, "").lower() in ("1", "true") for it in ("all", "answered")
+    )
 
     def find() -> Response:
-        found = _ledger(context).list(all=everything, run_id=asked.get("run_id"))
+        ledger, run_id = _ledger(context), asked.get("run_id")
+        found = ledger.answered() if answered else ledger.list(all=everything, run_id=run_id)
         return json_response([encode_approval(approval) for approval in found])
+
+    return await context.collector.readers.run(find)
+
+
+async def one(context: RequestContext) -> Response:
+    def find() -> Response:
+        found = _ledger(context).get(context.request.path_params["id"])
+        return json_response(encode_approval(found))
 
     return await context.collector.readers.run(find)
 

@@ -42,7 +42,9 @@ _OLDEST_READER = "v1.0.0"
 _RUN_VERSION = "hash(run_id, batch)"
 _NOT_YET = {  # runs may share a trace, and a verdict may be stored before its run is brought back
     "spans": "anti join store.spans using (trace_id, span_id)",
-    "verdicts": "anti join store.verdicts using (subject, source, judged_at)",
+    "verdicts": """anti join store.verdicts as stored
+        on (incoming.subject, incoming.source, incoming.judged_at, incoming.success is null)
+            = (stored.subject, stored.source, stored.judged_at, stored.success is null)""",
 }
 
 

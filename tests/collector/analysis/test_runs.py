@@ -139,7 +139,7 @@ def test_where_a_run_parts_from_a_good_one():
     for name, place, words in [
         ("tool", 2, "called cancel; the good run called refund"),
         ("arguments", 2, "different arguments"),
-        ("short", 2, "went on to call refund"),
+        ("short", 2, "left out a call to refund"),
         ("same", None, "what was said"),
     ]:
         good = one(history.good_run(name))

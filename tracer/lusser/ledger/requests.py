@@ -61,12 +61,26 @@ def find(database: Database, *, everything: bool, run_id: str | None = None) -> 
     return [entry for entry in found if everything or entry.state in ("pending", "unknown")]
 
 
+def answered(database: Database, limit: int) -> list[Entry]:
+    """The entries that were decided or settled last, the latest first."""
+    if not database.exists():
+        return []
+    latest = """id in (
+        select id from lusser_entries where decided_at is not null or settled_by is not null
+        order by case when settled_by is null then decided_at else finished_at end desc limit ?)"""
+    with database.transaction():
+        found = entries.select(database, latest, limit)
+    return sorted(
+        found, key=lambda it: -((it.finished_at if it.settled_by else it.decided_at) or 0)
+    )
+
+
 def decide(
     database: Database, id: str, approved: bool, by: Principal | None, reason: str | None
 ) -> Entry:
     entry = get(database, id)
     if entry.state == "pending":
-        if approved and by and _same_name(by.id, entry.principal):
+        if approved and by and same_name(by.id, entry.principal):
             raise ApprovalError(f"{by.id} asked for this call, so someone else must approve it.")
         if approved:
             _require_role(entry, by)
@@ -142,5 +156,5 @@ def _require_role(entry: Entry, by: Principal | None) -> None:
         )
 
 
-def _same_name(one: str, other: str | None) -> bool:
+def same_name(one: str, other: str | None) -> bool:
     return other is not None and one.strip().casefold() == other.strip().casefold()

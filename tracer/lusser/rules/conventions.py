@@ -84,3 +84,4 @@ VERDICT = "lusser.verdict"
 VERDICT_SOURCE = "lusser.verdict.source"  # person or program
 VERDICT_BY = "lusser.verdict.by"
 VERDICT_NOTE = "lusser.verdict.note"
+VERDICT_WITHDRAWN = "lusser.verdict.withdrawn"  # true, in place of a success

@@ -125,7 +125,13 @@ create or replace view verdicts as select
     judged_at,  -- When.
     note  -- The reason given.
 from (
-    select run_id, success, source, judged_by, judged_at, note from store.verdicts
+    select run_id, success, source, judged_by, judged_at, note from store.verdicts as given
+    where not exists (
+        select 1 from store.verdicts as withdrawal
+        where withdrawal.success is null and withdrawal.run_id = given.run_id
+            and withdrawal.source = given.source and withdrawal.judged_at = given.judged_at
+            and coalesce(withdrawal.judged_by, '') = coalesce(given.judged_by, '')
+    )
     union all
     select run_id, reported_success, 'program', 'application', last_span_at, null
     from store.runs where reported_success is not null
@@ -144,4 +150,4 @@ select run_id from store.steps where result_id in (from found)
     or contains(lower(concat_ws(' ', tool, arguments, result_preview, error)), needle)
 union select run_id from store.messages
     where content_id in (from found) or contains(lower(short_content), needle)
-union select run_id from store.verdicts where contains(lower(note), needle);
+union select run_id from main.verdicts where contains(lower(note), needle);

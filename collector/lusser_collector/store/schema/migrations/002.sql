@@ -58,7 +58,7 @@ create table store.verdicts (
     batch bigint,
     subject varchar,  -- the run or trace that the judge named
     run_id varchar,  -- derived: the run that this stands for
-    success boolean,
+    success boolean,  -- null withdraws the verdict with the same run, source, judge and time
     source varchar,
     judged_by varchar,
     judged_at timestamptz,
