@@ -14,6 +14,7 @@ from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.store.archive.copies import SUPERSEDED, standing_sql
 from lusser_collector.store.archive.parts import FORMAT_VERSION, FORMATS
 from lusser_collector.store.schema.views import view_select
+from lusser_collector.store.sql import SCORED
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -23,6 +24,11 @@ __all__ = ["completion", "failures", "open_archive"]
 _VIEWS = ("runs", "steps", "model_calls", "verdicts")
 # Only Lusser can put a packed text together, so `steps.result`, the last column, is left out.
 _WHOLE_TEXT = re.compile(r",  -- .*\n.*whole_text.*\n")
+_SINCE_FORMAT_2 = {
+    "steps": {"signals": "array<string>"},
+    "runs": dict.fromkeys(SCORED, "string")
+    | {"signals": "array<string>", "risk": "double", "suspect_step": "int"},
+}
 
 
 def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
@@ -41,6 +47,9 @@ def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
         rows = found[0]
         for more in found[1:]:
             rows = rows.unionByName(more, allowMissingColumns=True)
+        for column, kind in _SINCE_FORMAT_2.get(table, {}).items():
+            if column not in rows.columns:
+                rows = rows.selectExpr("*", f"cast(null as {kind}) as {column}")
         if table != "runs":
             rows = rows.join(spark.table("archived_runs"), "part", "left_semi")
         rows.createOrReplaceTempView(f"archived_{table}")

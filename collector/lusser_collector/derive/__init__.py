@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from lusser_collector.common.records import Span, Verdict
-from lusser_collector.derive.messages import MessageRow, message_rows
+from lusser_collector.derive.messages import MessageRow, exchanges, message_rows, whole_conversation
 from lusser_collector.derive.model_calls import ModelCallRow, model_call_rows, without_duplicates
 from lusser_collector.derive.run import AssembledRun, assemble
+from lusser_collector.derive.signals import observe
 from lusser_collector.derive.steps import StepRow, step_rows
 from lusser_collector.derive.summary import RunRow, run_row
 from lusser_collector.derive.tree import group_into_runs
@@ -49,15 +50,18 @@ def derive(spans: Iterable[Span], verdicts: Iterable[Verdict] = ()) -> Derived:
             derived.failed[run_id] = _reason(error)
     for run in without_duplicates(runs):
         try:
-            steps, calls, messages = step_rows(run), model_call_rows(run), message_rows(run)
-            derived.runs.append(run_row(run, steps, calls, judged.get(run.run_id, ())))
+            steps, calls = step_rows(run), model_call_rows(run)
+            turns = list(exchanges(run.model_calls))
+            entries = whole_conversation(run, turns)
+            observed = observe(run, steps, turns, entries)
+            derived.runs.append(run_row(run, steps, calls, observed, judged.get(run.run_id, ())))
         except Exception as error:
             log.exception("Could not summarise run %r. Its spans are stored.", run.run_id)
             derived.failed[run.run_id] = _reason(error)
             continue
         derived.steps += steps
         derived.model_calls += calls
-        derived.messages += messages
+        derived.messages += message_rows(run.run_id, entries)
     return derived
 
 

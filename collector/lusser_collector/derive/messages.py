@@ -32,10 +32,10 @@ class Exchange(Struct):
     outputs: list[Entry]
 
 
-def message_rows(run: AssembledRun) -> list[MessageRow]:
+def message_rows(run_id: str, entries: list[Entry]) -> list[MessageRow]:
     return [
-        {"run_id": run.run_id, "position": position, "role": entry.role, "content": entry.content}
-        for position, entry in enumerate(_entries(run), 1)
+        {"run_id": run_id, "position": position, "role": entry.role, "content": entry.content}
+        for position, entry in enumerate(entries, 1)
     ]
 
 
@@ -54,8 +54,7 @@ def exchanges(calls: Iterable[ModelNode]) -> Iterator[Exchange]:
             )
 
 
-def _entries(run: AssembledRun) -> list[Entry]:
-    turns = list(exchanges(run.model_calls))
+def whole_conversation(run: AssembledRun, turns: list[Exchange]) -> list[Entry]:
     if turns and is_imported(turns[0].call):
         entries = _with_steps(turns, run.steps, always=True)
         for agent in run.agents[:1]:  # An import keeps its last messages in the run's own span.
@@ -66,7 +65,7 @@ def _entries(run: AssembledRun) -> list[Entry]:
     if any(entry.role != "system" for entry in inputs) or any(turn.outputs for turn in turns):
         result_ids = {entry.ids[0] for entry in inputs if entry.role == "tool" and entry.ids}
         result_ids.discard(None)
-        steps = [step for step in _own_steps(run) if step.meaning.call_id not in result_ids]
+        steps = [s for s in run.steps if not is_nested(s) and s.meaning.call_id not in result_ids]
     entries = _with_steps(turns, steps, always=False)
     return _with_input_and_output(
         run, entries, has_request=any(entry.role == "user" for entry in inputs)
@@ -111,9 +110,9 @@ def is_imported(node: Node[Any]) -> bool:
     return scope_of(node.span) == IMPORT_SCOPE
 
 
-def _own_steps(run: AssembledRun) -> list[ToolNode]:
-    """Leaves out calls that a tool made itself, since no model reads their results."""
-    return [s for s in run.steps if not (s.owner and type(s.owner.meaning) is ToolCall)]
+def is_nested(step: ToolNode) -> bool:
+    """Whether a tool made this call itself. No model then chose it, or reads its result."""
+    return step.owner is not None and type(step.owner.meaning) is ToolCall
 
 
 def steps_after(calls: list[ModelNode], steps: list[ToolNode]) -> list[list[ToolNode]]:

@@ -44,6 +44,7 @@ class StepRow(TypedDict):
     replayed: bool
     fallback: bool
     approval_id: str | None
+    signals: list[str]
 
 
 def expected_tools(run: AssembledRun) -> list[str] | None:
@@ -127,6 +128,7 @@ def _row(run_id: str, place: int, step: ToolNode) -> StepRow:
         "replayed": bool(boolean(attrs.get(conventions.REPLAYED))),
         "fallback": bool(boolean(attrs.get(conventions.FALLBACK))),
         "approval_id": text(attrs.get(conventions.APPROVAL_ID)),
+        "signals": [],
     }
 
 

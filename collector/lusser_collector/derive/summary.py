@@ -19,6 +19,7 @@ from lusser_collector.derive.outcome import (
     reported_success,
 )
 from lusser_collector.derive.run import AssembledRun
+from lusser_collector.derive.signals import Observed
 from lusser_collector.derive.steps import StepRow, cut, expected_tools
 from lusser_collector.derive.tree import Node, duration_known, start_known
 from lusser_collector.dialects import read_labels
@@ -69,10 +70,17 @@ class RunRow(_Judgement):
     cost_usd: float | None
     expected_tools: list[str] | None
     flags: list[str]
+    signals: list[str]
+    digest: bytes
+    digest_names: str
 
 
 def run_row(
-    run: AssembledRun, steps: list[StepRow], calls: list[ModelCallRow], verdicts: Sequence[Verdict]
+    run: AssembledRun,
+    steps: list[StepRow],
+    calls: list[ModelCallRow],
+    observed: Observed,
+    verdicts: Sequence[Verdict],
 ) -> RunRow:
     own = own_nodes(run)
     labels = read_labels([node.span for node in own], [node.span for node in run.nodes])
@@ -119,6 +127,9 @@ def run_row(
         "cost_usd": _total([call["cost_usd"] for call in billed]),
         "expected_tools": expected_tools(run),
         "flags": [flag for flag in FLAGS if flag in raised],
+        "signals": observed.signals,
+        "digest": observed.digest.data,
+        "digest_names": observed.digest.names,
         **_judgement(ending, reported_success(run, own), last_span_at, verdicts),
     }
 

@@ -42,6 +42,7 @@ _GRACE_SECONDS = 10
 _SPOOL_SECONDS = 0.5
 _REST_SECONDS = 2
 _MAINTENANCE_SECONDS = 30
+_LEARNING_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,9 @@ async def _run(
         with suppress(Unavailable):  # the first write reports the same error
             await asyncio.to_thread(store.prepare)
         collector.every(_MAINTENANCE_SECONDS, lambda: renew(store))
+        store.learner.is_paced = True
+        collector.every(_LEARNING_SECONDS, store.learner.keep_up)
+        stack.callback(store.learner.stop)
         if page:
             page_url = url(page)
             page.close()

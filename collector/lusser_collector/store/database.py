@@ -17,7 +17,7 @@ from lusser_collector.store.rows import Schemas
 from lusser_collector.store.schema import files, functions
 from lusser_collector.store.schema.migrating import FORMAT_VERSION, migrate
 from lusser_collector.store.schema.views import define_views
-from lusser_collector.store.sql import STORED, Cursor, first_line, literal, number
+from lusser_collector.store.sql import SCORED, STORED, Cursor, first_line, listed, literal, number
 
 FILE_NAME = "history.duckdb"
 
@@ -52,7 +52,8 @@ class Database:
 
     @cached_property
     def schemas(self) -> Schemas:
-        empty = "select columns(lambda it: it not in ('batch', 'arrived_at')) from store.{} limit 0"
+        later = listed(["batch", "arrived_at", *SCORED])
+        empty = f"select columns(lambda it: it not in {later}) from store.{{}} limit 0"
         with self.cursor() as cursor:
             return {name: cursor.sql(empty.format(name)).to_arrow_table().schema for name in STORED}
 

@@ -2,7 +2,8 @@
 
 No reader can hold a transaction open in the collector. But a row never changes under its batch
 number: a run that is derived again is deleted and written anew. So the copy is made in pages until
-little is left, and one last query brings that remainder and says which runs are current.
+little is left, and one last query brings that remainder and says which runs are current. Only risk
+changes in place, so a run has the risk that it had when its page was read.
 """
 
 import tempfile
@@ -59,6 +60,7 @@ def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) ->
             _copy(query, copy)
             own.deriver.catch_up()  # derives the spans that the collector had not yet derived
             _add_archived(query, copy, run_ids)
+            own.learner.score_new_runs()
             if run_ids is not None:
                 _narrow(copy, run_ids)
             _publish(own, copy, path)

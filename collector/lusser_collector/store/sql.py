@@ -10,6 +10,10 @@ Cursor = duckdb.DuckDBPyConnection
 RECORD = ("spans", "verdicts")
 DERIVED = ("steps", "model_calls", "messages", "set_aside", "runs")
 STORED = (*RECORD, *DERIVED)  # the tables whose rows belong to a run or a trace
+# The columns of `runs` that the learner sets, after the run is derived.
+SCORED = (
+    "risk_fit risk suspect_step finding finding_tool finding_argument reasons peer failed_peer"
+).split()
 
 
 def read_sql(name: str) -> str:

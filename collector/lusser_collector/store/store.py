@@ -17,6 +17,7 @@ from lusser_collector.store.archive.parts import archive_of
 from lusser_collector.store.database import Database
 from lusser_collector.store.deriving.deriver import Deriver
 from lusser_collector.store.deriving.workers import MIN_BYTES, Workers
+from lusser_collector.store.learning.learner import Learner, names_risk
 from lusser_collector.store.lock import HomeLock
 from lusser_collector.store.maintenance.maintenance import Maintenance
 from lusser_collector.store.querying.queries import MAX_ROWS, Params, Queries
@@ -54,6 +55,7 @@ class Store:
         self.maintenance = Maintenance(
             self.archive, database, self._queries, self._writer, self.deriver
         )
+        self.learner = Learner(self._writer, self.maintenance, self.peek)
         self._spool = Spool(self.home)
         self._last_seen = 0  # a batch
 
@@ -65,6 +67,7 @@ class Store:
 
     def close(self) -> None:
         try:
+            self.learner.stop()
             with suppress(Unavailable):  # the next to open the home goes on from there
                 self.deriver.catch_up()
             self.deriver.close()
@@ -108,7 +111,14 @@ class Store:
         def ask() -> pa.Table:
             self.maintenance.archived.refresh()
             warnings = self.catch_up()
+            if asks_for_risk := names_risk(sql):
+                warnings += self.learner.catch_up()
             answer = self._queries.run(sql, params, max_rows)
+            if not asks_for_risk and names_risk(" ".join(answer.column_names)):  # as `*` does
+                writes = self.learner.writes
+                warnings += self.learner.catch_up()
+                if self.learner.writes != writes:
+                    answer = self._queries.run(sql, params, max_rows)
             return answer.replace_schema_metadata(
                 {WARNINGS: "\n".join(warnings)} if warnings else None
             )

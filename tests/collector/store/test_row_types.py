@@ -4,10 +4,12 @@ import pyarrow as pa
 import pytest
 
 from lusser_collector.store.deriving.derived_rows import ROW_TYPES, checked_table
+from lusser_collector.store.sql import SCORED
 from lusser_collector.store.store import Store
 
 PACKED = {"steps": {"result"}, "messages": {"content"}}  # Stored under other columns' names.
 PYTHON_TYPES = {
+    "BLOB": bytes,
     "VARCHAR": str,
     "JSON": str,
     "VARCHAR[]": list[str],
@@ -29,7 +31,7 @@ def test_each_row_type_has_its_tables_columns_and_types(home):
         assert declared == {
             column["column_name"]: PYTHON_TYPES[column["data_type"]]
             for column in columns
-            if column["table_name"] == table and column["column_name"] != "batch"
+            if column["table_name"] == table and column["column_name"] not in ("batch", *SCORED)
         }
 
 

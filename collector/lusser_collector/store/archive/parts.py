@@ -177,6 +177,16 @@ class Archive:
             for part in empty:
                 self.drop(part)
 
+    def update(self, cursor: Cursor, table: str, condition: str, values: Mapping[str, str]) -> None:
+        """Set these columns where the condition holds, in the parts of the present format."""
+        if not (parts := by_format(self.parts(table)).get(FORMAT_VERSION)):
+            return
+        columns = ", ".join(f"if({condition}, {new}, {it}) as {it}" for it, new in values.items())
+        with self.held():
+            for part in self._holding(cursor, table, parts, condition):
+                select = f"select * replace ({columns}) from {self.scan(table, [part])}"
+                _write(cursor, select, self.path(table, part))
+
     def drop(self, part: str) -> None:
         """Delete a part's files. The caller must be inside `held`."""
         for path in reversed(self.files(part)):

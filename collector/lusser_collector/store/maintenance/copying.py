@@ -14,7 +14,9 @@ from lusser_collector.store import contents
 from lusser_collector.store.schema import files
 from lusser_collector.store.sql import DERIVED, Cursor, number
 
-_LARGE = ("spans", *DERIVED)  # whose rows never change, so that they can be copied by batch
+# These are copied by batch. Only a run's risk changes in place, and the learner makes up for a
+# change that the copy missed.
+_LARGE = ("spans", *DERIVED)
 
 
 class Copy:

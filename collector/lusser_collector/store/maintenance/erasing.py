@@ -12,6 +12,7 @@ from lusser_collector.derive import derive
 from lusser_collector.derive.merge_models import SLACK_NS
 from lusser_collector.dialects.labels import PRINCIPAL
 from lusser_collector.store import contents
+from lusser_collector.store.learning.forgetting import forget_in_archive, forget_removed_runs
 from lusser_collector.store.maintenance.maintenance import Maintenance
 from lusser_collector.store.maintenance.pruning import PruneResult
 from lusser_collector.store.reading.spans import abridged_spans, runs_of_spans
@@ -107,9 +108,11 @@ def erase(
                 cursor.execute(_COPIES)
             else:
                 _put(cursor, "erased_copies", set())
+            forget_in_archive(maintenance, cursor, "select run_id from erased_runs")
             maintenance.archive.remove(cursor, _IN_ARCHIVE)
             maintenance.archive.remove_drafts(older_than=0)
             _delete(maintenance, cursor)
+            forget_removed_runs(maintenance, cursor)
     found = {*selected, *selected.values(), *in_ledger, *in_ledger.values()}
     result.unmatched = [name for name in (*runs, *users) if not found & {name, stored_as(name)}]
     return result

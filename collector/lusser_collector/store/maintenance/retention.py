@@ -13,6 +13,7 @@ from lusser.errors import LusserError
 from lusser.ledger import open_ledger
 from lusser.ledger.maintenance import forget
 from lusser_collector.store.archive.parts import TABLES, day_of
+from lusser_collector.store.learning.forgetting import forget_removed_runs
 from lusser_collector.store.maintenance.expiry import TraceAges, rows_of_slice
 from lusser_collector.store.maintenance.limits import DAY, HOUR, Limits, size
 from lusser_collector.store.maintenance.maintenance import Maintenance
@@ -55,6 +56,7 @@ class Retention:
                 if ages.delete_stray_verdicts(time):
                     self._maintenance.mark_for_compaction()
                 self._forget(time)
+                self._forget_peers(cursor)
 
     def archive_before(self, time: float) -> None:
         with self._maintenance.cursor() as cursor:
@@ -128,6 +130,10 @@ class Retention:
             open_ledger(home=self._maintenance.home), before=time
         )
 
+    def _forget_peers(self, cursor: Cursor) -> None:
+        if self.result.removed_runs:
+            forget_removed_runs(self._maintenance, cursor)
+
     def _on_disk(self) -> int:
         """An archive outside the home does not count, because other collectors may share it."""
         archived = self._archive.size() if self._archive.is_in_home else 0
@@ -153,6 +159,7 @@ class Retention:
             self._remove_chosen(ages, cursor, to_archive=not self._archive.is_in_home)
             until = ages.latest_end() if self._archive.is_in_home else 0
         if not self._dry_run:
+            self._forget_peers(cursor)
             if until:
                 self._forget(min(until, time.time() - HOUR))
             if self._maintenance.database.size() > used / _TARGET_SHARE:

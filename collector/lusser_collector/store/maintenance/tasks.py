@@ -15,10 +15,12 @@ from lusser_collector.store.store import Store
 
 
 def perform(store: Store, task: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    if task not in _TASKS:
+    if task not in (*_TASKS, "learn"):
         raise BadInput(f"The collector cannot {task!r}. Restart it with this version of Lusser.")
     try:
         store.drain_spool()
+        if task == "learn":  # It needs no lock, so it does not hold up retention.
+            return store.learner.learn()
         with store.maintenance.lock:
             return _TASKS[task](store, **arguments)
     except OSError as error:
@@ -50,6 +52,9 @@ def _prune(
 
 def _archive(store: Store, older_than: float, dry_run: bool = False) -> dict[str, Any]:
     def work() -> PruneResult:
+        if not dry_run:
+            store.catch_up()
+            store.learner.catch_up()  # An archived run keeps the risk that it has now.
         retention = Retention(store.maintenance, dry_run=dry_run)
         retention.archive_before(time.time() - older_than)
         return retention.result

@@ -45,6 +45,7 @@ create or replace view steps as select
     replayed,  -- Whether the ledger answered with a stored result, and nothing ran.
     fallback,  -- Whether the result came from the tool's fallback.
     approval_id,  -- The approval that the call needed.
+    signals,  -- What is suspect about it, such as invented_identifier.
     if(result_id is null, result_preview, whole_text(result_id)) as result  -- The whole redacted result.
 from store.steps;
 
@@ -113,7 +114,16 @@ create or replace view runs as select
     total_model_calls,  -- How many model requests it made.
     expected_tools,  -- The tools that the task calls for; empty when nothing should change, null when unknown.
     verdict_source,  -- Whose verdict stands: person or program.
-    trace_ids  -- All its traces, in order.
+    trace_ids,  -- All its traces, in order.
+    signals,  -- What is suspect about its steps and its ending, each once.
+    risk,  -- The probability that it failed, from 0 to 1; its own verdict plays no part.
+    string_split(replace(replace(
+        reasons, chr(30), coalesce(peer, '')), chr(31), coalesce(failed_peer, '')
+    ), chr(29)) as risk_reasons,  -- Sentences that say what the risk rests on.
+    suspect_step,  -- The step to look at first, if it failed; null without steps.
+    finding,  -- What went wrong, if it failed: missing_effect, extra_effect, differing_argument, gave_up, tool_error or null.
+    finding_tool,  -- The tool that the finding concerns.
+    finding_argument  -- The name of the argument that differs.
 from store.runs;
 
 -- One row is a judgement of a run. A person's outranks a program's; then the latest stands.

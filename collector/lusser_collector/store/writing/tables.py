@@ -14,7 +14,7 @@ from lusser_collector.content.cache import RecentIds
 from lusser_collector.content.references import Bodies
 from lusser_collector.derive import VERSION
 from lusser_collector.store.rows import Schemas, content_rows
-from lusser_collector.store.sql import RECORD, Cursor, listed
+from lusser_collector.store.sql import RECORD, SCORED, Cursor, listed
 from lusser_collector.store.writing.pending import Pending
 from lusser_collector.store.writing.trace_index import TraceIndex
 
@@ -67,6 +67,7 @@ class Tables:
         self._known_spans = 0
         self._contents = RecentIds()
         self.set_aside: list[tuple[str, str]] | None = None  # as last read
+        self.era = object()  # What was learned from the tables holds only while this is the same.
 
     @cached_property
     def index(self) -> TraceIndex:
@@ -142,6 +143,9 @@ class Tables:
         if table in RECORD:
             now = pa.scalar(datetime.now(UTC), _NOW)
             rows = rows.append_column("arrived_at", pa.repeat(now, len(rows)))
+        if table == "runs":
+            for name in SCORED:
+                rows = rows.append_column(name, pa.nulls(len(rows)))
         self.cursor.from_arrow(rows).insert_into(f"store.{table}")
 
     def add_contents(self, bodies: Bodies) -> None:

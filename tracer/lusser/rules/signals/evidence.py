@@ -73,6 +73,7 @@ class Evidence:
         self._user, self._results, self._system = _Text(), _Text(), _Text()
         self._texts = {"user": self._user, "tool": self._results}
         self._heard = 0
+        self._is_whole = True
         self._looked = self._found_nothing = False
         self._changes: set[str] = set()
         self._lookups: set[str] = set()
@@ -83,6 +84,12 @@ class Evidence:
             self._heard += len(text)
             if self._heard <= _MAX_HEARD:
                 self._texts.get(role, self._system).parts.append(text)
+            else:
+                self.miss()
+
+    def miss(self) -> None:
+        """Note that the agent was told something unrecorded. No later value counts as unknown."""
+        self._is_whole = False
 
     def check(self, tool: str, arguments: Any, *, read_only: bool) -> CallFacts:
         """The facts of a call before it runs. `arguments` is parsed JSON."""
@@ -139,7 +146,7 @@ class Evidence:
             return "result"
         if self._system.has(text):
             return "system"
-        return "nowhere" if self._user.parts and self._heard <= _MAX_HEARD else "unknown"
+        return "nowhere" if self._user.parts and self._is_whole else "unknown"
 
 
 def _plain_values(value: Any) -> list[str]:

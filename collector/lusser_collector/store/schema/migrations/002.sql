@@ -95,6 +95,7 @@ create table store.steps (
     replayed boolean,
     fallback boolean,
     approval_id varchar,
+    signals varchar[],
     result_id ubigint  -- the content with the whole result, where the preview is cut
 );
 
@@ -166,8 +167,26 @@ create table store.runs (
     first_failure varchar,
     expected_tools varchar[],
     flags varchar[],
-    derived_version integer
+    derived_version integer,
+    signals varchar[],
+    digest blob using compression zstd,  -- see derive/digest.py
+    digest_names varchar,
+    -- The learner sets the rest in place. DuckDB would move the whole row to update a list.
+    risk_fit integer,  -- the fit that scored the run; null until one has
+    risk double,
+    suspect_step integer,
+    finding varchar,
+    finding_tool varchar,
+    finding_argument varchar,
+    -- Sentences. They hold marks in place of the two ids below, so that many runs share them.
+    reasons varchar,
+    peer varchar,  -- the run that this one differs from
+    failed_peer varchar  -- a failed run with the same effects
 );
+
+-- The latest fit for which every run is scored again, and the history that it saw.
+create table store.risk_fit (number integer not null, stamp ubigint, runs bigint not null);
+insert into store.risk_fit values (0, null, 0);
 
 -- Runs that could not be derived. Their spans are stored all the same.
 create table store.set_aside (batch bigint, run_id varchar, trace_ids varchar[], reason varchar);

@@ -1,0 +1,1 @@
+"""Keeping each stored run's risk up to date."""
