@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+from lusser.redaction.redactor import value_named_by
 from lusser_collector.common import quick_json
 from lusser_collector.content.cache import Cache
 from lusser_collector.content.references import (
@@ -83,6 +84,8 @@ class Packer:
             return self._list(items, nesting)
         between, parts, position = [], [], 0
         for start, value, items in long_values(text, members, lists=lists):
+            if self._redact and not items and value_named_by(text, start, start + len(value)):
+                continue  # Redaction judges the next value by this string, so it must see both.
             if part := self._list(items, nesting) if items else self._string(value, nesting):
                 between.append(text[position:start])
                 parts.append(part)

@@ -74,6 +74,8 @@ def test_odd_json_comes_back_as_it_was(text):
         {"role": "user", "password": "long " * 60},
         {"role": "user", "secret": "long " * 60, "bytes": 300},
         {"role": "user", "name": "password", "value": "long " * 60},
+        {"role": "user", "name": f"{'word ' * 60}password", "value": "hunter2"},
+        {"role": "user", "form": [[f"{'word ' * 60}password", "hunter2"]]},
         {"role": "tool", "content": json.dumps({"role": "x", "api_key": "long " * 60})},
         {"role": "user", "content": f"{'w' * 10_230} {KEY} {'word ' * 9000}"},
     ],
