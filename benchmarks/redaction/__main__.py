@@ -17,15 +17,18 @@ from benchmarks.redaction import simulated
 from benchmarks.redaction.release import released
 from lusser.redaction import Redactor
 
-# The rules were tuned on the first group. Only the second group's figures are published.
+# The rules were tuned on the first group, so it is not measured. A package whose changed lines
+# lead to a rule moves there.
 TUNED_ON = (
     "openai requests pydantic_ai langchain_core httpx mcp starlette jwt psycopg sqlglot click"
     " tiktoken langsmith jinja2 anthropic agents langgraph langchain_openai urllib3 streamlit"
     " fastapi uvicorn pydantic grpc opentelemetry cryptography rich httpcore"
+    " playwright pyspark pandas pyarrow polars langchain langgraph_sdk requests_toolbelt websockets"
+    " prometheus_client typer setuptools"
 )
 HELD_OUT = (
-    "playwright pyspark pandas pyarrow polars langchain langgraph_sdk requests_toolbelt websockets"
-    " prometheus_client typer setuptools"
+    "_pytest altair anyio dateutil duckdb google griffe hypothesis itsdangerous joblib jsonschema"
+    " logfire_api markdown_it mcp_types openinference py4j pycparser pydeck pygments yaml"
 )
 _REPORTING = re.compile(r"debug|info|warn(ing)?|error|exception|\w+(Error|Exception)")
 
@@ -35,6 +38,13 @@ Redact = Callable[[str], str]
 def sources(packages: str) -> list[str]:
     root = Path(sysconfig.get_path("purelib"))
     paths = (path for name in packages.split() for path in sorted((root / name).rglob("*.py")))
+    return [path.read_text(encoding="utf-8") for path in paths]
+
+
+def standard_library() -> list[str]:
+    root = Path(sysconfig.get_path("stdlib"))
+    left_out = {"site-packages", "test", "tests", "idle_test"}  # not every Python ships its tests
+    paths = (it for it in sorted(root.rglob("*.py")) if left_out.isdisjoint(it.parts))
     return [path.read_text(encoding="utf-8") for path in paths]
 
 
@@ -75,10 +85,10 @@ def print_misses(old: Redact, new: Redact) -> None:
 def print_damage(old: Redact, new: Redact) -> None:
     files = sources(HELD_OUT)
     bodies = {
-        "source tuned on, by line": "\n".join(sources(TUNED_ON)).split("\n"),
         "source held out, by line": "\n".join(files).split("\n"),
         "source held out, by file": files,
-        "its log and error messages": [text for source in files for text in reports(source)],
+        "the standard library, by line": "\n".join(standard_library()).split("\n"),
+        "held-out log and error messages": [text for source in files for text in reports(source)],
         "order numbers with a label": simulated.order_numbers(2, 20_000),
         "order numbers alone": simulated.order_numbers(2, 20_000, ("@S",)),
     }

@@ -40,15 +40,18 @@ NAMED = (
 PASSWORD_ONLY = (
     *("postgresql://app:@S@db.internal:5432/shop", "get(url, auth=('bob', '@S'))"),
     *('auth = HTTPBasicAuth(\n    "bob",\n    "@S",\n)', "credentials=Login(bob, @S)"),
+    *("user: bob | @N: @S | Host: db", '{"@N": "@S", "bytes": 2048}', "config.@N = @S"),
 )
 TOKEN_ONLY = (
     *("Authorization: Bearer @S", 'curl -H "Authorization: Token @S" localhost'),
     *("Cookie: theme=dark; session=@S", "X-Api-Key: @S\r\nAccept: */*", "sent Bearer @S twice"),
+    *("auth: ApiKey @S", "token = Token @S", "Cookie: ok; session=@S", "Cookie: ${x}; sid=@S"),
 )
 ANYWHERE = ("@S", "Incorrect value provided: @S.", "found\n@S\nin the file", "send('@S')", "x=@S&y")
 CARD_ONLY = (
     *("Pay for the order with @S", "Card for this order: @S", '{"number": "@S", "exp": "04/31"}'),
     *("order 1182, Visa @S", '{"payment_id": "@S"}', "my number is @S"),
+    *("Use this for the booking: @S", "Order @S exp 04/31 cvv 123", '{"confirmation": "@S"}'),
 )
 PASSWORD_NAMES = ("password", "DB_PASSWORD", "passwd", "smtp_pass", "clientSecret", "SECRET_KEY")
 TOKEN_NAMES = ("token", "api_key", "GITHUB_TOKEN", "accessToken", "aws_secret_access_key", "auth")
@@ -112,6 +115,7 @@ def _tokens(chance: Random) -> dict[str, Callable[[], str]]:
         "URL-safe token": lambda: _random(chance, URL_SAFE, 32),
         "letters only": lambda: _random(chance, string.ascii_letters, 24),
         "lower-case token": lambda: _random(chance, string.ascii_lowercase, 20),
+        "prefixed token": lambda: "acme_live_" + _random(chance, string.ascii_lowercase, 14),
         "dotted token": lambda: "hvs." + _random(chance, ALPHANUMERIC, 24),
         "long token": lambda: base64.b64encode(chance.randbytes(1200)).decode(),
     }

@@ -87,6 +87,34 @@ SECRETS = [
     ('{"password": "<>"}', "str"),
     ('{"password, ": "<>"}', "hunter2"),
     ("**Password:** <>", "hunter2"),
+    ("api_key: <>", "ApiKey abc123"),
+    ("token = <>", "Token kqzmwpxhrtbvnd"),
+    ("Cookie: <>", "ok; session=abc"),
+    ("Cookie: <>", "${x}; sid=abc"),
+    ('{"password": "<>", "bytes": [1]}', "hunter2"),
+    ('{"token": "<>", "bytes": 20}', "abc123"),
+    ("    api_key = <>", "acme_key_oqazuwexirtabund"),
+    ("encryption_key = <>", "correct_horse_battery_staple"),
+    ("[api]\ntoken = <>", "shared_webhook_token"),
+    ("credentials = <>", "admin.swordfish"),
+    ("config.password = <>", "swordfish"),
+    ("Hi, password = <>", "swordfish"),
+    ("password=<>", "this.is.my.password"),
+    ("password: <>", "self.destruct"),
+    ("password: <>", "your-dog-rex"),
+    ("password: <>, role: string", "Admin"),
+    ("user: bob | password: <> | Host: db", "Sunshine"),
+    ("passphrase: <>\nuser: bob", "the quick brown fox jumps"),
+    ("Your token: <> expires in one hour", "Falcon"),
+    ("input_token=<>", "qwhzkrmvbnx"),
+    ("START_TOKEN=<>", "1234"),
+    ('--api-key "<>"', "acme-secret-key"),
+    ("[('api_key', '<>')]", "acme-secret-key"),
+    ('API_KEY = "<>"', "ACME_PROD_SECRET"),
+    ("<>:~hunter2", "john@example.com"),
+    ("Use this for the booking: <>", "4111111111111111"),
+    ("Order <> exp 04/31", "4111111111111111"),
+    ("account id: <>", "4111111111111111"),
 ]
 CLEAN = [
     '{"auth_types": ["basic"], "max_tokens": 100, "next_page_token": "abc", "author": "Al"}',
@@ -122,7 +150,15 @@ CLEAN = [
     'Order #4111111111111111, {"tracking_number": "4111111111111111"}',
     '{"order_number": 4111111111111111}',
     '{"properties": {"password": {"type": "string", "title": "Password"}}}',
-    '[{"token": "Hello", "logprob": -0.1}]',
+    '[{"token": "Hello", "logprob": -0.1}, {"token": "a", "bytes": [97]}]',
+    'fields = {"password": "string?", "cookies": {"type": "array", "items": "Cookie"}}',
+    "auth_secret : str, optional",
+    "host, access_key, secret_key = s3_connection",
+    'password = urllib.parse.unquote(password, errors="strict")',
+    "password = models.CharField(max_length=128)\nclient_secret = Reader().loads(infile)",
+    "return {'authorization': 'Bearer ' + self.token}",
+    "<label>Password:</label> s3://{}:{}@host password: ${DB_PASSWORD:-}",
+    "passphrase: The passphrase that unlocks the file.",
 ]
 
 
@@ -197,6 +233,11 @@ def test_an_attribute_goes_by_its_content():
     assert redactor.field("number", 4111111111111111) == MARK
     assert redactor.field("card.id", "4111111111111111") == MARK
     assert redactor.field("span.id", "4111111111111111") == "4111111111111111"
+
+
+def test_a_short_number_goes_if_it_is_hidden_or_matches_a_users_pattern():
+    assert redactor.hiding({"pin": 4821}).field("count", 4821) == MARK
+    assert Redactor([re.compile(r"\d{4}")]).field("count", 4821) == MARK
 
 
 def test_random_ids_are_left_alone():

@@ -2,8 +2,8 @@
 
 import re
 
-from lusser.redaction import lookalikes, prefilter
-from lusser.redaction.names import is_secret
+from lusser.redaction import lookalikes, prefilter, wording
+from lusser.redaction.names import is_passphrase, is_secret
 from lusser.redaction.patterns import MARK
 
 _ASSIGNMENT = re.compile(
@@ -33,11 +33,14 @@ _CALL_WITH_STRING = re.compile(r"""[\w.]++\((?:[\w =,.]|(\\*+["'])[^"'\n]{0,2000
 _BRACKET_OR_QUOTE = re.compile(r"""(?<!\\)(\\*+)(["'])|([\[{(])|([\]})])""")
 # Punctuation ends a bare value only where it looks like the text's own.
 _BARE = re.compile(
-    r"""(?:(?i:bearer|basic|token|negotiate|apikey) ++)?(?:[^\s"'\\,;&)\]}]++"""
+    f"(?:{wording.SCHEMES} ++)?"
+    r"""(?:[^\s"'\\,;&)\]}]++"""
     r"""|[,;&](?![\w.-]{1,40}+[=:]|[\s"'\\]|$)|["']++(?=[\w!#$%*@^])|\\++(?![nrt"'])"""
     r"""|[)\]}]++(?:["']++|[-+.(\[{]*+)(?=[\w!#$%*@^]))++"""
 )
 _LINE = re.compile(r"""(?:[^\r\n"'\\]++|(?<==)"[^"\r\n]{0,512}+")++""")
+_LATER_COOKIE = re.compile(r"""[^\r\n"'\\(,]{0,200}?[; ][\w.-]++=[^\s=]""")
+_WORDS = re.compile(r"[A-Za-z]++(?: [^\s\"'\\,;:=]++(?![:=]))++")
 
 
 def mask_assignments(text: str) -> str:
@@ -82,10 +85,10 @@ def _find_value(text: str, assignment: re.Match[str]) -> tuple[int, int, str] | 
         return None
     quote = assignment["quote"] or ""  # a quoted name means JSON or a repr: keep it well-formed
     operator = ": " if assignment["bold"] else assignment["operator"] or ""
-    place = lookalikes.Place(_before(assignment, 80), _name(assignment), bool(quote), operator)
+    place = wording.Place(_before(assignment, 80), _name(assignment), bool(quote), operator)
     if assignment["tag"]:
         element = _ELEMENT.match(text, start)
-        if not element or lookalikes.is_placeholder(element[0], place):
+        if not element or wording.is_placeholder(element[0], place):
             return None
         return start, element.end(), MARK
     if opening := _OPENING_QUOTE.match(text, start):
@@ -95,23 +98,24 @@ def _find_value(text: str, assignment: re.Match[str]) -> tuple[int, int, str] | 
         if end == opening.end() or lookalikes.is_harmless_string(text[opening.end() : end], place):
             return None
         return opening.end(), end, MARK
-    if lookalikes.is_harmless(text, start, place):
+    is_cookie = not quote and (assignment["name"] or "").lower().endswith("cookie")
+    holds_cookies = is_cookie and not place.in_statement and _LATER_COOKIE.match(text, start)
+    if not holds_cookies and lookalikes.is_harmless(text, start, place):
         return None
     if _OPENING_BRACKET.match(text, start):
         end = _closing_bracket(text, start)
         rest = _BARE.match(text, end) if text[end : end + 1].isalnum() else None
         return start, rest.end() if rest else end, quote + MARK + quote
-    whole_line = not quote and (
-        (assignment["name"] or "").lower().endswith("cookie")
-        or text.startswith(("Digest ", "AWS4-", "OAuth "), start)
-    )
+    whole_line = is_cookie or (not quote and text.startswith(("Digest ", "AWS4-", "OAuth "), start))
     if not (value := (_LINE if whole_line else _BARE).match(text, start)):
         return None
     inner = _ASSIGNMENT.match(text, start)
     if inner and inner.end() >= value.end() and _names_secret(inner):
         return None  # "bad token: password: x"
-    call = _CALL_WITH_STRING.match(text, start)
-    return start, max(value.end(), call.end() if call else 0), quote + MARK + quote
+    longer = _CALL_WITH_STRING.match(text, start)
+    if is_passphrase(place.name) and operator.endswith(" "):
+        longer = longer or _WORDS.match(text, start)
+    return start, max(value.end(), longer.end() if longer else 0), quote + MARK + quote
 
 
 def _closing_quote(text: str, opening: re.Match[str]) -> int:

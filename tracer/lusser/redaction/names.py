@@ -40,10 +40,13 @@ _RECORDS = (
     "|serial|sku|barcode|imei"
 )
 _ID = re.compile(
-    rf"(?:^|_)(?:ids?|uuid|fingerprint|nano|timestamp|(?:{_RECORDS})s?"
+    rf"(?:^|_)(?:ids?|uuid|fingerprint|nano|timestamp"
     rf"|(?:{_RECORDS}|reference|transaction|case|item)_?(?:ids?|numbers?|num|no|nr|ref|code))$"
 )
-_CARD = re.compile(r"card|pay|visa|amex|credit|debit|(?:^|_)(?:cc|pan)(?:_|$)")
+_RECORD = re.compile(rf"(?:^|_)(?:{_RECORDS})s?$")
+_CARD = re.compile(
+    r"card|pay|visa|amex|credit|debit|charg|expir|(?:^|_)(?:cc|pan|exp|cv[vc]|bill)(?:_|$)"
+)
 _LONGEST = 64
 
 
@@ -56,6 +59,10 @@ def is_password(name: str) -> bool:
     return bool(_PASSWORD.search(words(name)))
 
 
+def is_passphrase(name: str) -> bool:
+    return name.lower().endswith("phrase")
+
+
 def is_text_token(name: str) -> bool:
     """Whether the name, which may be the end of a sentence, speaks of a piece of text."""
     return bool(_TEXT_TOKEN.search(words(name)))
@@ -65,6 +72,15 @@ def is_id(name: str) -> bool:
     """Whether a number under this name is an id, even if it happens to pass for a card."""
     spelled = words(name)
     return bool(_ID.search(spelled)) and not _CARD.search(spelled)
+
+
+def is_record(name: str) -> bool:
+    """Whether the name ends with a thing that has a number, such as an order."""
+    return bool(_RECORD.search(words(name)))
+
+
+def speaks_of_card(text: str) -> bool:
+    return bool(_CARD.search("_".join(_WORD.findall(text)).lower()))
 
 
 def words(name: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from lusser.redaction import lookalikes, names
+from lusser.redaction import names, wording
 
 MARK = "[REDACTED]"
 
@@ -64,10 +64,11 @@ _KEYS = "|".join(rf"{re.escape(start)}[\w-]{{{least},}}+" for start, least in KE
 _WORDS = re.compile(r"[a-z]{1,15}(?:[-_][a-z]{1,15})++")
 _LOCAL_PART = r"A-Za-z0-9\u00c0-\u024f._+\-"
 _LABEL = r"[A-Za-z0-9\u00c0-\u024f-]{1,63}+"
-_LOGIN = re.compile(r"git@[\w.-]++[:/][\w~]|[a-z][\w-]*+@[\w.-]++:[/~][\w/]")
+_LOGIN = re.compile(r"git@[\w.-]++[:/][\w~]|[a-z][\w-]*+@[\w.-]++:(?:~\w*+)?/[\w/.]")
 _LABEL_OF_NUMBER = re.compile(
     r"""(?<=[A-Za-z])(?: is| was|(?<=[Nn][or])\.)?[ #:=/"'\\*`(\[]{1,8}$"""
 )
+_EXPIRY = re.compile(r"\W{1,3}\d\d/\d\d")
 _ISSUED = re.compile(
     r"4\d{12}(?:\d{3}){0,2}|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[0689]\d{12}"
     r"|(?:35|6[0245])\d{14}(?:\d{3})?"
@@ -81,7 +82,7 @@ def _unless_words(match: re.Match[str]) -> str:
 
 
 def _unless_variable(match: re.Match[str]) -> str:
-    return match["secret"] if lookalikes.is_variable(match["secret"]) else MARK
+    return match["secret"] if wording.is_variable(match["secret"]) else MARK
 
 
 def _unless_login(match: re.Match[str]) -> str:
@@ -98,14 +99,26 @@ def _unless_prose(match: re.Match[str]) -> str:
 
 def _mask_cards(match: re.Match[str]) -> str:
     """In a longer row of four-digit groups, any four in a row may be the card."""
-    number, before = match[0], match.string[max(match.start() - 48, 0) : match.start()]
-    label = _LABEL_OF_NUMBER.search(before)
-    if number.isdigit() and label and names.is_id(before[: label.start()]):
-        return number
+    number = match[0]
     groups = re.split("[ -]", number)
     starts = range(max(len(groups) - 3, 1))
     cards = [start for start in starts if _is_card("".join(groups[start : start + 4]))]
-    return number[: 5 * cards[0]] + MARK + number[5 * cards[-1] + 19 :] if cards else number
+    if not cards or (number.isdigit() and _is_labelled_id(match)):
+        return number
+    return number[: 5 * cards[0]] + MARK + number[5 * cards[-1] + 19 :]
+
+
+def _is_labelled_id(match: re.Match[str]) -> bool:
+    """True for "order 1…" and "order number: 1…", but not for "use this for the order: 4…"."""
+    text, (start, end) = match.string, match.span()
+    before, after = text[max(start - 120, 0) : start], text[end : end + 48]
+    label = _LABEL_OF_NUMBER.search(before)
+    if not label or names.speaks_of_card(f"{before} {after}") or _EXPIRY.match(after):
+        return False
+    name = before[: label.start()]
+    if names.is_record(name):
+        return label[0] in (" ", "/") or "#" in label[0]
+    return names.is_id(name) and "account" not in names.words(name).split("_")[-2:]
 
 
 def _is_card(digits: str) -> bool:

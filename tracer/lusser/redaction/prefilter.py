@@ -41,16 +41,22 @@ _PREFIXES = [prefix for prefix in KEY_PREFIXES if prefix[-1] in _AFTER_PREFIX]
 # A search for one character is far quicker than for a word, and capitals and signs are rare.
 _BY_RAREST: dict[str, list[str]] = {}
 for _word in sorted({hint for shape in SHAPES for hint in shape.hints} - {*_PREFIXES, "@"}):
-    _BY_RAREST.setdefault(min(_word.replace(".", "")), []).append(_word)
+    _rarest = next((rare for rare in "%zJKGBI9" if rare in _word), _word[0])
+    _BY_RAREST.setdefault(_rarest, []).append(_word)
 
 # Read backwards, every name and prefix starts with a colon, and `re` skips to one literal
 # character many times faster than it tries a choice of words at each place.
 _PREFIX = _backwards(prefix.encode().translate(_FOLD).decode()[:-1] for prefix in _PREFIXES)
 _EDGE = r"(?:[ :.]|$|[bfnrt] |[0a-f]0 |[0a-f]{4}u )"  # also "\n", "%20" and "\u2019", folded
 _NAME = _backwards([*names.ENDINGS, *names.LAST_WORDS])
-_NAMED = f" *+(?!000)[ .0]*+(?:{_NAME}|{_backwards(names.SUFFIXES)}_{_NAME})"
-_NAME_OR_PREFIX = re.compile(f":(?:{_PREFIX}{_EDGE}|{_NAMED})".replace("_", "[ :.0]*+").encode())
-_NAMES = re.compile(f":(?={_NAMED})".replace("_", "[ :.0]*+").encode())
+_NAMED = f"[ .0]*+(?:{_NAME}|{_backwards(names.SUFFIXES)}_{_NAME})".replace("_", "[ :.0]*+")
+_find_name_or_prefix = re.compile(f":(?:{_PREFIX}{_EDGE}|{_NAMED})".encode()).search
+_NAMES = re.compile(f":(?= *+(?!000){_NAMED})".encode())
+_PREFIX_BYTES = tuple(prefix.encode() for prefix in _PREFIXES)
+# `token_usage` and `credit_card_4421486` only start like a secret's name.
+_name_goes_on = re.compile(
+    rb"[_-](?:[^A-Za-z:=,>]*+(?![:=,>])|[^A-Za-z:=,>]*\d{3}[^A-Za-z\d.:=,>]*+[:=,>])"
+).match
 _LATER_STRING_BACKWARDS = re.compile(r"""(["']\\*+)[\w .-]*+\1 ?[:,]""")
 _ENDS_KEY = re.compile(r""",[^A-Za-z"']{0,64}+["'](?:\s|\\++[nrt])*+:""")
 _THEN_VALUE = re.compile(r""",(?:\s|\\++[nrt])*+\\*+["'][Vv]alue""")
@@ -106,7 +112,7 @@ def may_hold_secret(text: str) -> bool:
     if _is_plain_id(text):
         return False
     try:
-        folded = text.encode().translate(_FOLD)
+        encoded = text.encode()
     except UnicodeEncodeError:
         return True
     for rare, words in _BY_RAREST.items():
@@ -114,13 +120,19 @@ def may_hold_secret(text: str) -> bool:
             for word in words:
                 if word in text:
                     return True
-    if (_NAME_OR_PREFIX.search(folded[::-1]) or "--" in text) and (
-        # A closer look, since `token_usage` is common and is not `token=usage`.
-        next(_name_positions(text), None) is not None or any(map(text.__contains__, _PREFIXES))
-    ):
+    folded = bytearray(encoded.translate(_FOLD))
+    if _find_long_number(folded):
         return True
+    folded.reverse()  # several times quicker than a slice
+    may_hold_name, position = "-" in text and "--" in text, 0
+    while found := _find_name_or_prefix(folded, position):
+        position = found.start() + 1
+        at = len(encoded) - position
+        if encoded.endswith(_PREFIX_BYTES, 0, at + 1):
+            return True
+        may_hold_name = may_hold_name or not _name_goes_on(encoded, at)
     return bool(
-        _find_long_number(folded)
+        (may_hold_name and next(_name_positions(text), None) is not None)
         or ("\\" in text and _find_escape(text) and _find_escape(_SURROGATE_PAIR.sub("?", text)))
         or ("@" in text and _find_url_login(text))
     )

@@ -26,12 +26,13 @@ _SCHEMA = re.compile(
     r'\{(?=[^{}]{0,1000}"type": ?"(?:string|integer)")(?:\s*+"(?:type|title|description'
     r'|format|pattern|m(?:in|ax)Length|writeOnly)": ?(?:"(?:[^"\\]++|\\.)*+"|\w++),?)++\s*+\}'
 )
-_MODEL_TOKEN = re.compile(r'"(?:[^"\\]|\\.){1,24}+",\s*+"(?:logprob|bytes)":')
+_MODEL_TOKEN = re.compile(r'"(?:[^"\\]|\\.){1,24}+",\s*+"(?:logprob":|bytes":\s*+(?:\[|null))')
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LOOKS_AROUND = re.compile(r"(?<!\[)\^|\$|\\[AZ]|\(\?<?[=!]")
 _EVERYTHING = re.compile(r"(?s).+")
 _MAX_ESCAPING = 24
+_LEAST_CARD = 10**12
 _MAX_PASSES = 4
 _MAX_HIDDEN = 1000
 _SHORT = 6  # a shorter hidden value is masked only where it is a whole word
@@ -74,6 +75,8 @@ class Redactor:
             redacted = self._apply(self._redact, value)
             return value if redacted is value or self._is_numeric_id(name, value) else redacted
         if isinstance(value, float) or value is None:
+            return value
+        if type(value) is int and abs(value) < _LEAST_CARD and not (self._extra or self._hidden):
             return value
         if isinstance(value, int) and value.bit_length() <= 64:
             return value if self.field(name, digits := str(value)) == digits else MARK
@@ -227,26 +230,25 @@ class Redactor:
                 copied = token.end(1) if quoted else position
             if is_name:
                 name = old
-            value_at = position if is_name else _value_named_by(token)
+            value_at = position if is_name else value_named_by(text, *token.span())
             secret = value_at and self._by_name and (names.is_secret(old) or names.is_secret(new))
-            if secret and not _is_nothing_secret(text, value_at):
+            if secret and not _is_nothing_secret(old, text, value_at):
                 pieces += [text[copied:value_at], _QUOTED_MARK]
                 copied = position = _DECODER.raw_decode(text, value_at)[1]
         return "".join([*pieces, text[copied:]])
 
 
-def _value_named_by(token: re.Match[str]) -> int:
-    """Where the value starts, if this string stands as the name of one. Otherwise 0."""
-    text, (start, end) = token.string, token.span()
+def value_named_by(text: str, start: int, end: int) -> int:
+    """Where the value starts, if this string of some JSON is the name of one. Otherwise 0."""
     follower = _THEN_VALUE.match(text, end) or (
         text.endswith(_BEFORE_PAIR, 0, start) and _THEN_SECOND.match(text, end)
     )
     return follower.end() if follower else 0
 
 
-def _is_nothing_secret(text: str, value_at: int) -> bool:
+def _is_nothing_secret(name: str, text: str, value_at: int) -> bool:
     return text.startswith(_JSON_NOTHING, value_at) or bool(
-        _SCHEMA.match(text, value_at) or _MODEL_TOKEN.match(text, value_at)
+        _SCHEMA.match(text, value_at) or (name == "token" and _MODEL_TOKEN.match(text, value_at))
     )
 
 
