@@ -29,7 +29,7 @@ def real_million(bench: Bench) -> None:
         disk = lusser.disk_bytes() / truth["spans"]
         report(f"{at}: spans a second; disk per span", f"{rounds / took:,.0f}; {disk:.0f} B")
         history = lusser.history
-        sql = "select run_id from runs where total_steps > 6 using sample 1"
+        sql = "select max(run_id) as run_id from runs where total_steps > 6"
         run_id = history.sql(sql)["run_id"][0].as_py()
         sql = "select content from messages where run_id = ? and position = 2"
         phrase = Filter(search=history.sql(sql, [run_id])["content"][0].as_py()[-40:])
