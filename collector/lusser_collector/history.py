@@ -81,7 +81,7 @@ class History:
         """A page of runs: those flagged and unreviewed first, then the newest.
 
         It has the narrow columns of `runs`, the start of `input` and `reason`, and `why`: what
-        is wrong with the run, in words.
+        is wrong with the run, in words. A filter's `risky` or `audit` gives another order.
         """
         with self._select(filter) as selection:
             return runs.page(selection, limit, offset)

@@ -49,6 +49,9 @@ def command(
         bool, typer.Option("--false-success", help="Only runs that looked fine but were not.")
     ] = False,
     search: Annotated[str | None, typer.Option(help="An id, or text anywhere in the run.")] = None,
+    risky: Annotated[
+        bool, typer.Option("--risky", help="Unjudged runs, the likeliest to have failed first.")
+    ] = False,
     audit: Annotated[
         bool, typer.Option("--audit", help="The next unjudged runs of the random sample.")
     ] = False,
@@ -78,6 +81,7 @@ def command(
         false_success=false_success,
         search=search,
         audit=audit,
+        risky=risky,
     )
     if limit is None and format == "table":
         limit = _A_PAGE
@@ -90,4 +94,4 @@ def command(
         print_table(runs, format)
     elif runs.num_rows:
         firsts = first_flagged_steps(history, runs["run_id"].to_pylist())
-        print_runs(runs.to_pylist(), firsts.to_pylist(), history.count(filter), offset)
+        print_runs(runs.to_pylist(), firsts.to_pylist(), history.count(filter), offset, risky=risky)

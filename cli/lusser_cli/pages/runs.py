@@ -15,9 +15,17 @@ from lusser_collector.analysis.words import counted, dollars, duration, shorten
 from lusser_collector.common.rendering import Row, to_json
 
 _SHORT = 240
+_LIKELY = 0.5
 
 
-def print_runs(runs: Sequence[Row], first_flagged: Sequence[Row], total: int, offset: int) -> None:
+def print_runs(
+    runs: Sequence[Row],
+    first_flagged: Sequence[Row],
+    total: int,
+    offset: int,
+    *,
+    risky: bool = False,
+) -> None:
     firsts = {
         step["run_id"]: f"{step['step']} {shorten(step['tool'], 40)}" for step in first_flagged
     }
@@ -25,10 +33,8 @@ def print_runs(runs: Sequence[Row], first_flagged: Sequence[Row], total: int, of
         {
             "run": brief(run["run_id"]) if sys.stdout.isatty() else run["run_id"],
             "started (UTC)": run["started_at"] and _started(run["started_at"]),
-            **{name: run[name] for name in ("agent", "version", "task", "outcome")},
-            "steps": run["total_steps"],
-            "first flagged": firsts.get(run["run_id"], ""),
-            "why": run["why"] or "",
+            **{name: run[name] for name in ("agent", "version", "task")},
+            **(_risk_columns(run) if risky else _flag_columns(run, firsts)),
         }
         for run in runs
     ]
@@ -43,6 +49,28 @@ def print_runs(runs: Sequence[Row], first_flagged: Sequence[Row], total: int, of
     common = f" Those shown have {labels}." if labels else ""
     paragraph(f"{len(rows):,} of {counted(total, 'run')}.{common}", "")
     say(f"For one: lusser show RUN.{more}")
+
+
+def _flag_columns(run: Row, firsts: Mapping[str, str]) -> Row:
+    return {
+        "outcome": run["outcome"],
+        "steps": run["total_steps"],
+        "first flagged": firsts.get(run["run_id"], ""),
+        "why": run["why"] or "",
+    }
+
+
+def _risk_columns(run: Row) -> Row:
+    return {
+        "risk": None if run["risk"] is None else _chance(run["risk"]),
+        "step": run["suspect_step"],
+        "why": next(iter(run["risk_reasons"] or ()), ""),
+    }
+
+
+def _chance(risk: float) -> str:
+    """Never 0% or 100%, which would claim certainty."""
+    return f"{min(max(risk, 0.01), 0.99):.0%}"
 
 
 def _started(at: datetime) -> str:
@@ -66,6 +94,7 @@ def print_run(run: Row, *, full: bool) -> None:
     for name, value in _facts(run).items():
         if value:
             paragraph(shorten(str(value), most), f"  {name:13}")
+    _suspicion(run)
     steps = {step["step"]: step for step in run["steps"]}
     if steps or run["timeline"]:
         heading("Timeline" + (" (! marks a flagged step)" if run["flagged"] else ""))
@@ -82,6 +111,18 @@ def print_run(run: Row, *, full: bool) -> None:
         heading(f"A good run of this task: {good['run_id']}")
         place = f"They part at step {good['parts_at']}. " if good["parts_at"] else ""
         paragraph(place + good["difference"])
+
+
+def _suspicion(run: Row) -> None:
+    """Every run has reasons and a suspect step, but they mean little for a run that looks good."""
+    has_failed = run["outcome"] in ("failed", "stopped", "abandoned")
+    if run["risk"] is None or not (has_failed or run["risk"] >= _LIKELY):
+        return
+    heading("What is suspect")
+    for reason in run["risk_reasons"]:
+        paragraph(reason, "  - ")
+    if run["suspect_step"]:
+        paragraph(f"Look at step {run['suspect_step']} first.")
 
 
 def _decisions(run: Row, full: bool) -> None:
@@ -105,8 +146,11 @@ def _facts(run: Row) -> dict[str, Any]:
         steps += f", {duration(run['total_latency_ms'])} in tools"
     usage = [counted(run["total_model_calls"], "call"), run["model"], *_usage(run)]
     expected = run["expected_tools"]
+    blind = ", without knowing its verdict" if run["verified"] else ""
     return {
         "Why": run["why"],
+        "Risk": run["risk"] is not None and f"{_chance(run['risk'])} that it failed{blind}",
+        "Signals": ", ".join(run["signals"] or ()),
         "Agent": " ".join(filter(None, (run["agent"], run["version"]))),
         "Task": run["task"],
         "Conversation": run["conversation"],
@@ -145,6 +189,7 @@ def _step(step: Row, result: str | None, full: bool) -> None:
         step["confidence"] is not None and f"confidence {step['confidence']:.2f}",
         (step["attempts"] or 0) > 1 and f"{step['attempts']} attempts",
         step["repairs"] and f"repairs step {step['repairs']}",
+        *(step["signals"] or ()),
         step["replayed"] and "replayed",
         step["fallback"] and "fallback",
         step["status"] == "waiting" and step["approval_id"] and f"approval {step['approval_id']}",

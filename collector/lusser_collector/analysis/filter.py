@@ -27,7 +27,8 @@ class Filter:
     `unreviewed` keeps the runs that no person has judged. `search` looks for text in a run's
     ids, labels and reason, its messages, its steps' arguments, results and errors, and the notes
     of its verdicts. `audit` keeps the runs that ended normally and still need a verdict;
-    `History.runs` lists them in the order of the random audit.
+    `History.runs` lists them in the order of the random audit. `risky` keeps the same runs, and
+    lists the riskiest first.
 
     `outcome` also takes `finished` and `unsuccessful`, and `failure` also `any` and `none`. One
     and the same step must meet `tool`, `failure`, `error` (a message, whatever its values),
@@ -52,6 +53,7 @@ class Filter:
     false_success: bool = False
     search: str | None = None
     audit: bool = False
+    risky: bool = False
     verified: bool = False
     error: str | None = None
     argument: str | None = None
@@ -65,6 +67,8 @@ class Filter:
         if since and until and since >= until:
             start, end = (f"{each:%Y-%m-%d %H:%M:%S %Z}" for each in (since, until))
             raise BadInput(f"since ({start}) is not before until ({end}). Swap or widen them.")
+        if self.audit and self.risky:
+            raise BadInput("audit and risky are two orders of the same runs. Choose one.")
         if not isinstance(self.where, Mapping | None):
             raise BadInput('where is not a mapping. Write it like where={"region": "eu"}.')
         where = {str(key): value for key, value in (self.where or {}).items()}

@@ -12,11 +12,14 @@ _STEP_COUNT = "select run_id, total_steps from runs where run_id = $run"
 _LISTED = """run_id, agent, version, task, conversation, started_at, duration_ms, outcome,
     left(reason, 200) as reason, verified, verdict_source, false_success, flagged, flags,
     total_steps, flagged_steps, failed_steps, low_confidence_steps, total_latency_ms,
-    input_tokens, output_tokens, cost_usd, left(input, 200) as input"""
+    input_tokens, output_tokens, cost_usd, left(input, 200) as input,
+    signals, risk, risk_reasons, suspect_step"""
 
 
 def page(selection: Selection, limit: int | None, offset: int) -> pa.Table:
     order = AUDIT_ORDER if selection.filter.audit else _ORDER
+    if selection.filter.risky:
+        order = "risk desc nulls last, started_at desc nulls last, run_id"
     sql = f"select {_LISTED} from runs order by {order} limit $limit offset $offset"
     return _with_why(selection.table(sql, limit=limit, offset=offset))
 

@@ -122,7 +122,7 @@ class Selection:
     def _conditions(self) -> Iterator[str]:
         names = given(self.filter)
         yield from (sql for name, sql in _CONDITIONS.items() if name in names)
-        if self.filter.audit:
+        if self.filter.audit or self.filter.risky:
             yield self.unjudged
         if (outcome := self.filter.outcome) is not None:
             yield OUTCOME_GROUPS.get(outcome, "outcome = $outcome")

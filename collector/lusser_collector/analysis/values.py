@@ -86,7 +86,7 @@ def _unmatched(everything: Selection, name: str, value: object, *, is_label: boo
         return f"No run is {name}."
     elif name == "false_success":
         return "No run is a false success."
-    elif name == "audit":
+    elif name in ("audit", "risky"):
         return "No run needs a verdict: each has one, failed outright or has not finished."
     elif name == "first_failure":
         return "No run has a failed step."

@@ -60,6 +60,13 @@ def test_a_run_s_risk_sees_neither_its_verdict_nor_expected_tools(judged, send):
     assert scores(judged)[trace_id(101)]["risk"] == scores(judged)[trace_id(102)]["risk"]
 
 
+def test_reports_of_success_teach_until_verdicts_overturn_them(store, send):
+    send(*(it for n in range(1, 11) for it in run(n, "A102", [GOOD], {"lusser.success": True})))
+    assert store.learner.learn()["verdicts"] == 10
+    store.judge([Verdict(trace_id(number), False, source="person") for number in (1, 2, 3)])
+    assert store.learner.learn()["verdicts"] == 3
+
+
 def test_steps_and_runs_have_their_signals(store, send):
     send(*run(1, "A1000", [refund("B9999"), refund("A1000", result="Error: closed")]))
     ending = ["change_never_made", "ended_on_error"]

@@ -8,6 +8,11 @@ MAX_RUNS = 4096
 MAX_JUDGED = 3072
 _RECENT = 20_000  # the newest unjudged runs, from which the rest are drawn
 
+# An application's reports of success teach nothing once verdicts have overturned three of them.
+_JUDGED = """verdict_source is not null and not (
+    reported_success is true and coalesce(agent, '') in (from overturned)
+    and run_id not in (select run_id from verdicts where judged_by is distinct from 'application')
+)"""
 _NEWEST = "started_at desc nulls last, run_id"
 
 
@@ -17,14 +22,18 @@ def reference_runs(read: Callable[..., pa.Table], condition: str) -> pa.Table:
     Runs are chosen before their digests are read, because those are most of a row.
     """
     chosen = read(f"""
+        with overturned as (
+            select coalesce(agent, '') from whole.runs where false_success and reported_success
+            group by all having count(*) >= 3
+        )
         select run_id, batch, success from (
             (
                 select run_id, batch, outcome = 'completed' as success
-                from whole.runs where {condition} and verdict_source is not null
+                from whole.runs where {condition} and {_JUDGED}
                 order by verdict_source = 'person' desc, {_NEWEST} limit {MAX_JUDGED}
             ) union all (
                 select run_id, batch, null from whole.runs
-                where {condition} and verdict_source is null
+                where {condition} and not ({_JUDGED})
                 order by outcome in ('running', 'waiting'), {_NEWEST} limit {_RECENT}
             )
         ) order by success is null, md5(run_id) limit {MAX_RUNS}""")
