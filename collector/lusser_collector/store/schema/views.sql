@@ -147,17 +147,21 @@ from (
     from store.runs where reported_success is not null
 );
 
--- The runs whose steps, messages or verdicts hold this lower-case text.
+-- In either case. This takes half the time of lowering the text.
+create or replace macro holds(text, needle) as
+    regexp_matches(text, regexp_escape(needle), 'i');
+
+-- The runs whose steps, messages or verdicts hold this text.
 create or replace macro runs_that_hold(needle) as table
 with recursive found(id) as (
-    select id from store.contents where contains(lower(body), needle) and (
-        parts is null or contains(lower(regexp_replace(body, '\x{FDD0}.{17}', '', 'g')), needle)
+    select id from store.contents where holds(body, needle) and (
+        parts is null or holds(regexp_replace(body, '\x{FDD0}.{17}', '', 'g'), needle)
     )
     union
     select id from (select id, unnest(parts) as part from store.contents) where part in (from found)
 )
 select run_id from store.steps where result_id in (from found)
-    or contains(lower(concat_ws(' ', tool, arguments, result_preview, error)), needle)
+    or holds(concat_ws(' ', tool, arguments, result_preview, error), needle)
 union select run_id from store.messages
-    where content_id in (from found) or contains(lower(short_content), needle)
-union select run_id from main.verdicts where contains(lower(note), needle);
+    where content_id in (from found) or holds(short_content, needle)
+union select run_id from main.verdicts where holds(note, needle);
