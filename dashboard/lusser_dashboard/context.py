@@ -4,17 +4,18 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
 import pyarrow as pa
 
-from lusser import Approval, Approvals, LusserError
+from lusser import Approval, LusserError
 from lusser.util.home import find_home
 from lusser_collector import History
 from lusser_collector.analysis.hints import with_query_cache
 from lusser_collector.client import connect
-from lusser_collector.client.approvals import RemoteApprovals
+from lusser_collector.client.approvals import approvals_of
 from lusser_collector.client.remote import Client
 from lusser_collector.client.warnings import warnings_of
 from lusser_collector.common.pacing import reuse_seconds
@@ -45,6 +46,7 @@ class _Answer:
 _answers: dict[str, _Answer] = {}
 _locks: WeakValueDictionary[str, threading.Lock] = WeakValueDictionary()
 _lock = threading.Lock()
+_renewed_at = 0.0
 
 
 class PageContext:
@@ -58,9 +60,8 @@ class PageContext:
             revision = connection.query(REVISION)
             self.warnings = warnings_of(revision)
             self._revision = [revision.to_pylist(), self.warnings]
-            self.approvals = (
-                RemoteApprovals(connection) if isinstance(connection, Client) else Approvals()
-            )
+            self.approvals = approvals_of(connection)
+            self._client = connection if isinstance(connection, Client) else None
         self._waiting: list[Approval] | LusserError = []
         try:
             self._waiting = self.approvals.list() if user.may_review else []
@@ -97,7 +98,7 @@ class PageContext:
 
     def _answer(self, key: str, work: Callable[[], T]) -> T:
         began = time.monotonic()
-        if known := _answers.get(key):
+        if (known := _answers.get(key)) and known.at - known.seconds > _renewed_at:
             age, current = began - known.at, known.revision == self._revision
             throttled = age < reuse_seconds(known.seconds, _CHEAP_SECONDS)
             if throttled or (current and age < _FRESH_SECONDS):
@@ -120,18 +121,24 @@ class PageContext:
         rows: list[Row] = self.ask(question, *args, **kwargs).to_pylist()
         return rows
 
-    def judge(self, run_id: str, success: bool, note: str | None) -> None:
-        self.history.judge(
-            run_id, success, source="person", judged_by=self.reviewer().name, note=note
-        )
-        with _lock:  # a reviewer must see their own verdict in every figure
-            _answers.clear()
-        self._cached_history = with_query_cache(self.history)
-
+    @cached_property
     def reviewer(self) -> User:
+        """The user as the record will name them. A collector signs with its token's name."""
         if not self.user.may_review:
             raise Denied("Only a reviewer may do this. Ask for the right to review.")
-        return self.user
+        if (
+            self.user.token
+            or not self._client
+            or "own" in (found := self._client.whoami())["rights"]
+        ):
+            return self.user
+        return User(found["name"] or self.user.name, may_review=True, roles=tuple(found["roles"]))
+
+
+def renew_answers() -> None:
+    """A reviewer must see their own verdict in every figure, even one being computed now."""
+    global _renewed_at
+    _renewed_at = time.monotonic()
 
 
 def _remember(key: str, answer: _Answer) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import streamlit as st
 
-from lusser.errors import LusserError
 from lusser_collector import Filter
 from lusser_collector.analysis.hints import choices, why_empty
 from lusser_dashboard import url
@@ -97,11 +96,3 @@ def bound(name: str, value: Any) -> dict[str, Any]:
     key = f"url-{name}"
     st.session_state[key] = value
     return {"key": key, "on_change": lambda: url.put(**{name: st.session_state[key], "page": None})}
-
-
-def act(action: Callable[[], str]) -> None:
-    """Run a button's action, and keep its result for the next render."""
-    try:
-        st.session_state["result"] = notice("good", action())
-    except LusserError as error:
-        st.session_state["result"] = notice("bad", str(error))

@@ -7,18 +7,27 @@ from urllib.parse import parse_qs, urlsplit
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.responses import (
+    HTMLResponse,
+    JSONResponse,
+    PlainTextResponse,
+    RedirectResponse,
+    Response,
+)
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from lusser.errors import LusserError
 from lusser_collector.client.hosts import hostname, is_address, is_loopback
-from lusser_collector.errors import Denied
-from lusser_dashboard import users
+from lusser_collector.errors import BadInput, Denied
+from lusser_dashboard import decisions, users
+from lusser_dashboard.context import PageContext
 from lusser_dashboard.markup import Html, asset, el
 from lusser_dashboard.prefetch import prefetch
 from lusser_dashboard.settings import DashboardSettings
 
 _MOST_FORM_BYTES = 4096
+_MOST_DECISION_BYTES = 1_000_000
+_DECIDE = "/decide"  # where assets/decisions.js posts
 _OPEN = ("/_stcore/health", "/static/")  # need no sign-in, because they hold no data
 _HEADERS = {
     # Should text ever get through as markup, the browser still fetches nothing from elsewhere.
@@ -62,6 +71,8 @@ class AuthMiddleware:
         if posted and scope["path"] == "/sign-out":
             users.sign_out(headers)
             return RedirectResponse("/", 303)
+        if posted and scope["path"] == _DECIDE:
+            return await self._decide(Request(scope, receive))
         try:
             if user := await run_in_threadpool(users.identify, headers, self._settings):
                 is_overview = scope["path"] == "/" and not scope["query_string"]
@@ -102,11 +113,27 @@ class AuthMiddleware:
         any_name = not settings.allowed_hosts and not settings.user_header
         return settings.needs_sign_in and (any_name or is_address(host))
 
+    async def _decide(self, request: Request) -> Response:
+        def decide(body: bytes | None) -> decisions.Outcome:
+            if not (user := users.identify(request.headers, self._settings)):
+                raise Denied("You are signed out, so nothing was recorded. Reload to sign in.")
+            # Another site's page cannot send this type without the browser asking first.
+            if request.headers.get("content-type") != "application/json":
+                raise BadInput("A decision is sent as JSON. Use the dashboard's own buttons.")
+            if body is None:
+                raise BadInput("That is over 1 MB, so nothing was recorded. Shorten the result.")
+            return decisions.decide(PageContext(user, self._settings), body)
+
+        try:
+            body = await _read(request, _MOST_DECISION_BYTES)
+            (message, is_final), status = await run_in_threadpool(decide, body), 200
+        except LusserError as error:
+            message, is_final, status = str(error), False, 403 if isinstance(error, Denied) else 400
+        return JSONResponse({"message": el("p", message), "is_final": is_final}, status)
+
     async def _sign_in(self, request: Request) -> Response:
-        body = b""
-        async for chunk in request.stream():
-            if len(body := body + chunk) > _MOST_FORM_BYTES:
-                return _form("That is too long for a token. Copy it again.", 413)
+        if (body := await _read(request, _MOST_FORM_BYTES)) is None:
+            return _form("That is too long for a token. Copy it again.", 413)
         token = parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()
         key = await run_in_threadpool(users.sign_in, token, self._settings)
         # Redirect to the page that the user asked for, and never to another site.
@@ -121,6 +148,15 @@ class AuthMiddleware:
             secure=request.headers.get("origin", str(request.url)).startswith("https:"),
         )
         return response
+
+
+async def _read(request: Request, most: int) -> bytes | None:
+    """The body, or None if it is longer than `most`."""
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > most:
+            return None
+    return body
 
 
 def _form(problem: str | None, status: int) -> Response:

@@ -41,6 +41,7 @@ _PAGES: dict[str, tuple[str, Callable[[PageContext], None]]] = {
     "compare": ("Compare", compare.show),
     "sql": ("SQL", sql.show),
 }
+_SCRIPTS = ("links.js", "keep.js", "decisions.js")
 _WITHOUT_RUNS = ("approvals", "sql")
 
 
@@ -63,23 +64,17 @@ def show_page(path: str) -> None:
     began, context = time.monotonic(), None
     st.session_state["arrived"] = st.session_state.get("page") != path
     st.session_state["page"] = path
-    st.html(f"<style>{asset('base.css')}{asset('pages.css')}</style>")
+    st.html(f"<style>{asset('base.css')}{asset('pages.css')}{asset('decisions.css')}</style>")
     with st.container(key="unseen"):
-        st.html(f"<script>{asset('links.js')}</script>", unsafe_allow_javascript=True)
+        for script in _SCRIPTS:
+            st.html(f"<script>{asset(script)}</script>", unsafe_allow_javascript=True)
         poll = st.container()
     # Create each container even if it stays empty, or Streamlit would rebuild those after it.
-    top, result, body = (
-        st.container(key="top"),
-        st.container(key="result"),
-        st.container(key=f"page-{path}"),
-    )
+    top, body = st.container(key="top"), st.container(key=f"page-{path}")
     try:
         context = _context()
         with top:
             draw(_navigation(path, context), *(notice("warn", line) for line in context.warnings))
-        with result:
-            if outcome := st.session_state.pop("result", None):
-                draw(el("div", outcome, data_at=str(began)))
         with body:
             if path in _WITHOUT_RUNS or context.ask(History.count):
                 _PAGES[path][1](context)

@@ -37,7 +37,9 @@ def two_versions(agent, tasks=12):
 class Shop:
     """An agent whose refund needs approval."""
 
-    def __init__(self, agent="shop", *, crashes=False, **options):
+    def __init__(
+        self, agent="shop", *, crashes=False, approval=False, tracer_provider=None, **options
+    ):
         self.agent, self.paid = agent, []
 
         def refund(order: str, amount: int) -> str:
@@ -47,15 +49,16 @@ class Shop:
                 raise ConnectionError("the bank hung up")
             return "refunded"
 
-        tool = lusser.tool(irreversible=True, needs_approval=not crashes, **options)(refund)
-        self.executor = lusser.Executor([tool])
+        rules = {"irreversible": True, "needs_approval": approval or not crashes, **options}
+        tool = lusser.tool(**rules)(refund)
+        self.executor = lusser.Executor([tool], tracer_provider=tracer_provider)
 
-    def work(self, run_id, amount=100):
+    def work(self, run_id, amount=100, confidence=None):
         """One try at the task. It finishes once the refund has gone through."""
         with self.executor.run(self.agent, run_id=run_id, input="Refund me.") as run:
             if not run.summary()["total_steps"]:
                 run.record("get_order", {"order": run_id}, "broken", confidence=0.4)
-            step = run.call("refund", {"order": run_id, "amount": amount})
+            step = run.call("refund", {"order": run_id, "amount": amount}, confidence=confidence)
             if step.ok:
                 run.finish(success=True)
         return step

@@ -1,6 +1,9 @@
 """Answering requests, and who may."""
 
+import re
+
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 
 import lusser
 from lusser_collector import History
@@ -17,9 +20,13 @@ pytestmark = pytest.mark.usefixtures("collector")
 def arrive_with(monkeypatch):
     """Makes the pages see these request headers, and need a sign-in."""
     monkeypatch.setenv("LUSSER_REQUIRE_TOKEN", "1")
-    return lambda headers: monkeypatch.setattr(
-        site, "identify", lambda _, settings: users.identify(headers, settings)
-    )
+    identify = users.identify
+
+    def arrive(headers):
+        for module in (site, users):
+            monkeypatch.setattr(module, "identify", lambda _, settings: identify(headers, settings))
+
+    return arrive
 
 
 @pytest.fixture
@@ -53,9 +60,9 @@ def test_a_press_never_lands_on_the_next_request():
 
     page.press("Approve")
 
-    assert "cannot be decided" in page.text
+    assert "cannot be decided" in page.told
     assert "Rejected by ada" in page.text
-    assert not page.app.button
+    assert not page.buttons
     assert lusser.Approvals().get(second.approval_id).state == "pending"
 
 
@@ -77,13 +84,16 @@ def test_a_reader_can_neither_judge_nor_see_requests(sign_in):
 
     for page in (Page("run", run="order-1"), Page("approvals")):
         assert "Only a reviewer" in page.text
-        assert not page.app.button
+        assert not page.buttons
 
 
 def test_the_record_names_the_token_and_respects_its_roles(sign_in):
     step = Shop(approver_role="manager").work("order-1")
     sign_in("ravi", ["read", "review"])
-    assert "role 'manager'" in Page("approvals").press("Approve").text
+    page = Page("approvals")
+    assert page.buttons == ["Reject"]
+    assert "Only someone with the role 'manager' can approve this call." in page.text
+    assert "role 'manager'" in page.press("Approve").told
 
     sign_in("maria", ["read", "review"], ["manager"])
     Page("approvals").press("Approve")
@@ -101,6 +111,7 @@ def test_a_removed_token_stops_an_open_page(home, sign_in):
 
     page.press("Failure")
 
+    assert "You are signed out" in page.told
     assert "You are signed out" in page.text
     assert "379.5" not in page.text
     assert not History().verdicts("five")
@@ -111,11 +122,68 @@ def test_a_proxy_names_the_reviewer(arrive_with, monkeypatch):
     monkeypatch.setenv("LUSSER_REVIEWERS", "ravi, maria:manager")
     step = Shop(approver_role="manager").work("order-1")
     arrive_with({"x-user": "rita"})
-    assert not Page("approvals").app.button
+    assert not Page("approvals").buttons
     arrive_with({"x-user": "ravi"})
-    assert "role 'manager'" in Page("approvals").press("Approve").text
+    page = Page("approvals")
+    assert page.buttons == ["Reject"]
+    assert "Only someone with the role 'manager' can approve this call." in page.text
+    assert "role 'manager'" in page.press("Approve").told
 
     arrive_with({"x-user": "maria"})
     Page("approvals").press("Approve")
 
     assert lusser.Approvals().get(step.approval_id).decided_by == "maria"
+
+
+def test_the_same_answer_twice_is_recorded_once_and_listed():
+    shop = Shop()
+    first, _ = shop.work("order-1"), shop.work("order-2")
+    page, other_tab, third_tab = (Page("approvals") for _ in range(3))
+    assert "No request has been answered" in page.follow("Answered").text
+
+    page.write("Reason", "It broke.").press("Approve")
+
+    assert page.told == other_tab.press("Approve").told
+    assert page.told == "Approved refund amount=100, order=order-1"
+    assert "is approved, so it cannot be decided" in third_tab.press("Reject").told
+    assert lusser.Approvals().get(first.approval_id).reason == "It broke."
+    page.follow("Next request").press("Reject")
+    assert re.search(r"order-2 Rejected by .*order-1 Approved by", page.follow("Answered").text)
+    run = Page("run", run="order-1", step="2")
+    assert re.search(r"Decisions Step 2 refund Approved by \S+ · .* · It broke\.", run.text)
+    assert f"/approvals?id={first.approval_id}" in run.html
+
+
+@pytest.mark.parametrize("run_id", ["order-1", "for ada@example.com"])
+def test_a_settled_call_has_its_error_on_the_card_and_its_record_on_the_run(run_id):
+    shop = Shop(crashes=True, approval=True)
+    lusser.Approvals().approve(shop.work(run_id).approval_id, by="ravi")
+    shop.work(run_id)
+    page = Page("approvals")
+    for part in ("the bank hung up", "Approved by ravi", "Ended", "Asked Refund me."):
+        assert part in page.text
+
+    page.write("Reason", "On the statement.").press("It happened")
+    assert shop.work(run_id).ok
+
+    run = page.follow("Open the run")
+    details = run.text.rpartition("Step 2 refund")[2]
+    assert re.search("by ravi.*it happened.*On the statement. First error: .*hung up", details)
+    assert "never ran" not in details
+    assert "3 spans describe this call" in run.follow("3 raw spans").text
+
+
+def test_a_request_never_shows_the_steps_of_a_run_with_a_similar_id():
+    Shop().work("t-rej")
+    elsewhere = Shop(tracer_provider=TracerProvider())
+
+    page = Page("approvals", id=elsewhere.work("t-re").approval_id)
+
+    assert "The run's spans have not arrived. Step 1, get_order: low_confidence" in page.text
+
+
+def test_a_call_of_low_confidence_has_a_warning():
+    sure, unsure = (Shop().work(str(it), confidence=it).approval_id for it in (0.9, 0.3))
+
+    assert "is 0.30, below 0.70" in Page("approvals", id=unsure).text
+    assert "Low confidence." not in Page("approvals", id=sure).text

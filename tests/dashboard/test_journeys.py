@@ -125,6 +125,7 @@ def test_find_a_flagged_run_review_it_and_see_the_rate_change(page):
 
     page.get_by_label("Note").fill("For a false order.")
     page.get_by_role("button", name="Failure").click()
+    page.keyboard.press("Enter")
 
     expect(page.locator(".summary")).to_contain_text("379.5 ms")
     expect(page.locator(".entry.step")).to_have_count(5)
@@ -132,6 +133,7 @@ def test_find_a_flagged_run_review_it_and_see_the_rate_change(page):
     expect(page.get_by_label("Note")).to_have_value("")
     page.locator("[data-step='5']").click()
     expect(details).to_contain_text("Step 5 tool_5")
+    expect(page.get_by_role("button", name="Success")).to_be_enabled()
     page.keyboard.press("s")
     expect(page.get_by_text("No run is left to review")).to_be_visible()
 
@@ -147,16 +149,16 @@ def test_new_runs_appear_without_moving_the_selection(page):
     expect(page.locator("a.cover")).to_have_count(1)
     lookup("live", "live-quiet")
     expect(page.locator("a.cover")).to_have_count(2)
-    page.locator("a.cover").first.click()
+    page.locator("a.cover").last.click()
     page.get_by_label("Note").press_sequentially("Still typing")
 
     lookup("live", "live-newer", fails=True)
 
-    expect(page.get_by_role("link", name="Previous")).to_have_attribute("href", re.compile("newer"))
+    expect(page.get_by_role("link", name="Next")).to_have_attribute("href", re.compile("newer"))
     page.get_by_role("button", name="Failure").click()
-    expect(page.get_by_text("Marked live-open as a failure")).to_be_visible()
+    expect(page.get_by_text("Marked run live-quiet as a failure")).to_be_visible()
     judged = History().sql("select run_id, note from verdicts where run_id like 'live%'")
-    assert judged.to_pylist() == [{"run_id": "live-open", "note": "Still typing"}]
+    assert judged.to_pylist() == [{"run_id": "live-quiet", "note": "Still typing"}]
 
 
 def test_approve_a_waiting_refund_and_see_the_agent_finish(page):

@@ -19,7 +19,7 @@ from lusser_dashboard import charts, context
 from lusser_dashboard.prefetch import prefetch
 from lusser_dashboard.settings import read_settings
 from lusser_dashboard.users import User
-from lusser_dashboard.views import runs, timeline, welcome
+from lusser_dashboard.views import runs, welcome, windows
 from tests.collector.server.harness import LUSSER, in_thread
 from tests.collector.store.traces import agent, message, tool
 from tests.dashboard.histories import HOSTILE, PAGES, five_steps, hostile, lookup, two_versions
@@ -132,35 +132,6 @@ def test_a_bad_link_says_what_is_wrong():
         assert told in Page(path, **params).text
 
 
-def test_a_verdict_lands_on_the_open_run_when_a_newer_one_arrives():
-    lookup("support", "older", fails=True)
-    lookup("support", "open", fails=True)
-    page = Page("run", run="open").write("Note", "Wrong order.")
-    lookup("support", "newest", fails=True)
-
-    page.press("Failure")
-
-    verdicts = History().sql("select run_id, success, source, note from verdicts").to_pylist()
-    assert verdicts == [
-        {"run_id": "open", "success": False, "source": "person", "note": "Wrong order."}
-    ]
-    assert page.app.query_params["run"] == "older"
-
-
-def test_reviewing_walks_the_whole_list_once(monkeypatch):
-    monkeypatch.setattr(runs, "PAGE", 1)
-    for number in range(5):
-        lookup("support", f"run-{number}", fails=True)
-    page = Page("run", run="run-4", flagged="1")
-
-    for _ in range(5):
-        page.press("Success")
-
-    judged = History().sql("select run_id from verdicts order by judged_at")["run_id"]
-    assert judged.to_pylist() == [f"run-{number}" for number in (4, 3, 2, 1, 0)]
-    assert "No run is left to review" in page.text
-
-
 def test_the_threshold_slider_shows_what_it_would_flag():
     two_versions("support", tasks=2)
     page = Page("confidence")
@@ -236,7 +207,7 @@ def test_spans_of_several_megabytes_keep_the_pages_small(collector):
 
 
 def test_a_long_run_is_drawn_a_stretch_at_a_time(monkeypatch):
-    monkeypatch.setattr(timeline, "MOST_ENTRIES", 10)
+    monkeypatch.setattr(windows, "MOST_ENTRIES", 10)
     with lusser.run("support", run_id="long") as run:
         for number in range(1, 40):
             run.record("read", {"line": number}, number, confidence=0.1 if number == 25 else 0.9)

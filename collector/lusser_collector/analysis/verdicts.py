@@ -1,6 +1,6 @@
 """Storing verdicts, from Python or from a file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
@@ -39,6 +39,15 @@ def own_verdict(history: Selector, run_id: str, person: str | None) -> Verdict |
     with history._select() as everything:
         found = everything.rows(sql, run=run_id, person=person)
     return Verdict(**found[0]) if found else None
+
+
+def reviewed(history: Selector, run_ids: Sequence[str]) -> list[str]:
+    """Those of these runs that a person has judged."""
+    sql = """
+        select distinct run_id from verdicts
+        where source = 'person' and run_id in (select unnest($ids::varchar[]))"""
+    with history._select() as everything:
+        return [row["run_id"] for row in everything.rows(sql, ids=list(run_ids))]
 
 
 def withdraw(history: Selector, verdict: Verdict, *replacements: Verdict) -> None:

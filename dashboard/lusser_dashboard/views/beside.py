@@ -1,86 +1,125 @@
-"""A run beside a good run of the same task, with the first step that differs."""
+"""A run beside a good run of the same task, with the first effect that differs."""
 
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from itertools import zip_longest
 
 from lusser_collector import History
+from lusser_collector.analysis.good_runs import Difference, first_difference
 from lusser_collector.analysis.hints import brief_steps
 from lusser_dashboard import url
+from lusser_dashboard.calls import step_call
 from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.markup import Content, draw, el
 from lusser_dashboard.parts import anchor, blank, clip, data_fields, heading, notice, parsed, pill
-from lusser_dashboard.views.timeline import call
+from lusser_dashboard.views.neighbours import run_link
 
-_AROUND = 100  # steps shown on each side of the first difference
+Pair = tuple[Row | None, Row | None]
+
+_AROUND = 100  # steps of each run that are shown on each side of the first difference
 
 
 def show(context: PageContext, run: Row) -> None:
     found = context.rows(History.good_run, run["run_id"])
     if not found:
         why = (
-            "No other run of this task has completed."
+            "No other run of this agent has completed this task."
             if run["task"]
             else "This run names no task, so there is none to set beside it."
         )
         draw(el("section.card", blank(why)))
         return
     [good] = found
-    parts_at = good["parts_at"]
-    pairs = list(zip_longest(*(context.rows(brief_steps, each["run_id"]) for each in (run, good))))
-    start = max(0, (parts_at or 0) - _AROUND)
-    shown = pairs[start : start + 2 * _AROUND]
+    ours, theirs = (context.rows(brief_steps, each["run_id"]) for each in (run, good))
+    difference = first_difference(ours, theirs)
+    before, parting, after = _paired(ours, theirs, difference)
+
+    def row(pair: Pair, is_parting: bool = False) -> Content:
+        cells = (
+            _side(each["run_id"], step, difference if is_parting else None)
+            for each, step in zip((run, good), pair, strict=True)
+        )
+        return el("tr.parting" if is_parting else "tr", cells)
+
     about = ", ".join(
         filter(None, (clip(good["version"], 60), "verified" if good["verified"] else "unverified"))
     )
-    rows = (
-        el(
-            f"tr.{'parting' if number == parts_at else ''}",
-            el("td.tight.muted", number),
-            el("td", _side(run, ours, theirs, number == parts_at)),
-            el("td", _side(good, theirs, ours, number == parts_at)),
-        )
-        for number, (ours, theirs) in enumerate(shown, start + 1)
-    )
     good_link = anchor(f"Good run ({about}) →", url.link("run", run=good["run_id"]))
     answer = context.rows(History.run, good["run_id"])[0]["output"]
-    answers = el(
-        "tr",
-        el("td.muted", "Said"),
-        (el("td", el("p.said", said or "-")) for said in (run["output"], answer)),
+    answers = (
+        [el("td.muted", "Said"), el("td", el("p.said", said or "-"))]
+        for said in (run["output"], answer)
     )
+    shown = sum(step is not None for pair in (*before, *parting, *after) for step in pair)
+    titles = (el("th.step", "Step"), el("th", "This run"), el("th.step"), el("th", good_link))
     draw(
         el(
             "section.card.beside",
-            heading(
-                f"They part at step {parts_at}" if parts_at else "They do not part",
-                good["difference"],
-            ),
-            len(shown) < len(pairs)
-            and notice("info", f"Steps {start + 1:,} to {start + len(shown):,} of {len(pairs):,}."),
+            heading(_title(difference, len(ours)), difference.sentence),
+            shown < len(ours) + len(theirs)
+            and notice("info", f"Only the steps within {_AROUND} of that place are shown."),
             el(
                 "table",
-                el("thead", el("tr", el("th", "Step"), el("th", "This run"), el("th", good_link))),
-                el("tbody", rows, answers),
+                el("thead", el("tr", titles)),
+                el(
+                    "tbody",
+                    map(row, before),
+                    (row(pair, True) for pair in parting),
+                    map(row, after),
+                    el("tr", answers),
+                ),
             ),
         )
     )
 
 
-def _side(run: Row, step: Row | None, other: Row | None, is_first_difference: bool) -> Content:
-    if step is None:
-        return is_first_difference and el("span.muted", "The run ended.")
-    status = step["status"] != "ok" and [pill(step["failure"] or step["status"], "bad"), " "]
-    href = url.run_link(run["run_id"], step=step["step"])
-    if not is_first_difference:
-        return anchor([status, call(step)], href, "line")
-    ours, theirs = parsed(step["arguments"]), parsed(other["arguments"] if other else None)
-    comparable = (
-        other
-        and other["tool"] == step["tool"]
-        and isinstance(ours, dict)
-        and isinstance(theirs, dict)
+def _title(difference: Difference, steps: int) -> str:
+    if difference.step is None:
+        return "They do not part"
+    return (
+        "A call is missing" if difference.step > steps else f"They part at step {difference.step}"
     )
-    differing = [name for name in ours if ours[name] != theirs.get(name)] if comparable else []
-    return [
-        anchor([status, el("code.tool", clip(step["tool"], 100))], href, "line"),
-        data_fields(ours, differing),
-    ]
+
+
+def _paired(
+    ours: list[Row], theirs: list[Row], difference: Difference
+) -> tuple[list[Pair], list[Pair], list[Pair]]:
+    """The rows before the difference, its own row if there is one, and the rows after it."""
+    if difference.step is None:
+        return [*_aligned(ours[:_AROUND], theirs[:_AROUND])], [], []
+    here = difference.step - 1
+    step = ours[here] if here < len(ours) else None
+    if difference.good_step:
+        there, good = difference.good_step - 1, theirs[difference.good_step - 1]
+    else:  # The good run has no such call, so the place is after the last step that both share.
+        shared = _aligned(ours[max(0, here - _AROUND) : here], theirs[: here + _AROUND])
+        there, good = max((b["step"] for a, b in shared if a and b), default=0), None
+    rest = there + bool(good)
+    return (
+        [*_aligned(ours[:here][-_AROUND:], theirs[:there][-_AROUND:])],
+        [(step, good)],
+        [*_aligned(ours[here + 1 :][:_AROUND], theirs[rest:][:_AROUND])],
+    )
+
+
+def _aligned(ours: Sequence[Row], theirs: Sequence[Row]) -> Iterator[Pair]:
+    """Calls of the same tool share a row."""
+    tools, good_tools = ([step["tool"] for step in side] for side in (ours, theirs))
+    for _, start, end, good_start, good_end in SequenceMatcher(
+        None, tools, good_tools, autojunk=False
+    ).get_opcodes():
+        yield from zip_longest(ours[start:end], theirs[good_start:good_end])
+
+
+def _side(run_id: str, step: Row | None, difference: Difference | None) -> Content:
+    if step is None:
+        return [el("td"), el("td.muted", difference and "No such call.")]
+    status = step["status"] != "ok" and [pill(step["failure"] or step["status"], "bad"), " "]
+    href = run_link(run_id, step=step["step"])
+    content: Content = anchor([status, step_call(step)], href, "line")
+    if difference:
+        content = [
+            anchor([status, el("code.tool", clip(step["tool"], 100))], href, "line"),
+            data_fields(parsed(step["arguments"]), difference.arguments),
+        ]
+    return [el("td.muted", step["step"]), el("td", content)]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lusser.rules import conventions
 from lusser.rules.flags import FLAGS
 from lusser_collector.analysis.words import dollars, duration
+from lusser_dashboard import url
 from lusser_dashboard.context import Row
 from lusser_dashboard.markup import Content, el
 from lusser_dashboard.parts import (
@@ -20,6 +21,7 @@ from lusser_dashboard.parts import (
     pill,
     spaced,
 )
+from lusser_dashboard.views.answers import record
 from lusser_dashboard.views.content import section, sections
 
 
@@ -28,35 +30,45 @@ def of(
     step: Row | None,
     spans: Sequence[Row],
     content: Sequence[Row],
+    answered: Sequence[Row],
     here: str,
     *,
     is_first_wrong: bool,
 ) -> Content:
+    """`spans` are all those of the entry's call."""
     span = next((span for span in spans if span["span_id"] == entry["span_id"]), {})
-    events = parsed(span.get("events")) or []
+    events = [event for each in spans for event in parsed(each["events"]) or []]
+    raw = f"{here}&tab=spans&span={(span or next(iter(spans), {})).get('span_id')}"
+    raw += f"&step={step['step']}" if step else ""
     tone = "warn" if step and step["status"] != "failed" else "bad"
     return [
         is_first_wrong and el(f"span.first.{tone}", "First thing that went wrong"),
-        _step(step, parsed(span.get("attributes")) or {}, events, content, here)
+        _step(step, parsed(span.get("attributes")) or {}, events, content, answered, here)
         if step
         else [_other(entry), sections(content)],
         section("Stack", [el("pre", stack) for stack in _stacks(events)]),
-        bool(span)
-        and el("p.small", anchor("Raw span →", f"{here}&tab=spans&span={span['span_id']}")),
+        bool(spans)
+        and el("p.small", anchor(f"{len(spans)} raw spans →" if spans[1:] else "Raw span →", raw)),
     ]
 
 
 def _step(
-    step: Row, attributes: Row, events: list[Row], content: Sequence[Row], here: str
+    step: Row,
+    attributes: Row,
+    events: list[Row],
+    content: Sequence[Row],
+    answered: Sequence[Row],
+    here: str,
 ) -> Content:
+    request = step["approval_id"] or next((each["request"] for each in answered), None)
     facts: dict[str, Content] = {
         "Took": None if step["latency_ms"] is None else duration(step["latency_ms"]),
-        "Attempts": "0, never ran" if step["attempts"] == 0 else step["attempts"],
+        "Attempts": step["attempts"] or _why_no_attempt(step, answered),
         "Confidence": _confidence(step),
         "Started": step["started_at"] and moment(step["started_at"]),
         "Corrects": step["repairs"]
         and anchor(f"step {step['repairs']}", f"{here}&step={step['repairs']}"),
-        "Approval": step["approval_id"] and el("code", step["approval_id"]),
+        "Request": request and anchor(el("code", request), url.link("approvals", id=request)),
     }
     tags = [name for name in ("replayed", "fallback") if step[name]]
     return [
@@ -74,6 +86,7 @@ def _step(
             for name, flag in FLAGS.items()
             if flag.explanation and name in (step["flags"] or ())
         ],
+        map(record, answered),
         fields(facts, "facts"),
         section(
             "Arguments",
@@ -85,6 +98,12 @@ def _step(
         section("Guards", _guards(attributes.get(conventions.GUARDS))),
         section("Failed attempts", _attempts(events)),
     ]
+
+
+def _why_no_attempt(step: Row, answered: Sequence[Row]) -> str:
+    if step["replayed"] or any(each["answer"] == "happened" for each in answered):
+        return "Ran earlier; not run again"
+    return "0, it waits" if step["status"] == "waiting" else "0, never ran"
 
 
 def _confidence(step: Row) -> Content:
@@ -145,4 +164,4 @@ def _attempts(events: list[Row]) -> Content:
 
 def _stacks(events: list[Row]) -> list[str]:
     stacks = ((event["attributes"] or {}).get("exception.stacktrace") for event in events)
-    return [str(stack) for stack in stacks if stack]
+    return list(dict.fromkeys(str(stack) for stack in stacks if stack))

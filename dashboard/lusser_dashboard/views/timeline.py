@@ -1,6 +1,6 @@
 """A run in order, beside the details of the entry that is chosen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import streamlit as st
 
@@ -8,18 +8,20 @@ from lusser_collector import History
 from lusser_collector.analysis.hints import brief_steps
 from lusser_collector.analysis.words import dollars, duration
 from lusser_dashboard import url
+from lusser_dashboard.calls import step_call
 from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.markup import Content, Html, draw, el
-from lusser_dashboard.parts import anchor, as_text, blank, clip, count, meter, parsed, pill, tone_of
-from lusser_dashboard.views import details
+from lusser_dashboard.parts import anchor, blank, clip, count, meter, pill, tone_of
+from lusser_dashboard.views import details, raw
 from lusser_dashboard.views.content import foldable
+from lusser_dashboard.views.neighbours import run_link
+from lusser_dashboard.views.windows import stretch, window
 
-MOST_ENTRIES = 600  # drawn at once
 _MOST_MARKS = 40
 _MARKS = {"agent": "◆", "model": "✦", "retrieval": "≡"}
 
 
-def show(context: PageContext, run: Row) -> None:
+def show(context: PageContext, run: Row, answered: list[Row]) -> None:
     entries = context.rows(History.timeline, run["run_id"])
     steps = {row["step"]: row for row in context.rows(brief_steps, run["run_id"])}
     # A step may have arrived between the two answers.
@@ -29,8 +31,8 @@ def show(context: PageContext, run: Row) -> None:
         draw(blank("This run has nothing to show yet."))
         return
     first = first_wrong(entries, steps)
-    chosen = _chosen(entries, first)
-    here = url.run_link(run["run_id"], page=url.get("page"))
+    run_id, here = run["run_id"], run_link(run["run_id"])
+    chosen = _chosen(run_id, entries, first)
     longest = max((e["duration_ms"] or 0 for e in entries if e["kind"] != "agent"), default=0)
     drawn = window(
         len(entries),
@@ -38,20 +40,27 @@ def show(context: PageContext, run: Row) -> None:
         lambda at: _entry(
             entries[at], steps.get(entries[at]["step"]), at, at == first, here, longest
         ),
-        lambda at: f"{here}&entry={at}",
+        lambda at: _link(here, entries[at], at),
     )
     left, right = st.columns([11, 9])
     with left:
-        # Which entry is chosen is not in this markup, so choosing one does not lose the scroll.
-        draw(el("section.card.flush", _flagged(steps, here), el("div.timeline.pane", drawn)))
+        # Which entry is chosen is not in this markup, so choosing one does not redraw it.
+        pane = el("div.timeline.pane", drawn)
+        kept = f"timeline {stretch(chosen)} {run_id}"
+        draw(el("section.card.flush", _flagged(steps, here), pane, data_keep=kept))
     with right:
         entry = entries[chosen]
-        spans = context.rows(History.spans, run["run_id"])
-        content = _content(context, run["run_id"], entry)
         shown = details.of(
-            entry, steps.get(entry["step"]), spans, content, here, is_first_wrong=chosen == first
+            entry,
+            steps.get(entry["step"]),
+            raw.spans_of_call(context, run_id, entry["span_id"], entry["step"]),
+            _content(context, run_id, entry),
+            [each for each in answered if each["step"] == entry["step"]],
+            here,
+            is_first_wrong=chosen == first,
         )
-        draw(el("section.card.details", shown, data_chosen=chosen))
+        kept = f"details {run_id} {_identity(entry)}"
+        draw(el("section.card.details", shown, data_chosen=chosen, data_keep=kept))
 
 
 def _content(context: PageContext, run_id: str, entry: Row) -> list[Row]:
@@ -60,19 +69,6 @@ def _content(context: PageContext, run_id: str, entry: Row) -> list[Row]:
     if entry["kind"] in ("model", "message", "retrieval") and entry["span_id"]:
         return context.rows(History.content, run_id, entry["span_id"])
     return []
-
-
-def window(
-    total: int, chosen: int, line: Callable[[int], Content], link: Callable[[int], str]
-) -> Content:
-    """The stretch of a long list that holds the chosen line, with links to the rest."""
-    start = chosen // MOST_ENTRIES * MOST_ENTRIES
-    end = min(total, start + MOST_ENTRIES)
-    return [
-        start > 0 and anchor(f"↑ {start:,} earlier", link(start - 1), "more"),
-        [line(at) for at in range(start, end)],
-        end < total and anchor(f"↓ {total - end:,} later", link(end), "more"),
-    ]
 
 
 def first_wrong(entries: Sequence[Row], steps: dict[int, Row]) -> int | None:
@@ -89,29 +85,41 @@ def first_wrong(entries: Sequence[Row], steps: dict[int, Row]) -> int | None:
     return next(inner, next((at for at, entry in enumerate(entries) if entry["error"]), None))
 
 
-def call(step: Row) -> Content:
-    """A call on one line."""
-    arguments = parsed(step["arguments"])
-    if isinstance(arguments, dict):
-        text = ", ".join(f"{name}={as_text(value)}" for name, value in arguments.items())
-    else:
-        text = "" if arguments is None else as_text(arguments)
-    return [el("code.tool", clip(step["tool"], 100)), " ", el("code.muted", clip(text, 200))]
-
-
 def _is_bare(entry: Row) -> bool:
     """Whether a model call has nothing to show but its message, as in an imported transcript."""
     facts = ("name", "duration_ms", "input_tokens", "error")
     return entry["kind"] == "model" and all(entry[name] is None for name in facts)
 
 
-def _chosen(entries: Sequence[Row], first: int | None) -> int:
-    if 0 <= (at := url.number("entry", -1)) < len(entries):
+def _link(here: str, entry: Row, at: int) -> str:
+    """Rows that arrive move an entry's place, so the link also names its span."""
+    if entry["kind"] == "step":
+        return f"{here}&step={entry['step']}"
+    return f"{here}&entry={at}" + (f"&span={entry['span_id']}" if entry["span_id"] else "")
+
+
+def _identity(entry: Row) -> str:
+    return f"{entry['kind']} {entry['step'] or entry['span_id']}"
+
+
+def _chosen(run_id: str, entries: Sequence[Row], default: int | None) -> int:
+    at, span = url.number("entry", -1), url.get("span")
+    if of_span := [place for place, it in enumerate(entries) if span and it["span_id"] == span]:
+        # Rows arrive above an entry, and never leave.
+        return next((place for place in of_span if place >= at), of_span[-1])
+    if 0 <= at < len(entries):
         return at
     places = {entry["step"]: at for at, entry in enumerate(entries) if entry["kind"] == "step"}
+    if (step := url.number("step", 0)) in places:
+        return places[step]
+    # The entry that a run opened on stays chosen, though a worse one may arrive.
+    identities = [f"{run_id} {_identity(entry)}" for entry in entries]
+    if not st.session_state["arrived"] and st.session_state.get("opened_on") in identities:
+        return identities.index(st.session_state["opened_on"])
     others = (at for at, entry in enumerate(entries) if entry["kind"] in ("model", "agent"))
-    default = first if first is not None else next(iter(places.values()), next(others, 0))
-    return places.get(url.number("step", 0), default)
+    at = default if default is not None else next(iter(places.values()), next(others, 0))
+    st.session_state["opened_on"] = identities[at]
+    return at
 
 
 def _flagged(steps: dict[int, Row], here: str) -> Content:
@@ -143,13 +151,13 @@ def _entry(
     if entry["kind"] in ("message", "plan", "gap"):
         return el(
             f"div.entry.talk.{'user' if entry['role'] == 'user' else ''}",
-            _talk(entry, f"{here}&entry={at}"),
+            _talk(entry, _link(here, entry, at)),
             style=indent,
             data_entry=at,
         )
     if step:
         tone, mark = _tone(step), step["step"]
-        title, under = call(step), step["error"] or step["result_preview"]
+        title, under = step_call(step), step["error"] or step["result_preview"]
     else:
         tone, mark = "bad" if entry["error"] else "plain", _MARKS[entry["kind"]]
         title = _call_of(entry)
@@ -172,7 +180,7 @@ def _entry(
             duration(took),
             entry["kind"] != "agent" and meter(took / (longest or 1), "plain"),
         ),
-        href=f"{here}&step={step['step']}" if step else f"{here}&entry={at}",
+        href=_link(here, entry, at),
         style=indent,
         data_entry=at,
         data_step=entry["step"],
