@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from typing import Any
 from uuid import uuid4
 
@@ -22,6 +23,7 @@ TICK_SECONDS = 0.005
 async def serve(ledger: str, runs: int) -> dict[str, float]:
     """All runs start in the same instant. Every second one has a `run_id`."""
     paid = []
+    failures: Counter[str] = Counter()
 
     @lusser.tool(irreversible=True)
     async def refund(order: str) -> str:
@@ -38,6 +40,8 @@ async def serve(ledger: str, runs: int) -> dict[str, float]:
     async def handle(number: int) -> None:
         async with executor.run("support", run_id=uuid4().hex if number % 2 else None) as run:
             step = await run.acall("refund", {"order": str(number)})
+            if not step.ok:
+                failures[step.observation] += 1
             await run.afinish(success=step.ok)
 
     await handle(-1)  # A server's first run also imports modules and creates the tables.
@@ -48,8 +52,9 @@ async def serve(ledger: str, runs: int) -> dict[str, float]:
         await asyncio.sleep(TICK_SECONDS)
         lag, threads = max(lag, time.perf_counter() - due), max(threads, threading.active_count())
     await serving
-    if sorted(map(int, paid)) != list(range(-1, runs)):
-        raise AssertionError("An order was not paid exactly once.")
+    if failures or sorted(map(int, paid)) != list(range(-1, runs)):
+        why = "".join(f"\n{count} calls ended with {told}" for told, count in failures.items())
+        raise AssertionError(f"{runs + 1} orders had {len(paid)} payments, not one each.{why}")
     return {"lag": lag, "threads": threads, "seconds": time.perf_counter() - started}
 
 

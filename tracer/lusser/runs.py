@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Self, TypedDict
@@ -21,7 +22,7 @@ from lusser.execution.concluding import conclude
 from lusser.ledger import Database
 from lusser.policy import Principal, as_principal
 from lusser.policy import names as several
-from lusser.runtime.drivers import AWAITING, BLOCKING, run_blocking
+from lusser.runtime.drivers import AWAITING, BLOCKING, on_event_loop, run_blocking
 from lusser.runtime.pacing import yield_to_loop
 from lusser.runtime.scope import Scope
 from lusser.steps import Step
@@ -192,6 +193,9 @@ class Run:
         return [tool.definition(style) for tool in self._context.permitted_tools().values()]
 
     def __enter__(self) -> Self:
+        if self._context.state.named and on_event_loop():
+            told = "A run with a run_id waits for the ledger, and `with` holds up the event loop."
+            warnings.warn(f"{told} Use `async with`.", RuntimeWarning, stacklevel=2)
         run_blocking(self._context.open(BLOCKING))
         return self._make_current()
 

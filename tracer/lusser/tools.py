@@ -168,7 +168,9 @@ class Tool:
     @functools.cached_property
     def _schema(self) -> Schema:
         given = self._given_schema
-        return Schema(self.name, self._signature.schema if given is None else given)
+        schema = Schema(self.name, self._signature.schema if given is None else given)
+        schema.allows_unicode = given is None  # Pydantic has the last word on a signature.
+        return schema
 
     @functools.cached_property
     def _defaults(self) -> Arguments:

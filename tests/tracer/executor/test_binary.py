@@ -34,8 +34,15 @@ def steps_of(*results, **options):
         [{"type": "image", "base64": ENCODED}],
         [{"type": "image", "source": {"type": "base64", "data": ENCODED}}],
         [{"type": "image_url", "image_url": {"url": f"data:image/png;base64,{ENCODED}"}}],
+        [{"type": "resource", "resource": {"uri": "file:///a", "blob": ENCODED}}],
+        json.dumps({"type": "image", "data": ENCODED, "mimeType": "image/png"}),
+        {"data": [{"b64_json": ENCODED}]},
+        {"type": "input_audio", "input_audio": {"data": ENCODED, "format": "wav"}},
+        {"screenshot": f"Taken:\n{ENCODED}"},
+        ENCODED,
+        f"See ![the parcel](data:image/png;base64,{ENCODED}).",
     ],
-    ids=map(str, range(9)),
+    ids=map(str, range(16)),
 )
 def test_the_model_gets_a_note_and_the_application_the_data(result):
     first, again = steps_of(result, result, irreversible=True, needs_approval=False)
@@ -46,10 +53,25 @@ def test_the_model_gets_a_note_and_the_application_the_data(result):
         assert len(step.observation) < 250
 
 
+@pytest.mark.parametrize("width", [60, 64, 76])
+def test_base64_in_lines_gets_one_note(width):
+    lines = "\n".join(ENCODED[at : at + width] for at in range(0, len(ENCODED), width))
+
+    plain, in_json = steps_of(lines, {"content": lines})
+
+    assert (plain.observation, json.loads(in_json.observation)) == (NOTE, {"content": NOTE})
+
+
 @pytest.mark.parametrize(
     "result",
-    [{"mime_type": "text/csv", "data": "a,b\n" * 500}, {"data": "ACGT" * 500, "as": "base64"}],
-    ids=["a table", "no media block"],
+    [
+        {"mime_type": "text/csv", "data": "a,b\n" * 500},
+        {"data": "ACGTacgt" * 2000, "as": "base64"},
+        {"hex": PICTURE.hex()},
+        {"orders": "\n".join(f"Order-{number}" for number in range(2000))},
+        {"content": base64.b64encode("Grüße aus Köln? ".encode() * 900).decode()},
+    ],
+    ids=["a table", "genes", "hexadecimal", "a list", "encoded text"],
 )
 def test_text_stays_whole(result):
     assert json.loads(steps_of(result)[0].observation) == result

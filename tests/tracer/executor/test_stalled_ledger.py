@@ -236,6 +236,79 @@ def test_cancelling_a_running_tool_does_not_wait_for_the_ledger(stall, waits, ca
     until(lambda: states() == ["unknown"])
 
 
+@pytest.mark.slow
+def test_a_busy_ledger_serves_a_burst_that_outlasts_every_limit(
+    proxy, captured, waits, style, paid
+):
+    @lusser.tool(irreversible=True)
+    def refund(order: str):
+        """Give the money for one order back."""
+        paid.append(order)
+
+    executor = Executor([refund], approver=lambda request: True, ledger=proxy.url)
+    orders = [str(number) for number in range(60)]
+
+    def pay(order):
+        with executor.run("agent", run_id=order) as run:
+            return run.call("refund", {"order": order})
+
+    async def apay(order):
+        async with executor.run("agent", run_id=order) as run:
+            return await run.acall("refund", {"order": order})
+
+    async def burst():
+        return await asyncio.gather(*map(apay, orders))
+
+    with ThreadPoolExecutor(len(orders)) as threads:
+        list(threads.map(pay, "abcdefgh"))  # opens the connections
+        proxy.before_request = lambda request: time.sleep(0.025)
+        waits(0.6, 0.25)  # A turn in the queue takes longer than either.
+        steps = style.runner.run(burst()) if style.runner else list(threads.map(pay, orders))
+
+    assert {step.failure for step in steps} == {None}
+    assert sorted(paid[8:]) == sorted(orders)
+
+
+def test_reads_do_not_keep_callers_waiting_for_a_locked_file(
+    tmp_path, waits, executor, monkeypatch
+):
+    async def work(number):
+        await asyncio.sleep(number / 20)
+        started = time.monotonic()
+        async with executor.run("agent") as run:
+            assert (await run.acall("refund", A)).failure == "internal_error"
+        return time.monotonic() - started
+
+    async def read(database):
+        while True:
+            database.workers.submit(lusser.ledger.runs.profile_of, database, "r")
+            await asyncio.sleep(0.01)
+
+    async def main():
+        reading = asyncio.create_task(read(open_ledger()))
+        assert max(await asyncio.gather(*map(work, range(20)))) < 3  # In turn, they would take 10.
+        reading.cancel()
+
+    monkeypatch.setenv("LUSSER_LEDGER", place := str(tmp_path / "ledger.sqlite"))
+    with open_ledger().transaction("test"):
+        waits(0.5, 0.1)
+    with locked(place):
+        asyncio.run(main())
+    open_ledger().close()
+
+
+def test_a_plain_with_on_an_event_loop_draws_a_warning_if_it_waits(captured):
+    async def main(run_id):
+        with lusser.run("agent", run_id=run_id):
+            pass
+
+    with pytest.warns(RuntimeWarning, match="async with") as warned:
+        for run_id in (None, "r"):
+            asyncio.run(main(run_id))
+
+    assert [warning.filename for warning in warned] == [__file__]
+
+
 def test_a_person_is_told_that_the_ledger_does_not_answer(postgres, postgres_cluster, waits):
     waits(0.3)
     with postgres_cluster.paused(), pytest.raises(LedgerError, match="did not answer in time"):

@@ -163,3 +163,16 @@ def test_real_calls_validate_and_come_through_redaction_unchanged(shared_data, c
     spans = spans_of(captured, "execute_tool")
     recorded = [json.loads(span.attributes["gen_ai.tool.call.arguments"]) for span in spans]
     assert recorded == [json.loads(call["arguments"]) for call in calls]
+
+
+@pytest.mark.parametrize("pattern", [r"^\w+$", r"^[\w\s-]+$", r"^[^\W\d]+$"])
+def test_a_signatures_pattern_is_pythons_and_a_schemas_is_javascripts(pattern):
+    def greet(name: Annotated[str, Field(pattern=pattern)]):
+        """Greet one customer by name."""
+
+    own = lusser.tool(greet)
+    given = lusser.Tool.from_schema("wave", "Wave at a passing visitor.", own.schema, greet)
+
+    with lusser.Executor([own, given]).run("agent") as run:
+        calls = [("greet", "José"), ("greet", "J!"), ("wave", "José")]
+        assert [run.call(tool, {"name": name}).ok for tool, name in calls] == [True, False, False]

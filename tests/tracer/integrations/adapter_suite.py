@@ -7,8 +7,10 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
+from typing import Annotated
 
 import pytest
+from pydantic import Field
 
 import lusser
 from tests.tracer.integrations.model_server import (
@@ -214,6 +216,19 @@ class AdapterSuite(Suite):
         driver(self.server, [check_stock], {}).ask("A mug?")
 
         assert self.server.tool_results() == ["1 in stock"]
+
+    def test_a_pattern_means_what_it_does_without_the_guard(self, driver):
+        def greet(name: Annotated[str, Field(pattern=r"^\w+$")] | None) -> str:
+            """Greet one customer by name."""
+            self.effects.append(name)
+            return "Hello."
+
+        self.server.script += [calls("greet", name="José"), calls("greet", name="J!"), says("Hi.")]
+
+        driver(self.server, [greet], {}).ask("Greet José.")
+
+        assert self.effects == ["José"]
+        assert [failure for *_, failure in steps()] == [None, "invalid_arguments"]
 
     def test_a_no_does_not_start_the_fallback(self, driver):
         rules = {"issue_refund": {"irreversible": True, "fallback": shop(self.effects)[1]}}

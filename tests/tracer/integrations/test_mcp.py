@@ -221,13 +221,32 @@ def test_no_hint_loosens_a_rule(own):
     tools = tools_of(hinting(*ALL_HINTS), {f"tool_{n}": own for n in range(len(ALL_HINTS))})
 
     for hints, tool in zip(ALL_HINTS, tools, strict=True):
-        has_hints = any(hint is not None for hint in hints.values())
-        writes = has_hints and not hints["read_only_hint"]
-        destructive = writes and hints["destructive_hint"] is not False
+        reads, destructive = hints["read_only_hint"], hints["destructive_hint"]
+        if destructive is None:
+            destructive = reads is False and not own.get("safe_to_retry")
+        destructive = destructive and not reads
         assert tool.irreversible == (unhinted.irreversible or destructive)
         assert tool.needs_approval == (unhinted.needs_approval or destructive)
         assert tool.safe_to_retry <= unhinted.safe_to_retry
         assert not tool.read_only
+
+
+@pytest.mark.parametrize(
+    ("hints", "own"),
+    [
+        ({"open_world_hint": True}, {}),
+        ({"idempotent_hint": True}, {"needs_approval": False}),
+        ({"read_only_hint": False}, {"polling": True}),
+        ({"read_only_hint": False}, {"safe_to_retry": True}),
+    ],
+    ids=str,
+)
+def test_a_repeated_call_runs_unless_a_hint_or_a_rule_forbids_it(hints, own):
+    async def main():
+        async with Client(hinting(hints)) as client:
+            return await call_all(client, ("tool_0",), ("tool_0",), rules={"tool_0": own})
+
+    assert [(step.status, step.replayed) for step in asyncio.run(main())] == [("ok", False)] * 2
 
 
 def test_a_trusted_server_can_loosen_only_what_no_rule_says():

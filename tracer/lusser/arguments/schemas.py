@@ -1,14 +1,24 @@
 """Checking arguments against JSON Schema."""
 
+import functools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from lusser.errors import UsageError
 
 _CLASS_OR_ESCAPE = re.compile(r"\\.|\[(?:\\.|[^\\\]])*\]", re.DOTALL)
 _DASH_BESIDE_CLASS = re.compile(r"(\\[wdsWDS])-(?!\])|(?<![\[^])-(?=\\[wdsWDS])|\\.", re.DOTALL)
+_UNICODE = {
+    r"\w": r"\p{Word}",
+    r"\W": r"\P{Word}",
+    r"\d": r"\p{Nd}",
+    r"\D": r"\P{Nd}",
+    r"\s": r"\p{White_Space}",
+    r"\S": r"\P{White_Space}",
+}
 _COMBINING = ("allOf", "anyOf", "oneOf", "$ref", "if", "dependentSchemas")
 
 
@@ -28,6 +38,8 @@ class Schema:
     def __init__(self, name: str, schema: Mapping[str, Any]) -> None:
         import jsonschema_rs
 
+        self.allows_unicode = False
+        """Whether a pattern may also be read as Python reads it, where "é" is a word character."""
         try:
             self.json: dict[str, Any] = json.loads(json.dumps(schema))
             self._validator = validator_for(_closed(self.json))
@@ -46,7 +58,8 @@ class Schema:
         try:
             if self._validator.is_valid(arguments):
                 return []
-            errors = self._validator.iter_errors(arguments)
+            validator = self._unicode_validator if self.allows_unicode else self._validator
+            errors = validator.iter_errors(arguments)
             return [fault for error in errors for fault in self._explain(error)]
         except ValueError:
             return [Fault((), "the arguments are nested too deeply, or hold broken Unicode")]
@@ -57,6 +70,13 @@ class Schema:
             if type(value) is float and self.properties.get(name, {}).get("type") == "integer":
                 arguments[name] = int(value)
         return arguments
+
+    @functools.cached_property
+    def _unicode_validator(self) -> Any:
+        with suppress(ValueError):  # The wider classes can make a pattern too large to compile.
+            plain = _with_patterns(_closed(self.json), _with_plain_dashes)
+            return validator_for(_with_patterns(plain, _with_unicode_classes))
+        return self._validator
 
     def _explain(self, error: Any) -> Iterator[Fault]:
         path, kind = tuple(error.instance_path), error.kind
@@ -89,7 +109,8 @@ def validator_for(schema: dict[str, Any]) -> Any:
     import jsonschema_rs
 
     # Masked, because a fault must not repeat a value that may be secret.
-    return jsonschema_rs.validator_for(_with_plain_dashes(schema), offline=True, mask="the value")
+    plain = _with_patterns(schema, _with_plain_dashes)
+    return jsonschema_rs.validator_for(plain, offline=True, mask="the value")
 
 
 def describe(error: Exception) -> str:
@@ -107,19 +128,27 @@ def passwords(schema: Any) -> Iterator[str]:
                     yield name
 
 
-def _with_plain_dashes(schema: Any) -> Any:
-    r"""JavaScript reads the dash of `[\w-.]` as itself, where the validator sees a broken range."""
+def _with_patterns(schema: Any, rewrite: Callable[[str], str]) -> Any:
     if isinstance(schema, list):
-        return [*map(_with_plain_dashes, schema)]
+        return [_with_patterns(part, rewrite) for part in schema]
     if not isinstance(schema, dict):
         return schema
     data = ("const", "enum")
-    mended = {key: it if key in data else _with_plain_dashes(it) for key, it in schema.items()}
+    mended = {key: it if key in data else _with_patterns(it, rewrite) for key, it in schema.items()}
     if isinstance(pattern := schema.get("pattern"), str):
-        mended["pattern"] = _CLASS_OR_ESCAPE.sub(
-            lambda found: _DASH_BESIDE_CLASS.sub(_escape_dash, found[0]), pattern
-        )
+        mended["pattern"] = rewrite(pattern)
+    if isinstance(by_name := mended.get("patternProperties"), dict):
+        mended["patternProperties"] = {rewrite(name): part for name, part in by_name.items()}
     return mended
+
+
+def _with_unicode_classes(pattern: str) -> str:
+    return re.sub(r"\\.", lambda found: _UNICODE.get(found[0], found[0]), pattern)
+
+
+def _with_plain_dashes(pattern: str) -> str:
+    r"""JavaScript reads the dash of `[\w-.]` as itself, where the validator sees a broken range."""
+    return _CLASS_OR_ESCAPE.sub(lambda it: _DASH_BESIDE_CLASS.sub(_escape_dash, it[0]), pattern)
 
 
 def _escape_dash(found: re.Match[str]) -> str:

@@ -62,6 +62,7 @@ class Call:
         self.in_ledger = False  # whether a repeat of this call can continue its step
         self.same_step = False  # whether it continues a step that waited or came before a resume
         self.resumed = False  # whether it is the first repeat of a call made before a resume
+        self.answers_pause = False  # If so, a ledger failure is raised, and the pause stays open.
         self.looping = False
         self.key: str | None = None  # the idempotency key that the tool is given
         self.approval_id: str | None = None

@@ -100,6 +100,11 @@ class RunState:
         """Whether a ledger operation of this run failed, and no save has succeeded since."""
         return self._waiter.stalled_since is not None
 
+    @property
+    def lacks_history(self) -> bool:
+        """Whether the ledger may hold steps and pauses of this run that are not known here."""
+        return self.named and not self.joined
+
     def ledger(self) -> Database:
         """The ledger, with this run in it. Until the run has joined, call it only in `block`."""
         if not self.joined:
@@ -115,7 +120,7 @@ class RunState:
         return self.ledger() if self.joined else await self.block(driver, self.ledger)
 
     async def begin(self, driver: Driver) -> None:
-        if self.named and not self.joined:
+        if self.lacks_history:
             saving = self._queue_save()
             await self._wait(driver, saving)
             if saving and saving.done() and isinstance(error := saving.exception(), UsageError):
@@ -243,7 +248,8 @@ class RunState:
     @contextmanager
     def _exclusively(self) -> Iterator[Database]:
         ledger, lock = self._waiter.database, self._saving_lock
-        if not lock.acquire(timeout=max(deadlines.current() - time.monotonic(), 0)):
+        waits = deadlines.current(ledger.progress).waits()
+        if not any(lock.acquire(timeout=seconds) for seconds in waits):
             raise ledger.error(TimeoutError())
         try:
             yield ledger

@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from lusser.ledger import Database, LedgerError, Location, deadlines, open_ledger
-from lusser.runtime.drivers import Driver
+from lusser.ledger.deadlines import Deadline
+from lusser.runtime.drivers import Driver, done_by
 
 T = TypeVar("T")
-STALL_SECONDS = 2.0  # A ledger that commits nothing for this long has stalled.
+STALL_SECONDS = 2.0  # A ledger that finishes nothing for this long has stalled.
 BRIEF_SECONDS = 0.5  # The wait of a caller that is out of time, or was cancelled.
 
 
@@ -37,13 +38,13 @@ class LedgerWaiter:
     async def query(
         self, driver: Driver, time_left: float, function: Callable[..., T], *args: Any
     ) -> T:
-        """Do work that the caller needs. Raises LedgerError if it is too slow."""
+        """Do work that the caller needs. Raises LedgerError if it cannot be done in time."""
         started, seconds = time.monotonic(), deadlines.WAIT_SECONDS
         if (since := self.stalled_since) is not None:
             seconds = max(since + seconds - started, min(seconds, STALL_SECONDS))
-        seconds = min(seconds, max(time_left, BRIEF_SECONDS))
         try:
-            return await driver.query(self.database, function, *args, seconds=seconds)
+            deadline = Deadline(self.database.progress, seconds, max(time_left, BRIEF_SECONDS))
+            return await driver.query(self.database, function, *args, by=deadline)
         except LedgerError:
             self.note_stall(started)
             raise
@@ -53,18 +54,14 @@ class LedgerWaiter:
     ) -> bool:
         """Wait for a background write, and say whether it succeeded.
 
-        Without `through_stall`, the wait ends when the ledger stops committing other work.
+        Without `through_stall`, the wait ends when the ledger stops finishing other work.
         """
         started = time.monotonic()
-        give_up = started + min(most, deadlines.WAIT_SECONDS - STALL_SECONDS)
-        while not write.done():
-            stall = max(started, self.database.committed_at) + STALL_SECONDS
-            if (
-                left := (give_up if through_stall else min(give_up, stall)) - time.monotonic()
-            ) <= 0:
-                self.note_stall(started)
-                return False
-            await driver.wait(write, left)
+        seconds = deadlines.WAIT_SECONDS - STALL_SECONDS if through_stall else STALL_SECONDS
+        deadline = Deadline(self.database.progress, seconds, most)
+        if not (write.done() or await done_by(driver, write, deadline)):
+            self.note_stall(started)
+            return False
         return write.exception() is None
 
     def note_stall(self, since: float) -> None:

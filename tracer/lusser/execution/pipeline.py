@@ -8,6 +8,7 @@ from lusser.errors import RunStopped
 from lusser.execution.attempts import Execution, Handler
 from lusser.execution.concluding import conclude
 from lusser.guards import GUARDS, SCREENING, Check, budget, lookup, loop
+from lusser.ledger import LedgerError
 from lusser.runtime.drivers import BLOCKING, Driver
 from lusser.steps import Step
 
@@ -56,7 +57,7 @@ async def _process(
             outcome = await execution.run()
         if call.claim:
             await execution.close_claim(outcome, call.driver)
-    except RunStopped:
+    except (RunStopped, LedgerError):
         raise
     except BaseException as error:
         outcome = outcome or execution.interrupted(error)
@@ -83,6 +84,8 @@ async def _guard(call: Call, guards: list[Check]) -> Outcome | None:
         except RunStopped:
             raise
         except Exception as error:
+            if call.answers_pause and isinstance(error, LedgerError):
+                raise
             told = "A safety check could not be made, so nothing ran."
             outcome = failed("internal_error", told, error=error)
         if outcome is not None:

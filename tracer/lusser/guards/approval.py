@@ -7,7 +7,7 @@ from lusser.approvals import Approval, Decision
 from lusser.context.call import Call
 from lusser.context.outcomes import Outcome, failed, waiting
 from lusser.guards import budget
-from lusser.ledger import requests
+from lusser.ledger import LedgerError, requests
 from lusser.ledger.entries import CLAIMED, Entry
 from lusser.policy import as_principal
 from lusser.runtime.callbacks import notify
@@ -36,6 +36,8 @@ async def check(call: Call) -> Outcome | None:
         try:
             await _ask(call, entry, approver)
         except Exception as error:
+            if call.answers_pause and isinstance(error, LedgerError):
+                raise  # The request stays open, as the answer will be given again.
             return await _close_unanswered(call, entry, error)
         entry = await call.block(requests.get, ledger, entry.id)
     # If another process has already started the call, the claim guard finds that out.

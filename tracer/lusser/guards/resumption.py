@@ -9,7 +9,7 @@ async def check(call: Call) -> Outcome | None:
     state, digest = call.run.state, call.digest
     if call.proposal.pinned and call.proposal.pinned.digest != digest:
         return failed("invalid_arguments", NOT_AS_APPROVED)
-    if call.tool._once or (state.named and not state.joined):
+    if call.tool._once or state.lacks_history:
         await state.join(call.driver)
     call.in_ledger = call.tool._once or digest in state.asked
     try:

@@ -107,14 +107,14 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
     async def _call(self, driver: Driver, request: ToolCallRequest, handler: Any) -> Any:
         call = request.tool_call
 
-        def propose() -> FrameworkProposal:
+        async def propose() -> FrameworkProposal:
             known = [tool.name for tool in getattr(request.runtime, "tools", None) or ()]
             asked = (call["name"], call["args"], call["id"], _offer(request.tool))
             proposal = FrameworkProposal(self, driver, *asked, known=known, parent=_traced_node())
             proposal.faults = _faults(request)
-            return proposal
+            return await proposal.with_history()
 
-        proposal = propose()
+        proposal = await propose()
         # A shared node runs all its calls again, and hands each the answers meant for the others.
         resumes = proposal.resumes or (proposal.run_has_paused and _shares_a_node(request))
         if asked := await proposal.pending_request():
@@ -129,7 +129,7 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
             if not resumes:
                 await proposal.drop_old_answer()
                 break
-            proposal = propose()
+            proposal = await propose()
             proposal.answer = _decision(request, answer)
         if proposal.stays_paused(step) or isinstance(attempt.result, ParentCommand):
             raise attempt.result

@@ -64,11 +64,12 @@ async def _list(client: Client) -> list[types.Tool]:
 def _options(hints: types.ToolAnnotations | None, own: Options, trusted: bool) -> Options:
     hinted = Options()
     hints = hints or types.ToolAnnotations()
-    if not hints.read_only_hint and hints.model_dump(exclude={"title"}, exclude_none=True):
-        # As MCP specifies, a tool writes and is destructive unless its hints say otherwise.
+    stated = hints.destructive_hint
+    if hints.read_only_hint is False or (hints.read_only_hint is None and stated is not None):
+        # As MCP specifies, a tool that writes is destructive unless its hints say otherwise.
+        repeatable = own.get("read_only") or own.get("polling") or own.get("safe_to_retry")
         hinted["read_only"] = False
-        stated = hints.destructive_hint
-        hinted["irreversible"] = not own.get("read_only") if stated is None else stated
+        hinted["irreversible"] = not repeatable if stated is None else stated
     elif trusted and hints.read_only_hint and not own.get("irreversible"):
         hinted["read_only"] = hinted["safe_to_retry"] = True
     if trusted and hints.idempotent_hint and not (hinted | own).get("irreversible"):

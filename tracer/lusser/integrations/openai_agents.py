@@ -15,7 +15,7 @@ from lusser.integrations.common.answers import Answer, record_answers
 from lusser.integrations.common.extras import from_extra, require_internals
 from lusser.integrations.common.guard import BaseGuard, Content, FrameworkTool
 from lusser.integrations.common.pauses import Pauses
-from lusser.integrations.common.proposal import FrameworkProposal, is_fresh
+from lusser.integrations.common.proposal import FrameworkProposal, PauseKept, is_fresh
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING
 from lusser.steps import Step
@@ -134,12 +134,14 @@ class _Guarded(Agent[Any]):
 def _guarded(guard: Guard, turn: _HookState, original: FunctionTool) -> FunctionTool:
     raising = _raising_copy(original)
 
-    def propose(context: Context, arguments: Any, call_id: str) -> FrameworkProposal:
+    async def propose(context: Context, arguments: Any, call_id: str) -> FrameworkProposal:
         offer = _offer(original, context, call_id)
-        return FrameworkProposal(guard, AWAITING, original.name, arguments, call_id, offer)
+        proposal = FrameworkProposal(guard, AWAITING, original.name, arguments, call_id, offer)
+        with _passing_stops():
+            return await proposal.with_history()
 
     async def needs_approval(context: Context, arguments: dict[str, Any], call_id: str) -> bool:
-        proposal = propose(context, arguments, call_id)
+        proposal = await propose(context, arguments, call_id)
         with _passing_stops():
             step = await proposal.screen()
         if step and proposal.needs_person(step):
@@ -150,7 +152,7 @@ def _guarded(guard: Guard, turn: _HookState, original: FunctionTool) -> Function
     async def invoke(context: Any, arguments: str) -> Any:
         call_id = context.tool_call_id
         screened = turn.screened.pop(call_id, None)  # None if the SDK already had an approval.
-        proposal = screened or propose(context, arguments, call_id)
+        proposal = screened or await propose(context, arguments, call_id)
         if isinstance(proposal, Step):
             return proposal.observation
         if not screened and context.is_tool_approved(original.qualified_name, call_id):
@@ -318,9 +320,15 @@ class _SdkRunStopped(RunStopped, AgentsException):
     """The SDK wraps any exception but its own in a UserError."""
 
 
+class _SdkPauseKept(PauseKept, AgentsException):
+    """As `_SdkRunStopped`."""
+
+
 @contextmanager
 def _passing_stops() -> Iterator[None]:
     try:
         yield
     except RunStopped as stop:
         raise _SdkRunStopped(stop.reason) from None
+    except PauseKept as error:
+        raise _SdkPauseKept(str(error)) from None

@@ -129,7 +129,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         args: Any,
         handler: Any,
     ) -> Any:
-        proposal = self._proposal(ctx, call, tool_def)
+        proposal = await self._proposal(ctx, call, tool_def)
         if _was_cut_off(ctx, call):
             raise signals.ToolFailed((await proposal.refuse_cut_off()).observation)
         try:
@@ -150,7 +150,7 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         args: Any,
         handler: Any,
     ) -> Any:
-        proposal = self._proposal(ctx, call, tool_def)
+        proposal = await self._proposal(ctx, call, tool_def)
         if ctx.tool_call_approved:
             await proposal.accept_approval(ctx._answered_by)
         result: Any = None
@@ -177,13 +177,14 @@ class Guard(BaseGuard, AbstractCapability[Any]):
             raise signals.ApprovalRequired(proposal.request(step.approval_id))
         raise result if proposal.stays_paused(step) else signals.ToolFailed(step.observation)
 
-    def _proposal(
+    async def _proposal(
         self, ctx: RunContext[Any], call: ToolCallPart, tool: ToolDefinition
     ) -> FrameworkProposal:
         last = _last_response(ctx.messages) if ctx.tool_call_approved else None
         written = {c.tool_call_id: c.args or {} for c in last.tool_calls} if last else {}
         asked = (call.tool_name, call.args, call.tool_call_id, _offer(tool))
-        return FrameworkProposal(self, AWAITING, *asked, unedited=written.get(call.tool_call_id))
+        made = FrameworkProposal(self, AWAITING, *asked, unedited=written.get(call.tool_call_id))
+        return await made.with_history(answered=ctx.tool_call_approved)
 
 
 def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:

@@ -4,12 +4,12 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any
 
 from lusser.errors import LusserError
-from lusser.ledger.deadlines import seconds_until
+from lusser.ledger.deadlines import Deadline, seconds_until
 from lusser.ledger.workers import in_thread
 
 Row = dict[str, Any]
@@ -93,21 +93,22 @@ class Pool:
         self._idle: list[Connection] = []
         self._waiting: deque[Future[None]] = deque()
 
-    def take(self, connect: Callable[[], Connection], deadline: float) -> Connection:
-        self.reserve(seconds_until(deadline))
+    def take(self, connect: Callable[[], Connection], deadline: Deadline) -> Connection:
+        seconds_until(deadline.at())
+        self.reserve(deadline)
         if connection := self._take_idle():
             return connection
         # Neither a name look-up nor a migration can be interrupted, so another thread does them.
         opening = in_thread(connect)
         try:
-            return opening.result(seconds_until(deadline))
+            return opening.result(seconds_until(deadline.at()))
         except BaseException:
             opening.add_done_callback(
                 lambda opened: self.give_back(None if opened.exception() else opened.result())
             )
             raise
 
-    def reserve(self, seconds: float | None) -> None:
+    def reserve(self, deadline: Deadline | None) -> None:
         """Wait for a place in the pool, which `give_back` frees."""
         with self._lock:
             if self._free:
@@ -116,7 +117,9 @@ class Pool:
             turn: Future[None] = Future()
             self._waiting.append(turn)
         try:
-            turn.result(seconds)
+            if deadline and not any(wait([turn], seconds).done for seconds in deadline.waits()):
+                raise TimeoutError
+            turn.result()
         except BaseException:
             if not turn.cancel():  # The place arrived at the last moment.
                 self.give_back(None)

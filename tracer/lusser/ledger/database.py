@@ -15,6 +15,7 @@ from lusser import redaction
 from lusser.errors import LusserError
 from lusser.ledger import deadlines, migrations
 from lusser.ledger.connections import Connection, LedgerError, Pool, QueryResult, Row
+from lusser.ledger.deadlines import Deadline, Progress
 from lusser.ledger.retries import Retries
 from lusser.ledger.workers import ThreadPool
 
@@ -33,8 +34,7 @@ class Database(ABC):
         self.name = name
         self.workers = ThreadPool(connections)
         """The threads that wait for this ledger on behalf of event loops."""
-        self.committed_at = 0.0
-        """The `time.monotonic` of the latest write. It tells a busy ledger from a stalled one."""
+        self.progress = Progress()
         self._connections = connections
         self._reset()
         _databases.add(self)
@@ -46,11 +46,17 @@ class Database(ABC):
         A commit that is not `durable` survives the death of a process, but not a power cut.
         After a LedgerError, the transaction may or may not have been committed.
         """
-        names, deadline = sorted(_storable(lock) for lock in locks if lock), deadlines.current()
-        with self._borrow(deadline) as connection, connection.transaction(names, durable, deadline):
-            yield
-        if names:
-            self.committed_at = time.monotonic()
+        names = sorted(_storable(lock) for lock in locks if lock)
+        deadline = deadlines.current(self.progress)
+        with self._borrow(deadline) as connection:
+            try:
+                with connection.transaction(names, durable, deadline.at()):
+                    yield
+            except (OSError, self._driver_error()):
+                if names:
+                    self.progress.note_failed_write()
+                raise
+            self.progress.note_success(wrote=bool(names))
 
     def execute(self, sql: str, *parameters: Any) -> QueryResult:
         """A result that is read only after the transaction costs no round trip of its own."""
@@ -66,7 +72,8 @@ class Database(ABC):
 
     def write_behind(self, write: Callable[[], T]) -> futures.Future[T]:
         """Queue a write, and give its first attempt. It is repeated if the ledger fails it."""
-        deadline = time.monotonic() + deadlines.WAIT_SECONDS
+        # It gives up early, so that a call that waits for it has time left for its own query.
+        deadline = Deadline(self.progress, deadlines.WAIT_SECONDS * 3 / 4)
 
         def attempt() -> T:
             try:
@@ -105,7 +112,7 @@ class Database(ABC):
     def _driver_error(self) -> type[Exception]: ...
 
     @contextmanager
-    def _borrow(self, deadline: float) -> Iterator[Connection]:
+    def _borrow(self, deadline: Deadline) -> Iterator[Connection]:
         with self._as_ledger_error():
             pool, connection = self._pool, self._pool.take(self._open, deadline)
             self._thread.connection, reusable = connection, False
@@ -168,13 +175,13 @@ _inherited: list[Pool] = []  # Closing a connection in the child would close it 
 
 @atexit.register
 def _finish_writes() -> None:
-    deadline = time.monotonic() + EXIT_SECONDS
+    deadline = Deadline(most=EXIT_SECONDS)
     writing: list[futures.Future[Any]] = []
     for database in list(_databases):
         writing += database._writing.copy()
         for write in database._retries.take_all():
             writing.append(database.workers.submit(deadlines.run_by, deadline, write))
-    futures.wait(writing, deadline - time.monotonic())
+    futures.wait(writing, deadline.at() - time.monotonic())
 
 
 def _before_fork() -> None:

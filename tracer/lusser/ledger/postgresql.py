@@ -33,7 +33,7 @@ class PostgreSQL(Database):
     def exists(self) -> bool:
         if not self._exists:
             with self._as_ledger_error():
-                seconds = deadlines.seconds_until(deadlines.current())
+                seconds = deadlines.seconds_until(deadlines.current().at())
                 self._exists = in_thread(self._has_tables).result(seconds)
         return self._exists
 
@@ -44,7 +44,7 @@ class PostgreSQL(Database):
 
     def _has_tables(self) -> bool:
         with closing(self._connect()) as connection:
-            with connection.transaction([], False, deadlines.current()):
+            with connection.transaction([], False, deadlines.current().at()):
                 tables = connection.tables()
             return "lusser_format" in tables
 

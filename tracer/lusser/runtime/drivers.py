@@ -20,6 +20,7 @@ from typing import Any, Protocol, TypeVar
 
 from lusser.errors import DeadlineExceeded
 from lusser.ledger import Database, deadlines
+from lusser.ledger.deadlines import Deadline
 from lusser.ledger.workers import ThreadPool, in_thread
 from lusser.runtime.pacing import until_done
 from lusser.util import clock
@@ -50,7 +51,7 @@ class Driver(Protocol):
         """Do short work that does not use the ledger. It goes on if the caller is cancelled."""
 
     async def query(
-        self, ledger: Database, function: Callable[..., T], *args: Any, seconds: float = math.inf
+        self, ledger: Database, function: Callable[..., T], *args: Any, by: Deadline | None = None
     ) -> T:
         """As `block`, for work that uses this ledger. Raises LedgerError when its time is up."""
 
@@ -74,9 +75,9 @@ class _Blocking:
         return function(*args)
 
     async def query(
-        self, ledger: Database, function: Callable[..., T], *args: Any, seconds: float = math.inf
+        self, ledger: Database, function: Callable[..., T], *args: Any, by: Deadline | None = None
     ) -> T:
-        return deadlines.run_by(deadlines.current(seconds), function, *args)
+        return deadlines.run_by(by or Deadline(ledger.progress), function, *args)
 
     async def wait(self, work: futures.Future[Any], seconds: float) -> None:
         futures.wait([work], seconds)
@@ -107,12 +108,11 @@ class _Awaiting:
         return work.result()
 
     async def query(
-        self, ledger: Database, function: Callable[..., T], *args: Any, seconds: float = math.inf
+        self, ledger: Database, function: Callable[..., T], *args: Any, by: Deadline | None = None
     ) -> T:
-        deadline = deadlines.current(seconds)
+        deadline = by or Deadline(ledger.progress)
         work = ledger.workers.submit(lambda: deadlines.run_by(deadline, function, *args))
-        await self.wait(work, deadline - time.monotonic())
-        if not work.done():  # It may still be queued behind work that has a later deadline.
+        if not await done_by(self, work, deadline):
             raise ledger.error(TimeoutError())
         return work.result()
 
@@ -153,6 +153,15 @@ def run_blocking(rules: Coroutine[Any, Any, T]) -> T:
     except StopIteration as finished:
         return finished.value  # type: ignore[no-any-return]
     raise RuntimeError("A rule suspended under the blocking driver.")
+
+
+async def done_by(driver: Driver, work: futures.Future[Any], deadline: Deadline) -> bool:
+    """Wait for a ledger's work, and say whether it ended in time."""
+    for seconds in deadline.waits():
+        await driver.wait(work, seconds)
+        if work.done():
+            break
+    return work.done()
 
 
 def on_event_loop() -> bool:

@@ -1,7 +1,7 @@
-"""Drives each real framework through seeded, random histories, and checks three promises.
+"""Drives each real framework through seeded, random histories, and checks four promises.
 
 No effect happens twice. None happens without approval. No approved call is lost without a sign.
-The test uses only public names, so it can judge an earlier release too.
+No answer is lost to a stalled ledger.
 """
 
 import asyncio
@@ -10,11 +10,13 @@ import itertools
 import os
 import random
 from collections import Counter, defaultdict
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from unittest.mock import patch
 
 import pytest
 
 import lusser
+from lusser.ledger import Database, retries
 from lusser_collector import History
 from tests.tracer.integrations.stateful.shop import APPROVED, ONCE, ORDERS, TOOLS, Call, Saved, Shop
 
@@ -30,6 +32,7 @@ class Conversation:
         self.saved, self.answered = Saved(), []
         self.yeses = defaultdict(set)  # for each call, the questions that got a yes
         self.events, self.broken = [f"seed {seed}"], {}
+        self.stalls = 0  # that reached the application
         self.new_ids = map("call_{}".format, itertools.count())
         self.block, self.never_left = ExitStack(), ExitStack()
 
@@ -37,7 +40,8 @@ class Conversation:
         actions = {
             self.customer_writes: 3,
             self.request_is_retried: 2,
-            self.pause_is_answered: 6,
+            self.pause_is_answered: 4,
+            self.pause_is_answered_in_a_stall: 3,
             self.old_answer_is_sent_again: 2,
             self.ledger_is_answered: 2,
             self.unknown_outcomes_are_settled: 1,
@@ -73,6 +77,36 @@ class Conversation:
     def pause_is_answered(self):
         self.shop.script = [self._reply()] * (self.random.random() < 0.3)  # The model repeats.
         self._resume(self.saved, self.random.random() < 0.8)
+
+    def pause_is_answered_in_a_stall(self):
+        """The application repeats its answer after a LedgerError, as the error tells it to."""
+        saved, approved, self.shop.script = self.saved, self.random.random() < 0.6, []
+        paused = {pause.call for pause in saved.pauses if pause.call}
+        if not paused:
+            return
+        if self.driver.answers_by_ledger:
+            self.ledger_is_answered(approved)
+        asked = {it.id for it in self._entries("pending") if _call(it) in paused}
+        restarts = self.random.random() < 0.5
+        first = 0 if restarts else self.random.randint(0, 5)
+        failing = range(first, first + self.random.randint(1, 4))
+        self.events.append(f"stall, {restarts=}, {failing=}")
+        try:
+            if restarts:
+                self.block.close()
+                with stalled(range(10**6)):
+                    self._start()
+            self._resume(saved, approved, stalled(failing))
+        except lusser.LedgerError:
+            self.stalls += 1
+            self._resume(saved, approved)
+        entries = self._entries()
+        if any(entry.state in ("unknown", "running", "failed") for entry in entries):
+            return  # A call may rightly wait behind such a one, with its request still open.
+        for entry in entries:
+            lost = ("pending", "withdrawn") if approved else ("pending", "approved", "done")
+            if entry.id in asked and entry.state in lost:
+                self.broken.setdefault("a stall lost an answer", (_call(entry), entry.state))
 
     def old_answer_is_sent_again(self):
         if self.answered:
@@ -131,7 +165,7 @@ class Conversation:
         }
         return [*zip(ids[self.ids], self.calls, strict=False)]
 
-    def _resume(self, saved, approved):
+    def _resume(self, saved, approved, stall=None):
         if not saved.pauses:
             return
         self.answered.append((saved, approved))
@@ -142,7 +176,8 @@ class Conversation:
             if approved and pause.call:
                 self.yeses[pause.call].add((pause.id, latest.get(pause.call)))
         event = f"resume {approved} {saved.pauses}, then {self.shop.script}"
-        self._turn(event, self.driver.resume(saved, approved))
+        with stall or ExitStack():
+            self._turn(event, self.driver.resume(saved, approved))
 
     def _turn(self, event, work):
         """After a cancellation, the application still has only what it saved before."""
@@ -161,6 +196,20 @@ class Conversation:
         return [entry for entry in entries if state in (None, entry.state)]
 
 
+@contextmanager
+def stalled(failing):
+    """Fails the transactions with these numbers at once, as a stall would after some seconds."""
+    numbers, transaction = itertools.count(), Database.transaction
+
+    def maybe(database, *locks, **options):
+        if next(numbers) in failing:
+            raise database.error(TimeoutError())
+        return transaction(database, *locks, **options)
+
+    with patch.object(Database, "transaction", maybe):
+        yield
+
+
 def _call(entry):
     return Call(entry.tool, entry.arguments["order"])
 
@@ -175,8 +224,9 @@ def _call(entry):
         pytest.param("agents", "over_openai_agents", "Driver", id="openai_agents"),
     ],
 )
-def test_the_guard_keeps_its_promises(package, module, name):
+def test_the_guard_keeps_its_promises(package, module, name, monkeypatch):
     pytest.importorskip(package)
+    monkeypatch.setattr(retries, "INTERVAL_SECONDS", 0.05)
     driver = getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
     played = [Conversation(driver, seed).play() for seed in range(HISTORIES)]
@@ -198,3 +248,4 @@ def test_the_guard_keeps_its_promises(package, module, name):
     # A guard that ran nothing, or histories that lost nothing, would pass without being tested.
     assert any(talk.shop.effects[call] for talk in played for call in talk.yeses)
     assert any(talk.approved_without_effect() for talk in played)
+    assert any(talk.stalls for talk in played)

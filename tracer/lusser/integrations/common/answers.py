@@ -8,12 +8,15 @@ from typing import Any, Literal
 from lusser.context.outcomes import Outcome, failed
 from lusser.integrations.common.guard import BaseGuard, FrameworkTool
 from lusser.integrations.common.pauses import Pauses
-from lusser.integrations.common.proposal import FrameworkProposal
+from lusser.integrations.common.proposal import FrameworkProposal, keeping_pause
 from lusser.ledger.entries import UNUSED
 from lusser.ledger.requests import ApprovalError
 from lusser.runtime.drivers import AWAITING
 
 Kind = Literal["success", "denied", "failed"]
+_GONE = FrameworkTool(
+    {}, {"needs_approval": True}
+)  # stands for a tool that is not offered any more
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,20 @@ async def record_answers(
     guard: BaseGuard, answers: Iterable[Answer], offers: Mapping[str, FrameworkTool]
 ) -> None:
     """End the step of each paused call that has been given a no, or a result from elsewhere."""
-    pauses = Pauses(guard._current_run())
+    run = guard._current_run()
+    if run.state.lacks_history:
+        answers = [*answers]
+        answered = {answer.tool for answer in answers}
+        if any(guard._tool(name, offers.get(name, _GONE))._uses_ledger for name in answered):
+            with keeping_pause():
+                await run.state.join(AWAITING)
+    pauses = Pauses(run)
     for answer in answers if pauses.held() else ():
         asked = (answer.tool, answer.arguments, answer.call_id)
         key = pauses.key_of(answer.call_id, answer.tool, answer.arguments)
         if not pauses.step_of(key):
             continue
-        proposal = FrameworkProposal(
-            guard,
-            AWAITING,
-            *asked,
-            offers.get(answer.tool, FrameworkTool({}, {"needs_approval": True})),
-        )
+        proposal = FrameworkProposal(guard, AWAITING, *asked, offers.get(answer.tool, _GONE))
         entry = await proposal.entry()
         own = entry and entry.step == proposal.call.number
         if entry and own and entry.state == "unknown" and answer.kind == "success":

@@ -4,7 +4,6 @@ import difflib
 import time
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypedDict, Unpack
 
@@ -100,7 +99,10 @@ class BaseGuard:
         for run in enclosing_runs():
             if run.executor is self._executor:
                 return run
-        raise UsageError("This agent is guarded. Run it inside `with guard.run(name):`.")
+        raise UsageError(
+            "This agent is guarded. Run it inside `with guard.run(name):`, "
+            "or `async with` in async code."
+        )
 
     async def _before_model(self, driver: Driver, tools: Collection[str]) -> float:
         """Check the budget before a model request. Returns the start time for `_after_model`."""
@@ -175,13 +177,17 @@ def foreign_tool(
     options: Options,
 ) -> Tool:
     """A tool from other software. If its schema has errors, the valid parts are checked."""
-    with suppress(UsageError):
-        return Tool.from_schema(name, description, schema, handler, **options)
-    usable, faults = checkable(schema)
-    tool = Tool.from_schema(name, description, usable, handler, **options)
-    for fault in faults:
-        told = f"Part of the schema of tool {name!r} is not checked: {fault}. Correct that part."
-        warnings.warn(told, ToolDesignWarning, stacklevel=1)
+    try:
+        tool = Tool.from_schema(name, description, schema, handler, **options)
+    except UsageError:
+        usable, faults = checkable(schema)
+        tool = Tool.from_schema(name, description, usable, handler, **options)
+        for fault in faults:
+            told = (
+                f"Part of the schema of tool {name!r} is not checked: {fault}. Correct that part."
+            )
+            warnings.warn(told, ToolDesignWarning, stacklevel=1)
+    tool._schema.allows_unicode = True  # That software may be written in Python.
     return tool
 
 

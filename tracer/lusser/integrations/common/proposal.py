@@ -2,10 +2,10 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Collection
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 from opentelemetry.context import Context
 from pydantic import ValidationError
@@ -24,6 +24,20 @@ from lusser.runtime.callbacks import log_failure
 from lusser.runtime.drivers import Driver
 from lusser.steps import Step
 from lusser.tools import Arguments, Tool
+
+
+class PauseKept(LedgerError):
+    """The ledger failed a call that may have been paused. The application can resume it again."""
+
+
+@contextmanager
+def keeping_pause() -> Iterator[None]:
+    try:
+        yield
+    except PauseKept:
+        raise
+    except LedgerError as error:
+        raise PauseKept(f"{error} Then repeat this request, with the same run_id.") from None
 
 
 class FrameworkProposal:
@@ -64,9 +78,26 @@ class FrameworkProposal:
         )
         self.call = Call(run, driver, Proposal(name, arguments, None, call_id, span_parent=parent))
         self._pauses = Pauses(run)
-        self.key = self._pauses.key_of(call_id, name, arguments if unedited is None else unedited)
+        self._asked = (call_id, name, arguments if unedited is None else unedited)
+        self._find_pause()
+
+    async def with_history(self, *, answered: bool = False) -> Self:
+        """Make sure of the run's pauses, which a ledger that stalled as the run began has not told.
+
+        A plain tool goes on without them, unless the framework says that it was `answered`.
+        """
+        state = self.call.run.state
+        if state.lacks_history and self._is_offered and (answered or self.tool._uses_ledger):
+            with keeping_pause():
+                await state.join(self.call.driver)
+            self._find_pause()
+        return self
+
+    def _find_pause(self) -> None:
+        call_id = self.call.proposal.call_id
+        self.key = self._pauses.key_of(*self._asked)
         self.call.number = self._pauses.step_of(self.key)
-        self.resumes = bool(self.call.number)
+        self.resumes = self.call.answers_pause = bool(self.call.number)
         self._was_held = self._pauses.ever_held(self.key, call_id)
         # The ledger then answers for an earlier start of this call, even if the tool has no key.
         self.call.same_step = self.resumes and self._pauses.has_entry(self.key)
@@ -82,18 +113,32 @@ class FrameworkProposal:
 
     async def perform(self, handler: Callable[[], Any] = not_run) -> Step:
         """`handler` has the framework run the tool, with the arguments that it already holds."""
+        kept: list[PauseKept] = []
+
+        @contextmanager
+        def around_tool() -> Iterator[None]:
+            try:
+                yield
+            except PauseKept as error:  # The tool runs an agent, whose pause is this call's too.
+                kept.append(error)
+                raise self.paused() from None
 
         def call(**arguments: Any) -> Any:
-            return handler()
+            with around_tool():
+                return handler()
 
         async def acall(**arguments: Any) -> Any:
-            return await (_uncancellable(handler()) if self.tool.timeout else handler())
+            with around_tool():
+                return await (_uncancellable(handler()) if self.tool.timeout else handler())
 
         wrapped = acall if inspect.iscoroutinefunction(handler) else call
         rejected = self.answer and not self.answer.approved  # It overrides a yes in the ledger.
-        return await self._ended(
-            await pipeline.perform(self.call, _declined if rejected else wrapped)
-        )
+        with keeping_pause():
+            step = await pipeline.perform(self.call, _declined if rejected else wrapped)
+        await self._ended(step)
+        if kept:
+            raise kept[0]
+        return step
 
     async def decline(self, reason: str) -> Step:
         self.answer = Decision(False, reason=reason)
@@ -106,7 +151,8 @@ class FrameworkProposal:
 
     async def screen(self) -> Step | None:
         """For a framework that asks about approval first. None means "go on to `perform`"."""
-        step = await pipeline.screen(self.call)
+        with keeping_pause():
+            step = await pipeline.screen(self.call)
         return step and await self._ended(step)
 
     async def end_as(self, outcome: Outcome) -> Step:
@@ -139,7 +185,8 @@ class FrameworkProposal:
         """What the ledger holds about this call's pause."""
         if not (self.resumes and self._pauses.has_entry(self.key)):
             return None
-        return await self.call.block(self._pauses.entry_of, self.key)
+        with keeping_pause():
+            return await self.call.block(self._pauses.entry_of, self.key)
 
     async def pending_request(self) -> dict[str, Any] | None:
         """The request, if this call is paused and Lusser has asked about it."""
