@@ -1,7 +1,7 @@
 """Drives each real framework through seeded, random histories, and checks four promises.
 
 No effect happens twice. None happens without approval. No approved call is lost without a sign.
-No answer is lost to a stalled ledger.
+No answer is lost to a stalled ledger. The test needs only names that release 0.1 has too.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ import importlib
 import itertools
 import os
 import random
+import sys
 from collections import Counter, defaultdict
 from contextlib import ExitStack, contextmanager, suppress
 from unittest.mock import patch
@@ -16,7 +17,7 @@ from unittest.mock import patch
 import pytest
 
 import lusser
-from lusser.ledger import Database, retries
+from lusser.ledger import Database
 from lusser_collector import History
 from tests.tracer.integrations.stateful.shop import APPROVED, ONCE, ORDERS, TOOLS, Call, Saved, Shop
 
@@ -91,11 +92,14 @@ class Conversation:
         first = 0 if restarts else self.random.randint(0, 5)
         failing = range(first, first + self.random.randint(1, 4))
         self.events.append(f"stall, {restarts=}, {failing=}")
-        try:
-            if restarts:
-                self.block.close()
-                with stalled(range(10**6)):
+        if restarts:
+            self.block.close()
+            try:
+                with stalled(range(sys.maxsize)):
                     self._start()
+            except lusser.LedgerError:
+                self._start()
+        try:
             self._resume(saved, approved, stalled(failing))
         except lusser.LedgerError:
             self.stalls += 1
@@ -203,7 +207,7 @@ def stalled(failing):
 
     def maybe(database, *locks, **options):
         if next(numbers) in failing:
-            raise database.error(TimeoutError())
+            raise lusser.LedgerError("The ledger did not answer in time.")
         return transaction(database, *locks, **options)
 
     with patch.object(Database, "transaction", maybe):
@@ -226,7 +230,8 @@ def _call(entry):
 )
 def test_the_guard_keeps_its_promises(package, module, name, monkeypatch):
     pytest.importorskip(package)
-    monkeypatch.setattr(retries, "INTERVAL_SECONDS", 0.05)
+    if retries := sys.modules.get("lusser.ledger.retries"):
+        monkeypatch.setattr(retries, "INTERVAL_SECONDS", 0.05)
     driver = getattr(importlib.import_module(f"{__package__}.{module}"), name)
 
     played = [Conversation(driver, seed).play() for seed in range(HISTORIES)]
