@@ -8,7 +8,7 @@ from lusser_cli.options import Format, with_filter
 from lusser_cli.output import print_table, warn
 from lusser_cli.pages.runs import print_runs
 from lusser_collector import Filter, History
-from lusser_collector.analysis.hints import first_flagged_steps, why_empty
+from lusser_collector.analysis.hints import first_flagged_steps, why_empty, with_query_cache
 from lusser_collector.analysis.words import counted
 
 _A_PAGE = 30
@@ -85,7 +85,7 @@ def command(
     )
     if limit is None and format == "table":
         limit = _A_PAGE
-    history = History()
+    history = with_query_cache(History())
     runs = history.runs(filter, limit=limit, offset=offset)
     if not runs.num_rows and limit != 0:
         total = counted(history.count(filter), "run")

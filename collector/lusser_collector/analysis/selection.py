@@ -32,6 +32,7 @@ _OVERTURNED_AGENTS = f"""
 
 LABELS = ("agent", "version", "task", "model", "conversation", "principal")
 
+_FEW_RUNS = 10_000  # whose ids fit in a query's parameters
 _SEARCH = """(
     contains(lower(concat_ws(
         ' ', run_id, agent, version, task, conversation, input, output, reason
@@ -48,7 +49,6 @@ _CONDITIONS = {
     "unreviewed": UNREVIEWED,
     "false_success": "false_success",
     "verified": "verified",
-    "search": _SEARCH,
 }
 
 
@@ -122,6 +122,8 @@ class Selection:
     def _conditions(self) -> Iterator[str]:
         names = given(self.filter)
         yield from (sql for name, sql in _CONDITIONS.items() if name in names)
+        if self.filter.search:
+            yield self._searched()
         if self.filter.audit or self.filter.risky:
             yield self.unjudged
         if (outcome := self.filter.outcome) is not None:
@@ -133,6 +135,15 @@ class Selection:
                 yield f"coalesce({self.label(name)}, '') = ''"
             else:
                 yield f"{self.label(name)} = {self._bind(text)}"
+
+    def _searched(self) -> str:
+        """A search reads every text, so its runs are found once and then named by id."""
+        everything = Selection(self.connection, None, self._answers)
+        sql = f"select run_id from runs where {_SEARCH} limit {_FEW_RUNS + 1}"
+        found = everything.table(sql, search=self._params["search"])["run_id"]
+        if len(found) > _FEW_RUNS or found.nbytes > _FEW_RUNS * 100:
+            return _SEARCH
+        return f"run_id in (select unnest({self._bind(found.to_pylist())}::varchar[]))"
 
     def _narrowed(self, sql: str) -> str:
         if not self._condition:
