@@ -1,6 +1,6 @@
 """The log-odds of failure that each feature adds before there is any verdict.
 
-The risk benchmark fits them on public runs of four domains.
+`python -m benchmarks.risk FOLDER --fit` fits them on public runs of four domains.
 """
 
 WEIGHTS = {
