@@ -25,10 +25,12 @@ TUNED_ON = (
     " fastapi uvicorn pydantic grpc opentelemetry cryptography rich httpcore"
     " playwright pyspark pandas pyarrow polars langchain langgraph_sdk requests_toolbelt websockets"
     " prometheus_client typer setuptools"
+    " _pytest altair anyio dateutil duckdb google griffe hypothesis itsdangerous joblib jsonschema"
+    " logfire_api markdown_it mcp_types openinference py4j pycparser pydeck pygments yaml"
 )
 HELD_OUT = (
-    "_pytest altair anyio dateutil duckdb google griffe hypothesis itsdangerous joblib jsonschema"
-    " logfire_api markdown_it mcp_types openinference py4j pycparser pydeck pygments yaml"
+    "PIL docstring_parser execnet filelock formulaic mypy mypyc narwhals patsy pip/_internal"
+    " pydantic_graph python_multipart regex sklearn tenacity truststore watchdog"
 )
 _REPORTING = re.compile(r"debug|info|warn(ing)?|error|exception|\w+(Error|Exception)")
 
@@ -38,14 +40,14 @@ Redact = Callable[[str], str]
 def sources(packages: str) -> list[str]:
     root = Path(sysconfig.get_path("purelib"))
     paths = (path for name in packages.split() for path in sorted((root / name).rglob("*.py")))
-    return [path.read_text(encoding="utf-8") for path in paths]
+    return [path.read_text(encoding="utf-8", errors="replace") for path in paths]
 
 
 def standard_library() -> list[str]:
     root = Path(sysconfig.get_path("stdlib"))
     left_out = {"site-packages", "test", "tests", "idle_test"}  # not every Python ships its tests
     paths = (it for it in sorted(root.rglob("*.py")) if left_out.isdisjoint(it.parts))
-    return [path.read_text(encoding="utf-8") for path in paths]
+    return [path.read_text(encoding="utf-8", errors="replace") for path in paths]
 
 
 def reports(source: str) -> Iterator[str]:

@@ -29,6 +29,7 @@ _AFTER_VARIABLE = (",", ")", ";", " }", " or ", " if ")
 _OBJECT = re.compile(
     any_of(r"self this cls process\.env os settings config args") + r"(?:\.|->)(?!is\.)"
 )
+_MEMBER = re.compile(r"[A-Z][a-z]++(?:\.[A-Z][A-Za-z_]++)++")  # of a class, as in `Keyword.Type`
 _INSTANCE = ("self.", "this.", "cls.")
 _BEFORE_TARGET = re.compile(r"\s*+(?:(?:[a-z_]\w*+, )++|[\w.]++\[)")  # `a, pin = b`, `a[pin] = b`
 _CALLEE = re.compile(
@@ -65,7 +66,7 @@ def is_reference(rest: str, place: Place) -> bool:
         return False
     path = found["path"]
     spelled, last = names.words(path), names.words(re.split("[.>]", path)[-1])
-    is_target = place.operator == " = " and _BEFORE_TARGET.fullmatch(place.line)
+    is_target = place.operator == " = " and bool(_BEFORE_TARGET.fullmatch(place.line))
     in_list = place.quoted or rest.startswith(_AFTER_VARIABLE, found.end())
     is_target = is_target and (last != spelled or "_" in path or place.line[0].isspace())
     if is_target or (place.in_statement and place.name.startswith(_INSTANCE)):
@@ -88,6 +89,8 @@ def is_reference(rest: str, place: Place) -> bool:
         is_own_name = last == name and "_" in name
         return same_kind and (is_own_name or last != spelled or place.before.endswith((", ", "(")))
     if last == name or len(path) == 1 or _COMMON_VARIABLE.fullmatch(path):
+        return True
+    if place.may_be_in_parser and _MEMBER.fullmatch(path):
         return True
     if place.starts_line and place.in_statement and last == spelled and not path.isupper():
         return False

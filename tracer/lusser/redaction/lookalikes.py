@@ -83,7 +83,7 @@ _AFTER_SUBJECT = any_of("is was has had will expires expired not for to and plea
 _SUBJECT = re.compile(rf"(\w++),? {_AFTER_SUBJECT}\b")
 _ABOUT_A_PASSPHRASE = re.compile(rf"(?i:{_STATE}{END}|must |should |.*\b(?:passphrase|key)\b)")
 _SMALL_NUMBER = re.compile(rf"(?:-?\d\d?|0x\w\w){END}")
-_SIGN = re.compile(r"[#>/-](?:\s|$)|-\}|</[a-z]++>|<br ?/?>")
+_SIGN = re.compile(r"[#>/-](?:\s|$)|</[a-z]++>|<br ?/?>")
 _AFTER_STRING = re.compile(
     r"""`[\s.,)]|["'`](?:[)\]]++[,:;.]?(?:\s|$)|,(?:\s|$)| [+%] |\.format\(|$)"""
 )
@@ -130,6 +130,8 @@ def is_harmless(text: str, start: int, place: Place) -> bool:
     if place.of_text_token and _TEXT_TOKEN.match(rest):
         return not (place.in_data and rest[0].isdigit())
     if _SIGN.match(rest) or (rest.startswith("`") and ends_string(text, start, place)):
+        return True
+    if rest.startswith("-}") and place.before.endswith("${"):  # `${PASSWORD:-}`
         return True
     if _PATH.match(rest) and (not place.of_password or place.name == "PWD"):
         return True

@@ -34,9 +34,10 @@ MADE_UP = re.compile(
     any_of("my our your super very test dev prod demo dummy fake sample example change s")
     + r"(?:_|$)|top_secret|.*secret_(?:api_)?(?:token|pass|value)"
 )
-# Few names have such long words, so many consonants in a row, or digits among their letters.
+# Few names have so long a word, so many consonants in a row, or such a mix of digits or capitals.
 RANDOM = re.compile(
     r"[a-z]{16}|[b-df-hj-np-tv-xz]{6}|[B-DF-HJ-NP-TV-XZ]{7}|\d[A-Za-z]{1,4}+\d++[A-Za-z]"
+    r"|[A-Z][a-z][A-Z][a-z][A-Z]"
 )
 
 VARIABLE = re.compile(
@@ -93,6 +94,11 @@ class Place:
     @property
     def in_statement(self) -> bool:
         return self.operator.endswith("= ") and " " in self.operator[:-1]
+
+    @property
+    def may_be_in_parser(self) -> bool:
+        """A parser's code calls its variable just `token`."""
+        return self.name == "token" and self.in_statement and not self.starts_line
 
     @property
     def in_data(self) -> bool:
