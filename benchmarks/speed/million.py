@@ -2,7 +2,6 @@
 
 import base64
 import json
-import os
 import random
 import subprocess
 import threading
@@ -45,7 +44,9 @@ def real_million(bench: Bench) -> None:
         )
         took = typical(lambda: history.runs(phrase))
         report(f"{at}: a search", f"{took:.1f} s", "2 s", took <= 2)
-        _every_command(at, lusser, run_id, ["runs", "--search", phrase.search or ""], ["report"])
+        search = ["runs", "--search", phrase.search or ""]
+        export = ["export", "--task", "task-1", "--output", str(bench.folder / "task-1.pb")]
+        _every_command(at, lusser, run_id, search, ["report"], export)
 
 
 def large_content(bench: Bench) -> None:
@@ -112,7 +113,6 @@ def _every_command(at: str, lusser: Lusser, run_id: str, *more: list[str]) -> No
         *more,
         ["show", run_id, "--full"],
         ["export", run_id, "--output", str(outside / "run.json")],
-        ["export", "--output", os.devnull, "--format", "otlp-protobuf"],
         ["backup", str(outside / "backup")],
         ["rebuild"],
         ["archive", "--older-than", "0s"],
