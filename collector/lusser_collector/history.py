@@ -316,7 +316,7 @@ class History:
             return signals.confidence(selection, review_load)
 
     def thresholds(self, filter: Filter | None = None) -> pa.Table:
-        """What each threshold, in hundredths, would flag among verified runs.
+        """What each threshold would flag among finished runs, and catch among verified ones.
 
         threshold, flagged, review_load, caught, precision, recall.
         """

@@ -1,12 +1,14 @@
 """Altair charts. Fields have our own names, because Vega reads a field's name as an expression."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import altair as alt
 import streamlit as st
 
+from lusser_collector.analysis.readings import threshold_text
 from lusser_collector.analysis.words import interval, percent
 from lusser_dashboard.context import Row
 from lusser_dashboard.parts import clip, count, moment, zone
@@ -74,24 +76,31 @@ def _rate(row: Row) -> Row:
 _RATE_TIPS = ["Completed:N", "Interval:N", "Verified:N"]
 
 
-def trend_points(buckets: Sequence[Row]) -> list[Row]:
+def series_name(row: Row) -> str:
+    """Names the agent too, where the rows are grouped by it."""
+    version = clip(row["version"], 60) or "no version"
+    return f"{clip(row['agent'], 40) or 'no name'} · {version}" if "agent" in row else version
+
+
+def trend_points(buckets: Sequence[Row], link: Callable[[Row], str]) -> list[Row]:
     """A line ends where a bucket has no runs: that is a gap, and not a rate of zero."""
     rows, last, line = [], None, 0
-    for row in sorted(buckets, key=lambda row: (row["version"] or "", row["time"])):
+    for row in sorted(buckets, key=lambda row: (series_name(row), row["time"])):
         width = timedelta(seconds=row["bucket_seconds"])
-        line += last != (row["version"], row["time"] - width)
-        last = row["version"], row["time"]
+        line += last != (series_name(row), row["time"] - width)
+        last = series_name(row), row["time"]
         rows.append(
             _rate(row)
             | {"at": (row["time"] + width / 2).timestamp() * 1000, "line": line}
-            | {"Version": clip(row["version"], 80) or "no version"}
-            | {"From": moment(row["time"], seconds=False), "bucket": buckets.index(row)}
+            | {"Version": series_name(row), "From": moment(row["time"], seconds=False)}
+            | {"runs": row["finished"], "link": link(row)}
         )
     return rows
 
 
-def trend(buckets: Sequence[Row], drop: Row | None) -> Any:
-    rows = trend_points(buckets)
+def trend(buckets: Sequence[Row], drop: Row | None, link: Callable[[Row], str]) -> Any:
+    """assets/figures.js follows the `link` of a point that is clicked."""
+    rows = trend_points(buckets, link)
     half = buckets[0]["bucket_seconds"] * 500
     start, end = min(row["at"] for row in rows) - half, max(row["at"] for row in rows) + half
     axis = alt.Axis(
@@ -108,15 +117,15 @@ def trend(buckets: Sequence[Row], drop: Row | None) -> Any:
     colour = alt.Color(
         "Version:N",
         scale=alt.Scale(range=list(SERIES)),
-        legend=alt.Legend(symbolOpacity=1, symbolType="circle"),
+        legend=alt.Legend(symbolOpacity=1, symbolType="circle", columns=3),
     )
     base = points(rows).encode(x=x, color=colour, detail="line:N")
     layers = [
         base.mark_area(opacity=0.13).encode(y=share_axis("low"), y2="high:Q"),
         base.mark_line(strokeWidth=2).encode(y=share_axis("rate")),
-        base.mark_circle(size=55, opacity=1, cursor="pointer")
-        .encode(y=share_axis("rate"), tooltip=["Version:N", "From:N", *_RATE_TIPS])
-        .add_params(alt.selection_point("picked", fields=["bucket"])),
+        base.mark_circle(size=55, opacity=1, cursor="pointer").encode(
+            y=share_axis("rate"), tooltip=["Version:N", "From:N", *_RATE_TIPS]
+        ),
     ]
     if drop:
         until = drop["until"].timestamp() * 1000 if drop["until"] else end
@@ -202,24 +211,34 @@ def calibration(bins: Sequence[Row]) -> Any:
     )
 
 
-def thresholds(curve: Sequence[Row], chosen: float) -> Any:
+def thresholds(curve: Sequence[Row], chosen: Row) -> Any:
+    """The thresholds are evenly spaced, so that those just below 1 can be told apart."""
     names = {
-        "recall": "Failed runs caught",
-        "precision": "Flagged runs that failed",
+        "recall": "Known failures caught",
+        "precision": "Failed, of those judged",
         "review_load": "Runs to review",
     }
     rows = [
-        {"threshold": row["threshold"], "series": label, "share": row[name]}
-        for row in curve
+        {"place": place, "series": label, "share": row[name]}
+        for place, row in enumerate(curve)
         for name, label in names.items()
     ]
-    x = alt.X("threshold:Q", title="Threshold", axis=alt.Axis(grid=False, tickCount=10))
+    labels = [threshold_text(row["threshold"]) for row in curve]
+    ticks = [*range(0, len(curve) - 6, 10), len(curve) - 1]
+    x = alt.X(
+        "place:Q",
+        title="Threshold",
+        scale=alt.Scale(nice=False),
+        axis=alt.Axis(grid=False, values=ticks, labelExpr=f"{labels}[datum.value]"),
+    )
     colour = alt.Color(
         "series:N", scale=alt.Scale(domain=[*names.values()], range=[ACCENT, TEAL, AMBER])
     )
     return alt.layer(
         points(rows).mark_line(strokeWidth=2).encode(x=x, y=share_axis("share"), color=colour),
-        points([{"threshold": chosen}]).mark_rule(color=GREY, strokeDash=[4, 3]).encode(x=x),
+        points([{"place": curve.index(chosen)}])
+        .mark_rule(color=GREY, strokeDash=[4, 3])
+        .encode(x=x),
     )
 
 
@@ -230,15 +249,28 @@ def of_query(
     legend = alt.Legend() if split else None
     colour = alt.Color("series:N", scale=alt.Scale(range=list(SERIES)), legend=legend)
     # A title gets into the expression that describes a mark, so the marks go undescribed.
-    chart = points(marks).encode(color=colour, tooltip=[alt.Tooltip("y:Q", title="Value")])
+    shared: dict[str, Any] = {"color": colour, "tooltip": [alt.Tooltip("y:Q", title="Value")]}
     if over_time:
+        chart = points(marks).encode(**shared)
         when = alt.X("x:T", axis=alt.Axis(title=f"{x} ({zone()})"))
-        return chart.mark_line(point=True, aria=False).encode(
-            x=when, y=alt.Y("y:Q", axis=alt.Axis(title=y))
-        ), 280
+        # A line through rows that share a time would zigzag between unrelated values.
+        is_line = len({(mark["x"], mark["series"]) for mark in marks}) == len(marks)
+        mark = (
+            chart.mark_line(point=True, aria=False)
+            if is_line
+            else chart.mark_circle(size=60, opacity=0.8, aria=False)
+        )
+        return mark.encode(x=when, y=alt.Y("y:Q", axis=alt.Axis(title=y))), 280
+    # Each row has a bar of its own, because Vega would add up the rows that share a label.
+    seen: Counter[tuple[str, str]] = Counter()
+    labelled = []
+    for row in marks:
+        seen[key := (row["x"], row["series"])] += 1
+        labelled.append(row | {"x": f"{row['x']} ({seen[key]})" if seen[key] > 1 else row["x"]})
+    chart = points(labelled).encode(**shared)
     bars = chart.mark_bar(cornerRadiusEnd=3, aria=False).encode(
-        x=alt.X("y:Q", axis=alt.Axis(title=y)),
+        x=alt.X("y:Q", axis=alt.Axis(title=y), stack=None),
         y=alt.Y("x:N", sort=None, title=None, axis=alt.Axis(labelLimit=260)),
         yOffset="series:N",
     )
-    return bars, 90 + 24 * len({(mark["x"], mark["series"]) for mark in marks})
+    return bars, 90 + 24 * len(marks)

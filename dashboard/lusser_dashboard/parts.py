@@ -10,8 +10,7 @@ from zoneinfo import ZoneInfo
 import streamlit as st
 
 from lusser.rules.flags import FLAGS
-from lusser_collector.analysis.words import interval, percent
-from lusser_dashboard import url
+from lusser_collector.analysis.words import percent
 from lusser_dashboard.context import Row
 from lusser_dashboard.markup import Content, Html, draw, el
 
@@ -60,24 +59,6 @@ def heading(title: Content, note: Content = None, more: Content = None) -> Html:
     return el("header.heading", el("div", el("h2", title), note and el("p.muted", note)), more)
 
 
-def figure(name: str, value: Content, *notes: Content, href: str | None = None) -> Html:
-    return el(
-        "a.card.figure" if href else "div.card.figure",
-        el("span.name", name),
-        el("strong", value),
-        (el("span.muted", note) for note in notes if note),
-        href=href,
-    )
-
-
-def rate_notes(row: Row, prefix: str = "") -> tuple[str, str]:
-    """The interval and verified share, which are shown beside every completion rate."""
-    return (
-        f"95% interval {interval(row[f'{prefix}low'], row[f'{prefix}high'])}",
-        f"{percent(row[f'{prefix}verified_share'])} verified by a verdict",
-    )
-
-
 def pill(word: str, tone: str | None = None) -> Html:
     return el(f"span.pill.{tone or tone_of(word)}", spaced(word))
 
@@ -121,14 +102,6 @@ def blank(*content: Content) -> Html:
 
 def anchor(content: Content, href: str, style: str = "") -> Html:
     return el(f"a.{style}", content, href=href)
-
-
-def examples(run_ids: Sequence[str] | None) -> Html:
-    links = (
-        el("a.example", place, href=url.link("run", run=run_id), title=f"Run {run_id}")
-        for place, run_id in enumerate(run_ids or (), 1)
-    )
-    return el("span.examples", links)
 
 
 def fields(values: Mapping[str, Content], style: str = "", wrong: Sequence[str] = ()) -> Html:

@@ -41,7 +41,8 @@ _PAGES: dict[str, tuple[str, Callable[[PageContext], None]]] = {
     "compare": ("Compare", compare.show),
     "sql": ("SQL", sql.show),
 }
-_SCRIPTS = ("links.js", "keep.js", "decisions.js")
+_SCRIPTS = ("links.js", "keep.js", "decisions.js", "figures.js", "session.js")
+_STYLES = ("base.css", "pages.css", "figures.css", "decisions.css")
 _WITHOUT_RUNS = ("approvals", "sql")
 
 
@@ -64,7 +65,12 @@ def show_page(path: str) -> None:
     began, context = time.monotonic(), None
     st.session_state["arrived"] = st.session_state.get("page") != path
     st.session_state["page"] = path
-    st.html(f"<style>{asset('base.css')}{asset('pages.css')}{asset('decisions.css')}</style>")
+    if st.session_state["arrived"]:
+        url.forget()
+    url.restore()
+    if path == "compare":
+        st.session_state["compared"] = url.get("agent"), url.kept(("base", "candidate"))
+    st.html(f"<style>{''.join(map(asset, _STYLES))}</style>")
     with st.container(key="unseen"):
         for script in _SCRIPTS:
             st.html(f"<script>{asset(script)}</script>", unsafe_allow_javascript=True)
@@ -105,6 +111,7 @@ def _context() -> PageContext:
 @st.fragment(run_every=_POLL_SECONDS)
 def _poll() -> None:
     """Redraw when something has arrived, or when the collector has gone or come back."""
+    url.restore()
     if time.monotonic() < st.session_state["due"]:
         return
     try:
@@ -122,7 +129,7 @@ def _navigation(path: str, context: PageContext | None) -> Html:
             "a",
             title,
             to == "approvals" and _waiting(context),
-            href=url.link(to),
+            href=url.link(to, **(_last_compared() if to == "compare" else {})),
             aria_current="page" if to == here else None,
         )
         for to, (title, _) in _PAGES.items()
@@ -131,6 +138,12 @@ def _navigation(path: str, context: PageContext | None) -> Html:
     who = _who(context) if context else None
     brand = el("a.brand", "Lusser", href="/")
     return el("nav", brand, links, el("span.grow"), who, aria_label="Pages")
+
+
+def _last_compared() -> url.Params:
+    """The pair that was last chosen, while the agent is the same."""
+    agent, pair = st.session_state.get("compared", (None, {}))
+    return dict(pair) if agent == url.get("agent") else {}
 
 
 def _who(context: PageContext) -> Content:

@@ -8,15 +8,18 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from lusser_collector import Filter
+from lusser_collector.analysis.filter import read_time
 from lusser_collector.errors import BadInput
 
 Params = dict[str, Any]
 
 SCOPE = ("agent", "version", "task", "conversation", "since", "until", "where")  # on every page
-SWITCHES = ("flagged", "unreviewed", "false_success")
-LISTING = ("search", "flag", "outcome", "tool", "failure", *SWITCHES)
+SWITCHES = ("flagged", "unreviewed", "verified", "audit", "risky", "first_failure", "false_success")
+_OF_STEPS = ("tool", "failure", "error", "argument", "result", "deviation")
+LISTING = ("search", "flag", "signal", "outcome", *_OF_STEPS, *SWITCHES)
 PERIODS = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 
 
@@ -29,6 +32,12 @@ def number(name: str, default: int) -> int:
     return int(text) if text.isdecimal() and len(text) < 10 else default
 
 
+def page(rows: int, a_page: int) -> tuple[int, int]:
+    """The page of a list that the address asks for, and the last one."""
+    last = max(1, -(-rows // a_page))
+    return min(max(1, number("page", 1)), last), last
+
+
 def fraction(name: str, default: float) -> float:
     with suppress(ValueError):
         if 0 <= (value := float(get(name) or "")) <= 1:
@@ -38,7 +47,31 @@ def fraction(name: str, default: float) -> float:
 
 def put(**values: Any) -> None:
     """Change the address in one step, so that Back undoes it in one."""
-    st.query_params.from_dict(_written(kept(st.query_params) | values))
+    restore()
+    before = kept(st.query_params)
+    st.query_params.from_dict(_written(before | values))
+    st.session_state["addresses"] = [
+        *st.session_state.get("addresses", [before]),
+        kept(st.query_params),
+    ]
+
+
+def restore() -> None:
+    """Undo a request that left the browser before the browser heard of the last `put`.
+
+    Streamlit takes the address from each request, so a refresh would drop a choice just made.
+    """
+    request, asked = get_script_run_ctx(), kept(st.query_params)
+    if request and request.is_history_navigation:
+        forget()
+    addresses = st.session_state.get("addresses", [])
+    if asked in addresses and asked != addresses[-1]:
+        st.query_params.from_dict(addresses[-1])
+
+
+def forget() -> None:
+    """The person has gone elsewhere, so an earlier address is no stale request any more."""
+    st.session_state.pop("addresses", None)
 
 
 def kept(names: Iterable[str]) -> Params:
@@ -50,9 +83,24 @@ def params(*keep: str, **values: Any) -> Params:
     return _written(kept((*SCOPE, *keep)) | values)
 
 
-def link(page: str, /, *keep: str, **values: Any) -> str:
+def link(path: str, /, *keep: str, **values: Any) -> str:
     query = urlencode(params(*keep, **values), doseq=True, quote_via=quote)
-    return f"/{page}?{query}" if query else f"/{page}"
+    return f"/{path}?{query}" if query else f"/{path}"
+
+
+def narrowed(path: str, /, **conditions: Any) -> str:
+    """A link to the runs that are in the scope, and also meet `conditions`.
+
+    An empty text selects the runs without that label.
+    """
+    where = [*st.query_params.get_all("where"), *conditions.pop("where", ())]
+    where += [f"{name}=" for name, value in conditions.items() if value == ""]
+    values = {name: value for name, value in conditions.items() if value not in (None, "")}
+    for name, narrower in (("since", max), ("until", min)):
+        bound = read_time(get(name))
+        if bound and name in values and narrower(bound, values[name]) == bound:
+            del values[name]
+    return link(path, **values, where=where)
 
 
 def run_link(run_id: str, **values: Any) -> str:

@@ -9,7 +9,6 @@ from urllib.parse import quote, urlsplit
 import pytest
 
 import lusser
-from lusser.testing import fake_clock
 from lusser_collector import History
 from lusser_collector.server.tokens import Tokens
 from tests.collector.server.harness import FREE_PORTS, in_process, wait_until
@@ -187,7 +186,7 @@ def test_compare_two_versions(page):
     page.goto("/compare?agent=compared")
     verdict = page.locator(".verdict h2")
     expect(verdict).to_have_text("v2 is better than v1")
-    expect(page.get_by_text("12 won, 0 lost")).to_be_visible()
+    expect(page.get_by_text("0 lost, 12 won")).to_be_visible()
 
     choose(page, "Base", "v0")
 
@@ -229,22 +228,6 @@ def test_open_a_shared_link(page, browser, site):
         expect(colleague.locator("a.cover")).to_have_count(1)
     page.go_back()
     expect(page.locator(".details")).to_contain_text("Step 3")
-
-
-def test_a_point_of_the_trend_leads_to_its_runs(page):
-    with fake_clock() as clock:
-        for name in ("trend-early", "trend-late"):
-            lookup("trend", name)
-            clock.advance(3600)
-    page.goto("/?agent=trend")
-
-    page.locator(
-        "[class*=st-key-card-Completion-by-version] .role-mark.mark-symbol path"
-    ).first.click()
-
-    expect(page.locator("a.cover")).to_have_attribute("href", re.compile("trend-early"))
-    page.go_back()
-    expect(page.locator("h1")).to_have_text("Overview")
 
 
 def test_hostile_text_is_literal_on_every_page_and_fetches_nothing(page, site):

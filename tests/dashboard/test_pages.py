@@ -137,9 +137,11 @@ def test_the_threshold_slider_shows_what_it_would_flag():
     page = Page("confidence")
     assert "To review 0 runs" in page.text
 
-    page.app.slider[0].set_value(0.85)
+    page.app.select_slider[0].set_value(0.85)
 
-    assert "To review 4 runs (100.0%) Failed runs caught 2 (100.0%)" in page.refresh().text
+    assert (
+        "To review 4 runs (100.0% of all) Known failures caught 2 (100.0%)" in page.refresh().text
+    )
     assert page.app.query_params["threshold"] == "0.85"
 
 
@@ -303,7 +305,7 @@ def trend_of(minutes):
 
 
 def test_the_time_axis_fits_fifty_minutes():
-    spec = charts.trend(trend_of(list(range(0, 51, 5))), None).to_dict()
+    spec = charts.trend(trend_of(list(range(0, 51, 5))), None, str).to_dict()
 
     start, end = map(datetime.fromisoformat, spec["layer"][0]["encoding"]["x"]["scale"]["domain"])
     assert timedelta(minutes=50) <= end - start <= timedelta(minutes=70)
@@ -311,7 +313,7 @@ def test_the_time_axis_fits_fifty_minutes():
 
 
 def test_days_without_runs_are_a_gap_and_not_a_zero():
-    points = charts.trend_points(trend_of([day * 1440 for day in (0, 1, 2, 5, 6)]))
+    points = charts.trend_points(trend_of([day * 1440 for day in (0, 1, 2, 5, 6)]), str)
 
     assert [point["rate"] for point in points] == [1] * 5
     assert [point["line"] for point in points] == [1, 1, 1, 2, 2]

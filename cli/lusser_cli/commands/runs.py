@@ -19,6 +19,7 @@ def command(
     filter: Filter,
     flagged: Annotated[bool, typer.Option("--flagged", help="Only runs with a flag.")] = False,
     flag: Annotated[str | None, typer.Option(help=f"{flag_names('or')}.")] = None,
+    signal: Annotated[str | None, typer.Option(help="Runs with this signal.")] = None,
     outcome: Annotated[
         str | None, typer.Option(help="Such as failed or stopped; or finished, or unsuccessful.")
     ] = None,
@@ -67,6 +68,7 @@ def command(
         filter,
         flagged=flagged,
         flag=flag,
+        signal=signal,
         outcome=outcome,
         tool=tool,
         failure=failure,

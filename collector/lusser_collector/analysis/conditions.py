@@ -107,4 +107,5 @@ def step_in_question(given: Mapping[str, Any]) -> str:
         worked = " and status = 'ok'" if deviation == "should have done nothing" else ""
         of_tool = " and tool = $tool" if "tool" in given else ""
         return f"list_contains(flags, 'wrong_tool'){worked}{of_tool}"
-    return step_condition(given) or ("list_contains(flags, $flag)" if "flag" in given else "")
+    marks = (f"list_contains({name}s, ${name})" for name in ("flag", "signal") if name in given)
+    return step_condition(given) or next(marks, "")

@@ -11,7 +11,7 @@ from lusser_collector.errors import BadInput
 
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
 _TEXTS = (
-    *("agent", "version", "task", "conversation", "outcome", "flag"),
+    *("agent", "version", "task", "conversation", "outcome", "flag", "signal"),
     *("tool", "failure", "error", "argument", "result", "deviation"),
 )
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -60,6 +60,7 @@ class Filter:
     result: str | None = None
     first_failure: bool = False
     deviation: str | None = None
+    signal: str | None = None
 
     def __post_init__(self) -> None:
         # Fixed now, so that every query of an answer means the same moment by "24h".

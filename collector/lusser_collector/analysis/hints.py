@@ -47,6 +47,14 @@ def choices(history: Selector, name: str, limit: int, among: Filter | None = Non
         return values.values(selection, name, limit)
 
 
+def versions_by_agent(history: Selector, among: Filter) -> pa.Table:
+    """agent, version: each pair that has a run, the latest first."""
+    with history._select(among) as selection:
+        return selection.table("""
+            select agent, version from runs where version is not null
+            group by all order by max(started_at) desc, agent, version limit 1000""")
+
+
 def first_flagged_steps(history: Selector, run_ids: Sequence[str]) -> pa.Table:
     """run_id, step, tool, failure, error, confidence, flags: for each run that has one."""
     with history._select() as everything:
@@ -56,7 +64,9 @@ def first_flagged_steps(history: Selector, run_ids: Sequence[str]) -> pa.Table:
 def steps_in_question(history: Selector, filter: Filter, run_ids: Sequence[str]) -> pa.Table:
     """As `first_flagged_steps`, but the first step for which the filter selects each run."""
     conditions = given(filter)
-    sql = FIRST_STEPS.format(condition=step_in_question(conditions) or "false")
+    if not (condition := step_in_question(conditions)):
+        return pa.table({})
+    sql = FIRST_STEPS.format(condition=condition)
     with history._select() as everything:
         return everything.table(sql, ids=list(run_ids), **conditions)
 

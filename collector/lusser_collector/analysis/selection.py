@@ -45,6 +45,7 @@ _CONDITIONS = {
     "since": "started_at >= $since",
     "until": "started_at < $until",
     "flag": "list_contains(flags, $flag)",
+    "signal": "list_contains(signals, $signal)",
     "flagged": "flagged",
     "unreviewed": UNREVIEWED,
     "false_success": "false_success",

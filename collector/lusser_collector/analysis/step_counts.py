@@ -21,7 +21,8 @@ _MOST = 2000
 
 def run_counts(selection: Selection, by: Sequence[str], fixed: Mapping[str, str]) -> RunCounts:
     """For each value of the fields `by`, among the steps that meet the fields `fixed`."""
-    source = f"(from steps where {step_condition(fixed) or 'true'})"
+    implied = {"failure": "any"} if {"failure", "error"} & set(by) else {}
+    source = f"(from steps where {step_condition({**implied, **fixed}) or 'true'})"
     if "error" in by:  # the shape is costly, so each distinct message is shaped once
         distinct = (
             f"select distinct error as message, failure as kind, error, failure from {source}"

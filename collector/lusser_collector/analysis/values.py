@@ -17,6 +17,7 @@ _VALUES_OF_AN_ATTRIBUTE = 20
 _SOURCES = {
     "outcome": "select outcome as value from runs",
     "flag": "select unnest(flags) as value from runs where flagged",
+    "signal": "select unnest(signals) as value from runs",
     "tool": "select tool as value from steps",
     "failure": "select failure as value from steps where status = 'failed'",
     "error": f"select {ERROR} as value from steps where status = 'failed'",

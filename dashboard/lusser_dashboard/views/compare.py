@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import streamlit as st
 
-from lusser_collector import History
-from lusser_collector.analysis.words import counted, dollars, duration, percent, points
+from lusser_collector import Filter, History
+from lusser_collector.analysis.hints import versions_by_agent, why_empty
+from lusser_collector.analysis.words import counted, dollars, duration, listed, percent, points
 from lusser_dashboard import url
 from lusser_dashboard.context import PageContext, Row
-from lusser_dashboard.controls import bound, known, title_bar
+from lusser_dashboard.controls import bound, page_links, title_bar
+from lusser_dashboard.figures import figure, rate_notes, runs_link
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
     Column,
@@ -17,16 +19,16 @@ from lusser_dashboard.parts import (
     blank,
     clip,
     count,
-    figure,
     notice,
     panel,
-    rate_notes,
     table,
+    task_name,
     tone_of,
 )
-from lusser_dashboard.views.changes import changes_table
+from lusser_dashboard.views.changes import Side, changes_table
 
-_MOST_TASKS = 15
+_TASKS_A_PAGE = 15
+_MOST_AGENTS = 20
 _SIDES = ("base", "candidate")
 
 
@@ -38,19 +40,18 @@ def show(context: PageContext) -> None:
         version=False,
     )
     scope = replace(url.scope(), version=None)
-    versions = sorted(known(context, "version", scope), key=_in_natural_order)
+    if why := context.ask(why_empty, scope):
+        draw(notice("warn", why))
+        return
+    groups = context.rows(versions_by_agent, scope)
+    versions = sorted({row["version"] for row in groups}, key=_in_natural_order)
     if len(versions) < 2 and not all(map(url.get, _SIDES)):
-        how = el("code", 'executor.run(agent, version="v2")')
-        message = blank(
-            el("b", "A comparison needs runs of two versions."),
-            el("br"),
-            "Name one with ",
-            how,
-            " or ",
-            el("code", "lusser import --version v2"),
-            ".",
-        )
-        draw(el("section.card", message))
+        draw(el("section.card", _one_version(versions, scope)))
+        return
+    asked = [url.get(side) for side in _SIDES]
+    agents = {row["agent"] for row in groups if row["version"] in asked or not all(asked)}
+    if len(agents) > 1:
+        draw(_choose_agent(groups))
         return
     with st.container(horizontal=True):
         base, candidate = (_side(side, versions, at) for at, side in enumerate(_SIDES, -2))
@@ -60,29 +61,66 @@ def show(context: PageContext) -> None:
     [row] = context.rows(
         History.compare, replace(scope, version=base), replace(scope, version=candidate)
     )
-    names = clip(base, 60), clip(candidate, 60)
+    # Names can be as long as a model's, and alike until the end, so tables say which side it is.
+    is_short = max(len(base), len(candidate)) <= 12
+    sides = [
+        Side(version if is_short else side.title(), row[f"{side}_finished"], {"version": version})
+        for side, version in zip(_SIDES, (base, candidate), strict=True)
+    ]
     draw(
         el(
             "div.stack",
-            _verdict(row, *names),
+            _verdict(row, clip(base, 100), clip(candidate, 100)),
             [notice("warn", message) for message in row["warnings"]],
             _figures(row, base, candidate),
         )
     )
     left, right = st.columns([2, 1])
     with left:
-        draw(
-            panel(
-                "What else changed",
-                "Shares of each version's runs.",
-                changes_table(row["changes"], *names, version=candidate),
-            )
-        )
+        changes = changes_table(row["changes"], *sides)
+        draw(panel("What else changed", "Shares of each version's finished runs.", changes))
     with right:
-        score = (
-            f"{count(row['tasks_won'])} won, {count(row['tasks_lost'])} lost. The largest changes:"
-        )
-        draw(panel("Tasks that changed", bool(row["changed_tasks"]) and score, _tasks(row, *names)))
+        draw(_tasks(row, sides))
+
+
+def _one_version(versions: list[str], scope: Filter) -> Html:
+    have = f"only the version {clip(versions[0], 60)}" if versions else "no version"
+    advice: Content = "Widen the filters, or name another with "
+    if scope == Filter():
+        advice = "Name one with "
+    return blank(
+        el("b", f"A comparison needs runs of two versions, and these runs have {have}."),
+        el("br"),
+        advice,
+        el("code", 'executor.run(agent, version="v2")'),
+        " or ",
+        el("code", "lusser import --version v2"),
+        ".",
+    )
+
+
+def _choose_agent(groups: list[Row]) -> Html:
+    versions: dict[str | None, list[str]] = {}
+    for row in groups:
+        versions.setdefault(row["agent"], []).append(row["version"])
+
+    def name(row: Row) -> Html:
+        pair = {side: url.get(side) for side in _SIDES}
+        has_pair = all(version in row["versions"] for version in pair.values())
+        link = url.narrowed("compare", agent=row["agent"] or "", **(pair if has_pair else {}))
+        return anchor(clip(row["agent"], 100) or "No name", link)
+
+    def its_versions(row: Row) -> str:
+        return listed([clip(each, 60) for each in sorted(row["versions"], key=_in_natural_order)])
+
+    rows: list[Row] = [{"agent": agent, "versions": names} for agent, names in versions.items()]
+    rows.sort(key=lambda row: -len(row["versions"]))
+    return panel(
+        "Choose an agent",
+        "These runs are of several agents. Pooled, one agent's share of the runs could pass for "
+        "a change between versions.",
+        table(rows[:_MOST_AGENTS], Column("Agent", name), Column("Versions", its_versions)),
+    )
 
 
 def _in_natural_order(version: str) -> list[str]:
@@ -93,7 +131,9 @@ def _in_natural_order(version: str) -> list[str]:
 
 def _side(side: str, versions: list[str], default: int) -> str:
     chosen = url.get(side) or versions[default]
-    st.selectbox(side.title(), dict.fromkeys([*versions, chosen]), width=220, **bound(side, chosen))
+    options = dict.fromkeys([*versions, chosen])
+    width = min(520, max(220, 60 + 8 * max(map(len, options))))
+    st.selectbox(side.title(), options, width=width, **bound(side, chosen))
     return chosen
 
 
@@ -156,10 +196,10 @@ def _figures(row: Row, base: str, candidate: str) -> Html:
 
     rates = (
         figure(
-            f"{clip(version, 40)}: {_score(row, side)} completed",
+            f"{side.title()}: {clip(version, 100)}",
             percent(row[f"{side}_completion_rate"]),
+            [_score(row, side, version=version), " finished runs completed"],
             *rate_notes(row, f"{side}_"),
-            href=url.link("runs", version=version),
         )
         for side, version in zip(_SIDES, (base, candidate), strict=True)
     )
@@ -181,29 +221,35 @@ def _figures(row: Row, base: str, candidate: str) -> Html:
     )
 
 
-def _score(row: Row, side: str) -> str:
-    return f"{row[f'{side}_completed']:,} of {row[f'{side}_finished']:,}"
+def _score(row: Row, side: str, **conditions: str) -> Content:
+    return [
+        runs_link(row[f"{side}_completed"], outcome="completed", **conditions),
+        " of ",
+        runs_link(row[f"{side}_finished"], outcome="finished", **conditions),
+    ]
 
 
-def _tasks(row: Row, base: str, candidate: str) -> Html:
+def _tasks(row: Row, sides: list[Side]) -> Html:
+    def score(side: str, of: Side) -> Column:
+        return Column(
+            of.title, lambda task: _score(task, side, task=task["task"], **of.conditions), "number"
+        )
 
-    return table(
-        row["changed_tasks"][:_MOST_TASKS],
-        Column(
-            "Task",
-            lambda task: anchor(
-                clip(task["task"], 80), url.link("runs", task=task["task"], version=None)
-            ),
+    def name(task: Row) -> Content:
+        arrow = el("b.good", "▲ ") if task["change"] > 0 else el("b.bad", "▼ ")
+        return [arrow, clip(task_name(task["task"]), 80)]
+
+    tasks = row["changed_tasks"]
+    page, last = url.page(len(tasks), _TASKS_A_PAGE)
+    return panel(
+        "Tasks that changed",
+        bool(tasks)
+        and f"{count(row['tasks_lost'])} lost, {count(row['tasks_won'])} won. Losses come first.",
+        table(
+            tasks[(page - 1) * _TASKS_A_PAGE : page * _TASKS_A_PAGE],
+            Column("Task", name),
+            *map(score, _SIDES, sides),
+            empty="No task that both ran has changed.",
         ),
-        Column(base, lambda task: _score(task, "base"), "number"),
-        Column(
-            candidate,
-            lambda task: el(
-                "b.good" if task["change"] > 0 else "b.bad",
-                "▲ " if task["change"] > 0 else "▼ ",
-                _score(task, "candidate"),
-            ),
-            "number",
-        ),
-        empty="No task that both ran has changed.",
+        last > 1 and el("div.row", page_links(page, last, "compare", *_SIDES)),
     )

@@ -12,6 +12,7 @@ from lusser_collector.analysis.words import counted, dollars, interval, percent
 from lusser_dashboard import charts, url
 from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.controls import known, scope_or_notice, title_bar
+from lusser_dashboard.figures import count_link, figure, rate_notes, runs_link
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
     Column,
@@ -20,22 +21,21 @@ from lusser_dashboard.parts import (
     card,
     clip,
     count,
-    examples,
-    figure,
     heading,
     meter,
     moment,
-    rate_notes,
+    panel,
     share,
-    spaced,
     table,
     task_name,
 )
-from lusser_dashboard.views.changes import changes_table
+from lusser_dashboard.views.causes import first_failures_table
+from lusser_dashboard.views.changes import Side, changes_table
 from lusser_dashboard.views.runs import short_list
 
 _SHOWN = 6
 _CAUSES = 8
+_GROUPS = 20
 _CURVE_POINTS = 60
 
 
@@ -45,43 +45,56 @@ def show(context: PageContext) -> None:
     )
     if not (scope := scope_or_notice(context)):
         return
+    is_pooled = _has_several_agents(context, scope)
     # The search for a drop is the slowest query, so the rest of the page is drawn meanwhile.
     with ThreadPoolExecutor(1) as pool:
         drops = pool.submit(context.rows, History.drop, scope)
         [total] = context.rows(History.completion, scope)
         to_review = replace(scope, flagged=True, unreviewed=True)
-        draw(_figures(total, context.ask(History.count, to_review)))
-        buckets = context.rows(History.completion, scope, by=("time", "version"))
+        figures = _figures(total, context.ask(History.count, to_review))
+        draw(el("div.stack", figures))
+        by = ("time", "agent", "version") if is_pooled else ("time", "version")
+        buckets = context.rows(History.completion, scope, by=by)
         buckets = [row for row in buckets if row["time"] and row["finished"]]
         has_trend = len({row["time"] for row in buckets}) > 1
         first, flagged = st.columns([3, 2])
-        alarm = st.container()
-        second, causes = st.columns([3, 2])
-        with second if has_trend else first:
-            _lengths(context, scope)
+        alarm, agents = st.container(), st.container()
+        lengths, causes = st.columns([3, 2])
         with flagged:
-            _flagged(context, to_review)
-        with causes, card("Why runs fail", "Failed runs, by the first step that failed."):
-            draw(_causes(context.rows(History.first_failures, scope, limit=_CAUSES)))
-        _trials(context, scope)
+            _flagged(context, to_review, total["flagged"])
+        with lengths:
+            _lengths(context, scope)
+        with causes, card("First failed step", "Of the runs that are known to have failed."):
+            draw(first_failures_table(context.rows(History.first_failures, scope, limit=_CAUSES)))
+        if not is_pooled:
+            _trials(context, scope)
         drop = next(iter(drops.result()), None)
-    if has_trend:
-        with first:
+    with first:
+        if has_trend:
             _trend(buckets, drop)
-    else:
-        why = "These runs are too close in time" if buckets else "No finished run has a time"
-        with second, card("Completion by version", f"{why}, so there is no trend."):
-            draw(_versions(context.rows(History.completion, scope, by=("agent", "version"))))
+        else:
+            why = "These runs are too close in time" if buckets else "No finished run has a time"
+            with card("Completion by version", f"{why}, so there is no trend."):
+                draw(_versions(context, scope))
     if drop:
         with alarm:
-            draw(_drop(drop))
+            draw(_drop(drop, is_pooled))
+    if is_pooled and has_trend:
+        with agents:
+            note = "The figures above pool these agents. Choose one to see its consistency too."
+            draw(panel("Each agent", note, _versions(context, scope)))
 
 
-def _flagged(context: PageContext, to_review: Filter) -> None:
-    more = anchor("All flagged runs →", url.link("runs", flagged=True))
+def _has_several_agents(context: PageContext, scope: Filter) -> bool:
+    # The first list is the one that the title's control has just asked for.
+    return len(known(context, "agent")) > 1 and len(known(context, "agent", scope)) > 1
+
+
+def _flagged(context: PageContext, to_review: Filter, flagged: int) -> None:
+    more = bool(flagged) and runs_link(flagged, f"All {flagged:,} flagged →", flagged=True)
     with card("Flagged runs to review", "The newest that no person has judged.", more):
-        flagged = context.rows(History.runs, to_review, limit=_SHOWN)
-        draw(short_list(context, flagged) if flagged else blank("Nothing waits for review."))
+        newest = context.rows(History.runs, to_review, limit=_SHOWN)
+        draw(short_list(context, newest) if newest else blank("Nothing waits for review."))
 
 
 def _trials(context: PageContext, scope: Filter) -> None:
@@ -97,37 +110,35 @@ def _trials(context: PageContext, scope: Filter) -> None:
 
 
 def _figures(total: Row, to_review: int) -> Html:
-    ended = f"{count(total['completed'])} of {counted(total['finished'], 'finished run')} completed"
-    priced = total["cost_usd"] is not None
+    priced, completed = total["cost_usd"] is not None, total["completed"]
+    finished = runs_link(total["finished"], outcome="finished")
     return el(
         "div.figures",
         figure(
             "Completion rate",
-            percent(total["completion_rate"]),
+            runs_link(completed, percent(total["completion_rate"]), outcome="completed"),
+            [f"{completed:,} of ", finished, " finished runs"],
             *rate_notes(total),
-            href=url.link("runs", outcome="completed"),
         ),
         figure(
             "Runs",
-            count(total["runs"]),
-            ended,
+            runs_link(total["runs"]),
+            total["runs"] > total["finished"]
+            and f"{total['runs'] - total['finished']:,} waiting, running or cancelled",
             counted(total["tasks"] or 0, "task") if total["tasks"] else None,
-            href=url.link("runs"),
         ),
         figure(
             "Flagged runs",
-            count(total["flagged"]),
+            runs_link(total["flagged"], flagged=True),
             f"{percent(total['flagged_share'])} of all runs",
-            f"{count(to_review)} not yet reviewed",
-            href=url.link("runs", flagged=True),
+            [runs_link(to_review, flagged=True, unreviewed=True), " not yet reviewed"],
         ),
         figure(
             "False successes",
-            count(total["false_successes"] if total["verified"] else None),
+            runs_link(total["false_successes"] if total["verified"] else None, false_success=True),
             "Looked fine, were judged failed",
             total["false_success_rate"] is not None
             and f"{percent(total['false_success_rate'])} of those checked",
-            href=url.link("runs", false_success=True),
         ),
         figure(
             "Cost per completed task",
@@ -135,49 +146,58 @@ def _figures(total: Row, to_review: int) -> Html:
             f"{dollars(total['cost_usd'])} in all, failures included"
             if priced
             else "No run has a known price",
-            0 < total["priced_completed"] < total["completed"]
-            and f"Known for {total['priced_completed']:,} of {total['completed']:,} completed runs",
-            href=url.link("runs"),
+            0 < total["priced_completed"] < completed
+            and f"Known for {total['priced_completed']:,} of {completed:,} completed runs",
         ),
     )
 
 
+def _labels(row: Row) -> Row:
+    """The filter for a group's agent and version, either of which may be missing."""
+    return {name: row[name] or "" for name in ("agent", "version") if name in row}
+
+
 def _trend(buckets: list[Row], drop: Row | None) -> None:
-    with card("Completion by version", "With its 95% interval. Click a point for its runs."):
-        event = charts.plot(
-            charts.trend(buckets, drop), "Completion rate over time", 330, on_select="rerun"
-        )
-    for picked in event["selection"].get("picked") or ():
-        row = buckets[picked["bucket"]]
+    def link(row: Row) -> str:
         until = row["time"] + timedelta(seconds=row["bucket_seconds"])
-        params = url.params(version=row["version"], since=row["time"], until=until)
-        st.switch_page(st.session_state["pages"]["runs"], query_params=params)
+        window = {"since": row["time"], "until": until}
+        return url.narrowed("runs", outcome="finished", **window, **_labels(row))
+
+    # More lines than colours could not be told apart, so the latest are drawn.
+    latest = dict.fromkeys(
+        map(charts.series_name, sorted(buckets, key=lambda row: row["time"])[::-1])
+    )
+    drawn = list(latest)[: len(charts.SERIES)]
+    cut = (
+        len(drawn) < len(latest) and f" Only the latest {len(drawn)} of {len(latest):,} are drawn."
+    )
+    with card("Completion by version", ["With its 95% interval. Click a point for its runs.", cut]):
+        shown = [row for row in buckets if charts.series_name(row) in drawn]
+        charts.plot(charts.trend(shown, drop, link), "Completion rate over time", 330)
 
 
-def _versions(groups: list[Row]) -> Html:
+def _versions(context: PageContext, scope: Filter) -> Html:
     def name(row: Row) -> Html:
         label = " · ".join(filter(None, (row["agent"], row["version"]))) or "No name"
-        return anchor(
-            clip(label, 100), url.link("runs", agent=row["agent"], version=row["version"])
-        )
+        return anchor(clip(label, 100), url.narrowed("", **_labels(row)))
 
+    groups = context.rows(History.completion, scope, by=("agent", "version"))
     return table(
-        sorted(groups, key=lambda row: -row["runs"])[:20],
+        sorted(groups, key=lambda row: -row["runs"])[:_GROUPS],
         Column("Agent and version", name, "wide"),
-        Column("Runs", lambda row: count(row["runs"]), "number"),
+        Column("Runs", lambda row: runs_link(row["runs"], **_labels(row)), "number"),
         Column("Completed", lambda row: share(row["completion_rate"])),
         Column("95% interval", lambda row: interval(row["low"], row["high"]), "number"),
         Column("Verified", lambda row: percent(row["verified_share"]), "number"),
     )
 
 
-def _drop(drop: Row) -> Html:
+def _drop(drop: Row, is_pooled: bool) -> Html:
     of = f" of {clip(drop['version'], 60)}" if drop["version"] else ""
-    stretch = {
-        "version": drop["version"],
-        "since": drop["since"],
-        "until": drop["until"] or url.get("until"),
-    }
+    version = {"version": drop["version"]}
+    before = Side("Before", drop["runs_before"], version | {"until": drop["since"]})
+    window = {"since": drop["since"], "until": drop["until"]}
+    during = Side("During", drop["runs_during"], version | window)
     began = moment(drop["since"], seconds=False)
     when = (
         f"From {began} to {moment(drop['until'], seconds=False)}"
@@ -185,37 +205,19 @@ def _drop(drop: Row) -> Html:
         else f"Since {began}"
     )
     rates = f"from {percent(drop['rate_before'])} to {percent(drop['rate_during'])}"
-    runs = f"{counted(drop['runs_during'], 'run')}, against {count(drop['runs_before'])} before"
+    runs = [
+        count_link(side.finished, outcome="finished", **side.conditions)
+        for side in (during, before)
+    ]
+    mix = is_pooled and " Agents are pooled here: choose one to rule out a change in their mix."
+    note = [f"{when}: ", runs[0], ", against ", runs[1], " before."]
     changes = [row for row in drop["changes"] if row["beyond_chance"]][:_SHOWN]
     return el(
         "section.card.alarm",
         heading(
-            f"Completion{of} fell {rates}",
-            f"{when}: {runs}. These shares of runs changed with it.",
-            anchor("Runs in the drop →", url.link("runs", **stretch)),
+            f"Completion{of} fell {rates}", [note, " These shares of runs changed with it.", mix]
         ),
-        changes_table(changes, "Before", "During", **stretch),
-    )
-
-
-def _causes(causes: list[Row]) -> Html:
-    def cause(row: Row) -> Content:
-        if row["tool"] is None and row["failure"] is None:
-            return anchor("No step failed", url.link("runs", outcome="failed"))
-        label = [
-            el("code", clip(row["tool"], 80)),
-            " ",
-            el("span.muted", spaced(row["failure"] or "")),
-        ]
-        return anchor(label, url.link("runs", tool=row["tool"], failure=row["failure"]))
-
-    return table(
-        causes,
-        Column("First failure", cause, "wide"),
-        Column("Runs", lambda row: count(row["runs"]), "number"),
-        Column("Share", lambda row: share(row["share"], "bad")),
-        Column("Examples", lambda row: examples(row["example_runs"][:2]), "tight"),
-        empty="No run has failed.",
+        changes_table(changes, before, during),
     )
 
 
@@ -240,13 +242,15 @@ def _consistency(trials: list[Row], *, pooled: bool) -> None:
 
 
 def _hardest(tasks: list[Row]) -> Html:
-    def task(row: Row) -> Html:
-        return anchor(clip(task_name(row["task"]), 80), url.link("runs", task=row["task"]))
+    def score(row: Row) -> Content:
+        of_task = {"task": row["task"], "verified": True}
+        successes = runs_link(row["successes"], outcome="completed", **of_task)
+        return [successes, " of ", runs_link(row["trials"], outcome="finished", **of_task)]
 
     return table(
         [row for row in tasks if row["succeeds"] != "always"],
-        Column("Task", task, "wide"),
-        Column("Succeeded", lambda row: f"{row['successes']:,} of {row['trials']:,}", "number"),
+        Column("Task", lambda row: clip(task_name(row["task"]), 80), "wide"),
+        Column("Succeeded", score, "number"),
         empty="Every task always succeeds.",
     )
 

@@ -6,18 +6,20 @@ from functools import partial
 import streamlit as st
 
 from lusser_collector import Filter, History
-from lusser_collector.analysis.hints import first_flagged_steps, why_empty
+from lusser_collector.analysis.conditions import OUTCOME_GROUPS
+from lusser_collector.analysis.hints import first_flagged_steps, steps_in_question, why_empty
 from lusser_collector.analysis.words import counted, dollars, duration
 from lusser_collector.common.rendering import to_csv
 from lusser_dashboard import url
 from lusser_dashboard.context import PageContext, Row
-from lusser_dashboard.controls import bound, choice, known, title_bar
+from lusser_dashboard.controls import bound, choice, known, page_links, title_bar
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
     Column,
     anchor,
     clip,
     count,
+    meter,
     moment,
     notice,
     pill,
@@ -28,13 +30,13 @@ from lusser_dashboard.parts import (
 )
 
 PAGE = 50
+_LIKELY = 0.5
 MOST_DOWNLOADED = 100_000
+_FAILURE_GROUPS = {"any": "a step failed", "none": "no step failed"}
 
 
 def show(context: PageContext) -> None:
-    title_bar(
-        context, "Runs", "Flagged runs that no person has judged come first, then the newest."
-    )
+    title_bar(context, "Runs", _order())
     selected = url.listing()
     _filters(context, selected)
     total = context.ask(History.count, selected)
@@ -42,8 +44,7 @@ def show(context: PageContext) -> None:
         clear = anchor("Clear the filters", "/runs")
         draw(notice("warn", el("p", context.ask(why_empty, selected)), clear))
         return
-    last = -(-total // PAGE)
-    page = min(max(1, url.number("page", 1)), last)
+    page, last = url.page(total, PAGE)
     rows = context.rows(History.runs, selected, limit=PAGE, offset=(page - 1) * PAGE)
     with st.container(key="card-runs"):
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -60,9 +61,19 @@ def show(context: PageContext) -> None:
                 type="tertiary",
             )
         draw(
-            _table(rows, _first_flagged(context, rows), page),
+            _table(
+                rows, _first_flagged(context, rows), _asked_about(context, selected, rows), page
+            ),
             last > 1 and _pager(page, last, total),
         )
+
+
+def _order() -> str:
+    if url.get("audit"):
+        return "The random audit. Judge these runs in this order, and skip none."
+    if url.get("risky"):
+        return "The runs without a verdict, those that most likely failed first."
+    return "Flagged runs that no person has judged come first, then the newest."
 
 
 def short_list(context: PageContext, rows: Sequence[Row]) -> Html:
@@ -72,7 +83,7 @@ def short_list(context: PageContext, rows: Sequence[Row]) -> Html:
             "a",
             el(
                 "div.grow",
-                el("span.line", firsts.get(row["run_id"]) or sentence(row["why"] or "")),
+                el("span.line", _in_words(firsts.get(row["run_id"])) or sentence(row["why"] or "")),
                 el("span.line.muted", _about(row)),
             ),
             pill(row["outcome"]),
@@ -84,17 +95,29 @@ def short_list(context: PageContext, rows: Sequence[Row]) -> Html:
     return el("div.short-list", lines)
 
 
-def _first_flagged(context: PageContext, rows: Sequence[Row]) -> dict[str, Content]:
-    """For each flagged run, the step at which it first went wrong, in words."""
-
-    def message(step: Row) -> Content:
-        what = step["error"] or spaced(step["failure"] or ", ".join(step["flags"]))
-        sure = step["flags"] == ["low_confidence"] and f" ({step['confidence']:.2f})"
-        return [f"Step {step['step']}, ", el("code", clip(step["tool"], 60)), ": ", what, sure]
-
+def _first_flagged(context: PageContext, rows: Sequence[Row]) -> dict[str, Row]:
+    """For each flagged run, the step at which it first went wrong."""
     ids = [row["run_id"] for row in rows if row["flagged"]]
-    steps = context.rows(first_flagged_steps, ids) if ids else []
-    return {step["run_id"]: message(step) for step in steps}
+    return {step["run_id"]: step for step in context.rows(first_flagged_steps, ids)} if ids else {}
+
+
+def _asked_about(context: PageContext, selected: Filter, rows: Sequence[Row]) -> dict[str, Row]:
+    """For each run, the step for which the filter selects it."""
+    steps = context.rows(steps_in_question, selected, [row["run_id"] for row in rows])
+    return {step["run_id"]: step for step in steps}
+
+
+def _in_words(step: Row | None) -> Content:
+    if not step:
+        return None
+    what = step["error"] or spaced(step["failure"] or ", ".join(step["flags"]))
+    sure = step["flags"] == ["low_confidence"] and f" ({step['confidence']:.2f})"
+    return [
+        f"Step {step['step']}, ",
+        el("code", clip(step["tool"], 60)),
+        what and f": {what}",
+        sure,
+    ]
 
 
 def outcome(row: Row) -> Content:
@@ -112,9 +135,10 @@ def _filters(context: PageContext, selected: Filter) -> None:
             **bound("search", url.get("search") or ""),
         )
         choice("flag", "Any flag", known(context, "flag"), wording=spaced, width=150)
-        choice("outcome", "Any outcome", known(context, "outcome"), width=140)
+        choice("outcome", "Any outcome", [*known(context, "outcome"), *OUTCOME_GROUPS], width=140)
         choice("tool", "Any tool", known(context, "tool"), width=170)
-        choice("failure", "Any failure", known(context, "failure"), wording=spaced)
+        failures = [*_FAILURE_GROUPS, *known(context, "failure")]
+        choice("failure", "Any failure", failures, wording=_failure_name)
         st.text_input(
             "Conversation",
             placeholder="Conversation id",
@@ -124,10 +148,19 @@ def _filters(context: PageContext, selected: Filter) -> None:
         )
         st.toggle("Flagged", **bound("flagged", selected.flagged))
         st.toggle("Unreviewed", **bound("unreviewed", selected.unreviewed))
+        st.toggle("Riskiest first", **bound("risky", selected.risky))
 
 
-def _table(rows: Sequence[Row], firsts: dict[str, Content], page: int) -> Html:
+def _failure_name(failure: str) -> str:
+    return _FAILURE_GROUPS.get(failure) or spaced(failure)
+
+
+def _table(rows: Sequence[Row], firsts: dict[str, Row], asked: dict[str, Row], page: int) -> Html:
     def what(row: Row) -> Html:
+        step = asked.get(row["run_id"])
+        reason = (row["risk"] or 0) >= _LIKELY and next(iter(row["risk_reasons"] or ()), None)
+        flagged = _in_words(firsts.get(row["run_id"]))
+        under = _in_words(step) or (reason or flagged if url.get("risky") else flagged or reason)
         return el(
             "a.cover",
             el(
@@ -135,8 +168,10 @@ def _table(rows: Sequence[Row], firsts: dict[str, Content], page: int) -> Html:
                 sentence(row["why"] or "Nothing flagged"),
                 title=row["why"],
             ),
-            el("span.line.muted.small", firsts.get(row["run_id"])),
-            href=url.run_link(row["run_id"], page=page if page > 1 else None),
+            el("span.line.muted.small", under),
+            href=url.run_link(
+                row["run_id"], page=page if page > 1 else None, step=step and step["step"]
+            ),
         )
 
     def pair(first: Content, second: Content) -> Content:
@@ -152,6 +187,7 @@ def _table(rows: Sequence[Row], firsts: dict[str, Content], page: int) -> Html:
         rows,
         Column("Outcome", lambda row: el("div.stack.close", outcome(row)), "tight"),
         Column("What happened", what, "fill"),
+        Column("Risk", _risk, "tight", "risk"),
         Column(
             "Task",
             lambda row: pair(task_name(row["task"]) or el("code", row["run_id"]), row["input"]),
@@ -171,6 +207,13 @@ def _table(rows: Sequence[Row], firsts: dict[str, Content], page: int) -> Html:
     return el("div.runs", listed)
 
 
+def _risk(row: Row) -> Content:
+    if row["risk"] is None:
+        return el("span.muted", "-")
+    bar = meter(row["risk"], "bad" if row["risk"] >= _LIKELY else "plain")
+    return el("span.share", bar, f"{min(0.99, max(0.01, row['risk'])):.0%}")
+
+
 def _about(row: Row) -> str:
     parts = (
         task_name(row["task"]) or row["run_id"],
@@ -182,21 +225,8 @@ def _about(row: Row) -> str:
 
 
 def _pager(page: int, last: int, total: int) -> Html:
-    def to(number: int, label: str) -> Html:
-        if 1 <= number <= last:
-            return anchor(label, url.link("runs", *url.LISTING, page=number), "button")
-        return el("span.button.off", label)
-
-    return el(
-        "div.row.pager",
-        el("b", counted(total, "run")),
-        last > 1
-        and [
-            el("span.muted", f"page {page:,} of {last:,}"),
-            to(page - 1, "← Previous"),
-            to(page + 1, "Next →"),
-        ],
-    )
+    links = last > 1 and page_links(page, last, "runs", *url.LISTING)
+    return el("div.row.pager", el("b", counted(total, "run")), links)
 
 
 def as_csv(history: History, selected: Filter) -> str:

@@ -35,18 +35,34 @@ def show(context: PageContext) -> None:
         draw(panel("Tables", None, _schema(context.rows(History.schema))))
     with left:
         _editor(examples())
-        if query := url.get("q"):
-            answer = _answer(context, query)
-            if isinstance(answer, str):
-                draw(notice("bad", el("p.said", answer)))
-            else:
-                _result(answer)
+        progress, place = st.container(), st.container(key="answer")
+        if length := st.session_state.get("too long"):
+            with place:
+                draw(notice("bad", _too_long(length)))
+        elif query := url.get("q"):
+            with progress:
+                answer = _answer(context, query)
+            with place:
+                if isinstance(answer, str):
+                    draw(notice("bad", el("p.said", answer)))
+                else:
+                    _result(answer)
+
+
+def _too_long(length: int) -> str:
+    return (
+        f"This query has {length:,} characters, and this page takes {_LONGEST_QUERY:,}, so that "
+        "it fits in a link. Shorten it, or run it with `lusser sql`."
+    )
 
 
 def _editor(examples: dict[str, str]) -> None:
     def run(query: str) -> None:
         st.session_state.pop("answer", None)
-        url.put(q=query.strip())
+        is_too_long = len(query := query.strip()) > _LONGEST_QUERY
+        st.session_state["too long"] = is_too_long and len(query)
+        if not is_too_long:
+            url.put(q=query)
 
     def pick() -> None:
         if title := st.session_state["example"]:
@@ -56,6 +72,7 @@ def _editor(examples: dict[str, str]) -> None:
     # Only a new address replaces the text. A page that refreshes itself must not undo typing.
     if st.session_state.get("edited") != query or "query" not in st.session_state:
         st.session_state["edited"] = st.session_state["query"] = query
+        st.session_state["too long"] = False
         st.session_state["example"] = next(
             (t for t, sql in examples.items() if sql.strip() == query.strip()), None
         )
@@ -74,7 +91,6 @@ def _editor(examples: dict[str, str]) -> None:
                 "Query",
                 key="query",
                 height=190,
-                max_chars=_LONGEST_QUERY,
                 label_visibility="collapsed",
             )
             st.form_submit_button(
@@ -89,7 +105,8 @@ def _answer(context: PageContext, query: str) -> pa.Table | str:
     """The rows, or what is wrong with the query. It runs when asked, not at each new span."""
     if st.session_state.get("answer", (None,))[0] != query:
         try:
-            answer = context.history.sql(query, max_rows=MOST_ROWS)
+            with st.spinner("Running the query…", show_time=True):
+                answer = context.history.sql(query, max_rows=MOST_ROWS)
         except BadInput as error:
             answer = str(error)
         st.session_state["answer"] = query, answer
@@ -110,7 +127,7 @@ def _result(answer: pa.Table) -> None:
             draw(el("b", counted(len(answer), "row")), cut)
             st.download_button(
                 "Download CSV",
-                partial(_csv, answer),
+                partial(as_csv, answer),
                 "query.csv",
                 "text/csv",
                 on_click="ignore",
@@ -123,28 +140,23 @@ def _result(answer: pa.Table) -> None:
         )
         draw(el("div.result", table(rows, *columns, empty="No rows.")))
     if numbers and len(rows) > 1 and answer.num_columns > 1:
-        with card("Chart", "Of the rows shown."):
+        with card("Chart", "One mark for each row shown. Nothing is added up."):
             _chart(rows, names, numbers)
 
 
 def _chart(rows: list[Row], names: list[str], numbers: list[str]) -> None:
+    labels = [name for name in names if name not in numbers]
+    x, y, series = _first_choices(rows, labels or names[:1], numbers)
     with st.container(horizontal=True):
-        x = st.selectbox(
-            "Label",
-            names,
-            index=next((at for at, name in enumerate(names) if name not in numbers), 0),
-            width=220,
-        )
-        y = st.selectbox("Value", numbers, index=len(numbers) - 1, width=220)
-        series = st.selectbox(
-            "Split by",
-            [name for name in names if name not in numbers],
-            index=None,
-            placeholder="Nothing",
-            width=220,
-        )
+        x = st.selectbox("Label", names, index=names.index(x), width=220)
+        y = st.selectbox("Value", numbers, index=numbers.index(y), width=220)
+        at = labels.index(series) if series else None
+        series = st.selectbox("Split by", labels, index=at, placeholder="Nothing", width=220)
     drawn = [row for row in rows if row[y] is not None and math.isfinite(row[y])]
-    over_time = all(isinstance(row[x], date) for row in drawn)
+    # A single day gives a time axis nothing to show.
+    over_time = (
+        all(isinstance(row[x], date) for row in drawn) and len({row[x] for row in drawn}) > 1
+    )
     if not over_time and len(drawn) > _MOST_BARS:
         drawn = drawn[:_MOST_BARS]
         draw(el("p.muted.small", f"Only the first {_MOST_BARS} are drawn."))
@@ -156,11 +168,28 @@ def _chart(rows: list[Row], names: list[str], numbers: list[str]) -> None:
         }
         for row in drawn
     ]
+    if series and len({mark["series"] for mark in marks}) > len(charts.SERIES):
+        draw(el("p.muted.small", f"There are {len(charts.SERIES)} colours, so some repeat."))
     if marks:
         chart, height = charts.of_query(marks, x, y, over_time=over_time, split=bool(series))
         charts.plot(chart, "The query's result", height)
     else:
         draw(blank("That column has no number to draw."))
+
+
+def _first_choices(
+    rows: list[Row], labels: list[str], numbers: list[str]
+) -> tuple[str, str, str | None]:
+    """The label, the value and the split: a time if there is one, and a rate before a count."""
+    x = next((name for name in labels if isinstance(rows[0][name], date)), labels[0])
+    y = next((name for name in numbers if isinstance(rows[0][name], float)), numbers[-1])
+    has_repeats = len({_text(row[x]) for row in rows}) < len(rows)
+    splits = (
+        name
+        for name in labels
+        if name != x and len({_text(row[name]) for row in rows}) <= len(charts.SERIES)
+    )
+    return x, y, next(splits, None) if has_repeats else None
 
 
 def _instant(day: date) -> float:
@@ -189,7 +218,7 @@ def _text(value: Any) -> str:
     return str(value) if isinstance(value, str | date | Decimal) else to_json(value)
 
 
-def _csv(answer: pa.Table) -> str:
+def as_csv(answer: pa.Table) -> str:
     return to_csv(*names_and_rows(answer))
 
 

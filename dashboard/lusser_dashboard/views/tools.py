@@ -4,120 +4,105 @@ import streamlit as st
 
 from lusser_collector import History
 from lusser_collector.analysis.words import counted, dollars, duration, percent
-from lusser_dashboard import url
 from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.controls import scope_or_notice, title_bar
+from lusser_dashboard.figures import CallFigures, examples, figure, runs_link
 from lusser_dashboard.markup import Content, Html, draw, el
-from lusser_dashboard.parts import (
-    Column,
-    anchor,
-    clip,
-    count,
-    examples,
-    figure,
-    panel,
-    pill,
-    sentence,
-    share,
-    table,
-)
+from lusser_dashboard.parts import Column, clip, count, panel, pill, sentence, share, table
 
 _MOST_ERRORS = 20
 _MOST_PATHS = 8
+_WASTE_FILTERS: dict[str, Row] = {
+    "failed": {"outcome": "unsuccessful"},
+    "looping": {"outcome": "finished", "flag": "loop"},
+    "all finished": {"outcome": "finished"},
+}
 
 
 def show(context: PageContext) -> None:
     title_bar(context, "Tools", "Which calls fail, and in what way.")
     if not (scope := scope_or_notice(context)):
         return
-    results = context.rows(History.calls, scope)
-    draw(_figures(results, *context.rows(History.repairs, scope)))
-    draw(
-        panel(
-            "Each tool",
-            "Those that fail most come first.",
-            _tools(context.rows(History.tools, scope)),
-        )
-    )
+    results, calls = context.rows(History.calls, scope), CallFigures(context, scope)
+    calls.load("result")
+    calls.load(failure="any")
+    draw(_figures(results, calls, *context.rows(History.repairs, scope)))
+    calls.load("tool")
+    calls.load("tool", failure="any")
+    calls.load("tool", "argument", failure="invalid_arguments")
+    tools = _tools(context.rows(History.tools, scope), calls)
+    draw(panel("Each tool", "Those that fail most come first.", tools))
     left, right = st.columns([3, 2])
     with left:
-        errors = context.rows(History.errors, scope, limit=_MOST_ERRORS)
-        draw(
-            panel(
-                "Commonest errors",
-                "Messages that differ only in their values count as one.",
-                _errors(errors),
-            )
-        )
+        calls.load("tool", "failure", "error")
+        errors = _errors(context.rows(History.errors, scope, limit=_MOST_ERRORS), calls)
+        note = "Messages that differ only in their values count as one."
+        draw(panel("Commonest errors", note, errors))
     with right:
         paths = context.rows(History.paths, scope, limit=_MOST_PATHS)
-        used = _waste(context.rows(History.waste, scope))
         panels = (
-            panel("Every call, by result", None, _results(results)),
+            panel("Every call, by result", None, _results(results, calls)),
             bool(paths) and panel("Against the expected tools", None, _paths(paths)),
-            panel("Waste", "What failed and looping runs used.", used),
+            _waste(context.rows(History.waste, scope)),
         )
         draw(el("div.stack", panels))
     if models := context.rows(History.models, scope):
         draw(panel("Models", None, _models(models)))
 
 
-def _figures(results: list[Row], repairs: Row) -> Html:
+def _figures(results: list[Row], calls: CallFigures, repairs: Row) -> Html:
     by_result = {row["result"]: row for row in results}
     success, invalid = by_result["success"], by_result["invalid arguments"]
+    failed = sum(row["failed"] for row in results)
     return el(
         "div.figures",
         figure(
             "Successful calls",
             percent(success["share"]),
-            f"{count(success['calls'])} ran well and were the right call",
-            href=url.link("runs"),
+            "Ran well, and were the right call",
+            calls.show(counted(success["calls"], "call"), result="success"),
         ),
         figure(
             "Worked at the first try",
             percent(repairs["first_try_success"]),
             f"of {counted(repairs['first_tries'], 'call')} that were not repairs",
-            href=url.link("runs", flag="failed_step"),
+            calls.show(counted(failed, "failed call"), failure="any"),
         ),
         figure(
             "Worked in the end",
             percent(repairs["success_after_repair"]),
             f"with the {counted(repairs['repaired'], 'repair')} that worked, "
             f"of {count(repairs['repair_calls'])} tried",
-            href=url.link("runs", flag="failed_step"),
         ),
         figure(
             "Invalid arguments",
             percent(invalid["share"]),
-            counted(invalid["calls"], "call"),
-            href=url.link("runs", failure="invalid_arguments"),
+            calls.show(counted(invalid["calls"], "call"), result="invalid arguments"),
         ),
     )
 
 
-def _tool(row: Row, **more: str) -> Html:
-    return anchor(el("code", clip(row["tool"], 100)), url.link("runs", tool=row["tool"], **more))
-
-
-def _tools(tools: list[Row]) -> Html:
+def _tools(tools: list[Row], calls: CallFigures) -> Html:
     def argument(row: Row) -> Content:
-        if row["wrong_argument"] is None:
+        if (name := row["wrong_argument"]) is None:
             return "-"
-        times = el("span.muted", f" in {counted(row['wrong_argument_calls'], 'call')}")
-        return anchor(
-            [el("code", clip(row["wrong_argument"], 60)), times],
-            url.link("runs", tool=row["tool"], failure="invalid_arguments"),
-        )
+        times = counted(row["wrong_argument_calls"], "call")
+        shown = calls.show(times, tool=row["tool"], failure="invalid_arguments", argument=name)
+        return [el("code", clip(name, 60)), " ", el("span.muted.small", shown)]
 
     def latency(title: str, name: str) -> Column:
         return Column(title, lambda row: duration(row[name]), "number", name)
 
     return table(
         tools,
-        Column("Tool", _tool, "wide"),
-        Column("Calls", lambda row: count(row["calls"]), "number"),
-        Column("Failed", lambda row: count(row["failed"]), "number"),
-        Column("Failure rate", lambda row: share(row["failure_rate"], "bad"), "spaced"),
+        Column("Tool", lambda row: el("code", clip(row["tool"], 100)), "wide"),
+        Column("Calls", lambda row: calls.show(row["calls"], tool=row["tool"]), "calls"),
+        Column(
+            "Failed",
+            lambda row: calls.show(row["failed"], tool=row["tool"], failure="any"),
+            "calls",
+        ),
+        Column("Failure rate", lambda row: share(row["failure_rate"], "bad")),
         Column("Argument most often wrong", argument, needs="wrong_argument"),
         latency("Median", "p50_ms"),
         latency("95th percentile", "p95_ms"),
@@ -126,32 +111,32 @@ def _tools(tools: list[Row]) -> Html:
     )
 
 
-def _errors(errors: list[Row]) -> Html:
+def _errors(errors: list[Row], calls: CallFigures) -> Html:
+    def selects(row: Row) -> Row:
+        error = row["shape"] or row["failure"]
+        return {"tool": row["tool"], "failure": row["failure"], "error": error}
+
+    def error(row: Row) -> Content:
+        kind = pill(row["failure"] or "failed", "bad")
+        return [
+            el("div.row", el("code", clip(row["tool"], 100)), kind),
+            el("span.line.muted.small", row["example"], title=row["example"]),
+        ]
+
     return table(
         errors,
-        Column(
-            "Error",
-            lambda row: [
-                el(
-                    "div.row",
-                    _tool(row, failure=row["failure"]),
-                    pill(row["failure"] or "failed", "bad"),
-                ),
-                el("span.line.muted.small", row["example"], title=row["example"]),
-            ],
-            "fill",
-        ),
-        Column("Calls", lambda row: count(row["calls"]), "number"),
-        Column("Examples", lambda row: examples(row["example_runs"]), "tight"),
+        Column("Error", error, "fill"),
+        Column("Calls", lambda row: calls.show(row["calls"], **selects(row)), "calls"),
+        Column("Examples", lambda row: examples(row["example_runs"], **selects(row)), "tight"),
         empty="No call has failed.",
     )
 
 
-def _results(results: list[Row]) -> Html:
+def _results(results: list[Row], calls: CallFigures) -> Html:
     return table(
         results,
         Column("Result", lambda row: sentence(row["result"])),
-        Column("Calls", lambda row: count(row["calls"]), "number"),
+        Column("Calls", lambda row: calls.show(row["calls"], result=row["result"]), "calls"),
         Column(
             "Share",
             lambda row: share(row["share"], "good" if row["result"] == "success" else "bad"),
@@ -166,35 +151,53 @@ def _paths(paths: list[Row]) -> Html:
             return sentence(row["finding"])
         return [el("code", clip(row["tool"], 60)), " ", el("span.muted", row["finding"])]
 
+    def selects(row: Row) -> Row:
+        return {"deviation": row["finding"], "tool": row["tool"]}
+
     return table(
         paths,
         Column("Finding", finding, "wide"),
-        Column("Runs", lambda row: count(row["runs"]), "number"),
-        Column("Failed", lambda row: count(row["failed_runs"]), "number"),
-        Column("Examples", lambda row: examples(row["example_runs"]), "tight"),
+        Column("Runs", lambda row: runs_link(row["runs"], **selects(row)), "number"),
+        Column(
+            "Failed",
+            lambda row: runs_link(row["failed_runs"], outcome="unsuccessful", **selects(row)),
+            "number",
+        ),
+        Column("Examples", lambda row: examples(row["example_runs"], **selects(row)), "tight"),
     )
 
 
 def _waste(waste: list[Row]) -> Html:
-    is_priced = waste[-1]["cost_usd"] is not None  # otherwise only empty rows would show a cost
-    cost = [Column("Cost", lambda row: dollars(row["cost_usd"]), "number")] if is_priced else []
-    return table(
-        waste,
-        Column("Runs that are", lambda row: sentence(row["kind"]), "wide"),
-        Column("Runs", lambda row: count(row["runs"]), "number"),
-        Column("Calls", lambda row: count(row["calls"]), "number"),
-        *cost,
+    def runs(row: Row) -> Content:
+        selects = _WASTE_FILTERS.get(row["kind"])
+        return runs_link(row["runs"], **selects) if selects else count(row["runs"])
+
+    def cost(row: Row) -> Content:
+        return _cost(row["cost_usd"], row["unpriced_runs"])
+
+    finished = waste[-1]
+    is_priced = finished["cost_usd"] is not None  # otherwise only empty rows would show a cost
+    unpriced = bool(finished["unpriced_runs"]) and (
+        f" Costs leave out {counted(finished['unpriced_runs'], 'run')} with no known price."
+        if is_priced
+        else " No run has a known price."
     )
+    rows = table(
+        waste,
+        Column("Runs that are", lambda row: sentence(row["kind"])),
+        Column("Runs", runs, "number"),
+        Column("Calls", lambda row: count(row["calls"]), "number"),
+        *([Column("Cost", cost, "number")] if is_priced else []),
+    )
+    return panel("Waste", ["What failed and looping runs used.", unpriced], rows)
+
+
+def _cost(known: float | None, unpriced: int) -> Content:
+    is_partial = known is not None and bool(unpriced)
+    return [dollars(known), is_partial and el("span.muted", f" ({unpriced:,} unpriced)")]
 
 
 def _models(models: list[Row]) -> Html:
-    def cost(row: Row) -> Content:
-        partly = row["cost_usd"] is not None and bool(row["unpriced_calls"])
-        return [
-            dollars(row["cost_usd"]),
-            partly and el("span.muted", f" ({count(row['unpriced_calls'])} unpriced)"),
-        ]
-
     return table(
         models,
         Column("Model", lambda row: clip(row["model"], 100) or "Not named", "wide"),
@@ -207,5 +210,7 @@ def _models(models: list[Row]) -> Html:
         ),
         Column("Tokens in", lambda row: count(row["input_tokens"]), "number", "input_tokens"),
         Column("Tokens out", lambda row: count(row["output_tokens"]), "number", "output_tokens"),
-        Column("Cost", cost, "number", "cost_usd"),
+        Column(
+            "Cost", lambda row: _cost(row["cost_usd"], row["unpriced_calls"]), "number", "cost_usd"
+        ),
     )

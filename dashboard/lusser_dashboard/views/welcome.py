@@ -1,8 +1,18 @@
-"""An empty history: how to send the first span."""
+"""A history without runs: how to send the first, and what has arrived instead."""
 
-from lusser_dashboard.context import PageContext
-from lusser_dashboard.markup import draw, el
-from lusser_dashboard.parts import heading
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+import streamlit as st
+
+from lusser_collector import History
+from lusser_collector.analysis.words import counted, listed
+from lusser_collector.client import connect
+from lusser_collector.client.hosts import hostname, is_loopback
+from lusser_collector.server.ports import authority
+from lusser_dashboard.context import PageContext, Row
+from lusser_dashboard.markup import Html, draw, el
+from lusser_dashboard.parts import anchor, clip, heading, notice
 
 FIRST_RUN = """import lusser
 
@@ -16,33 +26,86 @@ with lusser.run("support") as run:
 
 
 def show(context: PageContext) -> None:
-    # Someone who signed in is on another machine, where the loopback address means nothing.
-    local = context.collector_url if context.user.is_owner else None
-    address = local or (
-        "http://localhost:4318" if context.user.is_owner else "https://COLLECTOR:4318"
-    )
-    exporter = f"export OTEL_EXPORTER_OTLP_ENDPOINT={address}"
-    exporter += "\nexport OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
-    if not context.user.is_owner:
-        exporter += '\nexport OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN"'
-    ways = (
-        ("Trace your own functions", f"Run this with LUSSER_URL={address}.", FIRST_RUN),
-        ("Point a framework here", "Any agent that sends OpenTelemetry spans will do.", exporter),
-        (
+    address = _address(context)
+    tracer = [f"export LUSSER_URL={address}"]
+    exporter = [
+        f"export OTEL_EXPORTER_OTLP_ENDPOINT={address}",
+        "export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf",
+    ]
+    first = []
+    if context.settings.needs_sign_in:
+        command = "lusser token add my-agent --rights send,read"
+        first = [
+            _card("First, make a token", "On the collector's machine. It prints TOKEN.", command)
+        ]
+        tracer.append("export LUSSER_TOKEN=TOKEN")
+        exporter.append('export OTEL_EXPORTER_OTLP_HEADERS="authorization=Bearer%20TOKEN"')
+    if not context.collector_url:
+        first.append(_card("First, start the collector", "None is running.", "lusser serve"))
+    settings = "\n".join(tracer)
+    own = _card("Trace your own functions", "Set this, then run the program.", settings, FIRST_RUN)
+    others = (
+        _card(
+            "Point a framework here",
+            "Any agent that sends OpenTelemetry spans will do.",
+            "\n".join(exporter),
+        ),
+        _card(
             "Import what you have",
             "Traces, transcripts and benchmark results.",
-            "lusser import traces.json",
+            f"{settings}\nlusser import traces.json",
         ),
-        ("Or look around first", "A simulated agent, in a history of its own.", "lusser demo"),
+        _card(
+            "Or look around first",
+            "A simulated agent, in a history and a dashboard of its own.",
+            "LUSSER_HOME=$(mktemp -d) lusser demo",
+        ),
     )
-    cards = [
-        el("section.card", heading(title, note), el("pre", code)) for title, note, code in ways
-    ]
+    arrived = context.rows(_span_names)
     draw(
         el(
             "div.welcome",
             el("h1", "No runs yet"),
-            el("p.muted", "Send the first span. It will appear here without a reload."),
-            el("div.halves", cards[0], el("div.stack", cards[1:])),
+            _not_runs(arrived)
+            if arrived
+            else el("p.muted", "Send the first span. It will appear here without a reload."),
+            el("div.halves", el("div.stack", first, own), el("div.stack", others)),
         )
+    )
+
+
+def _card(title: str, note: str, *code: str) -> Html:
+    return el("section.card", heading(title, note), (el("pre", each) for each in code))
+
+
+def _address(context: PageContext) -> str:
+    """Where agents reach the collector. The dashboard's own connection may be a private port."""
+    if not context.collector_url:
+        return "http://localhost:4318"
+    if not is_loopback(urlsplit(context.collector_url).hostname or ""):
+        return context.collector_url
+    with connect(token=context.user.token) as connection:
+        address: str = connection.status()["collector"]["addresses"]["http"]
+    place = urlsplit(address)
+    if place.hostname not in ("0.0.0.0", "::") or not place.port:
+        return address
+    # The collector listens on every address, so the name by which the browser came here works.
+    host = hostname(st.context.headers.get("host", "localhost"))
+    return f"{place.scheme}://{authority(host, place.port)}"
+
+
+def _span_names(history: History) -> pa.Table:
+    return history.sql("""
+        select name, (sum(count(*)) over ())::bigint as total from spans
+        group by name order by count(*) desc, name limit 4""")
+
+
+def _not_runs(names: list[Row]) -> Html:
+    seen = listed([clip(row["name"], 60) for row in names], 3)
+    return notice(
+        "info",
+        el("b", f"{counted(names[0]['total'], 'span')} arrived"),
+        f" ({seen}), so sending works. A run needs a span for a tool call, a model call or an "
+        "agent: turn on your framework's GenAI instrumentation. ",
+        anchor("See the spans", "/sql?q=from%20spans%20limit%20100"),
     )
