@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import agent, async_runs, ingest, large, million
+from benchmarks.speed import agent, async_runs, ingest, large, learning, million
 from benchmarks.speed.results import Bench
 
 MEASURES = {
@@ -21,6 +21,7 @@ MEASURES = {
     "large": large.large_store,
     "reading": large.reading,
     "file": large.large_file,
+    "learning": learning.learning,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
