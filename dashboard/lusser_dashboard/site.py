@@ -21,6 +21,7 @@ from lusser_dashboard.views import (
     compare,
     confidence,
     overview,
+    review,
     run,
     runs,
     sql,
@@ -35,6 +36,7 @@ _PAGES: dict[str, tuple[str, Callable[[PageContext], None]]] = {
     "": ("Overview", overview.show),
     "runs": ("Runs", runs.show),
     "run": ("Run", run.show),
+    "review": ("Review", review.show),
     "approvals": ("Approvals", approvals.show),
     "tools": ("Tools", tools.show),
     "confidence": ("Confidence", confidence.show),
@@ -123,7 +125,7 @@ def _poll() -> None:
 
 
 def _navigation(path: str, context: PageContext | None) -> Html:
-    here = "runs" if path == "run" else path
+    here = path if path != "run" else "review" if url.get("queue") else "runs"
     links = (
         el(
             "a",

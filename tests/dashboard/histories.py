@@ -7,7 +7,7 @@ HOSTILE = (
     "=1+1 **bold** ![i](http://127.0.0.1:9/a.png) <img src=http://127.0.0.1:9/b.png> "
     "<em>x</em> \"'$x$ :red[r]"
 )
-PAGES = ("", "runs", "approvals", "tools", "confidence", "compare", "sql")
+PAGES = ("", "runs", "review", "approvals", "tools", "confidence", "compare", "sql")
 
 
 def five_steps(agent="support", run_id="five", **options):

@@ -3,7 +3,7 @@
 import lusser
 from lusser_collector.store.store import Store
 from tests.collector.derive.test_messages import PNG
-from tests.collector.store.traces import encode
+from tests.collector.store.traces import agent, encode, tool, trace_id
 from tests.collector.test_whole_content import RUN, researched
 from tests.dashboard.pages import Page
 
@@ -31,3 +31,17 @@ def test_a_long_result_is_cut_until_it_is_asked_for():
     assert "The end." not in page.text
 
     assert "The end." in page.follow("Show all 99,008 characters").text
+
+
+def test_raw_span_shows_every_instrumentors_span_of_the_call(home):
+    same = {"gen_ai.tool.call.id": "call-1"}
+    framework = tool(2, 1, 1, "refund", more=same | {"framework.said": "outer"})
+    guard = tool(3, 2, 1, "refund", more=same | {"lusser.step": 1, "guard.said": "inner"})
+    other = tool(4, 1, 5, "mail", more={"other.said": "later"})
+    with Store(home, "test") as store:
+        store.ingest([encode(agent(1, None, 0), framework, guard, other)])
+
+    text = Page("run", run=trace_id(1), step="1").follow("2 raw spans").text
+
+    assert "framework.said outer" in text and "guard.said inner" in text
+    assert "other.said" not in text

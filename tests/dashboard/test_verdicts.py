@@ -7,10 +7,13 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from starlette.testclient import TestClient
 
-from lusser_collector import History
+from lusser_collector import Filter, History
+from lusser_collector.client import connect
 from lusser_dashboard.middleware import AuthMiddleware
 from lusser_dashboard.settings import read_settings
 from lusser_dashboard.views import runs
+from tests.collector.risk import shop
+from tests.collector.store.traces import message
 from tests.dashboard.histories import lookup
 from tests.dashboard.pages import Page
 
@@ -79,3 +82,31 @@ def test_only_the_dashboards_own_page_can_send_a_decision():
         assert client.post("/decide", json=body, headers=headers).status_code == status
     assert verdicts() == []
     assert client.post("/decide", json=sent).status_code == 200
+
+
+def test_the_queue_alternates_risk_and_audit_and_opens_on_the_suspect_step(collector):
+    spans, judged = shop.history()
+    assert collector.send("protobuf", message(*spans)).status == 200
+    with connect() as connection:
+        connection.judge(judged[:50])
+    history = History()
+    risky, audit = (
+        history.runs(Filter(**{name: True}))["run_id"].to_pylist() for name in ("risky", "audit")
+    )
+    page = Page("review")
+    listed = page.listed
+    assert re.findall('pill \\w+">(risk|audit)<', page.html) == ["risk", "audit"] * 5
+    assert listed[0] == risky[0] and listed[1] == next(id for id in audit if id != risky[0])
+    assert sorted(listed) == sorted(audit)
+    assert listed[::2] == sorted(listed[::2], key=risky.index)
+
+    page = page.follow("Start reviewing")
+
+    [run] = history.run(risky[0]).to_pylist()
+    peer = re.search(r"request \((\w+)\)", run["risk_reasons"][0])[1]
+    assert "Step 2 called refund with a different amount than a good run" in page.text
+    assert f'href="/run?run={peer}"' in page.html
+    assert re.search(r"Risk of failure [5-9]\d.*Suspect step Step 2 refund", page.text)
+    for _ in range(2):
+        assert move_on(page.press("Failure"))
+    assert page.app.query_params["run"] == listed[2]

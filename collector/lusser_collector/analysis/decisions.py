@@ -51,8 +51,10 @@ def decisions(history: Selector, approvals: Approvals | RemoteApprovals, run_id:
     for request in requests:
         call = next((call for call in calls if request.id in call["approval_ids"]), {})
         about = {"step": call.get("step", request.step), "tool": request.tool}
-        first_error = call.get("first_error") if request.settled_by else None
-        rows += [about | answer | {"first_error": first_error} for answer in answers(request)]
+        for answer in answers(request):
+            is_settlement = answer["answer"] in ("happened", "did not happen")
+            error = call.get("first_error") if is_settlement else None
+            rows.append(about | answer | {"first_error": error})
     return rows
 
 

@@ -16,6 +16,7 @@ from lusser_dashboard.views.neighbours import run_link
 
 Pair = tuple[Row | None, Row | None]
 
+_UNFOLDED = 2  # rows before the difference, which must be in view
 _AROUND = 100  # steps of each run that are shown on each side of the first difference
 
 
@@ -51,7 +52,14 @@ def show(context: PageContext, run: Row) -> None:
         for said in (run["output"], answer)
     )
     shown = sum(step is not None for pair in (*before, *parting, *after) for step in pair)
-    titles = (el("th.step", "Step"), el("th", "This run"), el("th.step"), el("th", good_link))
+    earlier = before[:-_UNFOLDED] if parting and len(before) > _UNFOLDED + 1 else []
+    widths = el("colgroup", (el(it) for it in ("col.step", "col", "col.step", "col")))
+    fold = el(
+        "details.fold",
+        el("summary", "Earlier steps"),
+        el("table", widths, el("tbody", map(row, earlier))),
+    )
+    titles = (el("th", "Step"), el("th", "This run"), el("th"), el("th", good_link))
     draw(
         el(
             "section.card.beside",
@@ -60,10 +68,12 @@ def show(context: PageContext, run: Row) -> None:
             and notice("info", f"Only the steps within {_AROUND} of that place are shown."),
             el(
                 "table",
+                widths,
                 el("thead", el("tr", titles)),
                 el(
                     "tbody",
-                    map(row, before),
+                    bool(earlier) and el("tr", el("td.earlier", fold, colspan=4)),
+                    map(row, before[len(earlier) :]),
                     (row(pair, True) for pair in parting),
                     map(row, after),
                     el("tr", answers),

@@ -21,6 +21,7 @@ from lusser_dashboard.parts import (
     pill,
     spaced,
 )
+from lusser_dashboard.views import risk
 from lusser_dashboard.views.answers import record
 from lusser_dashboard.views.content import section, sections
 
@@ -33,7 +34,7 @@ def of(
     answered: Sequence[Row],
     here: str,
     *,
-    is_first_wrong: bool,
+    label: str | None,
 ) -> Content:
     """`spans` are all those of the entry's call."""
     span = next((span for span in spans if span["span_id"] == entry["span_id"]), {})
@@ -42,7 +43,7 @@ def of(
     raw += f"&step={step['step']}" if step else ""
     tone = "warn" if step and step["status"] != "failed" else "bad"
     return [
-        is_first_wrong and el(f"span.first.{tone}", "First thing that went wrong"),
+        label and el(f"span.first.{tone}", label),
         _step(step, parsed(span.get("attributes")) or {}, events, content, answered, here)
         if step
         else [_other(entry), sections(content)],
@@ -87,6 +88,7 @@ def _step(
             if flag.explanation and name in (step["flags"] or ())
         ],
         map(record, answered),
+        risk.of_step(step["signals"]),
         fields(facts, "facts"),
         section(
             "Arguments",

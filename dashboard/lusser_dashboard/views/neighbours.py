@@ -13,7 +13,7 @@ from lusser_collector import History
 from lusser_collector.analysis.verdicts import reviewed
 from lusser_dashboard import url
 from lusser_dashboard.context import PageContext
-from lusser_dashboard.views import runs
+from lusser_dashboard.views import review, runs
 
 
 class Neighbours(NamedTuple):
@@ -61,7 +61,10 @@ def _order(context: PageContext, run_id: str) -> _Order:
         order = _Order(listing, max(0, url.number("page", 1) - 2) * runs.PAGE)
     place = order.ids.index(run_id) if order.ids else 0
     limit = (place // runs.PAGE + 3) * runs.PAGE
-    rows = context.rows(History.runs, url.listing(), limit=limit, offset=order.offset)
+    if url.get("queue"):
+        rows = review.queue(context, limit)
+    else:
+        rows = context.rows(History.runs, url.listing(), limit=limit, offset=order.offset)
     ids = list(dict.fromkeys([*order.ids, *(row["run_id"] for row in rows)]))
     order.ids = ids if run_id in ids else [run_id, *ids]
     st.session_state["order"] = order
@@ -69,5 +72,8 @@ def _order(context: PageContext, run_id: str) -> _Order:
 
 
 def _first_unreviewed(context: PageContext, run_id: str) -> str | None:
+    """Beyond the runs whose order is kept. The queue holds only unjudged runs, so it has none."""
+    if url.get("queue"):
+        return None
     rows = context.rows(History.runs, replace(url.listing(), unreviewed=True), limit=2)
     return next((run_link(it["run_id"], page=None) for it in rows if it["run_id"] != run_id), None)

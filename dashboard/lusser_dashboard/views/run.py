@@ -20,7 +20,7 @@ from lusser_dashboard.parts import (
     sentence,
     task_name,
 )
-from lusser_dashboard.views import answers, beside, neighbours, raw, timeline, verdicts
+from lusser_dashboard.views import answers, beside, neighbours, raw, risk, timeline, verdicts
 from lusser_dashboard.views.neighbours import run_link
 from lusser_dashboard.views.runs import outcome
 
@@ -70,7 +70,9 @@ def _title(run: Row, near: neighbours.Neighbours, subject: str) -> Html:
             "div.grow",
             el(
                 "p.muted.line",
-                anchor("Runs", url.link("runs", *url.LISTING, "page")),
+                anchor("Review", url.link("review"))
+                if url.get("queue")
+                else anchor("Runs", url.link("runs", *url.LISTING, "page")),
                 " / ",
                 el("code", run["run_id"]),
             ),
@@ -121,6 +123,7 @@ def _summary(context: PageContext, run: Row, answered: list[Row]) -> Html:
         "section.card.summary",
         fields(facts, "facts"),
         (run["input"] or run["output"]) and el("div.halves", said),
+        risk.summary(run),
         answers.listed(answered, run["run_id"]),
         data_keep=f"summary {run['run_id']}",
     )

@@ -10,13 +10,15 @@ from lusser_collector.analysis.words import dollars, duration
 from lusser_dashboard import url
 from lusser_dashboard.calls import step_call
 from lusser_dashboard.context import PageContext, Row
+from lusser_dashboard.figures import step_in_question
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import anchor, blank, clip, count, meter, pill, tone_of
-from lusser_dashboard.views import details, raw
+from lusser_dashboard.views import details, raw, risk
 from lusser_dashboard.views.content import foldable
 from lusser_dashboard.views.neighbours import run_link
 from lusser_dashboard.views.windows import stretch, window
 
+_LONG = 12  # entries; a longer timeline scrolls past its end, so that any entry can reach the top
 _MOST_MARKS = 40
 _MARKS = {"agent": "◆", "model": "✦", "retrieval": "≡"}
 
@@ -32,20 +34,25 @@ def show(context: PageContext, run: Row, answered: list[Row]) -> None:
         return
     first = first_wrong(entries, steps)
     run_id, here = run["run_id"], run_link(run["run_id"])
-    chosen = _chosen(run_id, entries, first)
+    places = {entry["step"]: at for at, entry in enumerate(entries) if entry["kind"] == "step"}
+    suspect = places.get(risk.suspect_step(run))
+    labels = {first: "First thing that went wrong"}
+    labels[suspect] = f"Suspect step · {labels[first]}" if suspect == first else "Suspect step"
+    defaults = (places.get(step_in_question(context, run_id)), suspect, first)
+    chosen = _chosen(run_id, entries, places, next((at for at in defaults if at is not None), None))
     longest = max((e["duration_ms"] or 0 for e in entries if e["kind"] != "agent"), default=0)
     drawn = window(
         len(entries),
         chosen,
         lambda at: _entry(
-            entries[at], steps.get(entries[at]["step"]), at, at == first, here, longest
+            entries[at], steps.get(entries[at]["step"]), at, labels.get(at), here, longest
         ),
         lambda at: _link(here, entries[at], at),
     )
     left, right = st.columns([11, 9])
     with left:
         # Which entry is chosen is not in this markup, so choosing one does not redraw it.
-        pane = el("div.timeline.pane", drawn)
+        pane = el(f"div.timeline.pane.{'long' if len(entries) > _LONG else ''}", drawn)
         kept = f"timeline {stretch(chosen)} {run_id}"
         draw(el("section.card.flush", _flagged(steps, here), pane, data_keep=kept))
     with right:
@@ -57,7 +64,7 @@ def show(context: PageContext, run: Row, answered: list[Row]) -> None:
             _content(context, run_id, entry),
             [each for each in answered if each["step"] == entry["step"]],
             here,
-            is_first_wrong=chosen == first,
+            label=labels.get(chosen),
         )
         kept = f"details {run_id} {_identity(entry)}"
         draw(el("section.card.details", shown, data_chosen=chosen, data_keep=kept))
@@ -102,14 +109,15 @@ def _identity(entry: Row) -> str:
     return f"{entry['kind']} {entry['step'] or entry['span_id']}"
 
 
-def _chosen(run_id: str, entries: Sequence[Row], default: int | None) -> int:
+def _chosen(
+    run_id: str, entries: Sequence[Row], places: dict[int | None, int], default: int | None
+) -> int:
     at, span = url.number("entry", -1), url.get("span")
     if of_span := [place for place, it in enumerate(entries) if span and it["span_id"] == span]:
         # Rows arrive above an entry, and never leave.
         return next((place for place in of_span if place >= at), of_span[-1])
     if 0 <= at < len(entries):
         return at
-    places = {entry["step"]: at for at, entry in enumerate(entries) if entry["kind"] == "step"}
     if (step := url.number("step", 0)) in places:
         return places[step]
     # The entry that a run opened on stays chosen, though a worse one may arrive.
@@ -145,7 +153,7 @@ def _tone(step: Row) -> str:
 
 
 def _entry(
-    entry: Row, step: Row | None, at: int, is_first: bool, here: str, longest: float
+    entry: Row, step: Row | None, at: int, label: str | None, here: str, longest: float
 ) -> Html:
     indent = f"--depth:{min(entry['depth'] or 0, 8)}"
     if entry["kind"] in ("message", "plan", "gap"):
@@ -169,9 +177,10 @@ def _entry(
         el("span.mark", mark),
         el(
             "div.grow",
-            is_first and el("span.first", "First thing that went wrong"),
+            label and el("span.first" if is_flagged else "span.first.warn", label),
             el("span.line", title),
-            (under or is_flagged) and el("span.line.under", step and tags(step), clip(under, 200)),
+            (under or is_flagged or (step and step["signals"]))
+            and el("span.line.under", step and tags(step), clip(under, 200)),
         ),
         step and step["confidence"] is not None and confidence(step),
         took is not None
@@ -191,7 +200,8 @@ def tags(step: Row) -> Content:
     flags = [
         pill(flag) for flag in step["flags"] or () if flag not in ("failed_step", step["failure"])
     ]
-    return [step["status"] != "ok" and pill(step["failure"] or step["status"], _tone(step)), flags]
+    status = step["status"] != "ok" and pill(step["failure"] or step["status"], _tone(step))
+    return [status, flags, [pill(name, "warn") for name in step["signals"] or ()]]
 
 
 def confidence(step: Row) -> Html:
