@@ -92,6 +92,7 @@ class Learner:
 
     def keep_up(self) -> None:
         """A collector's job. New runs come first, also while old ones are being scored again."""
+        self._maintenance.archived.refresh()
         self._maintenance.deriver.catch_up()
         with self._lock:
             if self._era is not self._writer.tables().era:
@@ -125,6 +126,7 @@ class Learner:
         return []
 
     def score_new_runs(self) -> None:
+        """Score the derived runs that have no risk, however many they are."""
         self._score_while(_UNSCORED)
 
     def stop(self) -> None:
@@ -176,7 +178,6 @@ class Learner:
 
         began = time.monotonic()
         self._scorer, self._era = None, self._writer.tables().era
-        self._maintenance.archived.refresh()
         if not (reference := reference_runs(self._read, _SCORABLE)):
             raise Unavailable("The runs were removed while risk was being learned.")
         self._scorer = Scorer(reference)

@@ -51,7 +51,7 @@ def _renew_part(store: Store, part: str) -> None:
             for rows in archived_rows(cursor, in_part, in_part):
                 own.write(rows)
             own.deriver.catch_up()
-            own.learner.score_new_runs()  # The temporary store reads the whole archive for this.
+            own.learner.score_new_runs()  # by this part's runs and verdicts alone
             with own.maintenance.cursor() as other:
                 other.register("traces", traces.to_arrow_table())
                 slice_everything(other, "traces")
