@@ -38,9 +38,9 @@ def changes_table(changes: Sequence[Row], before: Side, after: Side) -> Html:
         Column(
             before.title,
             lambda row: [percent(row["base_share"]), _runs(row, row["base_share"], before)],
-            "number",
+            "calls",
         ),
-        Column(after.title, share_after, "number"),
+        Column(after.title, share_after, "calls"),
         Column(
             "",
             lambda row: (

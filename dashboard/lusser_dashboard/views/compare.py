@@ -190,9 +190,8 @@ def _figures(row: Row, base: str, candidate: str) -> Html:
     def both(name: str, label: str) -> Content:
         wording = dollars if name.endswith("usd") else duration
         before, after = (row[f"{side}_{name}"] for side in _SIDES)
-        return (
-            before is not None or after is not None
-        ) and f"{wording(before)} → {wording(after)} {label}"
+        shown = ("unknown" if each is None else wording(each) for each in (before, after))
+        return (before is not None or after is not None) and f"{' → '.join(shown)} {label}"
 
     rates = (
         figure(

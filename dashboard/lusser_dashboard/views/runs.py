@@ -199,7 +199,7 @@ def _table(rows: Sequence[Row], firsts: dict[str, Row], asked: dict[str, Row], p
         Column("Cost", lambda row: dollars(row["cost_usd"]), "number", "cost_usd"),
         Column(
             "Started",
-            lambda row: el("span.muted", moment(row["started_at"])),
+            lambda row: el("span.muted", moment(row["started_at"], seconds=False)),
             "number",
             "started_at",
         ),

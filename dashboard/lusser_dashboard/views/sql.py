@@ -153,6 +153,13 @@ def _chart(rows: list[Row], names: list[str], numbers: list[str]) -> None:
         at = labels.index(series) if series else None
         series = st.selectbox("Split by", labels, index=at, placeholder="Nothing", width=220)
     drawn = [row for row in rows if row[y] is not None and math.isfinite(row[y])]
+    if len(drawn) < len(rows):
+        draw(
+            el(
+                "p.muted.small",
+                f"Left out, for want of a value: {counted(len(rows) - len(drawn), 'row')}.",
+            )
+        )
     # A single day gives a time axis nothing to show.
     over_time = (
         all(isinstance(row[x], date) for row in drawn) and len({row[x] for row in drawn}) > 1
@@ -181,15 +188,19 @@ def _first_choices(
     rows: list[Row], labels: list[str], numbers: list[str]
 ) -> tuple[str, str, str | None]:
     """The label, the value and the split: a time if there is one, and a rate before a count."""
-    x = next((name for name in labels if isinstance(rows[0][name], date)), labels[0])
-    y = next((name for name in numbers if isinstance(rows[0][name], float)), numbers[-1])
+
+    def holding(kind: type, names: list[str]) -> str | None:
+        return next((it for it in names if any(isinstance(row[it], kind) for row in rows)), None)
+
+    time = holding(date, labels)
+    x, y = time or labels[0], holding(float, numbers) or numbers[-1]
     has_repeats = len({_text(row[x]) for row in rows}) < len(rows)
     splits = (
         name
         for name in labels
         if name != x and len({_text(row[name]) for row in rows}) <= len(charts.SERIES)
     )
-    return x, y, next(splits, None) if has_repeats else None
+    return x, y, next(splits, None) if time or has_repeats else None
 
 
 def _instant(day: date) -> float:
