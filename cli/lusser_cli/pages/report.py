@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from lusser_cli.output import brief, heading, paragraph, print_figures, say
 from lusser_cli.pages.comparison import print_changes
+from lusser_collector.analysis.readings import ranking, threshold_advice
 from lusser_collector.analysis.words import (
     counted,
     dollars,
@@ -335,20 +336,6 @@ def _confidence(report: Report, review_load: float) -> None:
     say()
     several_sources = len(report["confidence"]) > 3
     for row in report["confidence"] if several_sources else report["confidence"][:2]:
-        name = row["predicts"] + (f", from {shorten(row['source'], 30)}" if row["source"] else "")
-        if row["too_few"]:
-            seen = f"{counted(row['failures'], 'failure')} in {counted(row['cases'], 'case')}"
-            paragraph(f"For {name}: too few to judge ({seen}).")
-        else:
-            paragraph(f"For {name}: AUROC {row['auroc']:.2f}, where 0.50 is chance.")
-    runs = report["confidence"][0]
-    if runs["too_few"]:
-        return
-    if runs["threshold"] is None:
-        paragraph(f"No threshold catches a failure within {review_load * 100:g}% of runs.")
-    else:
-        paragraph(
-            f"To review at most {review_load * 100:g}% of runs, flag confidence below "
-            f"{runs['threshold']:.2f}: that is {counted(runs['flagged'], 'run')}, with "
-            f"{percent(runs['recall'])} of the failures."
-        )
+        paragraph(ranking(row))
+    if advice := threshold_advice(report["confidence"][0], review_load):
+        paragraph(advice)

@@ -28,6 +28,7 @@ from lusser_dashboard.parts import (
     table,
     task_name,
 )
+from lusser_dashboard.views.reasons import reason
 
 PAGE = 50
 _LIKELY = 0.5
@@ -158,9 +159,10 @@ def _failure_name(failure: str) -> str:
 def _table(rows: Sequence[Row], firsts: dict[str, Row], asked: dict[str, Row], page: int) -> Html:
     def what(row: Row) -> Html:
         step = asked.get(row["run_id"])
-        reason = (row["risk"] or 0) >= _LIKELY and next(iter(row["risk_reasons"] or ()), None)
+        reasons = row["risk_reasons"] if (row["risk"] or 0) >= _LIKELY else None
+        risky = reason(reasons[0]) if reasons else None
         flagged = _in_words(firsts.get(row["run_id"]))
-        under = _in_words(step) or (reason or flagged if url.get("risky") else flagged or reason)
+        under = _in_words(step) or (risky or flagged if url.get("risky") else flagged or risky)
         return el(
             "a.cover",
             el(
