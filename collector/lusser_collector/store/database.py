@@ -143,7 +143,7 @@ class Database:
         connection.execute(
             "set global TimeZone = 'UTC';"
             f"set allowed_directories = [{literal(f'{self._archive}{os.sep}')}];"
-            "set allowed_configs = ['max_vacuum_tasks'];"
+            "set allowed_configs = ['max_vacuum_tasks', 'memory_limit'];"
             "set enable_external_access = false; set lock_configuration = true"
         )
 

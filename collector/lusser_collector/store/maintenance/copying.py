@@ -78,9 +78,18 @@ class Copy:
 
 @contextmanager
 def copying(source: Cursor, path: Path) -> Iterator[Copy]:
+    """The source lends the copy some of its memory meanwhile, unless it has little."""
+    limit = files.memory_limit()
+    _limit_memory(source, max(limit - files.COPY_MEMORY, min(limit, 2 * files.COPY_MEMORY)))
     try:
         with closing(files.create(path, files.schema())) as target:
             yield Copy(source, target)
     finally:
         with suppress(duckdb.Error):
             source.rollback()
+        _limit_memory(source, limit)
+
+
+def _limit_memory(cursor: Cursor, limit: int) -> None:
+    with suppress(duckdb.Error):  # A query holds more than that, or the file has been replaced.
+        cursor.execute(f"set global memory_limit = '{limit}B'")

@@ -11,6 +11,7 @@ import pyarrow as pa
 from lusser_collector.errors import BadInput
 from lusser_collector.store.sql import Cursor
 
+COPY_MEMORY = 128 * 2**20  # for the DuckDB that writes a new file
 _BYTES_AN_INSERT = 16 * 2**20
 
 
@@ -56,7 +57,7 @@ def connect(path: Path, memory: int | None, **more: str) -> Cursor:
 
 def create(path: Path, tables: str) -> Cursor:
     """Create a file to copy into. It has its own DuckDB instance, so it may be on any disk."""
-    connection = connect(path, max(memory_limit() // 3, 128 << 20), checkpoint_threshold="24MB")
+    connection = connect(path, COPY_MEMORY, checkpoint_threshold="24MB")
     try:
         connection.execute(tables)
     except BaseException:
