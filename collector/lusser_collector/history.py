@@ -17,9 +17,12 @@ from lusser_collector.analysis import (
     completion,
     compounding,
     drops,
+    estimates,
     gates,
     good_runs,
+    patterns,
     report,
+    risk_quality,
     runs,
     signals,
     verdicts,
@@ -190,7 +193,7 @@ class History:
     ) -> dict[str, pa.Table]:
         """The answers that `lusser report` prints, by name; ten rows of each ranked one.
 
-        `groups` is the completion of each group of `by`.
+        `groups` and `estimated_groups` are the completion and the estimate of each group of `by`.
         """
         with self._select(filter) as selection:
             return report.report(selection, by, target, steps, review_load)
@@ -204,6 +207,16 @@ class History:
         """
         with self._select(filter) as selection:
             return completion.completion(selection, by)
+
+    def estimate(self, filter: Filter | None = None, *, by: By = ()) -> pa.Table:
+        """The share of finished runs that really succeeded: one row, or one for each group.
+
+        finished, unjudged, ended_normally_share, estimated_completion, low, high (null while
+        nothing supports them), at_least, at_most (what the verdicts prove), audited, waiting (the
+        sample's new or skipped runs), verdicts_needed (for ±10 points), reading, advice.
+        """
+        with self._select(filter) as selection:
+            return estimates.estimate(selection, by)
 
     def consistency(self, filter: Filter | None = None) -> pa.Table:
         """k, pass_hat_k, tasks, always, sometimes, never: of tasks with k verified runs or more."""
@@ -232,6 +245,16 @@ class History:
             return compounding.lengths(selection)
 
     # Why it fails
+
+    def patterns(self, filter: Filter | None = None, *, limit: int | None = 200) -> pa.Table:
+        """Failed and likely failed runs by what went wrong, the costliest first.
+
+        pattern (for `Filter`), kind, tool, argument, title, completions_lost, share (of all that
+        were lost), runs, failed, likely_failed, first_seen, last_seen, example_runs, versions
+        (version, runs, and their share of its finished runs).
+        """
+        with self._select(filter) as selection:
+            return patterns.patterns(selection, limit)
 
     def calls(self, filter: Filter | None = None) -> pa.Table:
         """result, calls, share, failed: every tool call, under one of six results."""
@@ -301,6 +324,20 @@ class History:
         with self._select(filter) as selection:
             return signals.flags(selection)
 
+    def signals(self, filter: Filter | None = None) -> pa.Table:
+        """signal, meaning, seen (in all finished runs), and the figures of `flags`."""
+        with self._select(filter) as selection:
+            return risk_quality.signals(selection)
+
+    def risk_quality(self, filter: Filter | None = None) -> pa.Table:
+        """One row: how well risk finds the failures among the judged runs.
+
+        runs, failed, auroc, low, high, mean_risk, failure_rate, riskiest_failure_rate (of the
+        riskiest fifth), result (too few runs, no better than chance, better than chance), reading.
+        """
+        with self._select(filter) as selection:
+            return risk_quality.risk_quality(selection)
+
     def calibration(self, filter: Filter | None = None) -> pa.Table:
         """confidence_from, confidence_to, steps, mean_confidence, right_share, low, high."""
         with self._select(filter) as selection:
@@ -334,7 +371,8 @@ class History:
         verified_share, cost_per_run_usd, cost_per_completed_usd, p50_ms, p95_ms. Three lists:
         warnings; changed_tasks (task, change, and each side's completed and finished); and
         changes, ranked (kind, name, tool, base_share, candidate_share, beyond_chance,
-        example_runs).
+        example_runs). With an estimate for each side: estimated_result, estimated_difference,
+        estimated_low, estimated_high, and each side's estimated_completion.
         """
         with self._connect() as connection:
             return comparison.compare(Selection(connection, base), Selection(connection, candidate))
@@ -356,6 +394,7 @@ class History:
         *,
         min_runs: int = 1,
         min_completion: float | None = None,
+        min_estimated_completion: float | None = None,
         min_verified: float | None = None,
         max_flagged: float | None = None,
         max_cost_usd: float | None = None,
@@ -371,7 +410,9 @@ class History:
         """
         bounds = (min_completion, min_verified, max_flagged, max_cost_usd, max_latency_ms)
         path = None if baseline is None else Path(baseline)
-        asked = gates.Gates(min_runs, *bounds, path, strict, allow_unfinished)
+        asked = gates.Gates(
+            min_runs, *bounds, path, strict, allow_unfinished, min_estimated_completion
+        )
         with self._select(filter) as selection:
             return gates.check(selection, asked)
 

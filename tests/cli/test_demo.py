@@ -28,6 +28,9 @@ def test_the_demo_keeps_to_its_own_home_and_shows_each_guard(tmp_path):
     assert {"permission_denied", "loop", "invalid_arguments", "unknown_tool"} <= {*seen["failures"]}
     assert "waiting" in seen["statuses"] and "timeout" in seen["reasons"]
     assert seen["retried"] and seen["falsely_done"] and sorted(seen["versions"]) == ["v1", "v2"]
+    [plain], [estimate] = history.completion().to_pylist(), history.estimate().to_pylist()
+    assert estimate["high"] < plain["completion_rate"] and estimate["reading"] in said
+    assert "has no error, flag or verdict, but a risk of" in said
 
 
 def test_the_waiting_runs_carry_on_once_a_person_decides(monkeypatch):

@@ -21,6 +21,9 @@ def command(
     min_completion: Annotated[
         float | None, typer.Option(help="A floor on the completion rate, from 0 to 1.")
     ] = None,
+    min_estimated_completion: Annotated[
+        float | None, typer.Option(help="A floor on the rate that an audit of the runs supports.")
+    ] = None,
     min_verified: Annotated[
         float | None, typer.Option(help="A floor on the share of runs with a verdict.")
     ] = None,
@@ -62,6 +65,7 @@ def command(
         filter,
         min_runs=min_runs,
         min_completion=min_completion,
+        min_estimated_completion=min_estimated_completion,
         min_verified=min_verified,
         max_flagged=max_flagged,
         max_cost_usd=max_cost_usd,

@@ -11,7 +11,6 @@ import typer
 from lusser.util.home import make_home
 from lusser_cli.output import say
 from lusser_cli.serving import serve_and_say
-from lusser_collector.client import connect
 from lusser_collector.server.settings import Settings
 
 
@@ -25,17 +24,14 @@ def command(
     It needs no key or network, and uses a temporary home unless LUSSER_HOME is set.
     """
     from lusser_cli.demo.day import Day
-    from lusser_collector import History
+    from lusser_cli.demo.review import review
 
     with ExitStack() as stack:
         home = _isolate(stack, keep=not serve)
         say("Running a simulated order-support agent: scripted model and shop, real guards.")
         day = Day()
-        verdicts = day.play()
-        with connect(home) as connection:
-            connection.judge(verdicts)
-        for row in History(home).sql(_HEADLINE).to_pylist():
-            say("{version}: {runs} runs, {completed} completed, {flagged} flagged".format(**row))
+        for line in review(home, day.play()):
+            say(line)
         if not serve:
             say(f"To read them: LUSSER_HOME={home} lusser report")
             return
@@ -45,13 +41,6 @@ def command(
         stack.callback(agent.join)
         stack.callback(stop.set)
         serve_and_say(Settings(home=home, port=0, grpc_port=0, open_browser=sys.stdout.isatty()))
-
-
-_HEADLINE = """
-    select version, count(*) as runs, count(*) filter (outcome = 'completed') as completed,
-        count(*) filter (flagged) as flagged
-    from runs where attributes->>'simulated' = 'true' group by version order by version
-"""
 
 
 def _isolate(stack: ExitStack, *, keep: bool) -> Path:

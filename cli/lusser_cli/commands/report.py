@@ -11,6 +11,8 @@ from lusser_collector.analysis.hints import why_empty
 
 Answer = Literal[
     "completion",
+    "estimate",
+    "patterns",
     "consistency",
     "tasks",
     "compounding",
@@ -23,6 +25,8 @@ Answer = Literal[
     "first_failures",
     "waste",
     "paths",
+    "risk_quality",
+    "signals",
     "flags",
     "calibration",
     "confidence",
@@ -30,7 +34,7 @@ Answer = Literal[
     "drop",
 ]
 _TARGET, _STEPS = 0.9, 12
-_RANKED = ("tasks", "tools", "errors", "models", "first_failures", "paths")
+_RANKED = ("patterns", "tasks", "tools", "errors", "models", "first_failures", "paths")
 
 
 @with_filter
@@ -59,8 +63,10 @@ def command(
     format: Format = "table",
 ) -> None:
     """Say how often the task gets done, why it fails, and whether to believe the flags."""
-    if by and only not in (None, "completion", "repairs"):
-        raise LusserError(f"--by splits completion and repairs, not {only}. Use a filter instead.")
+    if by and only not in (None, "completion", "estimate", "repairs"):
+        raise LusserError(
+            f"--by splits estimate, completion and repairs, not {only}. Use a filter instead."
+        )
     history = History()
     if why := why_empty(history, filter):
         warn(why)
@@ -69,6 +75,7 @@ def command(
     if only or format == "csv":
         options = {
             "completion": grouping,
+            "estimate": grouping,
             "repairs": grouping,
             "compounding": aim,
             "confidence": {"review_load": review_load},

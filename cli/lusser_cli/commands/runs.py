@@ -56,6 +56,9 @@ def command(
     audit: Annotated[
         bool, typer.Option("--audit", help="The next unjudged runs of the random sample.")
     ] = False,
+    pattern: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The runs of a pattern in `lusser report`.")
+    ] = None,
     limit: Annotated[
         int | None,
         typer.Option(metavar="N", min=0, help=f"How many: {_A_PAGE} in a table, or else all."),
@@ -83,6 +86,7 @@ def command(
         false_success=false_success,
         search=search,
         audit=audit,
+        pattern=pattern,
         risky=risky,
     )
     if limit is None and format == "table":

@@ -37,14 +37,14 @@ class Day:
         self._waiting: dict[str, Ticket] = {}
         self._executor = lusser.Executor(self._shop.tools(), policy=_POLICY, approver=self._decide)
 
-    def play(self) -> list[Verdict]:
-        """Run the agent. Returns the verdicts of a checker that looked at the shop afterwards."""
-        rng, verdicts = self._rng, []
+    def play(self) -> dict[str, Verdict]:
+        """Run the agent. Returns what a checker that looked at the shop would say of each run."""
+        rng, verdicts = self._rng, {}
         shifts = [
             (model, ticket)
             for model in (
-                Model("v1", 0.2, 0.5, self._shop, rng),
-                Model("v2", 0.07, 0.9, self._shop, rng),
+                Model("v1", 0.2, 0.5, 0.2, self._shop, rng),
+                Model("v2", 0.07, 0.9, 0.15, self._shop, rng),
             )
             for _ in range(TRIALS)
             for ticket in rng.sample(self._tickets, TICKETS)
@@ -55,10 +55,8 @@ class Day:
                 hours_ago = HOURS * (1 - place / len(shifts)) + 0.1
                 fake.advance(-hours_ago * 3600 - fake.elapsed)
                 self._shop.outage = 0.85 if 3 < hours_ago < 6 else 0.02
-                with suppress(lusser.RunStopped):
-                    run_id = self._work(model, ticket)
-                    if rng.random() < 0.9:  # as in life, some runs are never checked
-                        verdicts.append(self._check(run_id))
+                run_id = self._work(model, ticket)
+                verdicts[run_id] = self._check(run_id)
             fake.advance(-120 - fake.elapsed)
             self._leave_refunds_waiting()
         self._shop.wait = time.sleep
@@ -77,7 +75,7 @@ class Day:
 
     def _leave_refunds_waiting(self) -> None:
         self._manager_is_in, self._shop.outage = False, 0
-        careful = Model("v2", 0, 1, self._shop, self._rng)
+        careful = Model("v2", 0, 1, 0, self._shop, self._rng)
         large = [
             ticket
             for ticket in self._tickets
@@ -87,7 +85,7 @@ class Day:
 
     def _work(self, model: Model, ticket: Ticket) -> str:
         self._shop.open(ticket)
-        with self._run(model.version, ticket) as run:
+        with suppress(lusser.RunStopped), self._run(model.version, ticket) as run:
             model.solve(run)
         return run.run_id
 

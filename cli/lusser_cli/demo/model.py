@@ -43,6 +43,7 @@ class Model:
     version: str
     slips: float  # the chance that a call on a ticket of ordinary difficulty is a mistake
     repairs: float  # the chance that it corrects a refused call
+    forgets: float  # the chance that it leaves out a change, which no guard can see
     shop: Shop
     rng: random.Random
 
@@ -50,6 +51,8 @@ class Model:
         """Leaves the run unfinished only while a person has yet to decide."""
         ticket = self.shop.ticket
         for proposal in plan(ticket):
+            if proposal[0] in ticket.changes and self.rng.random() < self.forgets:
+                continue
             slipped = self.rng.random() < self.slips * ticket.difficulty
             step = self._slip(run, proposal) if slipped else self._call(run, proposal, sure=True)
             if step.status == "waiting":

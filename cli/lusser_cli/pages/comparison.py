@@ -35,6 +35,17 @@ def print_comparison(row: Comparison, base: str, candidate: str) -> None:
             f"The smallest change that these runs could show is "
             f"{row['smallest_visible_drop'] * 100:.1f} points.{_more(row)}"
         )
+    if (
+        row["estimated_result"]
+        and min(row["base_verified_share"], row["candidate_verified_share"]) < 1
+    ):
+        paragraph(
+            f"That counts unjudged runs as successes. By the estimates: {row['estimated_result']}, "
+            f"{points(row['estimated_difference'])} points (95% interval "
+            f"{points(row['estimated_low'])} to {points(row['estimated_high'])}), from "
+            f"{percent(row['base_estimated_completion'])} to "
+            f"{percent(row['candidate_estimated_completion'])}. Decide by this."
+        )
     for warning in row["warnings"]:
         paragraph(warning, "  Warning: ")
     say()

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from lusser_cli.output import brief, heading, paragraph, print_figures, say
 from lusser_cli.pages.comparison import print_changes
+from lusser_cli.pages.estimate import print_estimate, print_patterns, print_risk
 from lusser_collector.analysis.readings import ranking, threshold_advice
 from lusser_collector.analysis.words import (
     counted,
@@ -20,7 +21,7 @@ from lusser_collector.analysis.words import (
 
 Report = Mapping[str, Any]
 
-_ONE_ROW = ("compounding", "repairs")
+_ONE_ROW = ("estimate", "compounding", "repairs", "risk_quality")
 _MINUTE = "%Y-%m-%d %H:%M %Z"
 _TOP = 5
 _LENGTH_ROWS = 8
@@ -31,15 +32,21 @@ def report_document(tables: Mapping[str, pa.Table]) -> dict[str, Any]:
     parts = {name: table.to_pylist() for name, table in tables.items()}
     [total] = parts.pop("completion")
     total["completion_interval"] = [total.pop("low"), total.pop("high")]
+    [estimate] = parts["estimate"]
+    total["estimated_completion"] = rate = estimate["estimated_completion"]
+    total["estimated_interval"] = None if rate is None else [estimate["low"], estimate["high"]]
     total["task_count"] = total.pop("tasks")
     total["pass_hat_k"] = {str(row["k"]): row["pass_hat_k"] for row in parts["consistency"]}
     return dict(total) | parts | {name: parts[name][0] for name in _ONE_ROW}
 
 
 def print_report(report: Report, review_load: float, *, grouped: bool) -> None:
+    if report["estimate"]["unjudged"]:
+        print_estimate(report)
     if report["runs"]:
         _completion(report, grouped)
         _drop(report)
+        print_patterns(report)
         _consistency(report)
     _compounding(report)
     if any(row["calls"] for row in report["calls"]):
@@ -49,6 +56,7 @@ def print_report(report: Report, review_load: float, *, grouped: bool) -> None:
     if report["finished"] > report["completed"]:
         _failed_runs(report)
     _paths(report)
+    print_risk(report)
     if report["flagged"]:
         _flags(report)
     if report["calibration"]:
@@ -76,7 +84,14 @@ def _completion(report: Report, grouped: bool) -> None:
     paragraph(f"Flagged: {counted(report['flagged'], 'run')} ({percent(report['flagged_share'])}).")
     if grouped or len(report["groups"]) > 1:
         say()
-        print_figures([_group(row) for row in report["groups"]], left=_keys(report["groups"]))
+        keys = _keys(report["groups"])
+        partly_judged = report["estimated_groups"] if report["estimate"]["unjudged"] else []
+        estimates = {tuple(row[key] for key in keys): row for row in partly_judged}
+        rows = [
+            _group(row, estimates.get(tuple(row[key] for key in keys), {}))
+            for row in report["groups"]
+        ]
+        print_figures(rows, left=keys)
 
 
 def _keys(groups: list[Report]) -> list[str]:
@@ -84,12 +99,14 @@ def _keys(groups: list[Report]) -> list[str]:
     return [name for name in names[: names.index("runs")] if name != "bucket_seconds"]
 
 
-def _group(row: Report) -> Report:
+def _group(row: Report, estimate: Report) -> Report:
     return {name: row[name] for name in _keys([row])} | {
         "runs": row["finished"],
         "completed": percent(row["completion_rate"]),
         "95% interval": interval(row["low"], row["high"]),
         "verified": percent(row["verified_share"]),
+        "estimated": percent(estimate.get("estimated_completion")),
+        "its interval": interval(estimate.get("low"), estimate.get("high")),
     }
 
 

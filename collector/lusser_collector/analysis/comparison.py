@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lusser_collector.analysis import estimates
 from lusser_collector.analysis.changes import COLUMNS as CHANGE_COLUMNS
 from lusser_collector.analysis.changes import changes
 from lusser_collector.analysis.completion import overall
@@ -47,6 +48,9 @@ _COLUMNS: dict[str, Any] = {
     "cost_change": float,
     "latency_change": float,
     **{f"{side}_{name}": kind for side in _SIDES for name, kind in _SIDE.items()},
+    "estimated_result": str,
+    **{f"estimated_{name}": float for name in ("difference", "low", "high")},
+    **{f"{side}_estimated_completion": float for side in _SIDES},
     "warnings": list[str],
     "changed_tasks": records(task=str, change=float, **dict.fromkeys(_COUNTS, int)),
     "changes": records(**CHANGE_COLUMNS),
@@ -76,7 +80,22 @@ def compare(base: Selection, candidate: Selection) -> pa.Table:
         )
     for side, summary in zip(_SIDES, (before, after), strict=True):
         row |= {f"{side}_{name}": summary[name] for name in _SIDE}
-    return make_table([row], **_COLUMNS)
+    estimated = (before | estimates.overall(base), after | estimates.overall(candidate))
+    return make_table([row | _estimated(row, *estimated)], **_COLUMNS)
+
+
+def _estimated(compared: Row, base: Row, candidate: Row) -> Row:
+    """The same comparison by the estimates. With every run judged, it is the one already made."""
+    names = ("result", "difference", "low", "high")
+    figures = {name: compared[name] for name in names}
+    if base["unjudged"] or candidate["unjudged"]:
+        found = estimates.difference(base, candidate)
+        values = (found.result, found.estimate, found.low, found.high) if found else ()
+        figures = dict(zip(names, values, strict=False))
+    return {f"estimated_{name}": value for name, value in figures.items()} | {
+        "base_estimated_completion": base["estimated_completion"],
+        "candidate_estimated_completion": candidate["estimated_completion"],
+    }
 
 
 def _mixed_agents(base: Selection, candidate: Selection) -> list[str]:

@@ -11,7 +11,7 @@ from lusser_collector.errors import BadInput
 
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
 _TEXTS = (
-    *("agent", "version", "task", "conversation", "outcome", "flag", "signal"),
+    *("agent", "version", "task", "conversation", "outcome", "flag", "pattern", "signal"),
     *("tool", "failure", "error", "argument", "result", "deviation"),
 )
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -35,6 +35,7 @@ class Filter:
     `argument` (one that was invalid) and `result` (as in `History.calls`); with `first_failure`,
     that step is the run's first failed one. `deviation` is a finding of `History.paths`, for
     `tool` if that is given. In `where`, None or "" selects the runs without that label.
+    `pattern` keeps the runs of one row of `History.patterns`.
     """
 
     agent: str | None = None
@@ -53,6 +54,7 @@ class Filter:
     false_success: bool = False
     search: str | None = None
     audit: bool = False
+    pattern: str | None = None
     risky: bool = False
     verified: bool = False
     error: str | None = None

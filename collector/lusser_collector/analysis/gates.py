@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from lusser_collector.analysis import estimates
 from lusser_collector.analysis.baselines import read_baseline
 from lusser_collector.analysis.comparison import compare_summaries, summarise
 from lusser_collector.analysis.selection import Row, Selection
@@ -43,9 +44,11 @@ class Gates:
     baseline: Path | None
     strict: bool
     allow_unfinished: bool
+    min_estimated_completion: float | None
 
     def __post_init__(self) -> None:
-        for setting, _, write, _ in _BOUNDS.values():
+        settings = {setting: write for setting, _, write, _ in _BOUNDS.values()}
+        for setting, write in (settings | {"min_estimated_completion": percent}).items():
             limit = getattr(self, setting)
             if limit is not None and write is percent and not 0 <= limit <= 1:
                 raise BadInput(f"{setting} is {limit:g}. Give a share from 0 to 1, such as 0.8.")
@@ -61,6 +64,8 @@ def check(selection: Selection, gates: Gates) -> pa.Table:
         rows.append(_all_finished(selection))
     if summary["finished"]:
         rows += _bounds(summary, gates)
+        if gates.min_estimated_completion is not None:
+            rows.append(_estimated(selection, gates.min_estimated_completion, gates.strict))
         rows += _against(baseline, summary, gates) if baseline else ()
     return make_table(rows, gate=str, passed=bool, observed=float, limit=float, detail=str)
 
@@ -108,6 +113,19 @@ def _bounds(summary: Row, gates: Gates) -> Iterator[Row]:
         if gate == "cost" and summary["unpriced"]:
             detail += f" Left out: {counted(summary['unpriced'], 'run')} of unknown cost."
         yield _gate(gate, passed, observed, limit, detail)
+
+
+def _estimated(selection: Selection, floor: float, strict: bool) -> Row:
+    """Fails without an estimate, because runs that merely ended must not meet this floor."""
+    row = estimates.overall(selection)
+    rate = row["estimated_completion"]
+    passed = rate is not None and rate >= floor
+    sentences = [row["reading"], f"The floor is {percent(floor)}."]
+    if passed and row["low"] < floor:
+        passed = not strict
+        sentences.append("The interval reaches below it.")
+    detail = " ".join(filter(None, [*sentences, row["advice"]]))
+    return _gate("estimated completion", passed, rate, floor, detail)
 
 
 def _close(observed: float, limit: float) -> bool:

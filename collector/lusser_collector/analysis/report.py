@@ -4,7 +4,16 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from lusser_collector.analysis import causes, completion, compounding, drops, signals
+from lusser_collector.analysis import (
+    causes,
+    completion,
+    compounding,
+    drops,
+    estimates,
+    patterns,
+    risk_quality,
+    signals,
+)
 from lusser_collector.analysis.selection import Selection
 
 _TOP = 10
@@ -16,6 +25,9 @@ def report(
     return {
         "completion": completion.completion(selection),
         "groups": completion.completion(selection, by),
+        "estimate": estimates.estimate(selection),
+        "estimated_groups": estimates.estimate(selection, by),
+        "patterns": patterns.patterns(selection, _TOP),
         "drop": drops.drop(selection),
         "consistency": completion.consistency(selection),
         "tasks": completion.tasks(selection, _TOP),
@@ -29,6 +41,8 @@ def report(
         "first_failures": causes.first_failures(selection, _TOP),
         "waste": causes.waste(selection),
         "paths": causes.paths(selection, _TOP),
+        "risk_quality": risk_quality.risk_quality(selection),
+        "signals": risk_quality.signals(selection),
         "flags": signals.flags(selection),
         "confidence": signals.confidence(selection, review_load),
         "calibration": signals.calibration(selection),

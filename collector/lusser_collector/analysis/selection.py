@@ -8,12 +8,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from lusser.rules.signals import SIGNALS
 from lusser_collector.analysis.conditions import FAILED as FAILED
 from lusser_collector.analysis.conditions import FINISHED as FINISHED
 from lusser_collector.analysis.conditions import OUTCOME_GROUPS, conditions_on_steps
 from lusser_collector.analysis.filter import Filter, given
 from lusser_collector.client import Connection
 from lusser_collector.errors import BadInput
+from lusser_collector.store.reading.lookups import OVERTURNED_AGENTS
 
 Row = dict[str, Any]
 Answers = dict[str, pa.Table]  # by query
@@ -23,12 +25,17 @@ UNREVIEWED = "verdict_source is distinct from 'person'"
 # Released for good: another order would undo every audit that users have done.
 AUDIT_ORDER = "md5('audit:' || run_id)"
 
+_STRONG_SIGNALS = [name for name, signal in SIGNALS.items() if not signal.weak]
+# What went wrong in a failed run. A run that was cut short lacks effects for that reason alone.
+PATTERN = f"""case
+    when finding = 'tool_error' then concat_ws(':', finding, finding_tool)
+    when outcome in ('stopped', 'abandoned') then outcome
+    when outcome = 'failed' and not verified then 'exception'
+    when finding is not null then concat_ws(':', finding, finding_tool, finding_argument)
+    else coalesce(list_filter(signals, lambda name: name in {_STRONG_SIGNALS})[1], 'unexplained')
+end"""
+
 _OWN_REPORT = "source = 'program' and judged_by is not distinct from 'application'"
-# Three, so that one or two corrections do not discard an agent's other reports.
-_OVERTURNED_AGENTS = f"""
-    select coalesce(agent, '') as agent from runs
-    where false_success and run_id in (select run_id from verdicts where success and {_OWN_REPORT})
-    group by 1 having count(*) >= 3 order by 1"""
 
 LABELS = ("agent", "version", "task", "model", "conversation", "principal")
 
@@ -103,7 +110,7 @@ class Selection:
         """
         everything = Selection(self.connection, None, self._answers)
         unchecked = "not verified"
-        if agents := everything.table(_OVERTURNED_AGENTS)["agent"].to_pylist():
+        if agents := everything.table(OVERTURNED_AGENTS)["agent"].to_pylist():
             unchecked += f"""
                 or verdict_source = 'program'
                 and list_contains({self._bind(agents)}, coalesce(agent, ''))
@@ -114,6 +121,11 @@ class Selection:
     def judged(self) -> str:
         """The SQL for a finished run with a verdict that can be believed."""
         return f"({JUDGED} and not {self.unjudged})"
+
+    @property
+    def lost(self) -> str:
+        """The SQL for a run that failed, or that is unjudged and likely failed."""
+        return f"({FAILED} or risk >= 0.5 and {self.unjudged})"
 
     def _bind(self, value: Any) -> str:
         name = f"value_{len(self._params)}"
@@ -127,6 +139,8 @@ class Selection:
             yield self._searched()
         if self.filter.audit or self.filter.risky:
             yield self.unjudged
+        if self.filter.pattern is not None:
+            yield f"{self.lost} and {PATTERN} = $pattern"
         if (outcome := self.filter.outcome) is not None:
             yield OUTCOME_GROUPS.get(outcome, "outcome = $outcome")
         yield from conditions_on_steps(names)

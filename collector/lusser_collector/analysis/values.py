@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from lusser_collector.analysis.conditions import ERROR, RESULT, deviations_sql
 from lusser_collector.analysis.filter import Filter, given
-from lusser_collector.analysis.selection import LABELS, Selection
+from lusser_collector.analysis.selection import LABELS, PATTERN, Selection
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.words import listed
 
@@ -38,6 +38,8 @@ _SOURCES = {
 
 def values(selection: Selection, name: str, limit: int | None = _MOST) -> pa.Table:
     source = _SOURCES.get(name) or f"select {selection.label(name)} as value from runs"
+    if name == "pattern":
+        source = f"select {PATTERN} as value from runs where {selection.lost}"
     rows = selection.rows(
         f"""
         select value, count(*) as count from ({source}) where value is not null

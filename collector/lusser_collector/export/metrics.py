@@ -17,6 +17,7 @@ from lusser.errors import LusserError
 from lusser.rules.flags import FLAGS
 from lusser.telemetry.spool import Spool
 from lusser_collector.analysis.completion import rates
+from lusser_collector.analysis.estimates import estimates
 from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.client import Connection
@@ -51,6 +52,11 @@ _RECENT = {
     "high": ("lusser_completion_high_ratio", "The high end of the rate's 95% interval"),
     "verified_share": ("lusser_verified_ratio", "The share of finished runs with a verdict"),
     "flagged_share": ("lusser_flagged_ratio", "The share of runs with a flag"),
+}
+_ESTIMATED = {
+    "estimated_completion": ("lusser_estimated_completion_ratio", "The audited completion rate"),
+    "low": ("lusser_estimated_completion_low_ratio", "The low end of its 95% interval"),
+    "high": ("lusser_estimated_completion_high_ratio", "The high end of its 95% interval"),
 }
 
 
@@ -122,16 +128,17 @@ class Metrics:
         )
 
     def _recent(self) -> Iterator[Metric]:
-        rows = [
-            ({"agent": row["label"], "window": window}, row)
-            for window in WINDOWS
-            for row in rates(
-                Selection(self._connection, Filter(since=window)), {"label": AGENT_LABEL}
-            )
-        ]
-        for column, (name, about) in _RECENT.items():
-            samples = ((labels, row[column]) for labels, row in rows)
-            yield _family(name, f"{about}, of the runs that started within the window.", samples)
+        recent = {window: Selection(self._connection, Filter(since=window)) for window in WINDOWS}
+        for figures, families in ((rates, _RECENT), (estimates, _ESTIMATED)):
+            rows = [
+                ({"agent": row["label"], "window": window}, row)
+                for window, selection in recent.items()
+                for row in figures(selection, {"label": AGENT_LABEL})
+            ]
+            for column, (name, about) in families.items():
+                samples = ((labels, row[column]) for labels, row in rows)
+                about += ", of the runs that started within the window."
+                yield _family(name, about, samples)
 
     def _approvals(self) -> Iterator[Metric]:
         try:

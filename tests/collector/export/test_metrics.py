@@ -44,12 +44,16 @@ def test_the_figures_are_those_of_the_tables(filled):
     with in_thread(filled) as collector:
         scrape = Scrape(collector)
         [report] = History(filled).completion().to_pylist()
+        [estimate] = History(filled).estimate().to_pylist()
         cost = collector.value("select sum(cost_usd) from model_calls")
 
     assert [scrape("runs", outcome=name) for name in ("completed", "failed")] == [4, 1]
     assert scrape("flagged_runs", flag="low_confidence") == scrape("false_successes") == 1
     assert scrape("completion_ratio", window="1h", agent="support") == report["completion_rate"]
     assert scrape("completion_high_ratio", window="24h") == report["high"]
+    for name, column in (("", "estimated_completion"), ("_low", "low"), ("_high", "high")):
+        found = scrape.named(f"estimated_completion{name}_ratio")
+        assert [each.value for each in found] == [estimate[column]] * 2
     assert scrape("verified_ratio", window="1h") == report["verified_share"]
     assert (scrape("steps_total"), scrape("steps_total", failure="none")) == (7, 5)
     assert scrape("steps_total", tool="refund", failure="tool_error") == 1

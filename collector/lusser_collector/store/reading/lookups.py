@@ -14,3 +14,8 @@ FIRST_STEPS = f"""
     where batch in (select batch from whole.runs where {_LISTED})
         and {_LISTED} and {{condition}}
     qualify step = min(step) over (partition by run_id) order by run_id"""
+
+# Three, so that one or two corrections do not discard an agent's other reports of success.
+OVERTURNED_AGENTS = """
+    select coalesce(agent, '') as agent from whole.runs where false_success and reported_success
+    group by 1 having count(*) >= 3 order by 1"""

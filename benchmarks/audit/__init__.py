@@ -1,0 +1,1 @@
+"""How often the estimate's interval covers the true rate, when reviewers judge the worst first."""
