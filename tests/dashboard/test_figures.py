@@ -79,7 +79,7 @@ def figures_of(page, scope):
     for title in ("Overview", "Tools", "Confidence", "Compare"):
         if title == "Overview":
             page.goto(f"/?{scope}")
-            expect(page.get_by_role("heading", name="Completion by version")).to_be_visible()
+            expect(page.get_by_role("heading", name="Why it fails")).to_be_visible()
         else:
             go(page, title)
         page.wait_for_selector(IDLE)
@@ -107,7 +107,7 @@ def test_every_figure_of_the_demo_leads_to_the_runs_that_it_counts(page, site):
     lusser(site[0].home, "demo", "--no-serve")
     figures = figures_of(page, "where=simulated%3Dtrue")
 
-    for kind in ("since=", "first_failure=", "error=", "argument=", "flag="):
+    for kind in ("since=", "pattern=", "signal=", "first_failure=", "error=", "argument=", "flag="):
         assert any(kind in href for href in figures), kind
     hold_each_list_to_its_figure(page, figures)
 

@@ -28,6 +28,16 @@ def follow(href):
     return Page(place.path[1:], **parse_qs(place.query))
 
 
+def test_without_an_audit_the_overview_says_that_success_is_unknown():
+    store([run(None, step()) for _ in range(97)] + [run(False, step()) for _ in range(3)])
+    page = Page()
+
+    lead = page.text.partition("Completion rate")[0]
+    assert "97.0% ended normally; whether they succeeded is unknown" in lead
+    assert re.search(r"Judge the next \d+ runs of the audit", lead)
+    assert 'audit=1">Judge the audit' in page.html
+
+
 def test_the_trend_keeps_agents_apart_and_its_points_stay_within_the_scope():
     store(
         run(agent == "a", agent=agent, version=None if agent == "a" else "v1", minute=minute)

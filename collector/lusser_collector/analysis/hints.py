@@ -71,7 +71,9 @@ def steps_in_question(history: Selector, filter: Filter, run_ids: Sequence[str])
         return everything.table(sql, ids=list(run_ids), **conditions)
 
 
-def run_counts(history: Selector, among: Filter, *by: str, **fixed: str) -> step_counts.RunCounts:
+def run_counts(
+    history: Selector, /, among: Filter, *by: str, **fixed: str
+) -> step_counts.RunCounts:
     """How many runs each value of the step fields `by` selects, together with those `fixed`."""
     with history._select(among) as selection:
         return step_counts.run_counts(selection, by, fixed)

@@ -71,6 +71,7 @@ def show(context: PageContext) -> None:
         el(
             "div.stack",
             _verdict(row, clip(base, 100), clip(candidate, 100)),
+            _estimated(row),
             [notice("warn", message) for message in row["warnings"]],
             _figures(row, base, candidate),
         )
@@ -167,6 +168,19 @@ def _verdict(row: Row, base: str, candidate: str) -> Html:
             ),
         ),
         _interval(row),
+    )
+
+
+def _estimated(row: Row) -> Content:
+    """The comparison above counts an unjudged run as completed, and this one does not."""
+    if not (result := row["estimated_result"]) or row["estimated_low"] == row["low"]:
+        return None
+    rates = " to ".join(percent(row[f"{side}_estimated_completion"]) for side in _SIDES)
+    return notice(
+        tone_of(result),
+        el("b", f"Allowing for unjudged runs: {result}."),
+        f" Estimated completion goes from {rates}: {points(row['estimated_difference'])} points "
+        f"(95% interval {points(row['estimated_low'])} to {points(row['estimated_high'])}).",
     )
 
 

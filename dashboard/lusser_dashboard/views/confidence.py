@@ -44,6 +44,8 @@ def show(context: PageContext) -> None:
         return
     flags = context.rows(History.flags, scope)
     draw(el("div.stack", _bias(context, scope, flags[-1]["runs"]), _flags(flags)))
+    [quality] = context.rows(History.risk_quality, scope)
+    draw(el("div.stack", _risk(quality), _signals(context.rows(History.signals, scope))))
     _confidence(context, scope)
 
 

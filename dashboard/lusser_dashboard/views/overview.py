@@ -29,7 +29,7 @@ from lusser_dashboard.parts import (
     table,
     task_name,
 )
-from lusser_dashboard.views.causes import first_failures_table
+from lusser_dashboard.views.causes import first_failures_table, patterns_panel
 from lusser_dashboard.views.changes import Side, changes_table
 from lusser_dashboard.views.runs import short_list
 
@@ -52,13 +52,13 @@ def show(context: PageContext) -> None:
         [total] = context.rows(History.completion, scope)
         to_review = replace(scope, flagged=True, unreviewed=True)
         figures = _figures(total, context.ask(History.count, to_review))
-        draw(el("div.stack", figures))
+        draw(el("div.stack", _estimate(context, scope, total), figures))
         by = ("time", "agent", "version") if is_pooled else ("time", "version")
         buckets = context.rows(History.completion, scope, by=by)
         buckets = [row for row in buckets if row["time"] and row["finished"]]
         has_trend = len({row["time"] for row in buckets}) > 1
         first, flagged = st.columns([3, 2])
-        alarm, agents = st.container(), st.container()
+        alarm, agents, patterns = st.container(), st.container(), st.container()
         lengths, causes = st.columns([3, 2])
         with flagged:
             _flagged(context, to_review, total["flagged"])
@@ -83,11 +83,34 @@ def show(context: PageContext) -> None:
         with agents:
             note = "The figures above pool these agents. Choose one to see its consistency too."
             draw(panel("Each agent", note, _versions(context, scope)))
+    with patterns:  # last, because it may have to wait for the risk of new runs
+        by_version = not is_pooled and len({row["version"] for row in buckets}) > 1
+        found = context.rows(History.patterns, scope, limit=_SHOWN)
+        draw(patterns_panel(found, by_version=by_version))
 
 
 def _has_several_agents(context: PageContext, scope: Filter) -> bool:
     # The first list is the one that the title's control has just asked for.
     return len(known(context, "agent")) > 1 and len(known(context, "agent", scope)) > 1
+
+
+def _estimate(context: PageContext, scope: Filter, total: Row) -> Content:
+    """It leads the page unless every run has a verdict that can be believed."""
+    if total["verified"] == total["finished"] and not total["false_successes"]:
+        return None
+    [row] = context.rows(History.estimate, scope)
+    if not row["unjudged"]:
+        return None
+    proven = (
+        "No verdict has checked ",
+        count_link(row["unjudged"], audit=True),
+        f", so verdicts alone prove only {interval(row['at_least'], row['at_most'])}. ",
+    )
+    return el(
+        "section.card.verdict.info.estimate",
+        el("div", el("h2", row["reading"]), el("p", proven, row["advice"])),
+        anchor("Judge the audit →", url.link("runs", audit=True), "button"),
+    )
 
 
 def _flagged(context: PageContext, to_review: Filter, flagged: int) -> None:
