@@ -67,8 +67,11 @@ def test_typing_straight_after_a_verdict_is_its_note(page):
 
     shows(page, "typed-1")
     expect(button(page, "Failure")).to_be_enabled()
-    page.keyboard.type("looks fine so far")  # with the cursor in no field
-    page.keyboard.press("Escape")
+    # With the cursor in no field, and in one task, so that a slow machine puts no pause in it.
+    page.evaluate(
+        """() => [..."looks fine so far"].forEach((key) =>
+            document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true })))"""
+    )
     button(page, "Success").click()
     expect(button(page, "Undo")).to_be_visible()
     assert verdicts("typed")[0] == ("typed-2", False, "should ask first, just fails")

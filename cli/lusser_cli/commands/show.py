@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -41,7 +42,7 @@ def command(
         print_run(document, full=full)
 
 
-def _decisions(history: History, run_id: str) -> list[Row] | None:
+def _decisions(history: History, run_id: str) -> Sequence[Row] | None:
     """None if the ledger cannot be read, as with a token that has no right to review."""
     try:
         with connect() as connection:

@@ -49,7 +49,7 @@ def decisions(history: Selector, approvals: Approvals | RemoteApprovals, run_id:
         requests = _by_any_id(approvals, [id for call in calls for id in call["approval_ids"]])
     rows = []
     for request in requests:
-        call = next((call for call in calls if request.id in call["approval_ids"]), {})
+        call: Row = next((call for call in calls if request.id in call["approval_ids"]), {})
         about = {"step": call.get("step", request.step), "tool": request.tool}
         for answer in answers(request):
             is_settlement = answer["answer"] in ("happened", "did not happen")

@@ -39,7 +39,7 @@ def show(context: PageContext) -> None:
     with right, st.container(key="card-request"):
         others = (each for each in waiting if each.id != chosen.id)
         following = None if is_answered else next(others, None)
-        request.show(context, chosen, following and url.link("approvals", id=following.id))
+        request.show(context, chosen, url.link("approvals", id=following.id) if following else None)
 
 
 def _tabs(is_answered: bool, waiting: int) -> Html:

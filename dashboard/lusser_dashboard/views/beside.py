@@ -123,7 +123,7 @@ def _aligned(ours: Sequence[Row], theirs: Sequence[Row]) -> Iterator[Pair]:
 
 def _side(run_id: str, step: Row | None, difference: Difference | None) -> Content:
     if step is None:
-        return [el("td"), el("td.muted", difference and "No such call.")]
+        return [el("td"), el("td.muted", "No such call." if difference else None)]
     status = step["status"] != "ok" and [pill(step["failure"] or step["status"], "bad"), " "]
     href = run_link(run_id, step=step["step"])
     content: Content = anchor([status, step_call(step)], href, "line")

@@ -25,7 +25,7 @@ def show(context: PageContext, run_id: str, subject: str, next_link: str | None)
     own = context.ask(own_verdict, run_id, context.reviewer.name)
     sent = {"type": "run", "id": run_id, "judged_at": own.judged_at.isoformat() if own else ""}
     judged = "You have judged this run. Undo that to judge it again." if own else None
-    undo = own and el(
+    undo = bool(own) and el(
         "p.small.muted",
         forms.button("Undo", "undo", "small"),
         " Add a note if you like. ",
