@@ -19,7 +19,7 @@ def patterns_panel(patterns: list[Row], *, by_version: bool) -> Html:
         return [el("span.line", row["title"], title=row["title"]), under]
 
     def runs(row: Row) -> Content:
-        likely = bool(row["likely_failed"]) and f" {row['likely_failed']:,} unjudged"
+        likely = bool(row["likely_failed"]) and f" ({row['likely_failed']:,} unjudged)"
         return [runs_link(row["runs"], pattern=row["pattern"]), el("span.muted.small", likely)]
 
     def seen(title: str, name: str) -> Column:

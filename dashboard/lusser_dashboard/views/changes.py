@@ -57,7 +57,8 @@ def _runs(row: Row, share: float, side: Side) -> Html:
     runs, trait = round(share * side.finished), _trait(row)
     label = counted(runs, "run")
     conditions = side.conditions | trait | {"outcome": "finished"}
-    return el("span.muted.small", " ", runs_link(runs, label, **conditions) if trait else label)
+    shown = runs_link(runs, label, **conditions) if trait else label
+    return el("span.muted.small", " (", shown, ")")
 
 
 def _trait(row: Row) -> Row:

@@ -142,6 +142,7 @@ def _figures(total: Row, to_review: int) -> Html:
             runs_link(completed, percent(total["completion_rate"]), outcome="completed"),
             [f"{completed:,} of ", finished, " finished runs"],
             *rate_notes(total),
+            total["verified"] < total["finished"] and "Trusts unjudged runs that ended normally",
         ),
         figure(
             "Runs",
