@@ -63,7 +63,7 @@ def _counts_and_samples_sql(unjudged: str, keys: dict[str, str]) -> str:
     # sample that is mostly unjudged supports nothing, which bounds how far the order is read.
     return f"""
         with finished_runs as not materialized (
-            select {named}row({names}0) as grouped, run_id,
+            select {named}run_id,
                 outcome = 'completed' or false_success as ended_normally,
                 if({unjudged}, null, outcome = 'completed') as success,
                 1 - coalesce(risk, 0.5)::double as chance
@@ -88,7 +88,7 @@ def _counts_and_samples_sql(unjudged: str, keys: dict[str, str]) -> str:
                 list(chance order by place) as chance
             from (
                 select grouped, success, chance, sample_end, {AUDIT_ORDER} as place
-                from finished_runs join ends using (grouped) where ended_normally
+                from finished_runs join ends on grouped = row({names}0) where ended_normally
             )
             where place < sample_end group by grouped
         )

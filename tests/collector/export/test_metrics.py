@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import lusser as tracer
-from lusser_collector import History
+from lusser_collector import Filter, History
 from lusser_collector.common.records import Verdict
 from lusser_collector.export import metrics, totals
 from lusser_collector.server.tokens import Tokens
@@ -40,20 +40,31 @@ class Scrape:
         return [sample for sample in self.samples if sample.name == f"lusser_{name}"]
 
 
+def test_the_estimate_is_there_once_verdicts_support_it(filled):
+    history = History(filled)
+    for run_id in history.runs(Filter(audit=True), limit=1)["run_id"].to_pylist():
+        history.judge(run_id, True)
+    for run_id in history.runs(Filter(audit=True))["run_id"].to_pylist():
+        history.judge(run_id, False)
+    with in_thread(filled) as collector:
+        scrape = Scrape(collector)
+
+    rate = scrape("completion_ratio", window="1h")
+    for end in ("", "_low", "_high"):
+        assert scrape(f"estimated_completion{end}_ratio", window="1h") == rate > 0
+
+
 def test_the_figures_are_those_of_the_tables(filled):
     with in_thread(filled) as collector:
         scrape = Scrape(collector)
         [report] = History(filled).completion().to_pylist()
-        [estimate] = History(filled).estimate().to_pylist()
         cost = collector.value("select sum(cost_usd) from model_calls")
 
     assert [scrape("runs", outcome=name) for name in ("completed", "failed")] == [4, 1]
     assert scrape("flagged_runs", flag="low_confidence") == scrape("false_successes") == 1
     assert scrape("completion_ratio", window="1h", agent="support") == report["completion_rate"]
     assert scrape("completion_high_ratio", window="24h") == report["high"]
-    for name, column in (("", "estimated_completion"), ("_low", "low"), ("_high", "high")):
-        found = scrape.named(f"estimated_completion{name}_ratio")
-        assert [each.value for each in found] == [estimate[column]] * 2
+    assert not scrape.named("estimated_completion_ratio")  # too few runs are judged
     assert scrape("verified_ratio", window="1h") == report["verified_share"]
     assert (scrape("steps_total"), scrape("steps_total", failure="none")) == (7, 5)
     assert scrape("steps_total", tool="refund", failure="tool_error") == 1
