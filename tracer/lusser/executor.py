@@ -4,13 +4,14 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from types import MappingProxyType
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack
 
 from opentelemetry.trace import TracerProvider
 
 from lusser.approvals import Approval, Approvals
 from lusser.arguments.design import design_faults
 from lusser.context.call import Call, Proposal
+from lusser.context.evidence import EVIDENCE, Rating
 from lusser.errors import ToolDesignWarning, UsageError, checked_number
 from lusser.execution import pipeline
 from lusser.ledger import Database, LedgerError, Location, open_ledger, requests
@@ -27,7 +28,8 @@ class Executor:
     """Guards the calls of any number of runs, from any thread or task.
 
     Without a `policy`, the listed tools are the grant. Callbacks may be sync or async; one that
-    raises is logged, and changes nothing.
+    raises is logged, and changes nothing. With `confidence="evidence"`, a call that is given no
+    confidence gets one from its signals.
     """
 
     def __init__(
@@ -36,6 +38,7 @@ class Executor:
         *,
         policy: Policy | None = None,
         approver: Callable[[Approval], Any] | None = None,
+        confidence: Literal["evidence"] | None = None,
         confidence_threshold: float = LOW_CONFIDENCE_THRESHOLD,
         ledger: Location = None,
         tracer_provider: TracerProvider | None = None,
@@ -48,6 +51,12 @@ class Executor:
         for callback in (approver, on_step, on_run_end, on_request, on_decision):
             if not (callback is None or callable(callback)):
                 raise UsageError(f"An approver or callback is {callback!r:.40}. Give a function.")
+        if confidence not in (None, EVIDENCE):
+            raise UsageError(
+                f"An executor has no confidence source {confidence!r:.40}, as it asks no model. "
+                'Use "evidence", or give the source to an Agent or a Guard.'
+            )
+        self.confidence: str | None = confidence
         self.policy = checked_policy(policy)
         self.approver = approver
         self.confidence_threshold = (
@@ -107,6 +116,8 @@ class Executor:
         asked = Proposal(entry.tool, entry.arguments, entry.confidence, entry.call_id, pinned=entry)
         call = Call(run, driver, asked)
         call.number, call.approval_id = entry.step, entry.id
+        if (rating := Rating.from_note(entry.confidence, entry.note)).signals:
+            call.rate(rating, EVIDENCE)
         await run.open(driver)
         try:
             step = await pipeline.perform(call)

@@ -11,6 +11,7 @@ from opentelemetry.trace import TracerProvider
 
 from lusser.budget import Budget
 from lusser.context.call import Call, Proposal
+from lusser.context.evidence import RunEvidence
 from lusser.context.model_calls import record_model
 from lusser.context.outcomes import outcome_of
 from lusser.context.recorder import Recorder
@@ -26,6 +27,7 @@ from lusser.runtime.drivers import AWAITING, BLOCKING, on_event_loop, run_blocki
 from lusser.runtime.pacing import yield_to_loop
 from lusser.runtime.scope import Scope
 from lusser.steps import Step
+from lusser.telemetry.messages import read_messages
 from lusser.telemetry.span_proxy import CurrentRunSpan
 from lusser.telemetry.transcript import ModelContent
 from lusser.tools import Style
@@ -85,7 +87,8 @@ class Run:
         )
         self.run_id = state.run_id
         recorder = Recorder(state, tracer_provider, executor.tools, input, dict(attributes or {}))
-        self._context = RunContext(self.agent, executor, state, recorder, executor.tools)
+        evidence = _first_evidence(executor, input) if executor.confidence else None
+        self._context = RunContext(self.agent, executor, state, recorder, executor.tools, evidence)
 
     def call(
         self,
@@ -158,6 +161,10 @@ class Run:
         `messages`, `instructions` and `tools` are what the model was sent, in OpenAI's or
         Anthropic's shape. `answer` is its text, its message, or a list of messages.
         """
+        if evidence := self._context.evidence:
+            evidence.read(
+                [*read_messages(instructions, "system"), *read_messages(messages, "user")]
+            )
         record_model(
             self._context,
             model,
@@ -227,6 +234,16 @@ class Run:
 def context_of(run: Run) -> RunContext:
     """For the rest of the package, which works on the context and never on the `Run`."""
     return run._context
+
+
+def _first_evidence(executor: ExecutorSettings, input: Any) -> RunEvidence:
+    evidence = RunEvidence(executor.tools)
+    evidence.hear("system", [tool._schema.json for tool in executor.tools.values()])
+    if isinstance(input, list) and all(isinstance(it, Mapping) and "role" in it for it in input):
+        evidence.read(read_messages(input, "user"))
+    else:
+        evidence.hear("user", input)
+    return evidence
 
 
 def _verdict(success: bool | None) -> bool | None:

@@ -29,6 +29,8 @@ class Step:
     approval_id: str | None
     call_id: str | None
     latency_ms: float | None
+    signals: list[str] = field(default_factory=list)
+    """What lowered a confidence that came from "evidence"."""
 
     @property
     def ok(self) -> bool:

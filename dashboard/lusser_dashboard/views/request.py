@@ -100,6 +100,7 @@ def _warnings(approval: Approval, step: Row | None) -> Content:
             "warn",
             el("b", "Low confidence. "),
             f"The agent's confidence in this call is {sure:.2f}, below {threshold:.2f}. ",
+            approval.state == "pending" and approval.note and f"{approval.note} ",
             "Check the arguments against what was asked.",
         ),
         bool(flagged)

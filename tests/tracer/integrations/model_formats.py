@@ -44,7 +44,8 @@ def chat_events(whole):
     if "tool_calls" in delta:
         delta["tool_calls"] = [c | {"index": n} for n, c in enumerate(delta["tool_calls"])]
     chunk = whole | {"object": "chat.completion.chunk", "usage": None}
-    yield chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    first = {"index": 0, "delta": delta, "finish_reason": None, "logprobs": choice.get("logprobs")}
+    yield chunk | {"choices": [first]}
     yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
     yield chunk | {"choices": [], "usage": whole["usage"]}
 

@@ -20,6 +20,7 @@ from lusser.integrations import openai_agents
 from lusser.integrations.openai_agents import Guard
 from tests.tracer.integrations import adapter_suite, suite
 from tests.tracer.integrations.model_server import MODEL, ModelServer, calls, says
+from tests.tracer.integrations.stateful.test_promises import stalled
 
 agents.set_trace_processors([])  # The default one sends traces to OpenAI.
 CONFIG = agents.RunConfig(tool_not_found_behavior="return_error_to_model")
@@ -235,3 +236,22 @@ def test_a_release_with_other_internals_is_refused_by_name(monkeypatch):
 
     with pytest.raises(lusser.LusserError, match=f"openai-agents {agents.__version__}.*_agent_in"):
         Guard().protect(agents.Agent("support"))
+
+
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_a_stall_keeps_the_pause_of_an_agent_that_is_a_tool(from_the_start):
+    effects, script = [], [calls("billing", input="A-1."), suite.REFUND, says("Ok."), says("Done.")]
+    with ModelServer(script) as server:
+        billing = agent_of(server, "billing", suite.shop(effects))
+        front = agent_of(server, "front", tools=[billing.as_tool("billing", "Makes refunds.")])
+        driver = Driver(server, [], suite.RULES, agent=front)
+        paused = driver.ask("Refund A-1.")
+
+        failing = range(0 if from_the_start else 1, sys.maxsize)
+        with stalled(failing), pytest.raises(lusser.LedgerError, match="repeat this request"):
+            driver.resume(paused, True, run_id=paused.run_id)
+        assert [request.state for request in lusser.Approvals().list()] == ["pending"]
+        ending = driver.resume(paused, True, run_id=paused.run_id)
+
+    assert (ending.output, effects) == ("Done.", [("issue_refund", 5)])
+    assert [status for _, status, _ in suite.steps()] == ["ok", "ok"]

@@ -4,17 +4,21 @@ import copy
 import json
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
 from lusser.agent.replies import Message, Reply, ToolCall, as_object
+from lusser.context.evidence import EVIDENCE, RunEvidence, without_requests
+from lusser.context.run import RunContext
+from lusser.runtime.scope import enclosing_call
 from lusser.tools import Tool
 from lusser.util.values import canonical, to_text
 
-SOURCES = ("stated", "logprobs", "agreement")
+Schema = Mapping[str, Any]
+SOURCES = ("stated", "logprobs", "agreement", EVIDENCE)
 _STATED = {
     "type": "number",
     "minimum": 0,
@@ -24,29 +28,27 @@ _STATED = {
 _decoder = json.JSONDecoder()
 
 
-def asking_to_state(definition: Message, tool: Tool) -> Message:
-    """A tool's definition, with one more argument."""
-    definition = copy.deepcopy(definition)
-    schema, field = definition["function"]["parameters"], _field(tool)
-    schema["properties"] = schema.get("properties", {}) | {field: _STATED}
-    schema["required"] = [*schema.get("required", ()), field]
-    return definition
+def asking_to_state(schema: Schema) -> dict[str, Any]:
+    """A tool's schema, with one more argument."""
+    field = stated_field(schema)
+    properties = {**schema.get("properties", {}), field: dict(_STATED)}
+    return {**schema, "properties": properties, "required": [*schema.get("required", ()), field]}
 
 
-def stated(call: ToolCall, tool: Tool | None) -> tuple[str, float | None]:
+def stated(call: ToolCall, schema: Schema) -> tuple[str, float | None]:
     """The arguments without the stated confidence, and that confidence."""
     arguments = as_object(call.arguments)
-    if arguments is None or _field(tool) not in arguments:
+    if arguments is None or stated_field(schema) not in arguments:
         return to_text(call.arguments), None
-    said, number = arguments.pop(_field(tool)), math.nan
+    said, number = arguments.pop(stated_field(schema)), math.nan
     with suppress(TypeError, ValueError, OverflowError):
         number = math.nan if isinstance(said, bool) else float(said)
     return json.dumps(arguments), number if 0 <= number <= 1 else None
 
 
-def _field(tool: Tool | None) -> str:
+def stated_field(schema: Schema) -> str:
     name = "confidence"
-    while tool and name in tool._schema.properties:
+    while name in schema.get("properties", ()):
         name = f"call_{name}"
     return name
 
@@ -105,6 +107,21 @@ def agreement(call: ToolCall, others: Sequence[Reply]) -> float:
 def from_function(source: Callable[..., Any], messages: list[Message], call: ToolCall) -> Any:
     """It gets copies, so it cannot change what runs. Unreadable arguments come as none."""
     return source(replace(call, arguments=as_object(call.arguments) or {}), copy.deepcopy(messages))
+
+
+def evidence_in(
+    run: RunContext, messages: list[Message], definitions: Any, tools: Mapping[str, Tool]
+) -> RunEvidence:
+    """Built afresh from the model's own messages, which outlast a pause and span the turns."""
+    evidence = RunEvidence(tools)
+    evidence.hear("system", definitions)
+    if enclosing_call() is None:
+        run.state.top_messages = messages
+    elif run.state.top_messages:
+        evidence.read(run.state.top_messages)
+        messages = without_requests(messages)
+    evidence.read(messages, with_calls=True)
+    return evidence
 
 
 def _identity(call: ToolCall) -> tuple[str, str]:

@@ -13,15 +13,21 @@ from lusser.agent.replies import Message, Reply, ToolCall, as_message, as_object
 from lusser.arguments.definitions import own_name
 from lusser.arguments.schemas import Fault
 from lusser.context.call import Call, Proposal
+from lusser.context.evidence import EVIDENCE, Rating
 from lusser.context.outcomes import CUT_OFF, Outcome, failed
 from lusser.context.run import RunContext
 from lusser.errors import RunStopped, checked_number
 from lusser.execution import pipeline
 from lusser.runtime.callbacks import log_failure
 from lusser.runtime.drivers import Driver
+from lusser.runtime.scope import enclosing_call
+from lusser.telemetry.messages import read_messages
 from lusser.util.values import to_text
 
-Source = Literal["stated", "logprobs", "agreement"] | Callable[[ToolCall, list[Message]], Any]
+Source = (
+    Literal["stated", "logprobs", "agreement", "evidence"]
+    | Callable[[ToolCall, list[Message]], Any]
+)
 _CORRECTABLE = ("invalid_arguments", "unknown_tool")  # failures that need no new plan
 
 
@@ -102,7 +108,8 @@ class Loop:
         tools = self.run.permitted_tools()
         offered = [tool.definition() for tool in tools.values()]
         if self.options.confidence == "stated":
-            offered = [*map(confidence.asking_to_state, offered, tools.values())]
+            for function in (definition["function"] for definition in offered):
+                function["parameters"] = confidence.asking_to_state(function["parameters"])
         if not (self.options.plans and tools):
             return offered
         planning = plans.planning_tool(tools).definition()
@@ -120,7 +127,9 @@ class Loop:
             arguments, sure = to_text(call.arguments), None
             name = own_name(str(call.name), known)
             if source == "stated":
-                arguments, sure = confidence.stated(call, known.get(name))
+                arguments, sure = confidence.stated(
+                    call, known[name].schema if name in known else {}
+                )
             elif odds:
                 sure = odds[at]
             elif others:
@@ -141,7 +150,7 @@ class Loop:
                 return
         elif self.options.plans and self.conversation.plan.is_due:
             refusal = failed("unknown_tool", plans.COMES_FIRST)
-        source = self.options.confidence
+        source = self.options.confidence or self.run.executor.confidence
         asked = Proposal(
             proposal.tool,
             proposal.arguments,
@@ -151,7 +160,11 @@ class Loop:
             repairs=proposal.repairs,
         )
         call = Call(self.run, self.driver, asked)
+        if source == EVIDENCE and not refusal:
+            call.rate(self._by_evidence(proposal), EVIDENCE)
         handler = routing.prepare(call, proposal, self.store)
+        if handler and enclosing_call() is None:  # The sub-agent may rate its calls by evidence.
+            self.run.state.top_messages = self._messages()
         step = await (
             pipeline.refuse(call, refusal) if refusal else pipeline.perform(call, handler)
         )
@@ -160,6 +173,16 @@ class Loop:
         proposal.status, proposal.failure = step.status, step.failure
         if self.options.plans and step.status != "waiting" and not refusal:
             self.conversation.plan.follow(step.tool, step.ok)
+
+    def _messages(self) -> list[Message]:
+        instructions = read_messages(self.agent.instructions, "system")
+        return instructions + read_messages(self.conversation.messages, "user")
+
+    def _by_evidence(self, proposal: ModelProposal) -> Rating:
+        evidence = confidence.evidence_in(
+            self.run, self._messages(), self._offered(), self.run.tools
+        )
+        return evidence.rate(proposal.tool, as_object(proposal.arguments))
 
     def _is_plan(self, tool: str) -> bool:
         return self.options.plans and tool == plans.TOOL

@@ -42,7 +42,7 @@ def read(response: dict[str, Any]) -> Reply:
         _text(message.get("content")),
         [*map(_call, message.get("tool_calls") or ())],
         cut_off=ending in _BROKEN_OFF,
-        logprobs=[*_decoded(tokens)] if tokens else None,
+        logprobs=[*decoded_tokens(tokens)] if tokens else None,
         **read_usage(response.get("usage")),
         _id=response.get("id"),
         _finish_reason=ending,
@@ -64,7 +64,7 @@ def _call(call: dict[str, Any]) -> ToolCall:
     return ToolCall(function.get("name") or "", arguments, call.get("id"), _extra=signed)
 
 
-def _decoded(tokens: list[dict[str, Any]]) -> Iterator[tuple[str, float]]:
+def decoded_tokens(tokens: list[dict[str, Any]]) -> Iterator[tuple[str, float]]:
     """From their bytes, as a token may hold only part of a character."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     for token in tokens:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple, TypeVar
 
 from opentelemetry.context import Context
@@ -10,6 +10,7 @@ from opentelemetry.trace import Span
 
 from lusser.arguments.definitions import own_name
 from lusser.context.call_arguments import CallArguments
+from lusser.context.evidence import Rating
 from lusser.context.run import RunContext
 from lusser.errors import UsageError, checked_number
 from lusser.ledger.claims import Claim
@@ -46,7 +47,9 @@ class Call:
         self.driver: Final = driver
         self.proposal: Final = proposal
         self.started_ns: Final = proposal.started_ns or clock.now_ns()
-        self.confidence: Final = checked_number("confidence", proposal.confidence, most=1)
+        self.confidence = checked_number("confidence", proposal.confidence, most=1)
+        self.confidence_source = proposal.confidence_source
+        self.signals: Sequence[str] = ()
         if callable(proposal.tool):
             raise UsageError(f"The tool is {proposal.tool!r:.60}. Give its name, as a model would.")
         self.name: Final = own_name(str(proposal.tool), run.tools)
@@ -70,6 +73,10 @@ class Call:
         self.attempts = 0
         self.span: Span | None = None
         self._fingerprint: str | None = None
+
+    def rate(self, rating: Rating, source: str | None) -> None:
+        self.confidence, self.signals = rating
+        self.confidence_source = source
 
     @property
     def threshold(self) -> float:

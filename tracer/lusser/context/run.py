@@ -10,6 +10,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from lusser.approvals import Approval, Approvals
+from lusser.context.evidence import RunEvidence
 from lusser.context.recorder import Recorder
 from lusser.context.state import FINISHED, RunState
 from lusser.context.waiting import wait_after
@@ -28,6 +29,7 @@ class ExecutorSettings(Protocol):
     tools: Mapping[str, Tool]
     policy: Policy | None
     approver: Callable[[Approval], Any] | None
+    confidence: str | None
     confidence_threshold: float
     approvals: Approvals
     on_step: Callable[[Step], Any] | None
@@ -44,6 +46,7 @@ class RunContext:
     state: RunState
     recorder: Recorder
     tools: Mapping[str, Tool]
+    evidence: RunEvidence | None = None  # only if the executor's confidence is "evidence"
     sub_agent_policies: tuple[Policy | None, ...] = ()  # one for each enclosing sub-agent
     framework_tools: Collection[str] | None = None  # the names that a framework offers its model
     framework_approver: Callable[[Approval], Any] | None = None  # replaces the executor's approver
@@ -92,6 +95,8 @@ class RunContext:
         """Leave the run, and end its span. It can be resumed unless it was finished or stopped."""
         if not self.state.left:
             self.state.left = True
+            if self.evidence and (self.state.named or self.state.joined):
+                self.state.memory.heard |= self.evidence.to_keep()
             try:
                 await self.state.leave(driver, wait_after(error))
             finally:

@@ -60,6 +60,7 @@ class RunState:
         self.stopped_here = False
         self.stopwatch = Stopwatch()
         self.memory = StepHistory()
+        self.top_messages: list[Any] = []  # the outermost agent's, as evidence for its sub-agents
         self.fingerprint = fingerprinter()
         self.spent: Counters = dict.fromkeys(ledger_runs.COUNTERS, 0)
 

@@ -18,6 +18,7 @@ class StepHistory:
         self._flagged: set[int] = set()
         self._same_call: Counter[str] = Counter()
         self._progress = Progress()
+        self.heard: dict[str, str] = {}  # from `RunEvidence.to_keep`
         self.failures_in_a_row = 0
         self.denials_in_a_row = 0
 
@@ -75,16 +76,18 @@ class StepHistory:
     def to_keep(self) -> dict[str, dict[Any, Any]]:
         """The state for a resume. It omits the loop rule's, as a resumed turn repeats its calls."""
         with self._lock:
-            return {
+            kept: dict[str, dict[Any, Any]] = {
                 "steps": {str(number): step for number, step in self._steps.items()},
                 "same_call": dict(self._same_call),
                 "in_a_row": {"failures": self.failures_in_a_row, "denials": self.denials_in_a_row},
             }
+            return kept | ({"heard": self.heard} if self.heard else {})
 
     def recall(self, kept: dict[str, dict[str, Any]]) -> None:
         with self._lock:
             for number, step in kept.get("steps", {}).items():
                 self._keep(int(number), step)
+            self.heard = kept.get("heard", {}) | self.heard
             self._same_call.update(kept.get("same_call", {}))
             self.failures_in_a_row += kept.get("in_a_row", {}).get("failures", 0)
             self.denials_in_a_row += kept.get("in_a_row", {}).get("denials", 0)

@@ -11,6 +11,7 @@ from lusser.execution import step_spans
 from lusser.rules.flags import StepFacts, flags_of
 from lusser.runtime.callbacks import log_failure, notify
 from lusser.runtime.drivers import Driver
+from lusser.runtime.scope import enclosing_call
 from lusser.steps import Step
 from lusser.util import clock
 from lusser.util.binary import NOT_SHOWN
@@ -47,6 +48,7 @@ async def conclude(
         approval_id=call.approval_id,
         call_id=call.proposal.call_id,
         latency_ms=latency_ms,
+        signals=[*call.signals],
     )
     fingerprint = call.run.state.fingerprint
     result = None if outcome.status == "waiting" else fingerprint(_what_was_learned(step, outcome))
@@ -83,6 +85,11 @@ def _what_was_learned(step: Step, outcome: Outcome) -> str:
 def _remember(call: Call, step: Step, result: str | None) -> None:
     state = call.run.state
     state.memory.keep(step)
+    # The model never sees the result of a call that a tool makes.
+    if call.run.evidence and result is not None and enclosing_call() in (None, call):
+        call.run.evidence.note(
+            call.name, call.arguments.given, step.observation, failed=not step.ok
+        )
     if call.in_ledger:
         state.steps[call.digest] = call.number
         if step.ok:

@@ -47,7 +47,8 @@ def _start_step(call: Call) -> Span:
     if call.confidence is not None:
         attributes |= {
             names.CONFIDENCE: call.confidence,
-            names.CONFIDENCE_SOURCE: proposal.confidence_source,
+            names.CONFIDENCE_SOURCE: call.confidence_source,
+            names.CONFIDENCE_SIGNALS: [*call.signals] or None,
             names.CONFIDENCE_THRESHOLD: call.threshold,
             names.LOW_CONFIDENCE: call.low_confidence,
         }

@@ -5,6 +5,7 @@ refuses the call.
 """
 
 from collections.abc import Awaitable, Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 from lusser.context.call import Call
@@ -13,6 +14,7 @@ from lusser.guards import (
     approval,
     budget,
     deadline,
+    evidence,
     idempotency,
     lookup,
     loop,
@@ -40,6 +42,7 @@ SCREENING = [
     Check("lookup", lookup.check),
     Check("validation", validation.check),
     Check("resumption", resumption.check, _uses_ledger),
+    Check("evidence", evidence.check, attrgetter("run.evidence")),
     Check("permission", permission.check),
     Check("budget", budget.check),
     Check("loop", loop.check),

@@ -5,6 +5,7 @@ from functools import partial
 
 from lusser.approvals import Approval, Decision
 from lusser.context.call import Call
+from lusser.context.evidence import EVIDENCE, Rating
 from lusser.context.outcomes import Outcome, failed, waiting
 from lusser.guards import budget
 from lusser.ledger import LedgerError, requests
@@ -24,7 +25,8 @@ async def check(call: Call) -> Outcome | None:
     if call.proposal.pinned:
         entry = await call.block(requests.get, ledger, call.proposal.pinned.id)
     else:
-        wanted = call.entry(expires_at=clock.now() + call.tool.approval_timeout)
+        why = Rating(call.confidence, call.signals).note()
+        wanted = call.entry(expires_at=clock.now() + call.tool.approval_timeout, note=why)
         state.asked.add(wanted.digest)
         call.in_ledger = True
         entry = await call.block(requests.request, ledger, wanted, call.same_step)
@@ -32,6 +34,9 @@ async def check(call: Call) -> Outcome | None:
             await notify(call.driver, executor.on_request, Approval._of(entry))
             entry = await call.block(requests.get, ledger, entry.id)
     call.approval_id = entry.id
+    if call.confidence_source == EVIDENCE and entry.confidence is not None:
+        # The step keeps the reasons for which a person was asked, whatever was heard since.
+        call.rate(Rating.from_note(entry.confidence, entry.note), EVIDENCE)
     if entry.state == "pending" and (approver := call.run.framework_approver or executor.approver):
         try:
             await _ask(call, entry, approver)

@@ -13,32 +13,49 @@ from opentelemetry.context import Context
 from opentelemetry.trace import set_span_in_context
 from pydantic import BaseModel, ValidationError
 
+from lusser.agent import confidence as sources
 from lusser.approvals import Decision
+from lusser.context.evidence import Rating, warn_of_no_confidence
 from lusser.errors import ToolFailure
 from lusser.integrations.common.extras import from_extra
-from lusser.integrations.common.guard import BaseGuard, Content, FrameworkTool, reported_failure
-from lusser.integrations.common.pauses import distinct_ids
+from lusser.integrations.common.guard import BaseGuard, Content, reported_failure
 from lusser.integrations.common.proposal import FrameworkProposal, faults_of, is_fresh
-from lusser.rules.usage import read_usage
+from lusser.integrations.common.rating import KEPT_AS, kept_rating, to_keep
 from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.steps import Step
 
 with from_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain_core.callbacks import BaseCallbackHandler
-    from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
+    from langchain_core.messages import (
+        AIMessage,
+        BaseMessage,
+        ToolCall,
+        ToolMessage,
+        convert_to_messages,
+    )
     from langchain_core.tools import BaseTool, ToolException
     from langchain_core.tracers.context import register_configure_hook
-    from langchain_core.utils.function_calling import convert_to_openai_tool
     from langgraph.errors import GraphBubbleUp, ParentCommand
     from langgraph.prebuilt.tool_node import ToolCallRequest
     from langgraph.types import interrupt
 
+    from lusser.integrations.common.langchain_messages import (
+        as_stated,
+        content_of,
+        facts_of,
+        make_ids_distinct,
+        offer_of,
+        plain_call,
+        recorded,
+        schemas_of,
+        takes_logprobs,
+        tokens_of,
+    )
+
 __all__ = ["Guard"]
 
 _CUT_OFF = ("length", "max_tokens", "MAX_TOKENS", "max_output_tokens")
-_CALL_BLOCKS = ("tool_call", "invalid_tool_call", "tool_use", "function_call")
-_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
 
 
 class Guard(BaseGuard, AgentMiddleware[Any, Any]):
@@ -65,11 +82,11 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
         name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
         began = await self._before_model(driver, tools)
         try:
-            response: ModelResponse[Any] = await driver.resolve(handler(request))
+            response: ModelResponse[Any] = await driver.resolve(handler(self._asking(request)))
         except GraphBubbleUp:
             raise
         except Exception as error:
-            asked = functools.partial(_content, request, None)
+            asked = functools.partial(content_of, request, None)
             await self._after_model(driver, began, str(name), asked, error=error)
             raise
         messages: list[BaseMessage] = []
@@ -77,17 +94,66 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
             messages.append(reply)
             if isinstance(reply, AIMessage):
                 name = reply.response_metadata.get("model_name") or name
-                _make_ids_distinct(reply)
-                content = functools.partial(_content, request, reply)
-                await self._after_model(driver, began, str(name), content, **_facts(reply))
+                make_ids_distinct(reply)
+                content = functools.partial(content_of, request, reply)
+                await self._after_model(driver, began, str(name), content, **facts_of(reply))
+                if self._rater:
+                    await self._rate(driver, request, reply)
                 messages += await self._answer_unusable_calls(driver, reply, tools)
         return replace(response, result=messages)
+
+    def _asking(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """The request, with whatever the source of confidence needs of the model."""
+        if self._source == "logprobs" and takes_logprobs(request.model):
+            return request.override(model_settings=request.model_settings | {"logprobs": True})
+        if self._source != "stated":
+            return request
+        schemas = schemas_of(request)
+        tools = [
+            tool.model_copy(update={"args_schema": sources.asking_to_state(schemas[tool.name])})
+            if isinstance(tool, BaseTool)
+            else tool
+            for tool in request.tools
+        ]
+        messages = [as_stated(message, schemas) for message in request.messages]
+        return request.override(tools=tools, messages=messages)
+
+    async def _rate(self, driver: Driver, request: ModelRequest[Any], reply: AIMessage) -> None:
+        assert self._rater
+        schemas = schemas_of(request)
+        ours = [call for call in reply.tool_calls if call["name"] in schemas]
+        calls, asked = [*map(plain_call, ours)], functools.partial(content_of, request, None)
+        run = self._current_run()
+        if ratings := await self._rater.rate(run, driver, calls, asked, tokens_of(reply)):
+            reply.response_metadata[KEPT_AS] = to_keep(calls, ratings)
+        for call in ours if self._source == "stated" else ():
+            field = sources.stated_field(schemas[call["name"]])
+            call["args"] = {name: it for name, it in call["args"].items() if name != field}
+
+    async def _rating(self, driver: Driver, request: ToolCallRequest) -> Rating:
+        """In a graph of the application's own, the guard first sees a call here."""
+        assert self._rater
+        messages, call = _messages(request), request.tool_call
+        said = [at for at, message in enumerate(messages) if isinstance(message, AIMessage)]
+        reply, before = (messages[said[-1]], messages[: said[-1]]) if said else (None, messages)
+        if kept := kept_rating(reply and reply.response_metadata, call["id"]):
+            return kept
+        if self._source == "stated":
+            warn_of_no_confidence('the guard did not ask its model. Use confidence="evidence"')
+            return Rating()
+        offer = offer_of(request.tool)
+        tools = [{"name": call["name"], "parameters": offer and offer.schema}]
+        asked = functools.partial(
+            Content, messages=[*map(recorded, convert_to_messages(before))], tools=tools
+        )
+        run, tokens = self._current_run(), reply and tokens_of(reply)
+        return (await self._rater.rate(run, driver, [plain_call(call)], asked, tokens))[0]
 
     async def _answer_unusable_calls(
         self, driver: Driver, reply: AIMessage, tools: Mapping[str, BaseTool]
     ) -> list[ToolMessage]:
         """LangChain would end the run at broken JSON, and run a cut-off call as far as it got."""
-        cut_off = _facts(reply)["finish_reason"] in _CUT_OFF
+        cut_off = facts_of(reply)["finish_reason"] in _CUT_OFF
         broken, reply.invalid_tool_calls = reply.invalid_tool_calls, []
         whole = [call for call in reply.tool_calls if cut_off and call["name"] in tools]
         # The graph goes back to the model only from tool calls, and skips those with an answer.
@@ -98,7 +164,7 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
         answers = []
         for call in (*whole, *broken):
             name = str(call["name"])
-            asked = (name, call["args"], call["id"], _offer(tools.get(name)))
+            asked = (name, call["args"], call["id"], offer_of(tools.get(name)))
             proposal = FrameworkProposal(self, driver, *asked, known=tools, parent=_traced_node())
             step = await (proposal.refuse_cut_off() if cut_off else proposal.perform())
             answers.append(_message(step))
@@ -106,13 +172,16 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
 
     async def _call(self, driver: Driver, request: ToolCallRequest, handler: Any) -> Any:
         call = request.tool_call
+        rating = await self._rating(driver, request) if self._rater and request.tool else None
 
         async def propose() -> FrameworkProposal:
             known = [tool.name for tool in getattr(request.runtime, "tools", None) or ()]
-            asked = (call["name"], call["args"], call["id"], _offer(request.tool))
+            asked = (call["name"], call["args"], call["id"], offer_of(request.tool))
             proposal = FrameworkProposal(self, driver, *asked, known=known, parent=_traced_node())
             proposal.faults = _faults(request)
-            return await proposal.with_history()
+            await proposal.with_history()
+            await proposal.rate(rating)
+            return proposal
 
         proposal = await propose()
         # A shared node runs all its calls again, and hands each the answers meant for the others.
@@ -211,56 +280,9 @@ _single_start: ContextVar[_SingleStart | None] = ContextVar("lusser_single_start
 register_configure_hook(_single_start, inheritable=False)
 
 
-def _make_ids_distinct(reply: AIMessage) -> None:
-    """The graph skips every call whose id has an answer, and the model matches answers by id."""
-    calls: list[Any] = [*reply.tool_calls, *reply.invalid_tool_calls]
-    blocks = (block for block in reply.content if isinstance(block, dict))
-    copies = [block for block in blocks if block.get("type") in _CALL_BLOCKS]
-    for call, id in zip(calls, distinct_ids(call["id"] for call in calls), strict=True):
-        for block in copies:  # Some providers' messages hold each call in their content too.
-            field = "call_id" if "call_id" in block else "id"
-            if (block.get(field), block.get("name")) == (call["id"], call["name"]):
-                block[field] = id
-                copies = [other for other in copies if other is not block]
-                break
-        call["id"] = id
-
-
-def _content(request: ModelRequest[Any], reply: AIMessage | None) -> Content:
-    tools = [convert_to_openai_tool(t) if isinstance(t, BaseTool) else t for t in request.tools]
-    return {
-        "messages": [*map(_recorded, request.messages)],
-        "instructions": request.system_message and request.system_message.text,
-        "tools": [tool.get("function", tool) for tool in tools],
-        "answer": reply and _recorded(reply),
-    }
-
-
-def _recorded(message: BaseMessage) -> dict[str, Any]:
-    if isinstance(message, ToolMessage):
-        result = {"type": "tool_result", "id": message.tool_call_id, "content": message.content}
-        return {"role": "tool", "parts": [result | {"is_error": message.status == "error"}]}
-    parts: list[dict[str, Any]] = [dict(block) for block in message.content_blocks]
-    parts = [part for part in parts if part["type"] not in _CALL_BLOCKS]
-    parts = [p | {"content": p.get("reasoning")} if p["type"] == "reasoning" else p for p in parts]
-    if isinstance(message, AIMessage):
-        calls = (*message.tool_calls, *message.invalid_tool_calls)
-        parts += [{**call, "type": "tool_call"} for call in calls]
-    role = getattr(message, "role", None) or _ROLES.get(message.type, message.type)
-    return {"role": role, "parts": parts}
-
-
 def _message(step: Step) -> ToolMessage:
     status = "success" if step.ok else "error"
     return ToolMessage(step.observation, name=step.tool, tool_call_id=step.call_id, status=status)
-
-
-def _offer(tool: BaseTool | None) -> FrameworkTool | None:
-    return (
-        FrameworkTool(convert_to_openai_tool(tool)["function"].get("parameters", {}))
-        if tool
-        else None
-    )
 
 
 def _faults(request: ToolCallRequest) -> list[str]:
@@ -274,14 +296,16 @@ def _faults(request: ToolCallRequest) -> list[str]:
     return []
 
 
+def _messages(request: ToolCallRequest) -> list[Any]:
+    state = request.state
+    found = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
+    return found if isinstance(found, list) else []
+
+
 def _shares_a_node(request: ToolCallRequest) -> bool:
     path = request.runtime.config.get("metadata", {}).get("langgraph_path") or [None]
     has_own_task = path[0] == "__pregel_push"
-    state = request.state
-    messages = (
-        state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
-    )
-    last = messages[-1] if isinstance(messages, list) and messages else None
+    last = next(reversed(_messages(request)), None)
     return not (has_own_task or len(getattr(last, "tool_calls", ())) == 1)
 
 
@@ -293,16 +317,6 @@ def _decision(request: ToolCallRequest, answer: Any) -> Decision | None:
     if isinstance(answer, bool):
         return Decision(answer)
     return answer if isinstance(answer, Decision) else None
-
-
-def _facts(reply: AIMessage) -> dict[str, Any]:
-    said = reply.response_metadata
-    unfinished = (said.get("incomplete_details") or {}).get("reason")  # of the Responses API
-    return {
-        "provider": said.get("model_provider"),
-        **read_usage(reply.usage_metadata),
-        "finish_reason": said.get("finish_reason") or said.get("stop_reason") or unfinished,
-    }
 
 
 def _traced_node() -> Context | None:

@@ -6,16 +6,21 @@ import json
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, Unpack
 
+from lusser.agent import confidence as sources
+from lusser.agent.replies import ToolCall
 from lusser.approvals import Decision
+from lusser.context.evidence import Rating
 from lusser.errors import RunStopped, ToolFailure, UsageError
 from lusser.integrations.common.answers import Answer, record_answers
 from lusser.integrations.common.extras import from_extra, require_internals
-from lusser.integrations.common.guard import BaseGuard, Content, FrameworkTool
+from lusser.integrations.common.guard import BaseGuard, Content, FrameworkTool, GuardSettings, Rules
 from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.common.proposal import FrameworkProposal, PauseKept, is_fresh
+from lusser.integrations.common.rating import Source
+from lusser.policy import Policy
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING
 from lusser.steps import Step
@@ -49,6 +54,21 @@ _VALIDATORS = ("agents.tool", "agents.agent", "agents.mcp.util")  # of arguments
 class Guard(BaseGuard):
     """Puts agents' function tools, those from MCP servers included, under Lusser's guards."""
 
+    def __init__(
+        self,
+        rules: Rules | None = None,
+        *,
+        policy: Policy | None = None,
+        confidence: Source | None = None,
+        **settings: Unpack[GuardSettings],
+    ) -> None:
+        if confidence == "logprobs":
+            raise UsageError(
+                "The OpenAI Agents SDK drops the log-probabilities of tool calls. "
+                'Use confidence="evidence", "stated" or a function.'
+            )
+        super().__init__(rules, policy=policy, confidence=confidence, **settings)
+
     def protect(self, agent: A) -> A:
         """Guard this agent in place, with its clones and each that it hands off to or calls."""
         _check_internals()
@@ -67,6 +87,12 @@ class Guard(BaseGuard):
     @functools.cached_property
     def _qualified_names(self) -> dict[str, str]:
         return {}
+
+    def _unstated(self, tool: FunctionTool | None, arguments: Any) -> Any:
+        """The SDK keeps a call as the model wrote it, with any confidence that it stated."""
+        if self._source != "stated" or tool is None:
+            return arguments
+        return sources.stated(ToolCall(tool.name, arguments), tool.params_json_schema)[0]
 
     def _refuse_name_clashes(self, tools: Iterable[Any]) -> None:
         """Rules, policies and the ledger know a tool by its name, without its namespace."""
@@ -107,6 +133,7 @@ class _HookState:
     approval_rules: dict[str, Callable[..., Awaitable[bool]]] = field(default_factory=dict)
     began: float = 0
     asked: Content = field(default_factory=Content)
+    ratings: dict[str, Rating] = field(default_factory=dict)  # of the last reply's calls, by id
     screened: dict[str, FrameworkProposal | Step] = field(default_factory=dict)
 
     @staticmethod
@@ -135,10 +162,12 @@ def _guarded(guard: Guard, turn: _HookState, original: FunctionTool) -> Function
     raising = _raising_copy(original)
 
     async def propose(context: Context, arguments: Any, call_id: str) -> FrameworkProposal:
-        offer = _offer(original, context, call_id)
-        proposal = FrameworkProposal(guard, AWAITING, original.name, arguments, call_id, offer)
+        offer, given = _offer(original, context, call_id), guard._unstated(original, arguments)
+        proposal = FrameworkProposal(guard, AWAITING, original.name, given, call_id, offer)
         with _passing_stops():
-            return await proposal.with_history()
+            await proposal.with_history()
+            await proposal.rate(turn.ratings.get(call_id))
+        return proposal
 
     async def needs_approval(context: Context, arguments: dict[str, Any], call_id: str) -> bool:
         proposal = await propose(context, arguments, call_id)
@@ -166,7 +195,7 @@ def _guarded(guard: Guard, turn: _HookState, original: FunctionTool) -> Function
             nonlocal result
             paused_before = pauses.held() if not proposal.resumes else {proposal.key}
             try:
-                result = await raising.on_invoke_tool(context, arguments)
+                result = await raising.on_invoke_tool(context, guard._unstated(original, arguments))
             except ModelBehaviorError as error:
                 if _was_refused_at_the_start(error, context.tool_name):
                     raise ToolFailure("The tool refused these arguments. Nothing ran.") from error
@@ -188,6 +217,8 @@ def _guarded(guard: Guard, turn: _HookState, original: FunctionTool) -> Function
     guarded = _raising_copy(original)
     guarded.on_invoke_tool = invoke
     guarded.timeout_seconds = None
+    if guard._source == "stated":
+        guarded.params_json_schema = sources.asking_to_state(original.params_json_schema)
     may_wait = guard._tool(original.name, _offer(original))._may_wait
     guarded.needs_approval = needs_approval if may_wait else False
     if may_wait:
@@ -240,7 +271,11 @@ class _Hooks(AgentHooks[Any]):
     ) -> None:
         turn = _HookState.of(context)
         offers = {name: _offer(tool, context) for name, tool in turn.tools.items()}
-        await record_answers(self._guard, _answers(input_items), offers)
+        answers = (
+            replace(it, arguments=self._guard._unstated(turn.tools.get(it.tool), it.arguments))
+            for it in _answers(input_items)
+        )
+        await record_answers(self._guard, answers, offers)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
         turn.asked = {"messages": input_items, "instructions": system_prompt}
         turn.began = await self._guard._before_model(AWAITING, turn.tools)
@@ -260,7 +295,13 @@ class _Hooks(AgentHooks[Any]):
             **read_usage(response.usage),
         )
         known = [*turn.tools, *map(_handoff_name, agent.handoffs)]
-        for call in (item for item in response.output if item.type == "function_call"):
+        calls = [item for item in response.output if item.type == "function_call"]
+        if rater := self._guard._rater:
+            ours = [ToolCall(c.name, c.arguments, c.call_id) for c in calls if c.name in turn.tools]
+            sent = turn.asked | {"tools": _definitions(turn)}
+            ratings = await rater.rate(self._guard._current_run(), AWAITING, ours, lambda: sent)
+            turn.ratings = {str(call.id): it for call, it in zip(ours, ratings, strict=True)}
+        for call in calls:
             asked = (self._guard, AWAITING, call.name, call.arguments, call.call_id)
             if call.name not in known:  # No hook sees a call to a tool that does not exist.
                 await FrameworkProposal(*asked, None, known=known).perform()

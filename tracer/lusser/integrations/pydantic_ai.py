@@ -10,6 +10,9 @@ from opentelemetry.metrics import NoOpMeterProvider
 from opentelemetry.trace import NoOpTracerProvider
 from pydantic import ValidationError
 
+from lusser.agent import confidence as sources
+from lusser.agent.replies import ToolCall, as_object
+from lusser.context.evidence import Rating
 from lusser.integrations.common.answers import Answer, Kind, record_answers
 from lusser.integrations.common.extras import from_extra, require_internals
 from lusser.integrations.common.guard import (
@@ -22,9 +25,11 @@ from lusser.integrations.common.guard import (
 )
 from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import FrameworkProposal, faults_of, is_fresh
+from lusser.integrations.common.rating import KEPT_AS, Source, kept_rating, to_keep
 from lusser.policy import Policy
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING
+from lusser.util.values import to_json
 
 with from_extra("pydantic-ai"):
     from pydantic_ai import InstrumentationSettings, RunContext, ToolReturn
@@ -63,12 +68,13 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         rules: Rules | None = None,
         *,
         policy: Policy | None = None,
+        confidence: Source | None = None,
         **settings: Unpack[GuardSettings],
     ) -> None:
         # Only a private member says who approved a call. It is needed to refuse self-approval.
         fields = {field.name for field in dataclasses.fields(RunContext)}
         require_internals("pydantic-ai-slim", {"RunContext._answered_by": "_answered_by" in fields})
-        super().__init__(rules, policy=policy, **settings)
+        super().__init__(rules, policy=policy, confidence=confidence, **settings)
 
     def get_ordering(self) -> CapabilityOrdering:
         """Innermost, so that no other capability can repeat or alter a call that has passed."""
@@ -95,9 +101,11 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         offers = {name: _offer(tool) for name, tool in tools.items()}
         await record_answers(self, _answers(request_context.messages), offers)
         began = await self._before_model(AWAITING, tools)
+        # The handler writes the request that it was given back onto `request_context`.
+        rated = replace(request_context) if self._source == "stated" else request_context
         model = request_context.model
         try:
-            response: ModelResponse = await handler(request_context)
+            response: ModelResponse = await handler(self._asking(request_context))
         except Exception as error:
             asked = functools.partial(_content, request_context, None)
             await self._after_model(AWAITING, began, model.model_name, asked, error=error)
@@ -114,6 +122,8 @@ class Guard(BaseGuard, AbstractCapability[Any]):
             **read_usage(response.usage),
             finish_reason=response.finish_reason,
         )
+        if self._rater:
+            await self._rate(rated, response)
         for call in calls:  # No hook sees a call to a tool that does not exist.
             if call.tool_name not in tools:
                 unknown = (call.tool_name, call.args, call.tool_call_id)
@@ -184,7 +194,71 @@ class Guard(BaseGuard, AbstractCapability[Any]):
         written = {c.tool_call_id: c.args or {} for c in last.tool_calls} if last else {}
         asked = (call.tool_name, call.args, call.tool_call_id, _offer(tool))
         made = FrameworkProposal(self, AWAITING, *asked, unedited=written.get(call.tool_call_id))
-        return await made.with_history(answered=ctx.tool_call_approved)
+        await made.with_history(answered=ctx.tool_call_approved)
+        if self._rater:
+            await made.rate(await self._rating(ctx, call))
+        return made
+
+    def _asking(self, request: ModelRequestContext) -> ModelRequestContext:
+        """The request, with whatever the source of confidence needs of the model."""
+        if self._source == "logprobs":
+            settings: Any = {**(request.model_settings or {}), "openai_logprobs": True}
+            return replace(request, model_settings=settings)
+        if self._source != "stated":
+            return request
+        given, schemas = request.model_request_parameters, _schemas(request)
+        tools = [
+            replace(tool, parameters_json_schema=sources.asking_to_state(schemas[tool.name]))
+            for tool in given.function_tools
+        ]
+        return replace(
+            request,
+            messages=[_as_stated(message, schemas) for message in request.messages],
+            model_request_parameters=replace(given, function_tools=tools),
+        )
+
+    async def _rate(self, request: ModelRequestContext, response: ModelResponse) -> None:
+        assert self._rater
+        schemas = _schemas(request)
+        parts = [part for part in response.tool_calls if part.tool_name in schemas]
+        calls, asked = [*map(_call, parts)], functools.partial(_content, request, None)
+        tokens = (response.provider_details or {}).get("logprobs")
+        if ratings := await self._rater.rate(self._current_run(), AWAITING, calls, asked, tokens):
+            response.metadata = (response.metadata or {}) | {KEPT_AS: to_keep(calls, ratings)}
+        for part in parts if self._source == "stated" else ():
+            part.args = sources.stated(_call(part), schemas[part.tool_name])[0]
+
+    async def _rating(self, ctx: RunContext[Any], call: ToolCallPart) -> Rating:
+        """A call that came from a history which the guard never saw is rated here."""
+        assert self._rater
+        last = _last_response(ctx.messages)
+        if kept := kept_rating(last.metadata if last else None, call.tool_call_id):
+            return kept
+        asked = functools.partial(Content, messages=_converted(ctx.messages))
+        return (await self._rater.rate(self._current_run(), AWAITING, [_call(call)], asked))[0]
+
+
+def _call(part: ToolCallPart) -> ToolCall:
+    return ToolCall(part.tool_name, part.args or {}, part.tool_call_id)
+
+
+def _schemas(request: ModelRequestContext) -> dict[str, Any]:
+    tools = request.model_request_parameters.function_tools
+    return {tool.name: tool.parameters_json_schema for tool in tools}
+
+
+def _as_stated(message: ModelMessage, schemas: dict[str, Any]) -> ModelMessage:
+    """A model that saw its earlier calls without their confidence would leave it out too."""
+    if not isinstance(message, ModelResponse):
+        return message
+    parts = [*message.parts]
+    for at, part in enumerate(parts):
+        if isinstance(part, ToolCallPart) and part.tool_name in schemas:
+            kept = kept_rating(message.metadata, part.tool_call_id)
+            if kept and kept.confidence is not None:
+                said = {sources.stated_field(schemas[part.tool_name]): kept.confidence}
+                parts[at] = replace(part, args=to_json((as_object(part.args or {}) or {}) | said))
+    return replace(message, parts=parts)
 
 
 def _last_response(messages: Sequence[ModelMessage]) -> ModelResponse | None:

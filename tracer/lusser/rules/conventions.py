@@ -47,6 +47,7 @@ STEP = "lusser.step"
 STATUS = "lusser.step.status"  # ok, failed or waiting
 CONFIDENCE = "lusser.confidence"
 CONFIDENCE_SOURCE = "lusser.confidence_source"
+CONFIDENCE_SIGNALS = "lusser.confidence_signals"
 CONFIDENCE_THRESHOLD = "lusser.confidence_threshold"
 LOW_CONFIDENCE = "lusser.low_confidence"
 ATTEMPTS = "lusser.attempts"  # 0 when a guard refused the call

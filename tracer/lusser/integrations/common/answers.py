@@ -48,6 +48,7 @@ async def record_answers(
         if not pauses.step_of(key):
             continue
         proposal = FrameworkProposal(guard, AWAITING, *asked, offers.get(answer.tool, _GONE))
+        await proposal.rate(None)
         entry = await proposal.entry()
         own = entry and entry.step == proposal.call.number
         if entry and own and entry.state == "unknown" and answer.kind == "success":

@@ -17,6 +17,7 @@ from lusser.context.run import RunContext, enclosing_runs
 from lusser.errors import ToolDesignWarning, ToolFailure, UsageError
 from lusser.executor import Executor
 from lusser.guards import budget
+from lusser.integrations.common.rating import Rater, Source
 from lusser.ledger import Location
 from lusser.policy import Policy, checked_policy, names
 from lusser.runs import Run, RunOptions
@@ -33,6 +34,7 @@ _MISSPELLING = 0.85  # how alike two names must be
 
 class GuardSettings(TypedDict, total=False):
     approver: Callable[[Approval], Any] | None
+    confidence_threshold: float
     ledger: Location
     tracer_provider: TracerProvider | None
     on_step: Callable[[Step], Any] | None
@@ -64,20 +66,27 @@ class BaseGuard:
         rules: Rules | None = None,
         *,
         policy: Policy | None = None,
+        confidence: Source | None = None,
         **settings: Unpack[GuardSettings],
     ) -> None:
-        """`rules` gives tools, by name, the options of `lusser.tool`. The rest is as `Executor`."""
+        """`rules` gives tools, by name, the options of `lusser.tool`.
+
+        `confidence` is a source, as `lusser.agent.Agent` takes it. The rest is as `Executor`.
+        """
         self._rules = checked_rules(rules)
+        self._ruled = {name: Tool(not_run, name=name, **it) for name, it in self._rules.items()}
+        self._rater = None if confidence is None else Rater(confidence, self._ruled)
+        self._source = self._rater.name if self._rater else None
         self._unseen = set(self._rules)
         # A framework says which tools there are only as it runs, so each call brings its own.
         self._executor = Executor(**settings)
         self._executor.policy = checked_policy(policy)
         self.approvals = self._executor.approvals
         for name, options in self._rules.items():
-            if options.get("approve_low_confidence"):
+            if options.get("approve_low_confidence") and not self._rater:
                 told = (
                     f"The rule approve_low_confidence of {name!r} can never apply, because this "
-                    "guard has no source of confidence. Use needs_approval instead."
+                    'guard has no source of confidence. Give it one, such as confidence="evidence".'
                 )
                 warnings.warn(told, ToolDesignWarning, stacklevel=2)
 

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from lusser.approvals import Approval, Decision
 from lusser.arguments.schemas import Fault
 from lusser.context.call import Call, Proposal
+from lusser.context.evidence import Rating
 from lusser.context.outcomes import CUT_OFF, Outcome, failed
 from lusser.errors import Paused, UsageError
 from lusser.execution import pipeline
@@ -23,7 +24,7 @@ from lusser.ledger.entries import Entry
 from lusser.runtime.callbacks import log_failure
 from lusser.runtime.drivers import Driver
 from lusser.steps import Step
-from lusser.tools import Arguments, Tool
+from lusser.tools import Arguments
 
 
 class PauseKept(LedgerError):
@@ -62,13 +63,14 @@ class FrameworkProposal:
         self.answer: Decision | None = None  # the decision given through the framework's pause
         self._is_offered = offer is not None
         self._tool_paused = False
+        self._source = guard._source
 
         if offer:
             self.tool = guard._tool(name, offer)
             self._own_check, self.tool.validate = self.tool.validate, self._validate
             tools = {name: self.tool}
         else:  # The tools that have rules are listed so that their sensitive arguments are hidden.
-            tools = {n: Tool(not_run, name=n, **it) for n, it in guard._rules.items() if n != name}
+            tools = {other: tool for other, tool in guard._ruled.items() if other != name}
         run = replace(
             guard._current_run(),
             tools=tools,
@@ -92,6 +94,13 @@ class FrameworkProposal:
                 await state.join(self.call.driver)
             self._find_pause()
         return self
+
+    async def rate(self, rating: Rating | None) -> None:
+        """Without a rating, a resumed call has the one that its request was made with."""
+        if self._source and rating is None and (entry := await self.entry()):
+            rating = Rating.from_note(entry.confidence, entry.note)
+        if rating:
+            self.call.rate(rating, self._source)
 
     def _find_pause(self) -> None:
         call_id = self.call.proposal.call_id
@@ -179,6 +188,8 @@ class FrameworkProposal:
             call.arguments.read()
             call.arguments.validated = call.arguments.text
         asked = {"tool": call.name, "arguments": call.arguments.for_approver()}
+        if self._source:
+            asked |= {"confidence": self.call.confidence, "signals": [*self.call.signals]}
         return {"approval_id": approval_id, "run_id": call.run.state.run_id, **asked}
 
     async def entry(self) -> Entry | None:

@@ -27,7 +27,7 @@ BEFORE_CALL = (
         name="acted_before_looking",
         sentence="The agent changed something before it looked anything up.",
         applies=lambda call: not call.read_only and not call.after_lookup,
-        confidence=0.6,
+        confidence=0.9,  # A user may well say all that a change needs.
     ),
     CallSignal(
         name="acted_on_nothing",
