@@ -42,7 +42,7 @@ def _rates(history: History, truth: Mapping[str, Verdict]) -> Iterator[str]:
     )
     yield f"  Counting those as successes, {percent(plain['completion_rate'])} completed."
     yield f"  Lusser's estimate: {estimate['reading']}"
-    solved = sum(verdict.success for verdict in truth.values()) / len(truth)
+    solved = sum(bool(verdict.success) for verdict in truth.values()) / len(truth)
     yield f"  The simulation knows the truth: {percent(solved)}."
 
 
