@@ -103,6 +103,7 @@ def hold_each_list_to_its_figure(page, figures):
     assert listed == figures
 
 
+@pytest.mark.timeout(900)  # it draws about 200 lists
 def test_every_figure_of_the_demo_leads_to_the_runs_that_it_counts(page, site):
     lusser(site[0].home, "demo", "--no-serve")
     figures = figures_of(page, "where=simulated%3Dtrue")
@@ -112,6 +113,7 @@ def test_every_figure_of_the_demo_leads_to_the_runs_that_it_counts(page, site):
     hold_each_list_to_its_figure(page, figures)
 
 
+@pytest.mark.timeout(900)  # it draws about 200 lists
 def test_every_figure_of_real_runs_leads_to_the_runs_that_it_counts(page, site, shared_data):
     folder = shared_data / "runs" / "tau2-bench"
     files = (folder / f"{name}_airline.json.gz" for name in ("qwen2.5-7b", "toolorchestra"))
