@@ -19,7 +19,7 @@ def signals(selection: Selection) -> pa.Table:
         select signals as names, {selection.judged} as judged, outcome <> 'completed' as failed,
             count(*) as runs
         from runs where {FINISHED} group by all""")
-    rows = [
+    rows: list[Row] = [
         row
         | {"signal": name, "meaning": SIGNALS[name].sentence}
         | {"seen": sum(cell["runs"] for cell in cells if name in (cell["names"] or ()))}
