@@ -179,6 +179,7 @@ def test_sql(query, told):
 
 def test_no_hostile_text_reaches_markup_a_label_or_a_formula():
     hostile()
+    lookup(HOSTILE, "unjudged", task=HOSTILE)  # for the review queue
     visits = [(path, {}) for path in PAGES if path != "confidence"]
     visits += [("run", {"run": HOSTILE, "tab": tab}) for tab in ("timeline", "good", "spans")]
     visits += [("runs", {"task": HOSTILE, "tool": f"{HOSTILE}?"}), ("run", {"run": f"?{HOSTILE}"})]
