@@ -49,6 +49,11 @@ def choice(
     )
 
 
+def has_several_agents(context: PageContext, scope: Filter) -> bool:
+    # The first list is the one that the title's control has just asked for.
+    return len(known(context, "agent")) > 1 and len(known(context, "agent", scope)) > 1
+
+
 def known(context: PageContext, name: str, among: Filter | None = None) -> list[str]:
     """In order of name, so that a refresh does not reorder a list that is open."""
     return sorted(row["value"] for row in context.rows(choices, name, _MOST_OPTIONS, among))

@@ -6,11 +6,14 @@ middleware identifies its sender anew. Sending the same decision twice records i
 """
 
 import threading
+from dataclasses import replace
+from datetime import timedelta
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
 from lusser import Approval, LusserError, Principal
+from lusser_collector import History
 from lusser_collector.analysis.decisions import answers
 from lusser_collector.analysis.verdicts import own_verdict, withdraw
 from lusser_collector.common.records import Verdict
@@ -75,15 +78,26 @@ def _judge(context: PageContext, decision: RunDecision) -> Outcome:
     if decision.choice == "next":
         if not own:
             return Outcome("Press S for a success, or F for a failure.", is_final=False)
-        if note != own.note:
-            withdraw(history, own, Verdict(decision.id, own.success, "person", name, note=note))
+        _save_note(history, own, note)
         return Outcome(f"Marked {run} as a {_word(own)}{(note and ', with your note') or ''}.")
     success = decision.choice == "success"
     if not own:
         history.judge(decision.id, success, source="person", judged_by=name, note=note)
     elif own.success != success:
         raise BadInput(f"You have already marked {run} as a {_word(own)}. Undo that first.")
+    else:
+        _save_note(history, own, note)
     return Outcome(f"Marked {run} as a {decision.choice}.", is_final=False)
+
+
+def _save_note(history: History, own: Verdict, note: str | None) -> None:
+    """An empty field erases no note, which another tab may have saved meanwhile.
+
+    The verdict keeps its place in time, so a note cannot make it outrank a later one.
+    """
+    if note and note != own.note:
+        just_after = own.judged_at + timedelta(microseconds=1)
+        withdraw(history, own, replace(own, judged_at=just_after, note=note))
 
 
 def _word(verdict: Verdict) -> str:

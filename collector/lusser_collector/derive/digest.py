@@ -4,6 +4,7 @@ A digest holds hashes of redacted text, never the text, and 0 marks an unused pl
 nothing of verdicts or expected tools.
 """
 
+import re
 import struct
 from collections.abc import Iterable
 from functools import lru_cache
@@ -50,6 +51,7 @@ _LETTERS = bytes(
     byte if byte > 127 else ord(chr(byte).lower()) if chr(byte).isalnum() else 32
     for byte in range(256)
 )
+_TO_A_PERSON = re.compile(r"(?:transfer|hand|pass|route|ask|contact)\w*?human|escalate", re.I)
 
 
 class Attempt(NamedTuple):
@@ -172,7 +174,7 @@ def _signature(tool: str, arguments: tuple[str, ...]) -> tuple[int, str]:
 @lru_cache(maxsize=1024)
 def _tool_facts(tool: str) -> tuple[int, bool]:
     """The tool's hash, and whether it passes the task to a person."""
-    return crc32(_bytes(tool)), "human" in tool.lower() or "escalat" in tool.lower()
+    return crc32(_bytes(tool)), bool(_TO_A_PERSON.search(tool))
 
 
 def _bytes(text: str) -> bytes:

@@ -196,7 +196,8 @@ def _verdict(given: _Verdict, caller: Caller) -> Verdict:
         success=None if given.withdrawn else given.success,
         source=given.source or "program",
         judged_by=judged_by or caller.name,
-        judged_at=min(time, now),  # the latest verdict wins, so a future time is not allowed
+        # The latest verdict wins, so none may be from the future. A withdrawal names its verdict.
+        judged_at=time if given.withdrawn else min(time, now),
         note=given.note,
     )
 

@@ -119,7 +119,8 @@ async def _run(
         write_address(store.home, address)
         stack.callback(remove_address, store.home)
         collector.every(_SPOOL_SECONDS, collector.intake.drain_spool)
-        collector.every(_MAINTENANCE_SECONDS, Scheduler(store.maintenance, settings.limits))
+        scheduler = Scheduler(store.maintenance, settings.limits, store.learner.score_new_runs)
+        collector.every(_MAINTENANCE_SECONDS, scheduler)
         collector.every(_REST_SECONDS, store.rest)
         stack.callback(store.maintenance.stop)
 

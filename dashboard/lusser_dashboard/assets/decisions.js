@@ -38,7 +38,7 @@ if (!window.lusserDecisions) {
     for (const input of document.querySelectorAll("form.decision input:not([data-filled])")) {
       input.dataset.filled = "";
       const draft = sessionStorage.getItem(draftKey(input));
-      if (draft !== null && draft !== input.value) input.value = draft;
+      if (draft && draft !== input.value) input.value = draft;
     }
   };
 

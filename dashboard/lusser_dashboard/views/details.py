@@ -105,7 +105,10 @@ def _step(
 def _why_no_attempt(step: Row, answered: Sequence[Row]) -> str:
     if step["replayed"] or any(each["answer"] == "happened" for each in answered):
         return "Ran earlier; not run again"
-    return "0, it waits" if step["status"] == "waiting" else "0, never ran"
+    if step["status"] == "waiting":
+        return "0, it waits"
+    # A reader cannot see the ledger's decisions, which may say that an earlier attempt ran.
+    return "0 in this step" if step["approval_id"] and not answered else "0, never ran"
 
 
 def _confidence(step: Row) -> Content:

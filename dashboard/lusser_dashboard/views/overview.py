@@ -11,7 +11,7 @@ from lusser_collector import Filter, History
 from lusser_collector.analysis.words import counted, dollars, interval, percent
 from lusser_dashboard import charts, url
 from lusser_dashboard.context import PageContext, Row
-from lusser_dashboard.controls import known, scope_or_notice, title_bar
+from lusser_dashboard.controls import has_several_agents, known, scope_or_notice, title_bar
 from lusser_dashboard.figures import count_link, figure, rate_notes, runs_link
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
@@ -45,7 +45,7 @@ def show(context: PageContext) -> None:
     )
     if not (scope := scope_or_notice(context)):
         return
-    is_pooled = _has_several_agents(context, scope)
+    is_pooled = has_several_agents(context, scope)
     # The search for a drop is the slowest query, so the rest of the page is drawn meanwhile.
     with ThreadPoolExecutor(1) as pool:
         drops = pool.submit(context.rows, History.drop, scope)
@@ -87,11 +87,6 @@ def show(context: PageContext) -> None:
         by_version = not is_pooled and len({row["version"] for row in buckets}) > 1
         found = context.rows(History.patterns, scope, limit=_SHOWN)
         draw(patterns_panel(found, by_version=by_version))
-
-
-def _has_several_agents(context: PageContext, scope: Filter) -> bool:
-    # The first list is the one that the title's control has just asked for.
-    return len(known(context, "agent")) > 1 and len(known(context, "agent", scope)) > 1
 
 
 def _estimate(context: PageContext, scope: Filter, total: Row) -> Content:

@@ -47,6 +47,7 @@ class Deriver:
         self._threads = ThreadPoolExecutor(self._tasks, "lusser-derive")  # one for each task
         self._background = ThreadPoolExecutor(1, "lusser-keep-up")
         self._job: Future[None] | None = None
+        self._renewing = threading.Lock()
         self._is_closed = False
 
     def catch_up(self) -> None:
@@ -86,14 +87,17 @@ class Deriver:
     def renew(self, seconds: float = math.inf) -> None:
         """Derive outdated runs again, the newest first, for about that long."""
         deadline = time.monotonic() + seconds
-        while (through := self._writer.tables().outdated_through) and time.monotonic() < deadline:
-            with self._writer.turn() as tables:
-                keys, before = units.latest_keys(tables, through, self._round_spans)
-            self.derive(keys)
-            with self._lock, self._writer.turn() as tables:
-                if tables.outdated_through == through:  # or a rebuild has begun meanwhile
-                    tables.outdated_through = before
-                    tables.save_progress()
+        while time.monotonic() < deadline:
+            with self._renewing:  # or a rebuild and the collector's own job would both do each part
+                if not (through := self._writer.tables().outdated_through):
+                    return
+                with self._writer.turn() as tables:
+                    keys, before = units.latest_keys(tables, through, self._round_spans)
+                self.derive(keys)
+                with self._lock, self._writer.turn() as tables:
+                    if tables.outdated_through == through:  # or a rebuild has begun meanwhile
+                        tables.outdated_through = before
+                        tables.save_progress()
 
     def rebuild(self) -> None:
         with self.exclusively() as tables:

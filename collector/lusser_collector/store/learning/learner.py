@@ -43,7 +43,8 @@ _SCORABLE = f"derived_version >= {VERSION}"
 _UNSCORED = f"risk_fit is null and {_SCORABLE}"
 _SURVEY = f"""
     select count(*),
-        coalesce(bit_xor(hash(run_id, outcome)) filter (verdict_source is not null), 0),
+        coalesce(bit_xor(hash(run_id, outcome, verdict_source))
+            filter (verdict_source is not null), 0),
         count(*) filter (risk_fit is null),
         count(*) filter (risk_fit < (select number from store.risk_fit)),
         (select it from store.risk_fit it)
@@ -116,7 +117,7 @@ class Learner:
                 if (survey.runs if is_due else survey.unscored + survey.outdated) > most:
                     if survey.unscored <= most:
                         self._score_while(_UNSCORED)
-                    return [BEHIND] if not self.is_paced or survey.unscored > most else []
+                    return [BEHIND]
                 if is_due:
                     self._begin_fit(survey)
                 if is_due or survey.unscored or survey.outdated:
@@ -126,7 +127,10 @@ class Learner:
         return []
 
     def score_new_runs(self) -> None:
-        """Score the derived runs that have no risk, however many they are."""
+        """Score all runs that have no risk. Call it before archiving, which keeps risk as it is."""
+        self._maintenance.archived.refresh()
+        self._maintenance.deriver.catch_up()
+        self.catch_up()
         self._score_while(_UNSCORED)
 
     def stop(self) -> None:
@@ -143,7 +147,7 @@ class Learner:
                     return [BEHIND]
             finally:
                 self._lock.release()
-        return []
+        return [BEHIND] if latest.is_due or latest.outdated else []
 
     def _state(self) -> object:
         tables = self._writer.tables()

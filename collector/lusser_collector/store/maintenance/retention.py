@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 
@@ -180,8 +180,14 @@ class Scheduler:
     Size is checked at each call, age every 10 minutes.
     """
 
-    def __init__(self, maintenance: Maintenance, limits: Limits) -> None:
+    def __init__(
+        self,
+        maintenance: Maintenance,
+        limits: Limits,
+        before_archiving: Callable[[], object] = lambda: None,
+    ) -> None:
         self._maintenance = maintenance
+        self._before_archiving = before_archiving
         self._limits = limits
         self._next_check = 0.0
 
@@ -198,6 +204,7 @@ class Scheduler:
                     # Whole days or hours at a time make few, large files.
                     step = DAY if wait >= DAY else HOUR if wait >= HOUR else 1
                     with self._job("Archiving"):
+                        self._before_archiving()
                         retention.archive_before((now - wait) // step * step)
                 with self._job("Freeing the disk"):
                     self._maintenance.compact_if_due()

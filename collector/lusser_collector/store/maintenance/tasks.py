@@ -52,10 +52,7 @@ def _prune(
 
 def _archive(store: Store, older_than: float, dry_run: bool = False) -> dict[str, Any]:
     def work() -> PruneResult:
-        if not dry_run:  # An archived run keeps the risk that it has now.
-            store.maintenance.archived.refresh()
-            store.catch_up()
-            store.learner.catch_up()
+        if not dry_run:
             store.learner.score_new_runs()
         retention = Retention(store.maintenance, dry_run=dry_run)
         retention.archive_before(time.time() - older_than)
