@@ -10,7 +10,16 @@ from lusser_collector.store import snapshot
 from lusser_collector.store.store import Store
 from tests.collector.export.histories import a_run
 from tests.collector.store.homes import archive, put, run
-from tests.collector.store.traces import TABLES, agent, encode, everything, tool, trace_id
+from tests.collector.store.traces import (
+    LEARNED,
+    TABLES,
+    agent,
+    encode,
+    everything,
+    rows,
+    tool,
+    trace_id,
+)
 
 
 def read(path, sql=None):
@@ -66,6 +75,8 @@ def test_it_is_one_moment_though_every_query_meets_a_change(home, tmp_path, monk
             store.ingest([encode(*a_run(number))])
         store.judge([Verdict(trace_id(2), False)])
         asked, moments = [], []
+        unlearned = [f"from {name} order by all" for name in TABLES if name != "runs"]
+        unlearned.append(f"select * exclude ({LEARNED}) from runs order by all")
 
         def query(sql, params):
             asked.append(turn := len(asked) + 10)
@@ -76,14 +87,15 @@ def test_it_is_one_moment_though_every_query_meets_a_change(home, tmp_path, monk
             ]
             store.ingest([encode(*changes[turn % 3])])
             if "standing" in sql:
-                moments.append(everything(store))
+                moments.append([rows(store, sql) for sql in unlearned])
                 if len(moments) <= refusals:
                     raise BadInput("The answer is over the limit.")
             return store.query(sql, params)
 
         snapshot.write_snapshot(query, tmp_path / "copy.duckdb", None)
 
-    assert read(tmp_path / "copy.duckdb") == moments[-1]
+    assert [read(tmp_path / "copy.duckdb", sql) for sql in unlearned] == moments[-1]
+    assert read(tmp_path / "copy.duckdb", "select count(*) from runs where risk is null") == [(0,)]
     assert read(tmp_path / "copy.duckdb", "select run_id from verdicts") == [("named",)]
 
 

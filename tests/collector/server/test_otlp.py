@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.collector.server.harness import as_otlp_json
-from tests.collector.store.traces import agent, chat, message, span, tool, trace_id
+from tests.collector.store.traces import LEARNED, agent, chat, message, span, tool, trace_id
 
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 
@@ -159,7 +159,8 @@ def test_the_summary_is_the_same_in_any_order(collector, transport, trace):
         own = trace + index
         for make, number, parent in order:
             collector.send(transport, message(make(number, parent, number, trace=own)))
-        summaries += rows(collector, "runs", own, "* exclude (run_id, trace_id, trace_ids)")
+        columns = f"* exclude (run_id, trace_id, trace_ids, {LEARNED})"
+        summaries += rows(collector, "runs", own, columns)
 
     assert summaries == [summaries[0]] * 6
 

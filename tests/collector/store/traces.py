@@ -116,5 +116,9 @@ def rows(store, sql):
     return [tuple(row.values()) for row in store.query(sql).to_pylist()]
 
 
+# These columns of `runs` depend on the other runs of the history, and on when it was learned.
+LEARNED = "risk, risk_reasons, suspect_step, finding, finding_tool, finding_argument"
+
+
 def everything(store):
     return {table: rows(store, f"from {table} order by all") for table in TABLES}
