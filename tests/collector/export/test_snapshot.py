@@ -11,14 +11,14 @@ from lusser_collector.store.store import Store
 from tests.collector.export.histories import a_run
 from tests.collector.store.homes import archive, put, run
 from tests.collector.store.traces import (
-    LEARNED,
     TABLES,
+    UNLEARNED,
     agent,
     encode,
     everything,
-    rows,
     tool,
     trace_id,
+    unlearned,
 )
 
 
@@ -75,8 +75,6 @@ def test_it_is_one_moment_though_every_query_meets_a_change(home, tmp_path, monk
             store.ingest([encode(*a_run(number))])
         store.judge([Verdict(trace_id(2), False)])
         asked, moments = [], []
-        unlearned = [f"from {name} order by all" for name in TABLES if name != "runs"]
-        unlearned.append(f"select * exclude ({LEARNED}) from runs order by all")
 
         def query(sql, params):
             asked.append(turn := len(asked) + 10)
@@ -87,14 +85,14 @@ def test_it_is_one_moment_though_every_query_meets_a_change(home, tmp_path, monk
             ]
             store.ingest([encode(*changes[turn % 3])])
             if "standing" in sql:
-                moments.append([rows(store, sql) for sql in unlearned])
+                moments.append(unlearned(store))
                 if len(moments) <= refusals:
                     raise BadInput("The answer is over the limit.")
             return store.query(sql, params)
 
         snapshot.write_snapshot(query, tmp_path / "copy.duckdb", None)
 
-    assert [read(tmp_path / "copy.duckdb", sql) for sql in unlearned] == moments[-1]
+    assert [read(tmp_path / "copy.duckdb", sql) for sql in UNLEARNED] == moments[-1]
     assert read(tmp_path / "copy.duckdb", "select count(*) from runs where risk is null") == [(0,)]
     assert read(tmp_path / "copy.duckdb", "select run_id from verdicts") == [("named",)]
 

@@ -118,6 +118,14 @@ def rows(store, sql):
 
 # These columns of `runs` depend on the other runs of the history, and on when it was learned.
 LEARNED = "risk, risk_reasons, suspect_step, finding, finding_tool, finding_argument"
+UNLEARNED = [
+    f"select * exclude ({LEARNED}) from runs order by all",
+    *(f"from {table} order by all" for table in TABLES if table != "runs"),
+]
+
+
+def unlearned(store):
+    return [rows(store, sql) for sql in UNLEARNED]
 
 
 def everything(store):

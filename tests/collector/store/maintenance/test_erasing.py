@@ -3,7 +3,15 @@ import pytest
 import lusser
 from lusser_collector.common.records import Verdict
 from tests.collector.store.homes import archive, files_with, prune, put, refunder, run, traces
-from tests.collector.store.traces import agent, chat, everything, rows, span, tool, trace_id
+from tests.collector.store.traces import (
+    agent,
+    chat,
+    rows,
+    span,
+    tool,
+    trace_id,
+    unlearned,
+)
 
 SAID = "zebra-quilt-marmalade"
 
@@ -46,7 +54,7 @@ def test_a_live_claim_is_never_pruned(store):
 
 def test_one_run_goes_and_the_others_are_untouched(store, settle):
     put(store, run(1), run(2))
-    others = everything(store)
+    others = unlearned(store)
     put(
         store,
         run(3),
@@ -60,9 +68,9 @@ def test_one_run_goes_and_the_others_are_untouched(store, settle):
     tally = prune(store, runs=["it's", trace_id(3), "unknown"])
 
     assert (tally["removed_runs"], tally["unmatched"]) == (2, ["unknown"])
-    assert everything(store) == others
+    assert unlearned(store) == others
     store.deriver.rebuild()
-    assert everything(store) == others
+    assert unlearned(store) == others
 
 
 def test_of_a_shared_trace_only_the_users_spans_go(store, home, settle):
