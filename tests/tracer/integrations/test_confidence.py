@@ -39,9 +39,15 @@ def refund(order_id, **more):
     return calls("issue_refund", order_id=order_id, **more)
 
 
+def module_of(name):
+    # A test module that was skipped stays half imported, so importing it again does not skip.
+    pytest.importorskip({"openai_agents": "agents", "runtime": "openai"}.get(name, name))
+    return importlib.import_module(f"{__package__}.test_{name}")
+
+
 def build(name, server, paid, **settings):
     """An agent as a new process would make it."""
-    driver = importlib.import_module(f"{__package__}.test_{name}").Driver
+    driver = module_of(name).Driver
     if name == "runtime":
         return driver(server, shop(paid), RULES, client=partial(_openai), **settings)
     return driver(server, shop(paid), RULES, **settings)
@@ -247,7 +253,7 @@ def test_evidence_works_in_a_graph_of_ones_own():
 
 
 def test_a_request_to_an_agent_that_is_a_tool_is_no_source(world):
-    sdk = importlib.import_module(f"{__package__}.test_openai_agents")
+    sdk = module_of("openai_agents")
     billing = sdk.agent_of(world.server, "billing", shop(world.paid))
     front = sdk.agent_of(world.server, "front", tools=[billing.as_tool("billing", "Refunds.")])
     script = [calls("billing", input="A-1001 and Z-9999."), refund("A-1001"), refund("Z-9999")]
