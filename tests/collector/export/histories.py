@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from lusser_collector import History
 from lusser_collector.common.records import Verdict
 from lusser_collector.store.store import Store
-from tests.collector.store.traces import agent, chat, message, put, span, tool, trace_id
+from tests.collector.store.traces import agent, all_of, chat, message, put, span, tool, trace_id
 
 DERIVED = ("runs", "steps", "model_calls", "verdicts")
 SECRET = "hunter2-very-secret"
@@ -59,7 +59,7 @@ def fill(home):
 
 def tables(home, names=DERIVED):
     history = History(home)
-    return {name: history.sql(f"from {name} order by all").to_pylist() for name in names}
+    return {name: history.sql(all_of(name)).to_pylist() for name in names}
 
 
 def a_run(number, steps=2):

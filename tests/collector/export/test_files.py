@@ -21,7 +21,7 @@ from tests.collector.dialects.test_frameworks import CAPTURES, requests_in
 from tests.collector.export.histories import SECRET, a_run, tables
 from tests.collector.server.harness import in_thread
 from tests.collector.store.homes import archive, put, run
-from tests.collector.store.traces import LEARNED, encode, trace_id
+from tests.collector.store.traces import encode, trace_id
 
 
 def assert_round_trip(lusser, home, folder, format):
@@ -103,9 +103,8 @@ def test_a_filter_or_a_name_takes_those_runs_alone(
     assert lusser("export", *choice, "--output", tmp_path / "runs.json.gz")[0] == 0
     lusser("import", tmp_path / "runs.json.gz", home=tmp_path / "other")
 
-    own = f"(select * exclude ({LEARNED}) from runs)"
-    found = tables(tmp_path / "other", [own, "spans", "verdicts"])
-    assert found[own] == [row for row in tables(filled, [own])[own] if row["run_id"] in runs]
+    found = tables(tmp_path / "other", ["runs", "spans", "verdicts"])
+    assert found["runs"] == [row for row in tables(filled)["runs"] if row["run_id"] in runs]
     assert (len(found["spans"]), len(found["verdicts"])) == (spans, verdicts)
     assert gzip.decompress((tmp_path / "runs.json.gz").read_bytes()).startswith(b'{"resourceSpans"')
 

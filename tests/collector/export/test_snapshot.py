@@ -11,14 +11,15 @@ from lusser_collector.store.store import Store
 from tests.collector.export.histories import a_run
 from tests.collector.store.homes import archive, put, run
 from tests.collector.store.traces import (
+    LEARNED,
     TABLES,
-    UNLEARNED,
     agent,
+    all_of,
     encode,
     everything,
+    rows,
     tool,
     trace_id,
-    unlearned,
 )
 
 
@@ -28,7 +29,7 @@ def read(path, sql=None):
         def rows(sql):
             return [tuple(row.values()) for row in copy.sql(sql).to_arrow_table().to_pylist()]
 
-        return rows(sql) if sql else {name: rows(f"from {name} order by all") for name in TABLES}
+        return rows(sql) if sql else {name: rows(all_of(name)) for name in TABLES}
 
 
 def test_it_has_the_tables_with_their_comments(lusser, filled, tmp_path):
@@ -36,6 +37,8 @@ def test_it_has_the_tables_with_their_comments(lusser, filled, tmp_path):
 
     with Store(filled, "test") as store:
         assert read(tmp_path / "copy.duckdb") == everything(store)
+        risks = f"select run_id, {LEARNED} from runs order by all"
+        assert read(tmp_path / "copy.duckdb", risks) == rows(store, risks)
     bare = "select count(*) from duckdb_columns() where not internal and comment is null"
     assert read(tmp_path / "copy.duckdb", bare) == [(0,)]
 
@@ -85,14 +88,14 @@ def test_it_is_one_moment_though_every_query_meets_a_change(home, tmp_path, monk
             ]
             store.ingest([encode(*changes[turn % 3])])
             if "standing" in sql:
-                moments.append(unlearned(store))
+                moments.append(everything(store))
                 if len(moments) <= refusals:
                     raise BadInput("The answer is over the limit.")
             return store.query(sql, params)
 
         snapshot.write_snapshot(query, tmp_path / "copy.duckdb", None)
 
-    assert [read(tmp_path / "copy.duckdb", sql) for sql in UNLEARNED] == moments[-1]
+    assert read(tmp_path / "copy.duckdb") == moments[-1]
     assert read(tmp_path / "copy.duckdb", "select count(*) from runs where risk is null") == [(0,)]
     assert read(tmp_path / "copy.duckdb", "select run_id from verdicts") == [("named",)]
 

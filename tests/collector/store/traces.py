@@ -118,15 +118,13 @@ def rows(store, sql):
 
 # These columns of `runs` depend on the other runs of the history, and on when it was learned.
 LEARNED = "risk, risk_reasons, suspect_step, finding, finding_tool, finding_argument"
-UNLEARNED = [
-    f"select * exclude ({LEARNED}) from runs order by all",
-    *(f"from {table} order by all" for table in TABLES if table != "runs"),
-]
 
 
-def unlearned(store):
-    return [rows(store, sql) for sql in UNLEARNED]
+def all_of(table):
+    """A query for what two histories with the same spans and verdicts have in common."""
+    columns = f"* exclude ({LEARNED})" if table == "runs" else "*"
+    return f"select {columns} from {table} order by all"
 
 
 def everything(store):
-    return {table: rows(store, f"from {table} order by all") for table in TABLES}
+    return {table: rows(store, all_of(table)) for table in TABLES}

@@ -10,7 +10,6 @@ from tests.collector.store.traces import (
     span,
     tool,
     trace_id,
-    unlearned,
 )
 
 SAID = "zebra-quilt-marmalade"
@@ -54,7 +53,7 @@ def test_a_live_claim_is_never_pruned(store):
 
 def test_one_run_goes_and_the_others_are_untouched(store, settle):
     put(store, run(1), run(2))
-    others = unlearned(store)
+    others = everything(store)
     put(
         store,
         run(3),
@@ -68,9 +67,9 @@ def test_one_run_goes_and_the_others_are_untouched(store, settle):
     tally = prune(store, runs=["it's", trace_id(3), "unknown"])
 
     assert (tally["removed_runs"], tally["unmatched"]) == (2, ["unknown"])
-    assert unlearned(store) == others
+    assert everything(store) == others
     store.deriver.rebuild()
-    assert unlearned(store) == others
+    assert everything(store) == others
 
 
 def test_of_a_shared_trace_only_the_users_spans_go(store, home, settle):
