@@ -6,6 +6,7 @@ from tests.collector.store.homes import archive, files_with, prune, put, refunde
 from tests.collector.store.traces import (
     agent,
     chat,
+    everything,
     rows,
     span,
     tool,
