@@ -66,7 +66,8 @@ class Workers:
         answer = None
         if worker := self._borrow(caches):
             try:
-                with suppress(OSError, EOFError, pickle.UnpicklingError):  # the worker has died
+                # The worker has died, or `close` has closed its pipes.
+                with suppress(OSError, EOFError, ValueError, pickle.UnpicklingError):
                     answer = worker.ask(_redaction(self._home), function, arguments)
             finally:
                 self._release(worker)
