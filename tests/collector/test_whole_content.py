@@ -74,13 +74,13 @@ def test_one_call_step_or_search_is_whole(keep):
             history.content(RUN, wrong)
 
 
-def test_show_full_prints_each_thing_once(keep, capsys):
+def test_show_full_prints_each_thing_once(keep, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
     keep(*researched())
     show.command(RUN, full=True)
     page = capsys.readouterr().out.partition("Timeline")[2]
 
     assert "  system       Be kind.\n               Be brief.\n" in page
-    page = " ".join(page.split())  # Lines wrap at the terminal's width.
     for once in ("Be kind.", "Finds things.", "\\x1b[2J<b>hi", "[image/png]", "faq, score 0.91"):
         assert page.count(once) == 1
     assert page.count("The end.") == 2  # the step's result, and the document
