@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,12 @@ def browser():
         browser = driver.chromium.launch(executable_path=found, args=_OFFLINE)
         yield browser
         browser.close()
+
+
+def pytest_collectreport(report):
+    """Drop a skipped module, which is half imported, so that whatever imports it skips too."""
+    if report.skipped:
+        sys.modules.pop(report.nodeid.removesuffix(".py").replace("/", "."), None)
 
 
 def pytest_addoption(parser):

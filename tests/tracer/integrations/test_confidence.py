@@ -40,8 +40,6 @@ def refund(order_id, **more):
 
 
 def module_of(name):
-    # A test module that was skipped stays half imported, so importing it again does not skip.
-    pytest.importorskip({"openai_agents": "agents", "runtime": "openai"}.get(name, name))
     return importlib.import_module(f"{__package__}.test_{name}")
 
 
