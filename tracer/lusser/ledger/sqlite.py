@@ -68,7 +68,7 @@ class _Connection(Connection):
             with suppress(FileExistsError):
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
             self._sqlite = sqlite3.connect(
-                path, deadlines.WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                path, timeout=deadlines.WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
         try:
             self.execute("pragma secure_delete = on")
