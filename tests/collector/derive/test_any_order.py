@@ -51,7 +51,7 @@ def check_any_order(payloads, rng, parts):
                 for part in range(half, parts, 2):
                     store.ingest(jumbled[part::parts])
                     if rng.random() < 0.6:  # a query derives what has come so far
-                        store.query("from runs")
+                        store.query("select count(*) from runs")
                 if half:
                     assert everything(store) == expected
                     store.deriver.rebuild()
@@ -80,7 +80,7 @@ def test_an_echo_in_its_own_trace_is_no_run_whichever_comes_first(store, send, f
 @pytest.mark.parametrize(("was", "now"), [(None, None), ("r", "r"), ("r", "s"), ("r", None)])
 def test_a_replaced_span_leaves_no_old_rows_after_a_crash(store, send, was, now):
     send(tool(1, None, 0, "old", more={"lusser.run.id": was}))
-    store.query("from runs")
+    store.query("select count(*) from runs")
     send(tool(1, None, 0, "new", more={"lusser.run.id": now}, lasts=2))
     store._writer._recover(RuntimeError())
 

@@ -44,7 +44,7 @@ def _note_if_binary(found: re.Match[str]) -> str:
     if not all(kind.search(digits) for kind in _EVERY_KIND):
         return found[0]
     try:
-        base64.urlsafe_b64decode(digits + "==").decode()
+        base64.b64decode(digits.replace("-", "+").replace("_", "/") + "==").decode()
     except ValueError:
         return _note(digits)
     return found[0]
