@@ -107,6 +107,7 @@ def test_an_archive_of_both_formats_is_read_and_erased_as_one(old, home):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="no SIGKILL")
+@pytest.mark.timeout(900)
 def test_a_kill_at_any_point_loses_nothing(old, home, tmp_path):
     untouched = shutil.copytree(home, tmp_path / "untouched")
     for moment in range(1, 100, 3):
