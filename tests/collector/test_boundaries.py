@@ -52,7 +52,7 @@ def test_no_modules_import_each_other_in_a_circle():
         for path in folder.rglob("*.py")
     }
     graph = {name: set(imports_of(path, modules)) for name, path in modules.items()}
-    assert "lusser_collector.client" in graph["lusser_collector.history"]
+    assert "lusser_collector.client" in graph["lusser_collector.history.base"]
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:

@@ -39,5 +39,5 @@ def test_every_public_method_and_filter_field_is_in_the_manual():
     manual = MANUAL.with_name("reliability.md").read_text()
     methods, _, filters = manual.partition("\n## Choosing runs")
 
-    assert [name for name in vars(History) if name[0] != "_" and f"`{name}`" not in methods] == []
+    assert [name for name in dir(History) if name[0] != "_" and f"`{name}`" not in methods] == []
     assert [each.name for each in fields(Filter) if f"| `{each.name}`" not in filters] == []
