@@ -19,6 +19,12 @@ _FILTERS = {
     "agent": Annotated[str | None, typer.Option(metavar="NAME", help="Only this agent's runs.")],
     "version": Annotated[str | None, typer.Option(metavar="NAME", help="Only this version's.")],
     "task": Annotated[str | None, typer.Option(metavar="NAME", help="Only this task's.")],
+    "environment": Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this environment's.")
+    ],
+    "user": Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this user's: an id or an e-mail address.")
+    ],
     "since": Annotated[
         str | None, typer.Option(metavar="TIME", help=f"Started at or after: {_TIMES}.")
     ],

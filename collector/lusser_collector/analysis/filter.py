@@ -12,7 +12,7 @@ from lusser_collector.errors import BadInput
 _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
 _TEXTS = (
     *("agent", "version", "task", "conversation", "outcome", "flag", "pattern", "signal"),
-    *("tool", "failure", "error", "argument", "result", "deviation"),
+    *("tool", "failure", "error", "argument", "result", "deviation", "environment", "user"),
 )
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -35,7 +35,8 @@ class Filter:
     `argument` (one that was invalid) and `result` (as in `History.calls`); with `first_failure`,
     that step is the run's first failed one. `deviation` is a finding of `History.paths`, for
     `tool` if that is given. In `where`, None or "" selects the runs without that label.
-    `pattern` keeps the runs of one row of `History.patterns`.
+    `pattern` keeps the runs of one row of `History.patterns`. `user` is a principal's id as the
+    application gave it, even an e-mail address, which is stored only as a keyed hash.
     """
 
     agent: str | None = None
@@ -63,6 +64,8 @@ class Filter:
     first_failure: bool = False
     deviation: str | None = None
     signal: str | None = None
+    environment: str | None = None
+    user: str | None = None
 
     def __post_init__(self) -> None:
         # Fixed now, so that every query of an answer means the same moment by "24h".

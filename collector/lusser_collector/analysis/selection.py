@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from lusser import redaction
 from lusser.rules.signals import SIGNALS
 from lusser_collector.analysis.conditions import FAILED as FAILED
 from lusser_collector.analysis.conditions import FINISHED as FINISHED
@@ -37,7 +38,7 @@ end"""
 
 _OWN_REPORT = "source = 'program' and judged_by is not distinct from 'application'"
 
-LABELS = ("agent", "version", "task", "model", "conversation", "principal")
+LABELS = ("agent", "version", "task", "model", "conversation", "principal", "environment")
 
 _FEW_RUNS = 10_000  # whose ids fit in a query's parameters
 _SEARCH = """(
@@ -49,6 +50,7 @@ _SEARCH = """(
 )"""
 _CONDITIONS = {
     **{name: f"{name} = ${name}" for name in ("agent", "version", "task", "conversation")},
+    "environment": "environment = $environment",
     "since": "started_at >= $since",
     "until": "started_at < $until",
     "flag": "list_contains(flags, $flag)",
@@ -97,6 +99,8 @@ class Selection:
 
     def label(self, name: str) -> str:
         """The SQL for one of a run's labels: a column, or else an attribute."""
+        if name == "environment":  # in release 0.1, this named the application's own attribute
+            return "coalesce(attributes ->> 'environment', environment)"
         if name in LABELS:
             return name
         key = name.removeprefix("attributes.")
@@ -127,6 +131,11 @@ class Selection:
         """The SQL for a run that failed, or that is unjudged and likely failed."""
         return f"({FAILED} or risk >= 0.5 and {self.unjudged})"
 
+    def stored_ids(self, name: str) -> list[str]:
+        """What an id may be stored as. One that holds an e-mail address is stored as a hash."""
+        typed = dict.fromkeys([name, name.strip(), name.strip().lower()])
+        return [*typed, *map(redaction.current().identifier, typed)]
+
     def _bind(self, value: Any) -> str:
         name = f"value_{len(self._params)}"
         self._params[name] = value
@@ -137,6 +146,8 @@ class Selection:
         yield from (sql for name, sql in _CONDITIONS.items() if name in names)
         if self.filter.search:
             yield self._searched()
+        if self.filter.user is not None:
+            yield f"list_contains({self._bind(self.stored_ids(self.filter.user))}, principal)"
         if self.filter.audit or self.filter.risky:
             yield self.unjudged
         if self.filter.pattern is not None:

@@ -47,6 +47,7 @@ class RunRow(_Judgement):
     task: str | None
     conversation: str | None
     principal: str | None
+    environment: str | None
     attributes: str
     input: str | None
     output: str | None
@@ -104,6 +105,7 @@ def run_row(
         "task": labels.task,
         "conversation": labels.conversation,
         "principal": labels.principal,
+        "environment": labels.environment,
         "attributes": quick_json.dumps(labels.attributes).decode(),
         "input": cut(conversation.request(run, own), MAX_TEXT),
         "output": cut(conversation.answer(run, own), MAX_TEXT),

@@ -24,6 +24,8 @@ _CONVERSATION = (
     ),
 )
 PRINCIPAL = (conventions.PRINCIPAL, "user.id", "enduser.id", "ai.telemetry.metadata.userId")
+# The standard name, its earlier form, and the label that applications give a run themselves.
+_ENVIRONMENT = ("deployment.environment.name", "deployment.environment", "environment")
 _FRAMEWORK_NAMES = (
     *("lusser.", "gen_ai.", "llm.", "ai.", "traceloop.", "openinference.", "pydantic_ai."),
     *("logfire.", "smolagents.", "gcp.vertex.", "graph.", "agent.", "tool.", "otel.", "error."),
@@ -44,6 +46,7 @@ class Labels:
     task: str | None
     conversation: str | None
     principal: str | None
+    environment: str | None
     attributes: Json
 
 
@@ -55,6 +58,7 @@ def read_labels(own: Sequence[Span], others: Sequence[Span]) -> Labels:
     for span in reversed(spans):
         attrs.update(span.attributes)
     service = text(resource.get("service.name"))
+    attributes = _own_attributes(own, resource)
     return Labels(
         agent=text(attrs.get(conventions.AGENT)),
         service=None if (service or "").startswith("unknown_service") else service,
@@ -62,7 +66,8 @@ def read_labels(own: Sequence[Span], others: Sequence[Span]) -> Labels:
         task=text(attrs.get(conventions.TASK)),
         conversation=text(first(attrs, *_CONVERSATION)),
         principal=text(first(attrs, *PRINCIPAL)),
-        attributes=_own_attributes(own, resource),
+        environment=text(first(attrs | attributes, *_ENVIRONMENT)),
+        attributes=attributes,
     )
 
 

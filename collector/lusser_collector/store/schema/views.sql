@@ -123,7 +123,8 @@ create or replace view runs as select
     suspect_step,  -- The step to look at first, if it failed; null without steps.
     finding,  -- What went wrong, if it failed: missing_effect, extra_effect, differing_argument, gave_up, tool_error or null.
     finding_tool,  -- The tool that the finding concerns.
-    finding_argument  -- The name of the argument that differs.
+    finding_argument,  -- The name of the argument that differs.
+    environment  -- Where it ran, such as production: deployment.environment.name.
 from store.runs;
 
 -- One row is a judgement of a run. A person's outranks a program's; then the latest stands.

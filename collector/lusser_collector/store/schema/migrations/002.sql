@@ -139,6 +139,7 @@ create table store.runs (
     task varchar,
     conversation varchar,
     principal varchar,
+    environment varchar,
     attributes json,
     input varchar,
     output varchar,
