@@ -64,7 +64,7 @@ def show() -> None:
 
 
 def show_page(path: str) -> None:
-    began, context = time.monotonic(), None
+    began, context, fault = time.monotonic(), None, None
     st.session_state["arrived"] = st.session_state.get("page") != path
     st.session_state["page"] = path
     if st.session_state["arrived"]:
@@ -96,11 +96,15 @@ def show_page(path: str) -> None:
             draw(_error_notice(error, path))
         if isinstance(error, Unavailable):
             context = None
+    except Exception as error:  # raised after the poll is set, so that the page can recover
+        fault = error
     ended = time.monotonic()
     st.session_state["shown"] = None if context is None or context.is_behind else context.state
     st.session_state["due"] = ended + max(1.0, _REDRAW_AFTER * (ended - began))
     with poll:
         _poll()
+    if fault:
+        raise fault
 
 
 def _context() -> PageContext:

@@ -33,7 +33,7 @@ def page(tab, home, monkeypatch):
     page, served, *_ = tab
     monkeypatch.setenv("LUSSER_HOME", str(served))
     yield page
-    expect(page.get_by_test_id("stException")).to_have_count(0)
+    assert page.get_by_test_id("stException").all_inner_texts() == []
 
 
 def button(page, name):

@@ -46,7 +46,9 @@ def find(everything: Selection, name: str) -> str:
 
 
 def one(everything: Selection, name: str) -> pa.Table:
-    return _with_why(_of_run(everything, "from runs where run_id = $run", name))
+    if not (found := _of_run(everything, "from runs where run_id = $run", name)):
+        raise BadInput(f"Run {name!r} has just been erased. See `lusser runs`.")
+    return _with_why(found)
 
 
 def steps(everything: Selection, name: str) -> pa.Table:

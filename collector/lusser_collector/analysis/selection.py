@@ -86,7 +86,8 @@ class Selection:
         values = self._params | params
         used = {name: values[name] for name in re.findall(r"\$([a-z]\w*)", sql)}
         key = repr((sql, used))  # the parts of a report ask some of the same questions
-        if key not in self._answers:
+        # An empty answer is asked for again, since a later query may show that its run has arrived.
+        if not self._answers.get(key):
             self._answers[key] = _with_plain_sums(self.connection.query(sql, used or None))
         return self._answers[key]
 
