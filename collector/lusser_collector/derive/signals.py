@@ -86,8 +86,9 @@ def _attempt(evidence: Evidence, step: ToolNode, row: StepRow) -> Attempt:
     row["signals"] = [] if is_nested(step) else call_signals(call)
     if row["status"] == "waiting":
         return Attempt(call, False, row["signals"])
-    worked = evidence.record(call, row["result"], failed=row["status"] == "failed")
-    evidence.hear("tool", row["result"] or row["error"] or "")
+    failed, answer = row["status"] == "failed", row["result"] or row["error"] or ""
+    worked = evidence.record(call, row["result"], failed=failed)
+    evidence.hear("tool", evidence.without_guesses(call, answer, failed=failed))
     return Attempt(call, worked and not row["replayed"], row["signals"])
 
 

@@ -80,6 +80,12 @@ def test_steps_and_runs_have_their_signals(store, send):
     assert reasons == [SIGNALS[name].sentence for name in signals]
 
 
+def test_an_error_that_repeats_a_guess_does_not_make_it_given(store, send):
+    guess = ("get_order", {"order": "B9999"}, "There is no order B9999.")
+    send(*run(1, "A1000", [guess, refund("B9999")]))
+    assert rows(store, "select signals from steps where step = 3") == [(["invented_identifier"],)]
+
+
 def test_an_identifier_counts_as_given_only_once_it_was_said(store, send):
     def said(*texts):
         messages = [{"role": "user", "content": text} for text in texts]

@@ -21,8 +21,6 @@ _MOST_KEPT = 10_000  # identifiers that a run keeps in the ledger
 _HAD_REQUEST = "request"  # is kept beside them
 _WORD = re.compile(r"\w[\w@.+-]{2,78}\w")
 _BLANK = {"type": "text", "content": ""}
-_LONGEST_DENIAL = 300
-_DENIAL = re.compile(r"\b(?:no|not|unknown|error|invalid)\b|n't\b|(?:found|exists?)\W+false", re.I)
 
 
 class Rating(NamedTuple):
@@ -83,12 +81,7 @@ class RunEvidence:
             call = self._check(tool, arguments)
             if own:
                 self._evidence.record(call, result, failed=failed)
-            if failed or (len(result) < _LONGEST_DENIAL and _DENIAL.search(result)):
-                # "There is no order B-7" only repeats the guess, and is no source for it.
-                for guess in (name.lstrip("#") for name in call.identifiers):
-                    if self._evidence.source(guess) == "nowhere":
-                        result = re.sub(rf"{re.escape(guess)}(?!\w)", "", result, flags=re.I)
-            self.hear("tool", result)
+            self.hear("tool", self._evidence.without_guesses(call, result, failed=failed))
 
     def rate(self, tool: str, arguments: Any, kept: Mapping[str, str] | None = None) -> Rating:
         """`kept` is what `to_keep` gave in the run's earlier processes."""

@@ -16,6 +16,7 @@ _REFUSAL = re.compile(
     r"\b(?:error|failed|invalid|denied|missing|required|cannot|must be|does not exist"
     r"|not (?:found|allowed|provided|(?:a )?valid))\b"
 )
+_DENIAL = re.compile(r"\b(?:no|not|unknown|error|invalid)\b|n't\b|(?:found|exists?)\W+false", re.I)
 _NOTHING = re.compile(r"\[\]$|\{\}$|null$|none$|no \w+(?: \w+)? found")
 
 Source = Literal["user", "result", "system", "nowhere", "unknown"]
@@ -137,6 +138,16 @@ class Evidence:
                 self.refused.pop(call.tool, None)
                 self._lookups.clear()
         return not self.last_failed
+
+    def without_guesses(self, call: CallFacts, result: str, *, failed: bool) -> str:
+        """The text to `hear`. "There is no order B-7" repeats a guess, and is no source for it."""
+        if call.unknown_identifier and (
+            failed or (len(result) < _MAX_BRIEF and _DENIAL.search(result))
+        ):
+            for guess in (name.lstrip("#") for name in call.identifiers):
+                if self.source(guess) == "nowhere":
+                    result = re.sub(rf"{re.escape(guess)}(?!\w)", "", result, flags=re.I)
+        return result
 
     def source(self, text: str) -> Source:
         """Where the agent could have read this lower-case text."""
