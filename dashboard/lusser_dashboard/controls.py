@@ -54,6 +54,13 @@ def has_several_agents(context: PageContext, scope: Filter) -> bool:
     return len(known(context, "agent")) > 1 and len(known(context, "agent", scope)) > 1
 
 
+def warn_if_pooled(context: PageContext, scope: Filter) -> None:
+    if has_several_agents(context, scope):
+        draw(
+            notice("warn", "These figures pool several agents. Choose one before you act on them.")
+        )
+
+
 def known(context: PageContext, name: str, among: Filter | None = None) -> list[str]:
     """In order of name, so that a refresh does not reorder a list that is open."""
     return sorted(row["value"] for row in context.rows(choices, name, _MOST_OPTIONS, among))

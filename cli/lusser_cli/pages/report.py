@@ -41,6 +41,8 @@ def report_document(tables: Mapping[str, pa.Table]) -> dict[str, Any]:
 
 
 def print_report(report: Report, review_load: float, *, grouped: bool) -> None:
+    if len({row.get("agent") for row in report["groups"]}) > 1:
+        paragraph("These figures pool several agents. Choose one with --agent.")
     if report["estimate"]["unjudged"]:
         print_estimate(report)
     if report["runs"]:

@@ -11,7 +11,7 @@ from lusser_collector.analysis.readings import ranking, threshold_advice, thresh
 from lusser_collector.analysis.words import counted, interval, percent
 from lusser_dashboard import charts, url
 from lusser_dashboard.context import PageContext, Row
-from lusser_dashboard.controls import bound, has_several_agents, scope_or_notice, title_bar
+from lusser_dashboard.controls import bound, scope_or_notice, title_bar, warn_if_pooled
 from lusser_dashboard.figures import runs_link
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import (
@@ -31,7 +31,6 @@ from lusser_dashboard.parts import (
 )
 
 _REVIEW_LOAD = 0.1
-_POOLED = "These figures pool several agents. Choose one before you act on them."
 _LOPSIDED = 0.1  # how far the flagged share of the judged runs may be from that of all runs
 
 
@@ -43,8 +42,7 @@ def show(context: PageContext) -> None:
     )
     if not (scope := scope_or_notice(context)):
         return
-    if has_several_agents(context, scope):
-        draw(notice("warn", _POOLED))
+    warn_if_pooled(context, scope)
     flags = context.rows(History.flags, scope)
     draw(el("div.stack", _bias(context, scope, flags[-1]["runs"]), _flags(flags)))
     [quality] = context.rows(History.risk_quality, scope)

@@ -5,7 +5,7 @@ import streamlit as st
 from lusser_collector import History
 from lusser_collector.analysis.words import counted, dollars, duration, percent
 from lusser_dashboard.context import PageContext, Row
-from lusser_dashboard.controls import scope_or_notice, title_bar
+from lusser_dashboard.controls import scope_or_notice, title_bar, warn_if_pooled
 from lusser_dashboard.figures import CallFigures, examples, figure, runs_link
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import Column, clip, count, panel, pill, sentence, share, table
@@ -23,6 +23,7 @@ def show(context: PageContext) -> None:
     title_bar(context, "Tools", "Which calls fail, and in what way.")
     if not (scope := scope_or_notice(context)):
         return
+    warn_if_pooled(context, scope)
     results, calls = context.rows(History.calls, scope), CallFigures(context, scope)
     calls.load("result")
     calls.load(failure="any")
