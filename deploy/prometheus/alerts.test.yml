@@ -53,6 +53,34 @@ tests:
             exp_annotations:
               summary: Over a quarter of the calls of a to stock fail.
 
+  - name: a tool's first failures, with which their series begins
+    interval: 1m
+    input_series:
+      - series: lusser_steps_total{agent="a", environment="production", tool="stock", failure="none"}
+        values: 900x60
+      - series: lusser_steps_total{agent="a", environment="production", tool="stock", failure="timeout"}
+        values: _x20 50x40
+      - series: lusser_steps_total{agent="a", environment="staging", tool="stock", failure="none"}
+        values: 0+100x60
+    alert_rule_test:
+      - alertname: LusserToolFailing
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: a, environment: production, tool: stock}
+            exp_annotations:
+              summary: Over a quarter of the calls of a to stock fail.
+      - alertname: LusserToolFailing
+        eval_time: 40m
+
+  - name: old failures, after the collector was down for an hour
+    interval: 1m
+    input_series:
+      - series: lusser_steps_total{agent="a", tool="stock", failure="timeout"}
+        values: 50x30 _x60 50x30
+    alert_rule_test:
+      - alertname: LusserToolFailing
+        eval_time: 100m
+
   - name: calls that wait for a person
     interval: 1m
     input_series:

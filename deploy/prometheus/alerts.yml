@@ -20,11 +20,19 @@ groups:
         annotations:
           summary: "{{ $labels.agent }} did clearly worse in the last hour than over the day."
 
+      # increase() misses the value at which a series begins, so a new series counts in full.
+      - record: lusser:steps:increase15m
+        expr: >-
+          sum by (agent, environment, tool, failure) (
+            (lusser_steps_total unless last_over_time(lusser_steps_total[1d] offset 15m))
+            or increase(lusser_steps_total[15m])
+          )
+
       - alert: LusserToolFailing
         expr: >-
-          sum by (agent, tool) (increase(lusser_steps_total{failure=~"timeout|tool_error|outcome_unknown"}[15m]))
-          / sum by (agent, tool) (increase(lusser_steps_total[15m])) > 0.25
-          and sum by (agent, tool) (increase(lusser_steps_total[15m])) >= 20
+          sum without (failure) (lusser:steps:increase15m{failure=~"timeout|tool_error|outcome_unknown"})
+          / sum without (failure) (lusser:steps:increase15m) > 0.25
+          and sum without (failure) (lusser:steps:increase15m) >= 20
         for: 5m
         labels:
           severity: warning

@@ -13,6 +13,9 @@ from lusser_collector.server.tokens import READ, REVIEW, RIGHTS, SEND, Tokens
 
 OWN = "own"  # held only by the home's owner; no token can have it
 
+# How a container of Docker or Podman names this machine. No web site can own a name in .internal.
+_FROM_CONTAINERS = ("host.docker.internal", "host.containers.internal")
+
 
 class UnknownCaller(Denied):
     """No token where one is needed, or a token that the collector does not know."""
@@ -63,7 +66,7 @@ class Authenticator:
         if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
             raise Denied("Web pages may not call the collector. Send this from a server.")
         host = hostname(headers.get("host", ""))
-        if is_loopback(host) or host in self._hosts:
+        if is_loopback(host) or host in _FROM_CONTAINERS or host in self._hosts:
             return
         # A web page has no token, so `--allowed-host` is optional when tokens are required.
         if not (self._needs_token and (not self._hosts or is_address(host))):

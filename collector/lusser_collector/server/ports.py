@@ -2,11 +2,14 @@
 
 import errno
 import logging
+import os
 import socket
 import ssl
 from pathlib import Path
 
 from lusser_collector.errors import BadInput
+
+_PROBE_SECONDS = 0.25
 
 _log = logging.getLogger(__name__)
 
@@ -17,6 +20,8 @@ def listen(host: str, named: int | None, usual: int, flag: str) -> socket.socket
     if not 0 <= port <= 65535:  # getaddrinfo would wrap a larger number around
         raise BadInput(f"There is no port {port}. Choose another with {flag}.")
     try:
+        if port:
+            _check_free(host, port)
         return _listen(host, port)
     except (OSError, UnicodeError) as error:
         code = getattr(error, "errno", None)
@@ -52,6 +57,19 @@ def port_of(listener: socket.socket) -> int:
 
 def authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _check_free(host: str, port: int) -> None:
+    """macOS lets one program listen on 127.0.0.1 while another has that port on 0.0.0.0.
+
+    So a port is free only if it can be bound, and nothing answers there.
+    """
+    with _listen(host, port) as trial:
+        family, address = trial.family, trial.getsockname()
+    with socket.socket(family) as probe:
+        probe.settimeout(_PROBE_SECONDS)
+        if probe.connect_ex(address) == 0:
+            raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -138,6 +138,7 @@ def test_another_vendors_key_does_not_lose_spans_on_loopback(collector, transpor
         {"Sec-Fetch-Site": "cross-site"},
         {"Host": "page.example:4318"},
         {"Host": "localhost.page.example"},
+        {"Host": "host.docker.internal.page.example"},
         {"Host": "[::1"},
     ],
     ids=str,
@@ -147,7 +148,13 @@ def test_a_web_page_can_neither_send_nor_read(collector, headers):
     assert collector.api("/api/sql", QUERY, headers=headers)[0] == 403
 
 
-@pytest.mark.parametrize("host", ["localhost:4318", "LOCALHOST", "127.0.0.1", "[::1]:4318"])
+@pytest.mark.parametrize(
+    "host",
+    [
+        *("localhost:4318", "LOCALHOST", "127.0.0.1", "[::1]:4318"),
+        *("host.docker.internal:4318", "host.containers.internal"),
+    ],
+)
 def test_every_name_for_loopback_is_answered(collector, host):
     assert collector.api("/api/sql", QUERY, headers={"Host": host})[0] == 200
 

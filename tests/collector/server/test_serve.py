@@ -5,12 +5,14 @@ import signal
 import socket
 import stat
 import sys
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from lusser_cli.main import main
+from lusser_collector.errors import BadInput
 from lusser_collector.server import dashboard
 from lusser_collector.server.ports import listen, port_of
 from lusser_collector.server.tokens import Tokens
@@ -91,6 +93,17 @@ def test_the_browser_opens_once_the_dashboard_listens(home, monkeypatch):
 def test_a_usual_port_that_is_taken_gives_way_to_a_free_one(taken, caplog):
     with listen("127.0.0.1", None, taken, "--port") as listener:
         assert f"Port {taken} is in use, so --port is {port_of(listener)} instead" in caplog.text
+
+
+def test_a_port_is_taken_even_where_the_system_would_let_it_be_bound_again(monkeypatch):
+    """SO_REUSEPORT does here what macOS does for a port that Docker holds on every address."""
+    monkeypatch.setattr(socket, "create_server", partial(socket.create_server, reuse_port=True))
+    with socket.create_server(("127.0.0.1", 0)) as jaeger:
+        usual = port_of(jaeger)
+        with listen("127.0.0.1", None, usual, "--port") as listener:
+            assert port_of(listener) != usual
+        with pytest.raises(BadInput, match="is in use"):
+            listen("127.0.0.1", usual, usual, "--port")
 
 
 @pytest.mark.parametrize("flag", ["--port", "--grpc-port", "--dashboard-port"])
