@@ -22,10 +22,11 @@ from lusser_collector.analysis.filter import Filter
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.client import Connection
 from lusser_collector.common.pacing import reuse_seconds
-from lusser_collector.export.totals import Totals
+from lusser_collector.common.records import Json
+from lusser_collector.export.totals import Totals, run_labels
 from lusser_collector.store.database import FILE_NAME
 from lusser_collector.store.positions import lags
-from lusser_collector.store.reading.metrics import AGENT_LABEL
+from lusser_collector.store.reading.metrics import AGENT_LABEL, ENVIRONMENT_LABEL
 from lusser_collector.store.schema.views import view_select
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -34,6 +35,7 @@ OUTCOMES = ("completed", "failed", "stopped", "cancelled", "waiting", "running",
 
 Samples = Iterable[tuple[Mapping[str, str], float | None]]
 
+_GROUPS = {"agent_label": AGENT_LABEL, "environment_label": ENVIRONMENT_LABEL}
 _CHEAP_SECONDS = 0.5
 _MAX_REUSE_SECONDS = 300.0  # so that one slow scrape does not freeze the metrics for hours
 _TOTALS = {
@@ -108,14 +110,15 @@ class Metrics:
     def _runs(self) -> Iterator[Metric]:
         counts = [f"count(*) filter (outcome = '{name}') as {name}" for name in OUTCOMES]
         counts += [f"count(*) filter (list_contains(flags, '{name}')) as {name}" for name in FLAGS]
+        groups = [f"{sql} as {name}" for name, sql in _GROUPS.items()]
         # Without the archive, which is large and may be other collectors' too.
         rows = self._connection.query(f"""
-            select {AGENT_LABEL} as label, {", ".join(counts)},
+            select {", ".join(groups + counts)},
                 count(*) filter (false_success) as false_successes
-            from ({view_select("runs")}) group by label order by label""").to_pylist()
+            from ({view_select("runs")}) group by 1, 2 order by 1, 2""").to_pylist()
 
         def by(label: str, names: Iterable[str]) -> Samples:
-            return (({"agent": r["label"], label: name}, r[name]) for r in rows for name in names)
+            return ((_labels(r) | {label: name}, r[name]) for r in rows for name in names)
 
         yield _family(
             "lusser_runs", "Stored runs, by outcome as it stands.", by("outcome", OUTCOMES)
@@ -124,16 +127,16 @@ class Metrics:
         yield _family(
             "lusser_false_successes",
             "Stored runs that ended normally and were judged failed.",
-            (({"agent": row["label"]}, row["false_successes"]) for row in rows),
+            ((_labels(row), row["false_successes"]) for row in rows),
         )
 
     def _recent(self) -> Iterator[Metric]:
         recent = {window: Selection(self._connection, Filter(since=window)) for window in WINDOWS}
         for figures, families in ((rates, _RECENT), (estimates, _ESTIMATED)):
             rows = [
-                ({"agent": row["label"], "window": window}, row)
+                (_labels(row) | {"window": window}, row)
                 for window, selection in recent.items()
-                for row in figures(selection, {"label": AGENT_LABEL})
+                for row in figures(selection, _GROUPS)
             ]
             for column, (name, about) in families.items():
                 samples = ((labels, row[column]) for labels, row in rows)
@@ -194,6 +197,10 @@ class Metrics:
             ("spool_dropped_spans_total", "Spans that the spool had to drop.", dropped),
         ):
             yield _family(f"lusser_collector_{name}", about, [({}, value)])
+
+
+def _labels(row: Json) -> dict[str, str]:
+    return run_labels(row["agent_label"], row["environment_label"])
 
 
 def _family(name: str, about: str, samples: Samples) -> Metric:

@@ -15,7 +15,7 @@ from lusser_collector.store.store import Store
 from tests.collector.dialects.test_frameworks import CAPTURES, requests_in
 from tests.collector.export.histories import a_run
 from tests.collector.server.harness import in_thread
-from tests.collector.store.traces import agent, chat, encode, tool, trace_id
+from tests.collector.store.traces import agent, chat, encode, message, put, tool, trace_id
 
 
 @pytest.fixture(autouse=True)
@@ -109,6 +109,51 @@ def test_counters_go_on_from_a_file_of_format_1(home):
         scrape = Scrape(collector)
 
     assert [it.value for it in scrape.named("steps_total") if it.labels == labels] == [42]
+
+
+def in_environment(name, *spans):
+    request = message(*spans)
+    put(request.resource_spans[0].resource, {"deployment.environment.name": name})
+    return request.SerializeToString()
+
+
+def test_each_environment_has_its_own_series_also_after_a_restart(home):
+    with in_thread(home) as collector:
+        staging = in_environment("staging", agent(1, None, 0, error="crashed"), chat(2, 1, 1))
+        collector.owner().ingest([staging, in_environment("production", *a_run(2))])
+        Scrape(collector)
+    with in_thread(home) as collector:
+        collector.owner().ingest([in_environment("production", *a_run(3)), encode(*a_run(4))])
+        scrape = Scrape(collector)
+
+    def by_environment(name, **labels):
+        found = (it for it in scrape.named(name) if labels.items() <= it.labels.items())
+        return {it.labels.get("environment"): it.value for it in found}
+
+    assert by_environment("completion_ratio") == {"staging": 0, "production": 1, None: 1}
+    assert by_environment("runs", outcome="completed") == {"staging": 0, "production": 2, None: 1}
+    assert by_environment("steps_total", failure="none") == {"production": 4, None: 2}
+    assert by_environment("model_calls_total") == {"staging": 1}
+
+
+def test_environments_are_bounded(home):
+    with in_thread(home) as collector:
+        for first in (100, 200):
+            runs = [in_environment(f"preview-{n}", *a_run(n)) for n in range(first, first + 15)]
+            collector.owner().ingest(runs)
+            scrape = Scrape(collector)
+
+    assert (scrape("runs"), scrape("steps_total")) == (30, 60)
+    for name in ("runs", "steps_total"):
+        assert len({sample.labels["environment"] for sample in scrape.named(name)}) == 11
+
+
+def test_a_tool_has_its_series_of_timeouts_before_the_first_one(filled):
+    with in_thread(filled) as collector:
+        samples = Scrape(collector).named("steps_total")
+
+    wanted = {"tool": "log_in", "failure": "timeout"}
+    assert [it.value for it in samples if wanted.items() <= it.labels.items()] == [0]
 
 
 def test_a_call_without_a_span_is_counted_once_when_its_answer_shows(home):
