@@ -38,7 +38,7 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from lusser_collector.importers.batches import ImportOptions, read_batches
     from lusser_collector.importers.reading import NotTraces
     from lusser_collector.otlp.decode import decode
-    from lusser_collector.otlp.evaluations import verdict_of
+    from lusser_collector.otlp.evaluations import score_of, verdict_of
     from lusser_collector.otlp.from_json import load, parse_into
     from lusser_collector.otlp.span_table import COLUMNS, to_row
     from lusser_collector.server.limits import MIB, decompress
@@ -98,7 +98,8 @@ def evaluations(data: bytes) -> None:
     for scope in (scope for resource in request.resource_logs for scope in resource.scope_logs):
         for record in scope.log_records:
             with suppress(BadInput):
-                verdict_of(record, {"solved": None}, lambda response_id: None)
+                if score := score_of(record, lambda response_id: None):
+                    verdict_of(score, {"solved": None})
 
 
 def parquet_file(data: bytes) -> None:

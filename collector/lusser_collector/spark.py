@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["completion", "failures", "open_archive"]
 
-_VIEWS = ("runs", "steps", "model_calls", "verdicts")
+_VIEWS = ("runs", "steps", "model_calls", "verdicts", "scores")
 # Only Lusser can put a packed text together, so `steps.result`, the last column, is left out.
 _WHOLE_TEXT = re.compile(r",  -- .*\n.*whole_text.*\n")
 _SINCE_FORMAT_2 = {
@@ -29,12 +29,16 @@ _SINCE_FORMAT_2 = {
     "runs": dict.fromkeys(SCORED, "string")
     | {"signals": "array<string>", "risk": "double", "suspect_step": "int"},
 }
+_NO_SCORES = """run_id string, step int, name string, value double, is_boolean boolean,
+    label string, comment string, source string, scored_by string, scored_at timestamp,
+    error string, part string"""
 
 
 def open_archive(spark: SparkSession, *folders: str | os.PathLike[str]) -> None:
-    """Makes the temporary views `runs`, `steps`, `model_calls` and `verdicts`, each run once.
+    """Makes the temporary views `runs`, `steps`, `model_calls`, `verdicts` and `scores`.
 
-    A folder is a path or any URL that Spark can read. Several are read as one archive.
+    Each run is in them once. A folder is a path or any URL that Spark can read. Several are
+    read as one archive.
     """
     roots = [os.fspath(folder).rstrip("/") for folder in folders]
     if not roots:
@@ -93,6 +97,8 @@ def _read(spark: SparkSession, root: str, table: str) -> list[DataFrame]:
     for version in FORMATS:
         with suppress(AnalysisException):  # no such files
             found.append(spark.read.parquet(f"{root}/v{version}/{table}"))
+    if not found and table == "scores":  # which format 1 lacks
+        return [spark.createDataFrame([], _NO_SCORES)]
     if not found:
         raise BadInput(f"{root} has no archived runs. Give the folder that `lusser status` names.")
     return found

@@ -23,6 +23,7 @@ from lusser.execution.concluding import conclude
 from lusser.ledger import Database
 from lusser.policy import Principal, as_principal
 from lusser.policy import names as several
+from lusser.rules import scores
 from lusser.runtime.drivers import AWAITING, BLOCKING, on_event_loop, run_blocking
 from lusser.runtime.pacing import yield_to_loop
 from lusser.runtime.scope import Scope
@@ -180,6 +181,25 @@ class Run:
             cache_write_tokens=cache_write_tokens,
             cache_write_1h_tokens=cache_write_1h_tokens,
         )
+
+    def score(
+        self,
+        name: str,
+        value: float | bool | str,
+        *,
+        comment: str | None = None,
+        step: int | None = None,
+    ) -> None:
+        """Note a measurement of the run, or of the step with that number. It changes no outcome.
+
+        It also works after the run's `with` block has ended.
+        """
+        context = self._context
+        if not context.state.entered:
+            context.state.require_entered()
+        name, value = scores.checked_name(name), scores.checked_value(value)
+        step = scores.checked_step(step)
+        context.recorder.score(name, value, comment, step, context.span_parent())
 
     def finish(self, *, success: bool | None = None, output: Any = None) -> None:
         """End the run for good. `success` is the application's verdict on the task.

@@ -36,7 +36,7 @@ def command(
         typer.Option("--to", metavar="URL", help="Send them to an OTLP or Zipkin endpoint."),
     ] = None,
 ) -> None:
-    """Write runs, with their spans and verdicts, to a file or another system.
+    """Write runs, with their spans, verdicts and scores, to a file or another system.
 
     `lusser import` reads every format back but duckdb, which is a snapshot of the tables for
     DBeaver or the duckdb shell.
@@ -50,6 +50,7 @@ def command(
     else:
         done = export_to_file(runs or (), filter, format, None if output == Path("-") else output)
     held = f"{counted(done.spans, 'span')}, {counted(done.verdicts, 'verdict')}"
+    held += f", {counted(done.scores, 'score')}" if done.scores else ""
     if done.rejected:
         raise LusserError(
             f"The endpoint rejected {done.rejected:,} of {held}, and took the rest. Its log should "

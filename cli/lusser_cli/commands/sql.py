@@ -17,7 +17,7 @@ def command(
     ] = None,
     format: Format = "table",
 ) -> None:
-    """Query runs, steps, model_calls, verdicts and spans with DuckDB's SQL."""
+    """Query runs, steps, model_calls, verdicts, scores and spans with DuckDB's SQL."""
     if query == "-":
         from lusser_collector.importers.files import unpack  # slow to import
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from lusser_collector.analysis.selection import Selection
 
-_TABLES = ["runs", "steps", "model_calls", "messages", "verdicts", "spans"]
+_TABLES = ["runs", "steps", "model_calls", "messages", "verdicts", "scores", "spans"]
 
 
 def schema(everything: Selection) -> pa.Table:

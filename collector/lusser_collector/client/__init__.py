@@ -20,7 +20,7 @@ from lusser_collector.client.hosts import is_loopback
 from lusser_collector.client.lock_waiter import LockWaiter
 from lusser_collector.client.protocol import Params
 from lusser_collector.client.remote import Client
-from lusser_collector.common.records import Json, Receipt, Verdict
+from lusser_collector.common.records import Json, Receipt, Score, Verdict
 from lusser_collector.errors import HomeBusy, Unavailable
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class Connection(Protocol):
     def ingest(self, payloads: Sequence[bytes]) -> Receipt: ...
 
     def judge(self, verdicts: Sequence[Verdict]) -> None: ...
+
+    def score(self, scores: Sequence[Score]) -> None: ...
 
     def rebuild(self) -> None: ...
 

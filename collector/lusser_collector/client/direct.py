@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from lusser_collector.client.protocol import Params
 from lusser_collector.client.warnings import logged
-from lusser_collector.common.records import Json, Receipt, Verdict
+from lusser_collector.common.records import Json, Receipt, Score, Verdict
 from lusser_collector.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ class LocalConnection:
 
     def judge(self, verdicts: Sequence[Verdict]) -> None:
         self.store.judge(verdicts)
+
+    def score(self, scores: Sequence[Score]) -> None:
+        self.store.score(scores)
 
     def rebuild(self) -> None:
         from lusser_collector.store.maintenance.renewing import rebuild

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from lusser_collector.client import protocol
 from lusser_collector.client.address import read_address
 from lusser_collector.client.warnings import logged
-from lusser_collector.common.records import Json, Receipt, Verdict
+from lusser_collector.common.records import Json, Receipt, Score, Verdict
 from lusser_collector.common.rendering import to_json
 from lusser_collector.errors import BadInput, Denied, Unavailable
 
@@ -73,6 +73,10 @@ class Client:
     def judge(self, verdicts: Sequence[Verdict]) -> None:
         sent = [asdict(it) | ({"withdrawn": True} if it.success is None else {}) for it in verdicts]
         self.ask("/api/verdicts", sent)
+
+    def score(self, scores: Sequence[Score]) -> None:
+        sent = [asdict(it) | {"withdrawn": it.is_withdrawal} for it in scores]
+        self.ask("/api/scores", sent)
 
     def rebuild(self) -> None:
         self._send("/api/rebuild", b"{}", timeout=None)

@@ -5,11 +5,14 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 Json = dict[str, Any]
+ScoreSource = Literal["program", "user", "person"]  # a user gives feedback; a person reviews
 
 STATUS_ERROR = 2
 WARNINGS = b"lusser.warnings"  # a key of a result's metadata; one warning a line
 SERVICE = "service.name"
 JSON_COLUMNS = ("attributes", "events", "links", "resource", "scope", "extras")  # of a span
+PASSING = ("pass", "passed", "success", "succeeded", "correct", "true", "yes")  # labels of scores
+FAILING = ("fail", "failed", "failure", "incorrect", "false", "no")
 
 
 @dataclass(slots=True)
@@ -50,6 +53,40 @@ class Verdict:
     judged_by: str | None = None
     judged_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     note: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """A named measurement. It replaces the earlier ones of its run, step, name and scorer.
+
+    One with no value, label or error says that the scorer has no score, and so withdraws them.
+    """
+
+    run_id: str  # a trace's id stands for that trace's only run, or for the run of `span_id`
+    name: str
+    value: float | bool | str | None  # `otlp.scores.checked` moves text to `label`
+    label: str | None = None
+    comment: str | None = None
+    step: int | None = None
+    span_id: str | None = None  # in place of `step`
+    source: ScoreSource = "program"
+    scored_by: str | None = None
+    scored_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    error: str | None = None  # why the scorer failed; this replaces nothing
+
+    @property
+    def is_withdrawal(self) -> bool:
+        return self.value is None and self.label is None and self.error is None
+
+    def passes(self, mark: float | None = None) -> bool | None:
+        """Whether it reads as a success. None if it reads as neither that nor a failure."""
+        number = None if isinstance(self.value, str) else self.value
+        label = (self.label or "").lower()
+        if number is not None and mark is not None:
+            return number >= mark
+        if label in PASSING or label in FAILING:
+            return label in PASSING
+        return number >= 0.5 if number is not None and 0 <= number <= 1 else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from lusser_collector.common.records import Span, Verdict
+from lusser_collector.common.records import Score, Span, Verdict
 from lusser_collector.derive.messages import MessageRow, exchanges, message_rows, whole_conversation
 from lusser_collector.derive.model_calls import ModelCallRow, model_call_rows, without_duplicates
 from lusser_collector.derive.run import AssembledRun, assemble
+from lusser_collector.derive.scores import Place, place_scores
 from lusser_collector.derive.signals import observe
 from lusser_collector.derive.steps import StepRow, step_rows
 from lusser_collector.derive.summary import RunRow, run_row
@@ -32,9 +33,12 @@ class Derived:
     messages: list[MessageRow] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # run id -> why it has no rows
     run_of: dict[str, str] = field(default_factory=dict)  # trace id -> its only run's id
+    places: dict[Score, Place] = field(default_factory=dict)
 
 
-def derive(spans: Iterable[Span], verdicts: Iterable[Verdict] = ()) -> Derived:
+def derive(
+    spans: Iterable[Span], verdicts: Iterable[Verdict] = (), scores: Iterable[Score] = ()
+) -> Derived:
     groups, only_runs = group_into_runs(spans)
     derived = Derived(run_of=only_runs)
     judged = defaultdict(list)
@@ -48,6 +52,7 @@ def derive(spans: Iterable[Span], verdicts: Iterable[Verdict] = ()) -> Derived:
         except Exception as error:  # one odd run must not cost the others; its spans are kept
             log.exception("Could not read run %r. Its spans are stored.", run_id)
             derived.failed[run_id] = _reason(error)
+    derived.places = place_scores(scores, runs, only_runs)
     for run in without_duplicates(runs):
         try:
             steps, calls = step_rows(run), model_call_rows(run)

@@ -45,6 +45,7 @@ class Exported:
     runs: int
     spans: int = 0
     verdicts: int = 0
+    scores: int = 0
     rejected: int = 0
 
 
@@ -118,6 +119,7 @@ class _Source:
         for page in pages_of_runs(self.query, self.run_ids):
             self.exported.spans += len(page.spans)
             self.exported.verdicts += len(page.verdicts)
+            self.exported.scores += len(page.scores)
             yield page
 
     def _choose(self, selection: Selection, names: Sequence[str]) -> pa.ChunkedArray:

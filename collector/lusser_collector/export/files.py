@@ -8,7 +8,7 @@ import pyarrow as pa
 from lusser_collector.common import quick_json
 from lusser_collector.common.records import Json, Span
 from lusser_collector.common.rendering import to_csv
-from lusser_collector.export.outgoing import spans_for_viewers, verdict_span, with_fingerprints
+from lusser_collector.export.outgoing import assessment_spans, spans_for_viewers, with_fingerprints
 from lusser_collector.otlp import encode as otlp
 from lusser_collector.otlp import span_table, tagged
 from lusser_collector.store.reading.pages import Page
@@ -47,8 +47,7 @@ def _json(
 
 def _rows(page: Page) -> Iterator[Json]:
     spans = [(span, page.runs.get((span.trace_id, span.span_id))) for span in page.spans]
-    verdicts = [(verdict_span(verdict), run_id) for verdict, run_id in page.verdicts]
-    for span, run_id in (*spans, *verdicts):
+    for span, run_id in (*spans, *assessment_spans(page)):
         yield span_table.to_row(with_fingerprints(span), run_id, page.agents.get(run_id or ""))
 
 

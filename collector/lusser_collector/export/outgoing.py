@@ -1,4 +1,4 @@
-"""Stored spans and verdicts as other systems need to see them.
+"""Stored spans, verdicts and scores as other systems need to see them.
 
 Nothing added here changes what Lusser derives, so an exported span can be imported again.
 """
@@ -6,22 +6,24 @@ Nothing added here changes what Lusser derives, so an exported span can be impor
 import hashlib
 from collections.abc import Mapping
 from dataclasses import astuple, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from lusser.rules import conventions
-from lusser_collector.common.records import SERVICE, STATUS_ERROR, Json, Span, Verdict
+from lusser_collector.common.records import SERVICE, STATUS_ERROR, Json, Score, Span, Verdict
 from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.steps import step_rows
 from lusser_collector.derive.tree import Node, explicit_run_id
 from lusser_collector.dialects import ToolCall, describe
 from lusser_collector.dialects.values import text
 from lusser_collector.otlp.decode import EPOCH
+from lusser_collector.otlp.scores import attributes_of
 from lusser_collector.store.reading.pages import Page
 
 SENDERS_SERVICE = "lusser.sender.service"  # on a resource whose service became the agent's name
 
 _INTERNAL = 1
-_VERDICTS_SERVICE = "lusser-verdicts"  # under the agent's name, they would be listed as its runs
+# Under the agent's name, verdicts and scores would be listed as its runs.
+_SERVICES = {conventions.VERDICT: "lusser-verdicts", conventions.SCORE: "lusser-scores"}
 
 
 def with_fingerprints(span: Span) -> Span:
@@ -36,7 +38,13 @@ def with_fingerprints(span: Span) -> Span:
 
 def spans_for_viewers(page: Page) -> list[Span]:
     spans = [_for_viewers(span, page.agents) for span in page.spans]
-    return spans + [verdict_span(verdict) for verdict, _ in page.verdicts]
+    return spans + [span for span, _ in assessment_spans(page)]
+
+
+def assessment_spans(page: Page) -> list[tuple[Span, str]]:
+    """The page's verdicts and scores, each with its run's id."""
+    verdicts = [(verdict_span(verdict), run_id) for verdict, run_id in page.verdicts]
+    return verdicts + [(_score_span(score), run_id) for score, run_id in page.scores]
 
 
 def _for_viewers(span: Span, agents: Mapping[str, str | None]) -> Span:
@@ -71,11 +79,7 @@ def _as_step(span: Span, call: ToolCall) -> Span:
 
 
 def verdict_span(verdict: Verdict) -> Span:
-    """A verdict as a span in its own trace.
-
-    In the run's trace, a verdict given a day later would stretch the timeline.
-    """
-    digest = hashlib.sha256(repr((*astuple(verdict)[:4], _time_ns(verdict), verdict.note)).encode())
+    identity = (*astuple(verdict)[:4], _time_ns(verdict.judged_at), verdict.note)
     given: Json = {
         conventions.RUN_ID: verdict.run_id,
         conventions.SUCCESS: verdict.success,
@@ -84,24 +88,35 @@ def verdict_span(verdict: Verdict) -> Span:
         conventions.VERDICT_NOTE: verdict.note,
         conventions.VERDICT_WITHDRAWN: verdict.success is None or None,
     }
+    return _lone_span(conventions.VERDICT, identity, verdict.judged_at, given)
+
+
+def _score_span(score: Score) -> Span:
+    given = attributes_of(score)
+    return _lone_span(conventions.SCORE, (given, _time_ns(score.scored_at)), score.scored_at, given)
+
+
+def _lone_span(name: str, identity: object, at: datetime, given: Json) -> Span:
+    """In a trace of its own. In the run's, one given a day later would stretch the timeline."""
+    digest = hashlib.sha256(repr(identity).encode())
     return Span(
         trace_id=digest.hexdigest()[:32],
         span_id=digest.hexdigest()[32:48],
         parent_span_id=None,
-        name=conventions.VERDICT,
+        name=name,
         kind=_INTERNAL,
-        start_ns=_time_ns(verdict),
-        end_ns=_time_ns(verdict),
+        start_ns=_time_ns(at),
+        end_ns=_time_ns(at),
         status_code=0,
         status_message=None,
-        attributes={name: value for name, value in given.items() if value is not None},
+        attributes={key: value for key, value in given.items() if value is not None},
         events=None,
         links=None,
-        resource={SERVICE: _VERDICTS_SERVICE},
+        resource={SERVICE: _SERVICES[name]},
         scope={"name": "lusser"},
         extras=None,
     )
 
 
-def _time_ns(verdict: Verdict) -> int:
-    return max(0, (verdict.judged_at - EPOCH) // timedelta(microseconds=1) * 1000)
+def _time_ns(at: datetime) -> int:
+    return max(0, (at - EPOCH) // timedelta(microseconds=1) * 1000)

@@ -4,11 +4,14 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from lusser.rules import conventions as names
-from lusser_collector.common.records import STATUS_ERROR, Json
+from lusser_collector.common.records import STATUS_ERROR, Json, Score
 from lusser_collector.importers.json_values import json_text
+from lusser_collector.otlp.decode import EPOCH
+from lusser_collector.otlp.scores import attributes_of
 
 _TICK_NS = 1000  # the gap between events that have no time
 _INTERNAL, _CLIENT = 1, 3
@@ -162,6 +165,21 @@ def run_spans(run: ImportedRun, trace_id: str) -> Iterator[Json]:
     if run.success is not None:
         judged = Timed(start_ns=None if begun is None else ended, duration_ns=0)
         yield span(names.VERDICT, names.VERDICT, ended, judged, _verdict(run))
+
+
+def score_span(score: Score) -> Json:
+    """As OTLP/JSON. Give `scored_at`, so that importing a file again adds no score."""
+    given = attributes_of(score)
+    at = max(0, (score.scored_at - EPOCH) // timedelta(microseconds=1) * 1000)
+    return {
+        "traceId": (trace_id := digest(given, at)),
+        "spanId": trace_id[:16],
+        "name": names.SCORE,
+        "kind": _INTERNAL,
+        "startTimeUnixNano": at,
+        "endTimeUnixNano": at,
+        "attributes": attributes(given),
+    }
 
 
 def _root(run: ImportedRun) -> dict[str, Any]:

@@ -1,7 +1,8 @@
-"""OTLP protobuf in; redacted spans and verdicts out. Every transport and importer ends here."""
+"""OTLP protobuf in; redacted spans, verdicts and scores out. Every transport ends here."""
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
@@ -15,13 +16,14 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from lusser import redaction
 from lusser.rules import conventions
 from lusser.util.fingerprints import fingerprint
-from lusser_collector.common.records import OWNER, Json, Sender, Span, Verdict
+from lusser_collector.common.records import OWNER, Json, Score, Sender, Span, Verdict
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.references import Bodies
 from lusser_collector.dialects import ToolCall, describe
 from lusser_collector.dialects.values import boolean, text
 from lusser_collector.errors import BadInput
 from lusser_collector.otlp.attributes import TOO_DEEP, Attributes
+from lusser_collector.otlp.scores import EVALUATION, read_evaluation, read_score, redact_score
 from lusser_collector.otlp.wire import FlatRequest
 
 EPOCH = datetime.fromtimestamp(0, UTC)
@@ -32,13 +34,15 @@ _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _DROPPED = ("dropped_attributes_count", "dropped_events_count", "dropped_links_count")
 _EXTRAS = ("flags", *_DROPPED, "trace_state")
 _read_extras = attrgetter(*_EXTRAS)
-_VERDICT = conventions.VERDICT.encode()
+_VERDICT, _SCORE = conventions.VERDICT.encode(), conventions.SCORE.encode()
+_EVALUATION = EVALUATION.encode()
 
 
 @dataclass
 class Batch:
     spans: list[Span] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
+    scores: list[Score] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)  # how many spans, by reason
     bodies: Bodies = field(default_factory=dict)  # the contents that the spans refer to
 
@@ -105,7 +109,12 @@ class _Decoder:
             verdict = self._span(message, pairs, self._exact, {}, {})
             self.batch.verdicts.append(self._verdict(verdict))
             return
+        if message.name == _SCORE:
+            self.batch.scores.append(self._score(self._span(message, pairs, self._exact, {}, {})))
+            return
         span = self._span(message, pairs, self._clean, resource, scope)
+        if span.events:
+            self._add_evaluations(span, message)
         if self._clean.redacted and self._was_redacted(message, pairs):
             self._fingerprint(span, message, pairs)
         self.batch.spans.append(span)
@@ -223,10 +232,32 @@ class _Decoder:
             success=success,
             source="person" if by_person else "program",
             judged_by=(self._sender.name or claimed) if by_person else claimed,
-            judged_at=EPOCH + timedelta(microseconds=span.start_ns // 1000),
+            judged_at=_time(span.start_ns),
             note=text(given.get(conventions.VERDICT_NOTE)),
         )
         return redact_verdict(verdict)
+
+    def _score(self, span: Span) -> Score:
+        score = read_score(span.attributes, span.trace_id, _time(span.start_ns))
+        if score.source == "person":
+            if not self._sender.may_review:
+                raise BadInput("a person's score needs a token with the review right; ask for one")
+            score = replace(score, scored_by=self._sender.name or score.scored_by)
+        return redact_score(score)
+
+    def _add_evaluations(self, span: Span, message: Any) -> None:
+        """Some libraries put the evaluation event on the span, and not in the logs."""
+        run_id = text(span.attributes.get(conventions.RUN_ID)) or span.trace_id
+        for event in (event for event in message.events if event.name == _EVALUATION):
+            given = self._exact.read(event.attributes)
+            at = _time(event.time_unix_nano or span.end_ns)
+            with suppress(BadInput):  # The event stays on its span, which is stored.
+                score = read_evaluation(given, run_id, at, span.span_id)
+                self.batch.scores.append(redact_score(score))
+
+
+def _time(nanoseconds: int) -> datetime:
+    return EPOCH + timedelta(microseconds=nanoseconds // 1000)
 
 
 def _present(**values: Any) -> Json:

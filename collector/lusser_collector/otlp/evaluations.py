@@ -1,25 +1,24 @@
-"""OpenTelemetry's evaluation events, read as verdicts.
+"""OpenTelemetry's evaluation events as scores, and the scores that the user names as verdicts.
 
-Only the evaluations that the user names count: a relevance score does not say that a task was done.
+Only named scores count as verdicts: a relevance score does not say that a task was done.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from lusser.rules import conventions
-from lusser_collector.common.records import Verdict
+from lusser_collector.common.records import Score, Verdict
 from lusser_collector.dialects.values import finite_float
 from lusser_collector.errors import BadInput
 from lusser_collector.otlp.decode import EPOCH
+from lusser_collector.otlp.scores import EVALUATION, read_evaluation
 
-PassMarks = Mapping[str, float | None]  # by the evaluation's name
+PassMarks = Mapping[str, float | None]  # by the score's name
 
-_EVENT = "gen_ai.evaluation.result"
-_PASSED = {"pass", "passed", "success", "succeeded", "correct", "true", "yes"}
-_FAILED = {"fail", "failed", "failure", "incorrect", "false", "no"}
+_PLAIN = ("string_value", "bool_value", "int_value", "double_value")
 
 
 def pass_marks(settings: Iterable[str]) -> PassMarks:
@@ -34,21 +33,15 @@ def pass_marks(settings: Iterable[str]) -> PassMarks:
     return marks
 
 
-def verdict_of(
-    record: LogRecord, marks: PassMarks, run_of_response: Callable[[str], str | None]
-) -> Verdict | None:
-    """None for any other record. Raises `BadInput` for one that should be a verdict but cannot."""
+def score_of(record: LogRecord, run_of_response: Callable[[str], str | None]) -> Score | None:
+    """None for any other record. Raises `BadInput` for an evaluation that cannot be a score."""
     values = {
         pair.key: getattr(pair.value, kind)
         for pair in record.attributes
-        if (kind := pair.value.WhichOneof("value")) not in (None, "array_value", "kvlist_value")
+        if (kind := pair.value.WhichOneof("value")) in _PLAIN
     }
-    name = str(values.get("gen_ai.evaluation.name", ""))
-    if (record.event_name or values.get("event.name")) != _EVENT or name not in marks:
+    if (record.event_name or values.get("event.name")) != EVALUATION:
         return None
-    if values.get(conventions.ERROR_TYPE):
-        return None  # the evaluator failed, which says nothing of the run
-    success = _passed(values, marks[name])
     run_id = values.get(conventions.RUN_ID)
     if not run_id and len(record.trace_id) == 16 and any(record.trace_id):
         run_id = record.trace_id.hex()
@@ -58,26 +51,24 @@ def verdict_of(
         raise BadInput(f"An evaluation names no run. Give it a trace id or {conventions.RUN_ID}.")
     nanoseconds = record.time_unix_nano or record.observed_time_unix_nano
     at = EPOCH + timedelta(microseconds=nanoseconds // 1000) if nanoseconds else datetime.now(UTC)
-    return Verdict(
-        run_id=str(run_id),
-        success=success,
-        source="program",
-        judged_by=name,
-        judged_at=at,
-        note=str(values.get("gen_ai.evaluation.explanation", "")) or None,
-    )
+    span_id = record.span_id.hex() if any(record.span_id) else None
+    return read_evaluation(values, str(run_id), at, span_id)
 
 
-def _passed(values: Mapping[str, Any], mark: float | None) -> bool:
-    score = finite_float(values.get("gen_ai.evaluation.score.value"))
-    label = str(values.get("gen_ai.evaluation.score.label", "")).strip().lower()
-    if score is not None and mark is not None:
-        return score >= mark
-    if label in _PASSED | _FAILED:
-        return label in _PASSED
-    if score is not None and 0 <= score <= 1:
-        return score >= 0.5
-    raise BadInput(
-        "An evaluation has no pass or fail label and no score from 0 to 1. "
-        "Send one, or set a pass mark with `lusser serve --verdict-from NAME=MARK`."
-    )
+def verdict_of(score: Score, marks: PassMarks) -> Verdict | None:
+    """None for any other score. Raises `BadInput` for one that should be a verdict but cannot."""
+    if score.name not in marks or score.step or (score.value is None and score.label is None):
+        return None
+    if (success := score.passes(marks[score.name])) is None:
+        raise BadInput(
+            "An evaluation has no pass or fail label and no score from 0 to 1. "
+            "Send one, or set a pass mark with `lusser serve --verdict-from NAME=MARK`."
+        )
+    return Verdict(score.run_id, success, "program", score.name, score.scored_at, score.comment)
+
+
+def verdicts_of(scores: Iterable[Score], marks: PassMarks) -> Iterator[Verdict]:
+    for score in scores:
+        with suppress(BadInput):  # It is still a score.
+            if verdict := verdict_of(score, marks):
+                yield verdict

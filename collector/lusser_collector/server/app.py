@@ -18,7 +18,7 @@ from lusser_collector.client.warnings import warnings_of
 from lusser_collector.common.records import Verdict
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export import metrics
-from lusser_collector.server import approvals
+from lusser_collector.server import approvals, scores
 from lusser_collector.server.authentication import OWN, Caller
 from lusser_collector.server.bodies import Body, parse_json
 from lusser_collector.server.collector import Collector
@@ -70,6 +70,7 @@ def make_app(collector: Collector) -> Starlette:
         route("POST", "/api/sql", READ, _sql),
         route("POST", "/api/spans", SEND, _spans),
         route("POST", "/api/verdicts", None, _verdicts),  # needs send or review
+        route("POST", "/api/scores", None, scores.receive),  # likewise
         route("GET", "/api/approvals", REVIEW, approvals.waiting),  # arguments are not redacted
         route("GET", "/api/approvals/{id}", REVIEW, approvals.one),
         route("POST", "/api/approvals/{id}/approve", REVIEW, approvals.approve),

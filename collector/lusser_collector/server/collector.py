@@ -30,7 +30,8 @@ class Collector:
         self.authenticator = Authenticator(settings, Tokens(home), address.secret)
         self.budget = MemoryBudget(settings.max_request_mib * MIB)
         self.counters = Counters()
-        self.intake = Intake(store, self.counters, pass_marks(settings.verdicts_from))
+        store.pass_marks = pass_marks(settings.verdicts_from)
+        self.intake = Intake(store, self.counters)
         # Many threads, because the store commits all waiting requests in one transaction.
         self.writers = BoundedExecutor("write", threads=256, queue=1024)
         self.readers = BoundedExecutor("read", threads=4, queue=64)

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -13,7 +14,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 from lusser.rules import conventions
 from lusser_collector.common.records import Receipt, Sender
 from lusser_collector.errors import BadInput
-from lusser_collector.otlp.evaluations import PassMarks, verdict_of
+from lusser_collector.otlp.evaluations import score_of, verdict_of
 from lusser_collector.otlp.from_json import load, parse_into
 from lusser_collector.store.store import Store
 
@@ -58,10 +59,9 @@ class Counters:
 class Intake:
     """Its methods block until what they accept is committed, and are safe in many threads."""
 
-    def __init__(self, store: Store, counters: Counters, marks: PassMarks) -> None:
+    def __init__(self, store: Store, counters: Counters) -> None:
         self._store = store
         self._counters = counters
-        self._marks = marks
 
     def spans(self, payload: bytes, sender: Sender) -> Receipt:
         receipt = self._store.ingest([payload], sender=sender)
@@ -95,18 +95,19 @@ class Intake:
         request = self._parse(logs.ExportLogsServiceRequest(), body, is_json)
         scopes = [scope for resource in request.resource_logs for scope in resource.scope_logs]
         response = logs.ExportLogsServiceResponse()
-        verdicts = []
-        for record in (record for scope in scopes if self._marks for record in scope.log_records):
+        scores, run_of_response = [], cache(self._run_of_response)
+        for record in (record for scope in scopes for record in scope.log_records):
             try:
-                if verdict := verdict_of(record, self._marks, self._run_of_response):
-                    verdicts.append(verdict)
+                if score := score_of(record, run_of_response):
+                    scores.append(score)
+                    verdict_of(score, self._store.pass_marks)  # to tell the sender if it is none
             except BadInput as error:
                 response.partial_success.rejected_log_records += 1
                 response.partial_success.error_message = str(error)
-        if verdicts:
-            self._store.judge(verdicts)
+        if scores:
+            self._store.score(scores)
         total = sum(len(scope.log_records) for scope in scopes)
-        self._counters.add(evaluations_kept=len(verdicts), logs_not_kept=total - len(verdicts))
+        self._counters.add(evaluations_kept=len(scores), logs_not_kept=total - len(scores))
         return response
 
     def metrics(self, body: bytes, is_json: bool, sender: Sender) -> Message:

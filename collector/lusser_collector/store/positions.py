@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lusser_collector.common.durable import read_saved, write_private
+from lusser_collector.store.sql import ASSESSED
 
 FILE_NAME = "forwarding.json"
 
@@ -75,7 +76,7 @@ def lags(home: Path, query: Callable[[str], Any]) -> list[Lag]:
     for target, at in _active(home).items():
         waiting = query(f"""
             select (select count(*) from store.spans where batch > {at.batch:d})
-                + (select count(*) from store.verdicts where batch > {at.batch:d})
+                + (select count(*) from {ASSESSED} where batch > {at.batch:d})
         """)[0][0].as_py()
         seconds = max(0.0, time.time() - at.behind_since) if waiting and at.behind_since else 0.0
         found.append(Lag(target, waiting, seconds, at.sent_spans, at.rejected_spans, at.error))

@@ -1,4 +1,4 @@
-"""Spans, verdicts and contents as rows of their tables, and back."""
+"""Spans, verdicts, scores and contents as rows of their tables, and back."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from lusser_collector.common import quick_json
-from lusser_collector.common.records import JSON_COLUMNS, Json, Sender, Span, Verdict
+from lusser_collector.common.records import JSON_COLUMNS, Json, Score, Sender, Span, Verdict
 from lusser_collector.content.expanding import Expander
 from lusser_collector.content.packing import MAX_LENGTH, Packer, pack_column
 from lusser_collector.content.references import MARK, Bodies, ids_in, without_marks
@@ -20,6 +20,9 @@ from lusser_collector.otlp.decode import Batch, decode
 
 SPAN_FIELDS = [field.name for field in fields(Span)]
 SPAN_COLUMNS = ", ".join(SPAN_FIELDS)
+# A score as it arrived. The step of a score that names a span is derived.
+SCORE_COLUMNS = """subject, name, value, is_boolean, label, comment,
+    if(span_id is null, step, null) as step, span_id, source, scored_by, scored_at, error"""
 
 Schemas = dict[str, pa.Schema]  # of each table, without the columns that the writer fills
 
@@ -40,6 +43,7 @@ class Rows:
     bodies: Bodies = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
     rejected: Counter[str] = field(default_factory=Counter)  # how many spans, by reason
+    scores: list[Score] = field(default_factory=list)
 
     @property
     def bytes(self) -> int:
@@ -48,7 +52,7 @@ class Rows:
     def __reduce__(self) -> tuple[Any, ...]:
         """Arrow's own format crosses to another process in a twentieth of pickle's time."""
         spans = [part.serialize().to_pybytes() for part in self.spans.to_batches()]
-        return _unpickle_rows, (spans, self.bodies, self.verdicts, self.rejected)
+        return _unpickle_rows, (spans, self.bodies, self.verdicts, self.rejected, self.scores)
 
 
 def _unpickle_rows(spans: list[Any], *rest: Any) -> Rows:
@@ -98,7 +102,7 @@ def rows_of(batch: Batch) -> Rows:
         )
         for span in batch.spans
     ]
-    return Rows(to_table(rows, _SPANS), batch.bodies, batch.verdicts, batch.rejected)
+    return Rows(to_table(rows, _SPANS), batch.bodies, batch.verdicts, batch.rejected, batch.scores)
 
 
 def repacked(spans: Iterable[Span]) -> Rows:
@@ -157,6 +161,26 @@ def content_rows(bodies: Bodies) -> pa.Table:
 
 def verdict_rows(verdicts: Iterable[Verdict], schema: pa.Schema) -> pa.Table:
     return to_table([asdict(verdict) | {"subject": verdict.run_id} for verdict in verdicts], schema)
+
+
+def score_rows(scores: Iterable[Score], schema: pa.Schema) -> pa.Table:
+    rows = [
+        {name: getattr(score, name, None) for name in schema.names}
+        | {
+            "subject": score.run_id,
+            "value": None if score.value is None else float(score.value),
+            "is_boolean": isinstance(score.value, bool),
+        }
+        for score in scores
+    ]
+    return to_table(rows, schema)
+
+
+def score_from(row: Json) -> Score:
+    """From the SCORE_COLUMNS of `store.scores`. Other columns are ignored."""
+    value = bool(row["value"]) if row["is_boolean"] else row["value"]
+    given = {each.name: row.get(each.name) for each in fields(Score)}
+    return Score(**given | {"run_id": row["subject"], "value": value})  # type: ignore[arg-type]
 
 
 def to_table(rows: Sequence[Json | tuple[Any, ...]], schema: pa.Schema) -> pa.Table:

@@ -29,11 +29,11 @@ from lusser_collector.store.reading.spans import PAGE_BYTES
 from lusser_collector.store.rows import content_rows
 from lusser_collector.store.schema import files
 from lusser_collector.store.schema.views import view_select, whole
-from lusser_collector.store.sql import Cursor, first_line, number
+from lusser_collector.store.sql import ASSESSMENTS, RECORD, Cursor, first_line, number
 from lusser_collector.store.store import Store
 
 _OF_RUNS = ("steps", "model_calls", "messages", "runs")
-_VIEWS = ("spans", "verdicts", *_OF_RUNS)
+_VIEWS = (*RECORD, *_OF_RUNS)
 _KEYS = {"store.spans": "span_id", "store.contents": "id"}  # by which a large answer is split
 _PAGES_A_QUERY = 4
 _ARCHIVED_RUNS = 500  # copied at a time, so that their contents are close together
@@ -46,11 +46,14 @@ _NOT_YET = {  # runs may share a trace, and a verdict may be stored before its r
     "verdicts": """anti join store.verdicts as stored
         on (incoming.subject, incoming.source, incoming.judged_at, incoming.success is null)
             = (stored.subject, stored.source, stored.judged_at, stored.success is null)""",
+    "scores": """anti join store.scores as stored
+        on (incoming.subject, incoming.name, incoming.source, incoming.scored_at)
+            = (stored.subject, stored.name, stored.source, stored.scored_at)""",
 }
 
 
 def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) -> list[int]:
-    """Returns how many runs, spans and verdicts it holds."""
+    """Returns how many runs, spans, verdicts and scores it holds."""
     with (
         tempfile.TemporaryDirectory(dir=path.parent, prefix=".lusser-") as folder,
         Store(Path(folder), "lusser export", Path(folder, FOLDER_NAME)) as own,
@@ -67,9 +70,7 @@ def write_snapshot(query: Query, path: Path, run_ids: pa.ChunkedArray | None) ->
         except duckdb.Error as error:
             said = first_line(error)
             raise Unavailable(f"Cannot write the snapshot: {said}. Check free space.") from None
-        return [
-            number(copy, f"select count(*) from store.{it}") for it in ("runs", "spans", "verdicts")
-        ]
+        return [number(copy, f"select count(*) from store.{it}") for it in ("runs", *RECORD)]
 
 
 def _copy(query: Query, copy: Cursor) -> None:
@@ -104,8 +105,11 @@ def _selects(batches: str) -> dict[str, str]:
 def _remainder(copied: int) -> str:
     selects = _selects(f"batch > {copied}") | {
         "store.progress": "select * replace (0 as outdated_through) from store.progress",
-        # The one thing that changes in place is the run that a verdict is filed under.
+        # Where a verdict or a score is filed changes in place.
         "filed": "select distinct subject, run_id from store.verdicts where subject <> run_id",
+        "placed": """
+            select distinct subject, span_id, run_id, if(span_id is null, null, step) as step
+            from store.scores where subject <> run_id or span_id is not null""",
         "standing": f"select {_RUN_VERSION} as run_version from store.runs",
     }
     lists = (f'(select list(it) from ({sql}) it) as "{name}"' for name, sql in selects.items())
@@ -116,7 +120,7 @@ def _finish(copy: Cursor, remainder: pa.Table, began: int) -> None:
     copy.execute("delete from store.progress")
     for name in remainder.column_names:
         rows = pa.Table.from_struct_array(remainder[name].combine_chunks().flatten())
-        if name in ("filed", "standing"):
+        if name in ("filed", "placed", "standing"):
             copy.register(name, rows)
         else:
             files.fill(copy, name, rows.to_batches())
@@ -127,6 +131,11 @@ def _finish(copy: Cursor, remainder: pa.Table, began: int) -> None:
     copy.execute(f"""
         update store.verdicts set run_id = coalesce(
             (select run_id from filed where filed.subject = verdicts.subject), subject);
+        update store.scores set run_id = subject;
+        update store.scores
+        set run_id = placed.run_id, step = if(scores.span_id is null, scores.step, placed.step)
+        from placed where placed.subject = scores.subject
+            and placed.span_id is not distinct from scores.span_id;
         delete from store.spans old using store.spans new
         where new.batch > {began} and old.batch < new.batch
             and old.trace_id = new.trace_id and old.span_id = new.span_id""")
@@ -164,7 +173,7 @@ def _add_contents(query: Query, copy: Cursor, rows: dict[str, str]) -> int:
 
 def _narrow(copy: Cursor, run_ids: pa.ChunkedArray) -> None:
     copy.register("chosen", pa.table({"run_id": run_ids}))
-    for table in ("verdicts", *_OF_RUNS):
+    for table in (*ASSESSMENTS, *_OF_RUNS):
         copy.execute(f"delete from store.{table} where run_id not in (from chosen)")
     copy.execute("""
         delete from store.spans where run_id not in (from chosen)
@@ -193,8 +202,8 @@ def _publish(own: Store, copy: Cursor, path: Path) -> None:
 
 def _rows_of(view: str, own: Store, copy: Cursor) -> Iterator[pa.RecordBatch]:
     """Rows may be of any size, so the page size adapts to the size of the last page."""
-    if view == "verdicts":
-        yield from copy.sql("from verdicts").to_arrow_reader(2048)
+    if view in ASSESSMENTS:
+        yield from copy.sql(f"from {view}").to_arrow_reader(2048)
         return
     start, count, end = 0, 64, number(copy, f"select max(rowid) + 1 from store.{view}")
     while start < end:

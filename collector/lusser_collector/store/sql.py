@@ -7,13 +7,19 @@ import duckdb
 
 Cursor = duckdb.DuckDBPyConnection
 
-RECORD = ("spans", "verdicts")
+ASSESSMENTS = ("verdicts", "scores")  # These name their run, and may arrive before it.
+RECORD = ("spans", *ASSESSMENTS)
 DERIVED = ("steps", "model_calls", "messages", "set_aside", "runs")
 STORED = (*RECORD, *DERIVED)  # the tables whose rows belong to a run or a trace
 # The columns of `runs` that the learner sets, after the run is derived.
 SCORED = (
     "risk_fit risk suspect_step finding finding_tool finding_argument reasons peer failed_peer"
 ).split()
+# What to put after FROM for the rows of both assessments.
+ASSESSED = """(
+    select batch, subject, run_id from store.verdicts
+    union all select batch, subject, run_id from store.scores
+)"""
 
 
 def read_sql(name: str) -> str:

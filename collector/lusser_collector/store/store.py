@@ -10,9 +10,11 @@ import pyarrow as pa
 
 from lusser.telemetry.spool import Spool
 from lusser.util.home import make_home
-from lusser_collector.common.records import OWNER, WARNINGS, Receipt, Sender, Verdict
+from lusser_collector.common.records import OWNER, WARNINGS, Receipt, Score, Sender, Verdict
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.otlp.decode import redact_verdict
+from lusser_collector.otlp.evaluations import PassMarks, verdicts_of
+from lusser_collector.otlp.scores import checked, redact_score
 from lusser_collector.store.archive.parts import archive_of
 from lusser_collector.store.database import Database
 from lusser_collector.store.deriving.deriver import Deriver
@@ -58,6 +60,7 @@ class Store:
         self.learner = Learner(self._writer, self.maintenance, self.peek)
         self._spool = Spool(self.home)
         self._last_seen = 0  # a batch
+        self.pass_marks: PassMarks = {}  # of the scores that are also verdicts
 
     def __enter__(self) -> Self:
         return self
@@ -100,7 +103,11 @@ class Store:
     def judge(self, verdicts: Sequence[Verdict]) -> None:
         self.write(Rows(verdicts=[redact_verdict(verdict) for verdict in verdicts]))
 
+    def score(self, scores: Sequence[Score]) -> None:
+        self.write(Rows(scores=[redact_score(checked(score)) for score in scores]))
+
     def write(self, rows: Rows) -> Receipt:
+        rows.verdicts += verdicts_of(rows.scores, self.pass_marks)
         receipt = self._writer.write(rows)
         self.deriver.keep_up()
         return receipt

@@ -15,6 +15,7 @@ from lusser.context.state import RunState
 from lusser.redaction.truncation import truncate
 from lusser.redaction.values import to_plain
 from lusser.rules import conventions as names
+from lusser.rules import scores
 from lusser.runtime.callbacks import log_failure
 from lusser.runtime.scope import enclosing_call
 from lusser.telemetry.stacks import format_stack
@@ -124,6 +125,25 @@ class Recorder:
         elif success is not None:  # The run has been left, so the verdict gets a span of its own.
             verdict = {names.SUCCESS: success, names.VERDICT_SOURCE: "program"}
             self.start_span(names.VERDICT, verdict, parent, now := clock.now_ns()).end(now)
+
+    @never_raises
+    def score(
+        self, name: str, value: scores.Value, comment: Any, step: int | None, parent: Context | None
+    ) -> None:
+        def redacted(text: Any, limit: int = scores.MAX_NAME) -> str:
+            return self.redactor.preview(text, limit)
+
+        is_told = self.records_content and comment is not None
+        attributes = scores.score_attributes(
+            redacted(name),
+            redacted(value) if isinstance(value, str) else value,
+            comment=redacted(comment, scores.MAX_COMMENT) if is_told else None,
+            step=step,
+            scored_by="application",
+        )
+        self.start_span(names.SCORE, attributes, parent, now := clock.now_ns()).end(now)
+        if self._state.left or self.inherited:
+            self.flush()
 
     @never_raises
     def end_run(

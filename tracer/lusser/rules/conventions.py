@@ -86,3 +86,14 @@ VERDICT_SOURCE = "lusser.verdict.source"  # person or program
 VERDICT_BY = "lusser.verdict.by"
 VERDICT_NOTE = "lusser.verdict.note"
 VERDICT_WITHDRAWN = "lusser.verdict.withdrawn"  # true, in place of a success
+
+# A score travels in the same way. The collector keeps it in `scores`.
+SCORE = "lusser.score"
+SCORE_NAME = "gen_ai.evaluation.name"
+SCORE_VALUE = "gen_ai.evaluation.score.value"  # a number or a boolean
+SCORE_LABEL = "gen_ai.evaluation.score.label"
+SCORE_COMMENT = "gen_ai.evaluation.explanation"
+SCORE_STEP = "lusser.score.step"
+SCORE_SPAN = "lusser.score.span_id"  # the span that was scored, where no step is named
+SCORE_SOURCE = "lusser.score.source"  # program, user or person
+SCORE_BY = "lusser.score.by"

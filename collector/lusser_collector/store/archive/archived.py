@@ -24,9 +24,9 @@ from lusser_collector.store.archive.parts import (
 )
 from lusser_collector.store.database import Database
 from lusser_collector.store.reading.spans import whole_spans
-from lusser_collector.store.rows import SPAN_COLUMNS, Rows, repacked
+from lusser_collector.store.rows import SCORE_COLUMNS, SPAN_COLUMNS, Rows, repacked, score_from
 from lusser_collector.store.schema.views import define_views, whole
-from lusser_collector.store.sql import STORED, Cursor, first_line
+from lusser_collector.store.sql import ASSESSED, STORED, Cursor, first_line
 from lusser_collector.store.writing.writer import Writer
 
 log = logging.getLogger("lusser.collector")
@@ -41,7 +41,7 @@ _NOT_STORED = {
     "spans": "anti join store.spans using (trace_id)",
     "runs": "anti join store.runs using (run_id) anti join store.runs as own using (trace_id)",
     **dict.fromkeys(
-        ("steps", "model_calls", "messages", "set_aside", "verdicts"),
+        ("steps", "model_calls", "messages", "set_aside", "verdicts", "scores"),
         """anti join store.runs using (run_id) anti join (
             select run_id from archive.standing_runs semi join store.runs using (trace_id)
         ) using (run_id)""",
@@ -49,11 +49,11 @@ _NOT_STORED = {
 }
 _WANTED_SPANS = "anti join store.spans using (trace_id, span_id) where trace_id in (from wanted)"
 _OUTDATED = "select distinct part from archive.archived_runs where coalesce(derived_version, 0) < ?"
-_ARRIVED = """
+_ARRIVED = f"""
     with keys as (
-        select trace_id as key from store.spans where batch > {after}
-        union select run_id from store.spans where batch > {after}
-        union select subject from store.verdicts where batch > {after}
+        select trace_id as key from store.spans where batch > {{after}}
+        union select run_id from store.spans where batch > {{after}}
+        union select subject from {ASSESSED} where batch > {{after}}
     )
     select trace_id as key from archive.archived_traces where trace_id in (from keys)
     union select unnest([run_id] || trace_ids) from archive.archived_runs
@@ -148,7 +148,7 @@ class Archived:
         return " union all by name ".join(scans if table == "traces" else [empty, *scans])
 
     def _restore_updated(self, cursor: Cursor) -> None:
-        """A run is derived from all its spans, so a late span or verdict needs the archived ones.
+        """A run is derived from all its spans, so whatever comes late needs the archived ones.
 
         Restored spans may name further runs and traces, which the next round restores.
         """
@@ -163,17 +163,19 @@ class Archived:
             self._checked_through = batch
 
 
-def archived_rows(cursor: Cursor, spans: str, verdicts: str) -> Iterator[Rows]:
+def archived_rows(cursor: Cursor, spans: str, assessments: str) -> Iterator[Rows]:
     """The archived record, ready to be stored again. The two clauses choose from its tables."""
     judged = cursor.sql(f"""
         select subject as run_id, success, source, judged_by, judged_at, note
-        from archive.archived_verdicts {verdicts}
+        from archive.archived_verdicts {assessments}
     """).to_arrow_table()
+    scored = cursor.sql(f"select {SCORE_COLUMNS} from archive.archived_scores {assessments}")
+    scores = [score_from(row) for row in scored.to_arrow_table().to_pylist()]
     chosen = cursor.sql(f"select {SPAN_COLUMNS} from archive.archived_spans {spans}")
     with cursor.cursor() as other:
         for some in chosen.to_arrow_reader(2048):
             yield from map(repacked, whole_spans(contents.query_on(other), some))
-    yield Rows(verdicts=[Verdict(**row) for row in judged.to_pylist()])
+    yield Rows(verdicts=[Verdict(**row) for row in judged.to_pylist()], scores=scores)
 
 
 @lru_cache(maxsize=4)

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from lusser_collector.common.durable import put_in_place, read_saved, write_private
 from lusser_collector.errors import Unavailable
 from lusser_collector.store import contents
-from lusser_collector.store.sql import Cursor, literal, number
+from lusser_collector.store.sql import RECORD, Cursor, literal, number
 
 FOLDER_NAME = "archive"
 POINTER = "archive.json"  # in a home whose archive is elsewhere
@@ -34,6 +34,7 @@ FORMATS = {
         "messages",
         "set_aside",
         "verdicts",
+        "scores",
         "traces",
         "runs",
     ),
@@ -172,8 +173,9 @@ class Archive:
                 for part in found.get(table, ()):
                     _write(cursor, kept(table, part), self.path(table, part))
             empty = {*due("runs")}
-            for table in ("runs", "traces", "verdicts", "spans", "steps", "model_calls"):
-                empty -= self._holding(cursor, table, sorted(empty), "true")
+            for table in ("runs", "traces", *RECORD, "steps", "model_calls"):
+                having = [part for part in sorted(empty) if table in FORMATS[format_of(part)]]
+                empty -= self._holding(cursor, table, having, "true")
             for part in empty:
                 self.drop(part)
 

@@ -16,6 +16,7 @@ from lusser_collector.content.splitting import MIN_LENGTH
 from lusser_collector.derive import VERSION, derive
 from lusser_collector.derive.messages import MessageRow
 from lusser_collector.derive.model_calls import ModelCallRow
+from lusser_collector.derive.scores import Place, Target
 from lusser_collector.derive.steps import StepRow
 from lusser_collector.derive.summary import RunRow
 from lusser_collector.derive.tree import explicit_run_id
@@ -57,11 +58,12 @@ class DerivedRows:
     tables: dict[str, pa.Table]
     bodies: Bodies = field(default_factory=dict)  # of derived texts that no span holds as they are
     refiled: dict[str, str] = field(default_factory=dict)  # the new run of a verdict's subject
+    moved: dict[Target, Place] = field(default_factory=dict)  # the new places of scores
 
 
 def derive_rows(task: Task, schemas: Schemas) -> DerivedRows:
     spans = spans_from(task.spans, Expander(task.bodies), lazy=True)
-    derived = derive(spans, task.verdicts)
+    derived = derive(spans, task.verdicts, task.scores)
     texts = _Texts(task.bodies)
     rows: dict[str, Sequence[Mapping[str, object]]] = {
         "steps": [_stored_step(step, texts) for step in derived.steps],
@@ -78,6 +80,11 @@ def derive_rows(task: Task, schemas: Schemas) -> DerivedRows:
         {name: checked_table(name, rows[name], schemas) for name in ROW_TYPES},
         {name: body for name, body in texts.bodies.items() if name not in task.bodies},
         {key: now for key, was in filed.items() if (now := derived.run_of.get(key, key)) != was},
+        {
+            Target(score.run_id, score.span_id): place
+            for score, place in derived.places.items()
+            if place != task.scores[score]
+        },
     )
 
 

@@ -216,6 +216,7 @@ def _write(tables: Tables, keys: set[str], rows: list[DerivedRows], as_of: int) 
         ) where batch >= {since} and run_id in {listed(keys)}""").fetchall()
     with tables.transaction():
         tables.refile({subject: run for it in rows for subject, run in it.refiled.items()})
+        tables.refile_scores({target: place for it in rows for target, place in it.moved.items()})
         tables.add_contents({name: body for it in rows for name, body in it.bodies.items()})
         for table in DERIVED:
             tables.delete(table, "run_id", [run_id for (run_id,) in old], since)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from lusser_collector.common.records import Verdict
+from lusser_collector.common.records import Score, Verdict
 from lusser_collector.content.references import Bodies
+from lusser_collector.derive.scores import Place
 from lusser_collector.store import contents
 from lusser_collector.store.rows import SPAN_COLUMNS, packed_texts
 from lusser_collector.store.writing.tables import FirstBatches, Tables, spans_of
@@ -42,6 +43,7 @@ class Task:
     bodies: Bodies
     verdicts: dict[Verdict, str]  # each with the run that it is filed under
     first_batches: FirstBatches
+    scores: dict[Score, Place] = field(default_factory=dict)  # each with where it is filed
 
 
 class TooLarge(Exception):
@@ -142,4 +144,4 @@ def load_task(tables: Tables, units: Collection[Unit]) -> Task:
         bodies = contents.load(query, packed_texts(spans), rests=False, limit=MAX_TEXT_BYTES)
     except contents.TooMuchText:
         raise TooLarge(f"it holds over {MAX_TEXT_BYTES >> 20} MiB of distinct text") from None
-    return Task(spans, bodies, tables.verdicts(keys), first_batches)
+    return Task(spans, bodies, tables.verdicts(keys), first_batches, tables.scores(keys))

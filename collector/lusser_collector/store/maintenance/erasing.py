@@ -22,13 +22,15 @@ from lusser_collector.store.sql import STORED, Cursor
 _OF_RUN = "run_id in (select run_id from erased_runs)"
 _OF_TRACE = "trace_id in (from erased_traces)"
 _OF_SPAN = "trace_id || span_id in (from erased_spans)"
+_OF_SUBJECT = f"{_OF_RUN} or run_id in (from erased_traces) or run_id in (from named_runs)"
 # Rows match by trace too, because the archive may hold an earlier copy of a run under another id.
 _ERASED = {
     **dict.fromkeys(("spans", "steps", "model_calls"), f"({_OF_TRACE} or {_OF_RUN} or {_OF_SPAN})"),
     "runs": f"({_OF_TRACE} or {_OF_RUN})",
     "traces": _OF_TRACE,
     **dict.fromkeys(("messages", "set_aside"), f"({_OF_RUN} or run_id in (from erased_traces))"),
-    "verdicts": f"({_OF_RUN} or run_id in (from erased_traces) or run_id in (from named_runs))",
+    "verdicts": f"({_OF_SUBJECT})",
+    "scores": f"({_OF_SUBJECT} or source = 'user' and scored_by in (from named_users))",
 }
 # Messages do not name their spans, so those of an earlier copy are found by its other rows.
 _COPIES = "create or replace temp table erased_copies as " + " union ".join(

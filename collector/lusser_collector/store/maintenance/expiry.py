@@ -8,7 +8,7 @@ from datetime import date
 
 from lusser_collector.store.maintenance.maintenance import Maintenance
 from lusser_collector.store.positions import forwarded_through
-from lusser_collector.store.sql import STORED, Cursor
+from lusser_collector.store.sql import ASSESSED, ASSESSMENTS, STORED, Cursor
 
 SPANS_A_SLICE = 500_000  # bounds a part of the archive, and how long ingest waits for a deletion
 
@@ -26,7 +26,7 @@ _SURVEY = """
         least(make_timestamptz(end_ns // 1000), arrived_at) as ended_at,
         traces.batch > {forwarded} or trace_id in (
             select trace_id from links where run_id in (
-                select run_id from store.verdicts where batch > {forwarded}
+                select run_id from {assessed} where batch > {forwarded}
                 union all
                 select run_id from store.runs
                 where outcome = 'waiting' and expires_at > now()
@@ -62,12 +62,12 @@ _RUNS = """
         union all select trace_id, ended_at from slice
     ) group by run_id
 """
-# Keeps each unit that got a span or a verdict after the ages were computed.
+# Keeps each unit that got a span, a verdict or a score after the ages were computed.
 _EXCLUDE_UPDATED = """
     delete from slice where unit in (
         with news as (
             select unnest([trace_id, run_id]) as key from store.spans where batch > {through}
-            union select subject from store.verdicts where batch > {through}
+            union select subject from {assessed} where batch > {through}
         )
         select unit from slice where trace_id in (
             from news union all select trace_id from links where run_id in (from news)
@@ -102,7 +102,11 @@ class TraceAges:
         weight = _BYTES if weighed else "1"
         cursor.execute(
             _SURVEY.format(
-                links=_LINKS, through=self._through, forwarded=self._forwarded, weight=weight
+                links=_LINKS,
+                assessed=ASSESSED,
+                through=self._through,
+                forwarded=self._forwarded,
+                weight=weight,
             )
         )
         while self._number(_PROPAGATE):
@@ -146,7 +150,7 @@ class TraceAges:
         run = self._cursor.execute
         with self._maintenance.archived.lock, self._maintenance.exclusively() as tables:
             tables.forget()
-            if self._number(_EXCLUDE_UPDATED.format(through=self._through)):
+            if self._number(_EXCLUDE_UPDATED.format(through=self._through, assessed=ASSESSED)):
                 run(_RUNS)
             run("begin")
             gone = {
@@ -156,15 +160,16 @@ class TraceAges:
             run("commit")
         return gone["runs"]
 
-    def delete_stray_verdicts(self, before: float) -> int:
-        """Delete old verdicts whose run never arrived."""
+    def delete_strays(self, before: float) -> int:
+        """Delete old verdicts and scores whose run never arrived."""
+        is_stray = f"""
+            run_id not in (select run_id from store.runs) and batch <= {self._forwarded}
+            and run_id not in (select run_id from store.set_aside)
+            and arrived_at < to_timestamp({max(0, before)})"""
         with self._maintenance.exclusively():
-            return self._number(f"""
-                delete from store.verdicts
-                where run_id not in (select run_id from store.runs) and batch <= {self._forwarded}
-                    and run_id not in (select run_id from store.set_aside)
-                    and arrived_at < to_timestamp({max(0, before)})
-            """)
+            return sum(
+                self._number(f"delete from store.{table} where {is_stray}") for table in ASSESSMENTS
+            )
 
     def _choose(self, select: str) -> None:
         self._cursor.execute(f"""

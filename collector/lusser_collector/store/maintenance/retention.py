@@ -53,7 +53,7 @@ class Retention:
             self._remove_archived(cursor, time)
             self._remove_chosen(ages, cursor, to_archive=False)
             if not self._dry_run:
-                if ages.delete_stray_verdicts(time):
+                if ages.delete_strays(time):
                     self._maintenance.mark_for_compaction()
                 self._forget(time)
                 self._forget_peers(cursor)

@@ -1,9 +1,10 @@
 """Queries that need the `batch` column, which the public views do not have."""
 
-# A cheap query whose result changes whenever a span or a verdict is stored or deleted.
+# A cheap query whose result changes whenever a span, verdict or score is stored or deleted.
 REVISION = """
     select count(*), max(batch) from whole.packed_spans
-    union all select count(*), max(batch) from whole.verdicts"""
+    union all select count(*), max(batch) from whole.verdicts
+    union all select count(*), max(batch) from whole.scores"""
 
 _LISTED = "run_id in (select unnest($ids::varchar[]))"
 

@@ -1,4 +1,4 @@
-"""Stored spans and verdicts, a page at a time, so that an export need not fit in memory."""
+"""Stored spans, verdicts and scores, a page at a time, so that an export fits in memory."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lusser_collector.common.records import Json, Span, Verdict
+from lusser_collector.common.records import Json, Score, Span, Verdict
 from lusser_collector.derive.tree import explicit_run_id
 from lusser_collector.errors import BadInput, Denied
 from lusser_collector.store.contents import Query
@@ -17,7 +17,7 @@ from lusser_collector.store.reading.spans import (
     runs_of_spans,
     whole_spans,
 )
-from lusser_collector.store.rows import SPAN_COLUMNS
+from lusser_collector.store.rows import SCORE_COLUMNS, SPAN_COLUMNS, score_from
 
 _MAX_PARTS = 4096
 _BATCHES_AHEAD = 1000
@@ -29,6 +29,7 @@ _LISTED = "(select unnest($ids::varchar[]))"
 class Page:
     spans: list[Span] = field(default_factory=list)
     verdicts: list[tuple[Verdict, str]] = field(default_factory=list)  # each with its run's id
+    scores: list[tuple[Score, str]] = field(default_factory=list)  # likewise
     agents: dict[str, str | None] = field(default_factory=dict)  # by run id and by trace id
     runs: dict[SpanKey, str] = field(default_factory=dict)
 
@@ -78,6 +79,7 @@ def pages_of_batches(query: Query, after: int, until: int) -> Iterator[Page]:
             keys = {it for span in spans for it in (span.trace_id, explicit_run_id(span)) if it}
             yield Page(spans, agents=_agents(query, runs, keys))
     yield from _verdict_pages(query, f"store.verdicts where {batches}", runs, None)
+    yield from _score_pages(query, f"store.scores where {batches}", runs, None)
 
 
 def pages_of_runs(query: Query, run_ids: pa.ChunkedArray | None) -> Iterator[Page]:
@@ -89,6 +91,7 @@ def pages_of_runs(query: Query, run_ids: pa.ChunkedArray | None) -> Iterator[Pag
         yield from _trace_pages(query, traces, chosen)
     for condition, params in conditions:
         yield from _verdict_pages(query, f"whole.verdicts where {condition}", "whole.runs", params)
+        yield from _score_pages(query, f"whole.scores where {condition}", "whole.runs", params)
 
 
 def selecting(run_ids: pa.ChunkedArray, size: int = _IDS_A_QUERY) -> list[tuple[str, Any]]:
@@ -166,3 +169,12 @@ def _verdict_pages(query: Query, source: str, runs: str, params: Any) -> Iterato
             verdicts = [Verdict(row.pop("subject"), **row) for row in rows]
             agents = _agents(query, runs, {*run_ids})
             yield Page(verdicts=[*zip(verdicts, run_ids, strict=True)], agents=agents)
+
+
+def _score_pages(query: Query, source: str, runs: str, params: Any) -> Iterator[Page]:
+    sql = f"select {SCORE_COLUMNS}, run_id from {source}"
+    for table in in_parts(query, sql, "subject", params):
+        for start in range(0, len(table), PAGE_SPANS):
+            rows = table.slice(start, PAGE_SPANS).to_pylist()
+            agents = _agents(query, runs, {row["run_id"] for row in rows})
+            yield Page(scores=[(score_from(row), row["run_id"]) for row in rows], agents=agents)

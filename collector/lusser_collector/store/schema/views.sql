@@ -148,11 +148,33 @@ from (
     from store.runs where reported_success is not null
 );
 
+-- One row is a named measurement of a run or a step. It changes no outcome.
+create or replace view scores as select
+    run_id,  -- The run that was scored.
+    step,  -- The step that was scored; null for the whole run.
+    name,  -- What was measured.
+    value,  -- The number; true is 1 and false is 0. Null for a label alone.
+    label,  -- The label, if it has one.
+    comment,  -- The redacted reason given.
+    source,  -- program, user (an end user's feedback) or person (a reviewer).
+    scored_by,  -- Who scored; "application" for run.score.
+    scored_at,  -- When.
+    case when is_boolean then 'boolean' when value is null then 'label' else 'number' end as kind,  -- number, boolean or label.
+    span_id,  -- The span that was scored, if the scorer named one.
+    latest  -- False once the same scorer has replaced or withdrawn it. Only the latest count in figures.
+from (
+    select *, row_number() over (
+        partition by run_id, name, step, span_id, source, scored_by
+        order by scored_at desc, value, label, comment
+    ) = 1 as latest
+    from store.scores where error is null
+) where value is not null or label is not null;
+
 -- In either case. This takes half the time of lowering the text.
 create or replace macro holds(text, needle) as
     regexp_matches(text, regexp_escape(needle), 'i');
 
--- The runs whose steps, messages or verdicts hold this text.
+-- The runs whose steps, messages, verdicts or scores hold this text.
 create or replace macro runs_that_hold(needle) as table
 with recursive found(id) as (
     select id from store.contents where holds(body, needle) and (
@@ -165,4 +187,5 @@ select run_id from store.steps where result_id in (from found)
     or holds(concat_ws(' ', tool, arguments, result_preview, error), needle)
 union select run_id from store.messages
     where content_id in (from found) or holds(short_content, needle)
-union select run_id from main.verdicts where holds(note, needle);
+union select run_id from main.verdicts where holds(note, needle)
+union select run_id from main.scores where holds(concat_ws(' ', label, comment), needle);

@@ -1,4 +1,4 @@
-"""Adding to the record: each span, content and verdict once, in one commit."""
+"""Adding to the record: each span, content, verdict and score once, in one commit."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from lusser_collector.common.records import Json, Receipt, Verdict
+from lusser_collector.common.records import Json, Receipt, Score, Verdict
 from lusser_collector.content.references import MARK, Bodies, ids_in
-from lusser_collector.store.rows import Rows, packed_texts, verdict_rows
+from lusser_collector.store.rows import Rows, packed_texts, score_rows, verdict_rows
 from lusser_collector.store.sql import listed
-from lusser_collector.store.writing.tables import JUDGED, Tables
+from lusser_collector.store.writing.tables import HAS_SCORES, JUDGED, Tables
 
 MAX_SPANS_A_RUN = 200_000
 TOO_MANY = f"the run has reached the limit of {MAX_SPANS_A_RUN:,} spans; start a run for each task"
@@ -21,7 +21,12 @@ def append(tables: Tables, requests: Sequence[Rows]) -> list[Receipt]:
     receipts = [commit.admit(request) for request in requests]
     verdicts = [verdict for request in requests for verdict in request.verdicts]
     known = tables.verdicts({verdict.run_id for verdict in verdicts})
-    commit.write([verdict for verdict in dict.fromkeys(verdicts) if verdict not in known])
+    scores = [score for request in requests for score in request.scores]
+    known_scores = tables.scores({score.run_id for score in scores})
+    commit.write(
+        [verdict for verdict in dict.fromkeys(verdicts) if verdict not in known],
+        [score for score in dict.fromkeys(scores) if score not in known_scores],
+    )
     return receipts
 
 
@@ -58,7 +63,7 @@ class _Commit:
         stored, repeated = len(self._new) - new, len(self._repeats) - repeats
         return Receipt(stored, repeated, rejected.total(), (*rejected,))
 
-    def write(self, verdicts: list[Verdict]) -> None:
+    def write(self, verdicts: list[Verdict], scores: list[Score]) -> None:
         tables, spans, bodies = self._tables, self._spans, self._bodies
         tables.note_spans(len(self._new))
         replaced: list[Json] = []
@@ -66,7 +71,7 @@ class _Commit:
             replaced = self._prefer_fuller() if self._repeats else []
             spans = spans.take(pa.array(self._new, pa.int64()))
             bodies = _needed(packed_texts(spans), bodies)
-        if not (spans or verdicts):
+        if not (spans or verdicts or scores):
             return
         with tables.transaction():
             if replaced:
@@ -77,10 +82,14 @@ class _Commit:
             tables.append("spans", spans)
             if verdicts:
                 tables.append("verdicts", verdict_rows(verdicts, tables.schemas["verdicts"]))
+            if scores:
+                tables.append("scores", score_rows(scores, tables.schemas["scores"]))
         judged = {verdict.run_id: 0 for verdict in verdicts}
+        scored = {score.run_id: 0 for score in scores}
         tables.index.add((key, tables.batch) for key in self._touched)
         tables.index.add((JUDGED + key, tables.batch) for key in judged)
-        tables.pending.add(judged | self._touched, tables.batch, tables.batch)
+        tables.index.add((HAS_SCORES + key, tables.batch) for key in scored)
+        tables.pending.add(judged | scored | self._touched, tables.batch, tables.batch)
         parents = zip(
             spans["trace_id"].to_pylist(),
             spans["parent_span_id"].is_null().to_pylist(),

@@ -9,16 +9,18 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from lusser_collector.common.records import Verdict
+from lusser_collector.common.records import Score, Verdict
 from lusser_collector.content.cache import RecentIds
 from lusser_collector.content.references import Bodies
 from lusser_collector.derive import VERSION
-from lusser_collector.store.rows import Schemas, content_rows
-from lusser_collector.store.sql import RECORD, SCORED, Cursor, listed
+from lusser_collector.derive.scores import Place, Target
+from lusser_collector.store.rows import SCORE_COLUMNS, Schemas, content_rows, score_from
+from lusser_collector.store.sql import ASSESSED, RECORD, SCORED, Cursor, listed
 from lusser_collector.store.writing.pending import Pending
 from lusser_collector.store.writing.trace_index import TraceIndex
 
 JUDGED = "judged "  # before a run's or trace's id in the index: it has verdicts
+HAS_SCORES = "scored "  # likewise
 
 _REMEMBERED_SPANS = 100_000
 _NOW = pa.timestamp("us", "UTC")
@@ -40,11 +42,11 @@ class Tables:
     def __init__(self, cursor: Cursor, schemas: Schemas) -> None:
         self.cursor = cursor
         self.schemas = schemas
-        [(after, self.batch, version, last_derived, self.outdated_through)] = cursor.execute("""
+        [(after, self.batch, version, last_derived, self.outdated_through)] = cursor.execute(f"""
             select derived_through, greatest(
                 last_batch,
                 (select max(batch) from store.spans where batch > derived_through),
-                (select max(batch) from store.verdicts)
+                (select max(batch) from {ASSESSED})
             ), derived_version, last_batch, outdated_through from store.progress
         """).fetchall()
         if version != VERSION:
@@ -79,6 +81,7 @@ class Tables:
                     select trace_id as key, batch from store.spans
                     union all select run_id, batch from store.spans where run_id is not null
                     union all select '{JUDGED}' || subject, batch from store.verdicts
+                    union all select '{HAS_SCORES}' || subject, batch from store.scores
                     union all {_stale(self._opened_after)}
                 ) group by key order by batch
             """)
@@ -136,6 +139,17 @@ class Tables:
         """).to_pylist()
         return {Verdict(*list(row.values())[:-1]): row["run_id"] for row in rows}
 
+    def scores(self, subjects: Collection[str]) -> dict[Score, Place]:
+        """Each with the place where it is filed."""
+        if not (scored := self.index.find([HAS_SCORES + subject for subject in subjects])):
+            return {}
+        rows = self.table(f"""
+            select {SCORE_COLUMNS}, run_id, scores.step as filed_step
+            from store.scores where batch >= {min(scored.values())}
+                and subject in {listed(key.removeprefix(HAS_SCORES) for key in scored)}
+        """).to_pylist()
+        return {score_from(row): Place(row["run_id"], row["filed_step"]) for row in rows}
+
     def append(self, table: str, rows: pa.Table) -> None:
         if not rows:
             return
@@ -169,6 +183,18 @@ class Tables:
                 {"subjects": [*run_of], "runs": [*run_of.values()]},
             )
 
+    def refile_scores(self, places: dict[Target, Place]) -> None:
+        if places:
+            rows = [[*target, *place] for target, place in places.items()]
+            self.cursor.execute(
+                """update store.scores set run_id = run, step = if(span is null, step, number)
+                from (
+                    select unnest($1::varchar[]) as named, unnest($2::varchar[]) as span,
+                        unnest($3::varchar[]) as run, unnest($4::integer[]) as number
+                ) where subject = named and span_id is not distinct from span""",
+                [list(column) for column in zip(*rows, strict=True)],
+            )
+
     def table(self, sql: str) -> pa.Table:
         return self.cursor.sql(sql).to_arrow_table()
 
@@ -186,7 +212,7 @@ def _underived(after: int) -> str:
         select key, sum(spans)::integer from (
             select trace_id as key, 1 as spans from store.spans where batch > {after}
             union all select run_id, 0 from store.spans where batch > {after} and run_id is not null
-            union all select subject, 0 from store.verdicts where batch > {after}
+            union all select subject, 0 from {ASSESSED} where batch > {after}
             union all select key, 0 from ({_stale(after)})
         ) group by key"""
 

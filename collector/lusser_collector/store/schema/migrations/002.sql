@@ -66,6 +66,24 @@ create table store.verdicts (
     arrived_at timestamptz
 );
 
+create table store.scores (
+    batch bigint,
+    subject varchar,  -- the run or trace that the scorer named
+    run_id varchar,  -- derived: the run that this stands for
+    step integer,  -- derived where there is a span_id
+    span_id varchar,
+    name varchar,
+    value double,  -- a row with no value, label or error withdraws its scorer's earlier ones
+    is_boolean boolean,
+    label varchar,
+    comment varchar,
+    source varchar,
+    scored_by varchar,
+    scored_at timestamptz,
+    error varchar,  -- why the scorer gave no score
+    arrived_at timestamptz
+);
+
 -- Derived from the record; `lusser rebuild` writes them again.
 
 create table store.steps (
