@@ -34,7 +34,7 @@ ADAPTERS = tuple(
 )
 
 # Users are handed these and never make one, so their constructors are free to change.
-_HANDED = "Approval Captured FakeClock Result Run Step Tool ToolContext Trial".split()
+_HANDED = "Approval Captured Case FakeClock Result Run Step Tool ToolContext Trial".split()
 _PROTOCOLS = ("__call__", "__enter__", "__aenter__")
 _ASSIGNED = r"self\.(\w+)(?=(?:, self\.\w+)*(?:: [^=\n]+)? = )"
 

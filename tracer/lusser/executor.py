@@ -1,8 +1,8 @@
 """The executor, which guards the calls that a model makes to its tools."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from types import MappingProxyType
 from typing import Any, Literal, Unpack
 
@@ -130,6 +130,17 @@ class Executor:
 
 def ledger_of(executor: Executor) -> Database:
     return open_ledger(executor._ledger)
+
+
+@contextmanager
+def using_ledger(executor: Executor, ledger: Database) -> Iterator[None]:
+    """Give the executor and its `approvals` another ledger, for the length of a trial."""
+    before = executor._ledger, executor.approvals._location
+    executor._ledger = executor.approvals._location = ledger
+    try:
+        yield
+    finally:
+        executor._ledger, executor.approvals._location = before
 
 
 def run(

@@ -17,6 +17,7 @@ from lusser.context.outcomes import outcome_of
 from lusser.context.recorder import Recorder
 from lusser.context.run import ExecutorSettings, RunContext
 from lusser.context.state import RunState
+from lusser.context.trial import joining
 from lusser.errors import UsageError, checked_number
 from lusser.execution import pipeline
 from lusser.execution.concluding import conclude
@@ -86,10 +87,11 @@ class Run:
             conversation=_text(conversation),
             expected_tools=None if expected_tools is None else [*several(expected_tools)],
         )
-        self.run_id = state.run_id
         recorder = Recorder(state, tracer_provider, executor.tools, input, dict(attributes or {}))
         evidence = _first_evidence(executor, input) if executor.confidence else None
-        self._context = RunContext(self.agent, executor, state, recorder, executor.tools, evidence)
+        own = RunContext(self.agent, executor, state, recorder, executor.tools, evidence)
+        self._context = joining(own)
+        self.run_id = self._context.state.run_id
 
     def call(
         self,

@@ -10,10 +10,11 @@ from typing import Any, TypeVar, overload
 from lusser import executor
 from lusser.arguments.signatures import is_async
 from lusser.context.call import Call, Proposal
-from lusser.context.outcomes import outcome_of
+from lusser.context.outcomes import Outcome, outcome_of
 from lusser.context.recorder import traced_secrets
 from lusser.context.run import RunContext, current_run
-from lusser.errors import UsageError
+from lusser.context.state import Replay
+from lusser.errors import ToolFailure, UsageError
 from lusser.execution import pipeline, step_spans
 from lusser.execution.concluding import conclude
 from lusser.policy import names
@@ -62,6 +63,9 @@ class _Traced:
             self.signature: inspect.Signature | None = inspect.signature(function)
         except ValueError:
             self.signature = None
+        self.is_generator = inspect.isgeneratorfunction(function) or (
+            inspect.isasyncgenfunction(function)
+        )
         if inspect.isasyncgenfunction(function):
             self.wrapper = _wrap_async_generator(self)
         elif inspect.isgeneratorfunction(function):
@@ -91,6 +95,7 @@ class _Step:
         self._traced, self._driver = traced, driver
         self._call: Call | None = None
         self._own_run: RunContext | None = None
+        self._replay: Replay | None = None
 
     async def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         traced, scope = self._traced, current_scope()
@@ -101,6 +106,7 @@ class _Step:
             if run is None or run.state.left or run.recorder.inherited:
                 run = self._own_run = context_of(executor.run(traced.name))
                 await run.open(self._driver)
+            self._replay = run.state.replay
             proposal = Proposal(traced.name, traced.name_arguments(args, kwargs), traced=True)
             call = await pipeline.begin_unguarded(run, self._driver, proposal)
             call.arguments.sensitive = traced.sensitive
@@ -108,6 +114,20 @@ class _Step:
             self._call = call
         except Exception as error:
             log_failure(f"A call to {traced.name} was not recorded", error)
+
+    def recorded(self) -> Outcome | None:
+        """In the trial of a case, the answer that replaces the call. A failure is raised."""
+        if self._replay is None or self._traced.name in self._replay.live:
+            return None
+        if self._call is None or self._traced.is_generator:
+            raise UsageError(
+                f"A case cannot answer for {self._traced.name!r}. "
+                "List it in live= if it is harmless."
+            )
+        self._call.attempts, outcome = 0, self._replay.answer(self._call)
+        if outcome and outcome.failure:
+            raise ToolFailure(outcome.message)
+        return outcome
 
     def inside(self) -> AbstractContextManager[object]:
         if self._call is None or self._call.span is None:
@@ -136,7 +156,8 @@ def _wrap(traced: _Traced) -> Callable[..., Any]:
         run_blocking(step.begin(args, kwargs))
         try:
             with step.inside():
-                result = traced.function(*args, **kwargs)
+                recorded = step.recorded()
+                result = recorded.value if recorded else traced.function(*args, **kwargs)
         except BaseException as error:
             run_blocking(step.end(None, error))
             raise
@@ -152,7 +173,8 @@ def _wrap_async(traced: _Traced) -> Callable[..., Any]:
         await step.begin(args, kwargs)
         try:
             with step.inside():
-                result = await traced.function(*args, **kwargs)
+                recorded = step.recorded()
+                result = recorded.value if recorded else await traced.function(*args, **kwargs)
         except BaseException as error:
             await step.end(None, error)
             raise
@@ -171,6 +193,7 @@ def _wrap_generator(traced: _Traced) -> Callable[..., Any]:
         step = _Step(traced, BLOCKING)
         run_blocking(step.begin(args, kwargs))
         try:
+            step.recorded()
             result = yield from traced.function(*args, **kwargs)
         except BaseException as error:
             run_blocking(step.end(None, error))
@@ -186,6 +209,7 @@ def _wrap_async_generator(traced: _Traced) -> Callable[..., Any]:
         step = _Step(traced, AWAITING)
         await step.begin(args, kwargs)
         try:  # `yield from`, which async generators lack
+            step.recorded()
             items = traced.function(*args, **kwargs)
             advance = items.asend(None)
             while True:

@@ -77,6 +77,10 @@ def first_difference(ours: Sequence[Row], good: Sequence[Row]) -> Difference:
     return Difference(f"Both runs made the same {same}, so look at what was said.")
 
 
+def is_prose(value: Any) -> bool:
+    return isinstance(value, str) and len(value.split()) >= _PROSE_WORDS
+
+
 def _without_thoughts(steps: Sequence[Row]) -> list[Row]:
     """A call that changes nothing and returns nothing only holds the model's own notes."""
     return [step for step in steps if step["result_preview"] not in ("", '""')]
@@ -104,8 +108,7 @@ def _arguments(step: Row, wording: bool) -> Any:
             return {name: plain(item) for name, item in value.items()}
         if isinstance(value, list):
             return [plain(item) for item in value]
-        is_prose = isinstance(value, str) and len(value.split()) >= _PROSE_WORDS
-        if is_prose and not wording:
+        if is_prose(value) and not wording:
             return "a text"
         return int(value) if isinstance(value, float) and value.is_integer() else value
 

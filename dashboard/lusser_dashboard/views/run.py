@@ -20,11 +20,16 @@ from lusser_dashboard.parts import (
     sentence,
     task_name,
 )
-from lusser_dashboard.views import answers, beside, neighbours, raw, risk, timeline, verdicts
+from lusser_dashboard.views import answers, beside, case, neighbours, raw, risk, timeline, verdicts
 from lusser_dashboard.views.neighbours import run_link
 from lusser_dashboard.views.runs import outcome
 
-_TABS = {"timeline": "Timeline", "good": "Beside a good run", "spans": "Raw spans"}
+_TABS = {
+    "timeline": "Timeline",
+    "good": "Beside a good run",
+    "spans": "Raw spans",
+    "case": "Test case",
+}
 _MOST_TRACE_LINKS = 5
 
 
@@ -51,7 +56,7 @@ def show(context: PageContext) -> None:
     if tab == "timeline":
         timeline.show(context, run, answered)
     else:
-        (beside if tab == "good" else raw).show(context, run)
+        {"good": beside, "spans": raw, "case": case}[tab].show(context, run)
 
 
 def _title(run: Row, near: neighbours.Neighbours, subject: str) -> Html:

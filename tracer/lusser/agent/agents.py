@@ -112,6 +112,8 @@ class Agent:
         if context_of(run).state.named:
             with suppress(LedgerError):  # The calls that need the ledger will say so.
                 await store.load()
+        elif context_of(run).within_trial:
+            await store.start_over()
         if not store.begin(messages):
             raise UsageError(
                 f"Run {run.run_id!r} is for another request. "

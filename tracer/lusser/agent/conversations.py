@@ -116,6 +116,11 @@ class ConversationStore:
             self._request, self.ending = kept["request"], kept["ending"]
             self.conversation = kept["conversation"] and _from_stored(kept["conversation"])
 
+    async def start_over(self) -> None:
+        """Let a new request replace the run's last, as a trial may have several turns."""
+        await self.load()
+        self._request = self.ending = self.conversation = None
+
     async def save(self, *, join: bool = False) -> None:
         """A failed save is only logged: the calls that need the ledger are refused anyway."""
         if self._state and (join or (self._state.joined and not self._state.stalled)):

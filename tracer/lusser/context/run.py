@@ -50,6 +50,7 @@ class RunContext:
     sub_agent_policies: tuple[Policy | None, ...] = ()  # one for each enclosing sub-agent
     framework_tools: Collection[str] | None = None  # the names that a framework offers its model
     framework_approver: Callable[[Approval], Any] | None = None  # replaces the executor's approver
+    within_trial: bool = False  # It has joined a trial's run, which only the trial opens and ends.
 
     @property
     def has_policy(self) -> bool:
@@ -85,6 +86,8 @@ class RunContext:
         }
 
     async def open(self, driver: Driver) -> None:
+        if self.within_trial:
+            return
         if self.state.entered:
             raise UsageError("A run is entered once. To resume it, start a run with its run_id.")
         self.state.entered = True
@@ -93,7 +96,7 @@ class RunContext:
 
     async def close(self, driver: Driver, error: BaseException | None) -> None:
         """Leave the run, and end its span. It can be resumed unless it was finished or stopped."""
-        if not self.state.left:
+        if not (self.state.left or self.within_trial):
             self.state.left = True
             if self.evidence and (self.state.named or self.state.joined):
                 self.state.memory.heard |= self.evidence.to_keep()
@@ -105,6 +108,9 @@ class RunContext:
 
     async def finish(self, driver: Driver, success: bool | None, output: Any) -> None:
         state, recorder = self.state, self.recorder
+        if self.within_trial:
+            recorder.note_finish(success, output, self.span_parent())
+            return
         # A run that was left waiting needs a new span, to record that the wait is over.
         ends_wait = state.left_as.get("ending") == "waiting"
         if ends_wait:

@@ -5,14 +5,15 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 from uuid import uuid4
 
 from lusser.budget import Budget
+from lusser.context.outcomes import Outcome
 from lusser.context.step_history import StepHistory
 from lusser.context.stopwatch import Stopwatch
 from lusser.context.waiting import BRIEF_SECONDS, LedgerWaiter
@@ -31,6 +32,15 @@ T = TypeVar("T")
 Counters = dict[str, Any]
 FINISHED = "finished"
 _log = logging.getLogger("lusser")
+
+
+class Replay(Protocol):
+    """Answers a run's calls from a saved case, in place of its tools."""
+
+    live: Collection[str]  # the tools that run all the same
+
+    def answer(self, call: Any) -> Outcome | None:
+        """None if the tool is live."""
 
 
 class RunState:
@@ -58,6 +68,7 @@ class RunState:
         self.holder = uuid4().hex  # identifies this run's claims in the ledger
         self.ended: str | None = None  # FINISHED, or the limit that was reached
         self.stopped_here = False
+        self.replay: Replay | None = None  # set only in the trial of a case
         self.stopwatch = Stopwatch()
         self.memory = StepHistory()
         self.top_messages: list[Any] = []  # the outermost agent's, as evidence for its sub-agents
@@ -79,6 +90,12 @@ class RunState:
         self._unsaved_memory: dict[str, Any] | None = None
         self._open_entries: list[Entry] | None = None  # unfinished entries, once the run is left
         self._reset_saving()
+
+    def adopt_limits(self, other: "RunState") -> None:
+        """Take the principal of a run that joins this one, and its budget if this one has none."""
+        self.principal = other.principal or self.principal
+        if self._given_budget is None and other._given_budget:
+            self.budget = self._given_budget = other._given_budget
 
     def time_left(self) -> float:
         return self.stopwatch.left(self.budget.timeout)

@@ -40,6 +40,8 @@ class Execution:
 
     async def run(self) -> Outcome:
         call = self._call
+        if (replay := call.run.state.replay) and (recorded := replay.answer(call)):
+            return recorded
         outcome = await self._with_retries()
         if call.tool.fallback is not None and outcome.failure in ("tool_error", "timeout"):
             outcome = await self._fall_back(outcome)

@@ -16,9 +16,11 @@ from lusser.util import clock
 
 
 async def check(call: Call) -> Outcome | None:
+    executor, state = call.run.executor, call.run.state
+    if state.replay and call.name not in state.replay.live:  # The tool will not run.
+        return None
     if not await _is_needed(call):
         return None
-    executor, state = call.run.executor, call.run.state
     if state.ended:  # A parallel call ended the run, so nobody should be asked.
         return await budget.stop(call, state.ended)
     ledger = await state.join(call.driver)

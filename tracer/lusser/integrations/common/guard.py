@@ -13,7 +13,7 @@ from lusser.approvals import Approval
 from lusser.arguments.schemas import passwords
 from lusser.arguments.tolerance import checkable
 from lusser.context.model_calls import record_model
-from lusser.context.run import RunContext, enclosing_runs
+from lusser.context.run import RunContext, current_run, enclosing_runs
 from lusser.errors import ToolDesignWarning, ToolFailure, UsageError
 from lusser.executor import Executor
 from lusser.guards import budget
@@ -149,6 +149,12 @@ class BaseGuard:
             raise UsageError(
                 f"Tool {name!r} is not a function tool, so its rules cannot be enforced. "
                 "Make it one, or remove its rules."
+            )
+        replay = (run := current_run()) and run.state.replay
+        if replay and name not in replay.live:
+            raise UsageError(
+                f"Tool {name!r} is not a function tool, so a case cannot keep it from running. "
+                "Leave it out of the agent, or list it in live= if it is harmless."
             )
         if self._executor.policy:
             told = f"The policy does not cover {name!r}. Make it a function tool."

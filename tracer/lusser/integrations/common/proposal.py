@@ -269,7 +269,7 @@ def faults_of(error: ValidationError, ignoring: str | None = None) -> list[str]:
 
 def is_fresh(step: Step) -> bool:
     """Whether the tool has just run, so that the framework can have its result untouched."""
-    return step.ok and not (step.replayed or step.fallback)
+    return step.ok and step.attempts > 0 and not (step.replayed or step.fallback)
 
 
 async def _uncancellable(work: Awaitable[Any]) -> Any:
