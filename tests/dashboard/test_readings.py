@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pyarrow as pa
 import pytest
 
+from lusser_collector import Filter, History
 from lusser_collector.analysis.catalogue import examples
 from lusser_dashboard.views import compare, sql
 from tests.collector.analysis.samples import model, run, step, store
@@ -36,6 +37,17 @@ def test_without_an_audit_the_overview_says_that_success_is_unknown():
     assert "97.0% ended normally; whether they succeeded is unknown" in lead
     assert re.search(r"Judge the next \d+ runs of the audit", lead)
     assert 'audit=1">Judge the audit' in page.html
+
+
+def test_each_version_has_its_estimate_once_it_is_audited():
+    store(run(None, step(), version="v1", minute=0) for _ in range(60))
+    assert "Estimated by the audit" not in Page().text
+
+    history = History()
+    for at, id in enumerate(history.runs(Filter(audit=True), limit=20)["run_id"].to_pylist()):
+        history.judge(id, at % 2 == 0, source="person")
+
+    assert re.search(r"by the audit .*v1 60 83.3% .* 33.3% [45]\d.\d% \(", Page().text)
 
 
 def test_the_trend_keeps_agents_apart_and_its_points_stay_within_the_scope():

@@ -35,6 +35,7 @@ from lusser_dashboard.views.runs import short_list
 
 _SHOWN = 6
 _CAUSES = 8
+_GROUP = ("agent", "version")
 _GROUPS = 20
 _CURVE_POINTS = 60
 
@@ -200,7 +201,20 @@ def _versions(context: PageContext, scope: Filter) -> Html:
         label = " · ".join(filter(None, (row["agent"], row["version"]))) or "No name"
         return anchor(clip(label, 100), url.narrowed("", **_labels(row)))
 
-    groups = context.rows(History.completion, scope, by=("agent", "version"))
+    def estimated(row: Row) -> Content:
+        if (rate := row["estimate"]) is None:
+            return "-"
+        bounds = el("span.muted.small", f" ({interval(rate['low'], rate['high'])})")
+        return [percent(rate["estimated_completion"]), bounds]
+
+    groups = context.rows(History.completion, scope, by=_GROUP)
+    is_checked = all(row["verified"] == row["finished"] for row in groups)
+    estimates = {
+        (row["agent"], row["version"]): row
+        for row in (() if is_checked else context.rows(History.estimate, scope, by=_GROUP))
+        if row["unjudged"] and row["estimated_completion"] is not None
+    }
+    groups = [row | {"estimate": estimates.get((row["agent"], row["version"]))} for row in groups]
     return table(
         sorted(groups, key=lambda row: -row["runs"])[:_GROUPS],
         Column("Agent and version", name, "wide"),
@@ -208,6 +222,7 @@ def _versions(context: PageContext, scope: Filter) -> Html:
         Column("Completed", lambda row: share(row["completion_rate"])),
         Column("95% interval", lambda row: interval(row["low"], row["high"]), "number"),
         Column("Verified", lambda row: percent(row["verified_share"]), "number"),
+        Column("Estimated by the audit", estimated, "number", "estimate"),
     )
 
 
@@ -249,7 +264,8 @@ def _consistency(trials: list[Row], *, pooled: bool) -> None:
         f"Of {counted(repeated['tasks'], 'task')} with repeated trials, {repeated['always']:,} "
         f"always succeed, {repeated['sometimes']:,} sometimes and {repeated['never']:,} never."
     )
-    with card("Consistency", [kinds, pooled and " Versions are pooled."]):
+    judged = " Only verified runs count, so judging the worst runs first makes this too low."
+    with card("Consistency", [kinds, judged, pooled and " Versions are pooled."]):
         draw(
             table(
                 trials[:_SHOWN],
