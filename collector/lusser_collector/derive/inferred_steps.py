@@ -173,7 +173,9 @@ def _step(turn: _Turn, place: int) -> ToolNode | None:
 
 
 def _reply_fault(reply: ToolReply, request: ToolRequest, call: ModelNode) -> Fault | None:
-    fault = Fault(None, reply.text) if reply.failed else fault_in(reply.text)
+    fault = None if reply.failed is False else fault_in(reply.text)
+    if reply.failed:
+        fault = Fault(None, reply.error or reply.text)
     if reply.text and not fault:
         return None
     return _not_offered(request, call, reply.text or None) or fault

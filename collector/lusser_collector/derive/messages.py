@@ -10,11 +10,9 @@ from lusser_collector.derive.outcome import own_nodes
 from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.transcript import Entry, Transcript, entries_of
 from lusser_collector.derive.tree import ModelNode, Node, ToolNode, scope_of
-from lusser_collector.dialects import ToolCall
+from lusser_collector.dialects import IMPORT_SCOPE, ToolCall
 from lusser_collector.dialects.binary import without_binary
 from lusser_collector.dialects.messages import Message, ToolRequest
-
-IMPORT_SCOPE = "lusser.import"
 
 
 class MessageRow(TypedDict):

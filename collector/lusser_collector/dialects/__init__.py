@@ -4,6 +4,7 @@ A dialect is a module with `describe(span)`, which says what a span of that vend
 answers None for anyone else's. To add one, write its file and list it here.
 """
 
+from lusser.rules import conventions
 from lusser_collector.common.records import Span
 from lusser_collector.dialects import (
     adk,
@@ -18,11 +19,13 @@ from lusser_collector.dialects import (
     strands,
     vercel,
 )
+from lusser_collector.dialects.failures import unmarked_fault
 from lusser_collector.dialects.labels import IDENTIFIERS, Labels, read_labels
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
 
 __all__ = [
     "IDENTIFIERS",
+    "IMPORT_SCOPE",
     "Invocation",
     "Labels",
     "Meaning",
@@ -32,6 +35,8 @@ __all__ = [
     "describe",
     "read_labels",
 ]
+
+IMPORT_SCOPE = "lusser.import"  # of the spans that are made from transcripts and step logs
 
 # A framework comes before the general convention that it refines.
 _DIALECTS = (
@@ -53,5 +58,12 @@ def describe(span: Span) -> Meaning | None:
     """What the span says of an agent's work; None for any other span, such as an HTTP request."""
     for dialect in _DIALECTS:
         if meaning := dialect(span):
+            if type(meaning) is ToolCall and not (meaning.fault or _states_its_status(span)):
+                meaning.fault = unmarked_fault(span, meaning.result)
             return meaning
     return None
+
+
+def _states_its_status(span: Span) -> bool:
+    """Lusser's tracer and its importer have already decided whether the call failed."""
+    return conventions.STATUS in span.attributes or span.scope.get("name") == IMPORT_SCOPE

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from lusser.rules import conventions
 from lusser.rules.failure_kinds import FAILURE_KINDS
 from lusser_collector.common.records import STATUS_ERROR, Span
+from lusser_collector.dialects.results import reported_error, stated_error, stated_failure
 from lusser_collector.dialects.values import text
 
 MAX_ERROR = 2000
@@ -28,7 +29,12 @@ _ARGUMENT = re.compile(  # as pydantic, zod and smolagents name one
 )
 _TIMEOUT = re.compile(r"timeout|timed out|deadline.?exceeded|ETIMEDOUT", re.I)
 _DENIED = re.compile(r"Permission(Error|Denied)")
-_ERROR_TEXT = re.compile(r"\s*(Error\b|An error occurred|\w*Error:|\{\s*\"error\"\s*:\s*[\"{])")
+# Attributes with which instrumentors say that a call failed, and what a result would call them.
+_FAILURE_ATTRIBUTES = {
+    prefix + name: name.replace(".", "_")
+    for prefix in ("", "tool.", "gen_ai.tool.", "gen_ai.tool.call.", "mcp.tool.")
+    for name in ("success", "status", "is_error", "isError", "error", "error.message")
+}
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "ApprovalRequired")
 _CANCELLATIONS = (
     "CancelledError",
@@ -114,9 +120,25 @@ def read_exception(span: Span) -> Fault | None:
     return None
 
 
+def unmarked_fault(span: Span, result: str | None) -> Fault | None:
+    """The failure of a tool call whose span has no error status."""
+    attrs = span.attributes
+    if not _FAILURE_ATTRIBUTES.keys().isdisjoint(attrs):
+        fields = {name: attrs[key] for key, name in _FAILURE_ATTRIBUTES.items() if key in attrs}
+        if (failed := stated_failure(fields)) is not None:
+            return Fault(None, stated_error(fields) or result) if failed else None
+    if result is None:
+        return read_exception(span)
+    return fault_in_result(result)
+
+
+def fault_in_result(result: str) -> Fault | None:
+    error = reported_error(result)
+    return None if error is None else Fault(None, error)
+
+
 def fault_in(result: str) -> Fault | None:
-    """Recognises an error by the text of a tool's result, for calls that have no status."""
+    """For a call that has no span, and so was probably refused. Frameworks word that freely."""
     start = result[:200]
-    if _ERROR_TEXT.match(start) or _UNKNOWN_TOOL.search(start) or _INVALID.search(start):
-        return Fault(None, result)
-    return None
+    is_refusal = _UNKNOWN_TOOL.search(start) or _INVALID.search(start)
+    return fault_in_result(result) or (Fault(None, result) if is_refusal else None)

@@ -6,7 +6,8 @@ from lusser.rules import conventions
 from lusser_collector.common.records import Json, Span
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
-from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
+from lusser_collector.dialects.messages import Message, message_of, read_messages
+from lusser_collector.dialects.parts import requests_of
 from lusser_collector.dialects.values import (
     count,
     dig,

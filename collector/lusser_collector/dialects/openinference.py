@@ -6,7 +6,8 @@ from lusser_collector.common.records import Json, Span
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.genai import finish_reason
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
-from lusser_collector.dialects.messages import Message, message_of, read_messages, requests_of
+from lusser_collector.dialects.messages import Message, message_of, read_messages
+from lusser_collector.dialects.parts import requests_of
 from lusser_collector.dialects.values import count, dig, first, listed, parsed, text, unflatten
 
 KIND = "openinference.span.kind"
@@ -61,8 +62,8 @@ def model_call(span: Span) -> ModelCall:
         count(attrs.get("llm.token_count.prompt_details.cache_write")),
         finish_reason(attrs.get("llm.finish_reason")),
         read_fault(span),
-        lambda span: _messages(span, "llm.input_messages"),
-        lambda span: _messages(span, "llm.output_messages"),
+        lambda span: _messages(span, "input", "user"),
+        lambda span: _messages(span, "output", "assistant"),
         tools=_tools,
     )
 
@@ -83,8 +84,13 @@ def _tools(span: Span) -> list[Any]:
     )
 
 
-def _messages(span: Span, prefix: str) -> list[Message]:
-    return [_message(item) for item in unflatten(span.attributes, prefix)]
+def _messages(span: Span, side: str, role: str) -> list[Message]:
+    """Instrumentors flatten the messages. A span made by hand may have only the API's own body."""
+    if items := unflatten(span.attributes, f"llm.{side}_messages"):
+        return [_message(item) for item in items]
+    if span.scope.get("name", "").startswith("openinference.instrumentation."):
+        return []
+    return read_messages(content(span, f"{side}.value"), role)
 
 
 def _part(part: Json) -> object:

@@ -1,6 +1,10 @@
 """Reads attribute values, which may have any type. A value that does not fit gives None."""
 
+import ast
+import json
 import math
+import warnings
+from contextlib import suppress
 from typing import Any
 
 from lusser_collector.common import quick_json
@@ -8,6 +12,7 @@ from lusser_collector.common.records import Json
 from lusser_collector.content.expanding import SplitText
 
 _MAX_COUNT = 2**31 - 1
+_MAX_LITERAL = 100_000  # characters; its syntax tree takes a hundred times the room
 
 
 def first(attributes: Json, *names: str) -> Any:
@@ -65,6 +70,17 @@ def parsed(value: Any) -> Any:
         except ValueError:
             pass
     return value
+
+
+def python_literal(written: str) -> Any:
+    """Parses a value that Python printed, if JSON could hold it. Other text stays as it is."""
+    if len(written) < _MAX_LITERAL:
+        with (
+            suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return json.loads(json.dumps(ast.literal_eval(written)))
+    return written
 
 
 def canonical_json(value: Any) -> str | None:

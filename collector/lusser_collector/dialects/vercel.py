@@ -4,7 +4,8 @@ from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
-from lusser_collector.dialects.messages import Message, read_messages, requests_of
+from lusser_collector.dialects.messages import Message, read_messages
+from lusser_collector.dialects.parts import requests_of
 from lusser_collector.dialects.values import count, dig, first, listed, text
 
 

@@ -1,33 +1,31 @@
-"""Chat messages, in OpenAI's shapes or Anthropic's, as a run's model calls and steps."""
+"""Chat messages, in any shape that `dialects.messages` reads, as a run's model calls and steps."""
 
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from lusser.rules import conventions as names
-from lusser.rules.usage import read_usage
+from lusser_collector.common.records import Json
+from lusser_collector.dialects import parts
+from lusser_collector.dialects.binary import binary_note
+from lusser_collector.dialects.messages import ROLES, Message, read_message, unwrapped
+from lusser_collector.dialects.parts import ToolReply, ToolRequest
+from lusser_collector.dialects.results import reported_error
+from lusser_collector.dialects.usage import token_counts, usage_in
+from lusser_collector.dialects.values import number
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.json_values import dig, first, listed, parse_json, to_text
+from lusser_collector.importers.json_values import as_dict, dig, first, listed, parse_json, to_text
 from lusser_collector.importers.runs import ImportedModelCall, ImportedRun, ImportedStep
-from lusser_collector.importers.value_parsing import ValueParser, finite, label, says_failure
+from lusser_collector.importers.value_parsing import ValueParser, label
 
-Message = dict[str, Any]
-
-_CALL_BLOCKS = ("tool_use", "server_tool_use", "mcp_tool_use", "function_call", "custom_tool_call")
-_RESULT_ITEMS = ("function_call_output", "custom_tool_call_output")
-_ARGUMENTS = ("arguments", "input", "args")
-_ERROR_TEXT = re.compile(r"Error(?!s\b)")
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
-
-
-def is_message(value: Any) -> bool:
-    if not isinstance(value, dict):
-        return False
-    if isinstance(value.get("role"), str):
-        return not {"content", "tool_calls", "function_call"}.isdisjoint(value)
-    return value.get("type") in (*_CALL_BLOCKS, *_RESULT_ITEMS, "reasoning")
+_TIMES = ("timestamp", "created_at", "createdAt")
+_MODELS = ("model", "model_name", "modelId", "model_id", "modelVersion", "model_version")
+_REASONS = ("finish_reason", "stop_reason", "finishReason", "stopReason")
+_CALL_IN_TEXT = re.compile(r"<(tool_call|function_calls|function=)|\[TOOL_CALLS\]")
+_MAX_PARALLEL = 64
 
 
 def add_messages(
@@ -44,24 +42,34 @@ def add_messages(
     """
     run.pending_messages = list(prompt)
     conversation = _Conversation(run, model)
-    for number, message in enumerate(messages, 1):
-        if any(map(_is_foreign_call, listed(dig(message, "content")))):
-            raise BadInput(
-                f"Message {number} has a tool call in neither OpenAI's shape nor Anthropic's. "
-                "Convert it, or import the run's spans."
-            )
-        if not isinstance(message, dict) or not first(message, "role", "type"):
-            raise BadInput(f"Message {number} has no role. Mend it or take it out.")
-        time = None
-        with suppress(BadInput):  # a conversation is worth having without its times
-            time = parser.time_ns(first(message, "timestamp", "created_at"), "timestamp")
-        conversation.add(message, time)
+    for place, given in enumerate(messages, 1):
+        for item in _one_answer_each(given):
+            fields = unwrapped(item) if isinstance(item, dict) else {}
+            message = read_message(item, text_of)
+            if not message and not first(fields, "type"):
+                raise BadInput(f"Message {place} has no role. Mend it or take it out.")
+            if message and parts.NAMELESS in message.unread:
+                raise BadInput(f"Message {place} has a {parts.NAMELESS}. Mend it or take it out.")
+            time = None
+            with suppress(BadInput):  # a conversation is worth having without its times
+                time = parser.time_ns(first(fields, *_TIMES), "timestamp")
+            if message:  # and not reasoning, or an item of the provider's own
+                conversation.add(message, fields, time)
     return run
 
 
-def _is_foreign_call(block: Any) -> bool:
-    """Whether this is a Bedrock or Vercel tool call. Read as text, its step would be lost."""
-    return isinstance(block, dict) and ("toolUse" in block or block.get("type") == "tool-call")
+def _one_answer_each(item: Any) -> Iterator[Any]:
+    """The Vercel AI SDK's user interfaces keep a whole turn in one message, and mark its steps."""
+    blocks = list(listed(dig(item, "parts")))
+    starts = [at for at, block in enumerate(blocks) if at and dig(block, "type") == "step-start"]
+    if not starts:
+        yield item
+        return
+    for start, end in zip([0, *starts], starts, strict=False):
+        yield {"role": item.get("role"), "parts": blocks[start:end]}
+    yield {key: item[key] for key in item if key != "toolInvocations"} | {
+        "parts": blocks[starts[-1] :]
+    }
 
 
 def parse_arguments(arguments: Any) -> Any:
@@ -72,23 +80,43 @@ def fail(step: ImportedStep, error: str | None) -> None:
     step.failure, step.error = "tool_error", error
 
 
+def set_result(step: ImportedStep, result: str | None, failed: bool | None = None) -> None:
+    """`failed` is what the file says beside the result. If it says nothing, the result decides."""
+    step.result = result
+    if failed is not False and ((error := reported_error(result)) or failed):
+        fail(step, error or result)
+
+
 def text_of(content: Any) -> str:
-    """The words of a message or a result, which may be text or a list of blocks."""
-    if not isinstance(content, list):
-        return to_text(content) or ""
-    if not all(isinstance(dig(block, "type"), str) for block in content):
+    """The words of a message or a result, which may be text or a list of blocks.
+
+    A run's id is a hash of this text, so the same content must give the same text in every release.
+    """
+    if not isinstance(content, list) or not all(map(_is_block, content)):
         return to_text(content) or ""
     return "\n".join(filter(None, map(_block_text, content)))
 
 
-def _block_text(block: Message) -> str | None:
-    kind = block["type"]
-    if kind in _CALL_BLOCKS or kind.endswith(("tool_result", "thinking")):
+def _is_block(block: Any) -> bool:
+    if not isinstance(block, dict) or "type" in block:
+        return isinstance(dig(block, "type"), str)
+    given = {key: value for key, value in block.items() if value is not None}
+    given = {
+        key: given[key] for key in given if not key.startswith("thought")
+    }  # Gemini's signature
+    return parts.is_text_block(given) or (len(given) == 1 and binary_note(given) is not None)
+
+
+def _block_text(block: Json) -> str | None:
+    if (kind := block.get("type")) is None:
+        return to_text(block["json"]) if "json" in block else parts.words_of(block)
+    if parts.call_in(block) or parts.is_result(block) or kind.endswith("thinking"):
         return None
     if kind.endswith(("image", "image_url", "audio", "file", "document")):
         return f"[{kind}]"
-    words = block.get("text", block.get("refusal", block))
-    return to_text(words)
+    if kind == "text" and "text" not in block:
+        return parts.words_of(block)
+    return to_text(block.get("text", block.get("refusal", block)))
 
 
 class _Conversation:
@@ -98,103 +126,128 @@ class _Conversation:
         self._steps = 0
         self._last_time: int | None = None
         self._after_assistant = False  # whether the last item was the model's
+        self._answer: tuple[str | None, ImportedModelCall] | None = None  # the latest, with its id
         # Ids repeat within a run, so a result answers the oldest open call that has its id.
         self._open: dict[str | None, deque[ImportedStep]] = defaultdict(deque)
 
-    def add(self, message: Message, time: int | None) -> None:
-        role = (label(message.get("role")) or "").lower()
-        role, kind = _ROLES.get(role, role), message.get("type")
-        blocks = [block for block in listed(message.get("content")) if isinstance(block, dict)]
-        if role == "assistant" or kind in _CALL_BLOCKS:
+    def add(self, message: Message, fields: Json, time: int | None) -> None:
+        role = message.role.lower()
+        if role not in ROLES and usage_in(fields):
+            role = "assistant"
+        self._run.unread += _unread(message, role, fields)
+        if role == "assistant":
             # The Responses API lists one answer's text and calls as separate items.
-            if role or not self._after_assistant:
-                self._model_call(message, time)
-            for call in _calls(message, blocks):
-                self._call(call, time)
-        elif role == "tool" or kind in _RESULT_ITEMS:
-            self._result(message, time)
-        elif not role:
-            return  # reasoning, or an item of the provider's own
-        elif text := text_of(message.get("content")):
-            self._run.pending_messages.append((role, text))
+            is_item = "role" not in fields and parts.is_call_or_result(fields)
+            if not (is_item and self._after_assistant):
+                self._model_call(message.text, fields, time)
+            for request in message.requests:
+                self._call(request, time)
+        elif message.text:
+            self._run.pending_messages.append((role, message.text))
             if role == "user" and self._run.input is None:
-                self._run.input = text
-        for block in blocks:
-            if str(block.get("type")).endswith("tool_result"):
-                self._result(block, time)
-        self._after_assistant = role == "assistant" or kind in _CALL_BLOCKS
+                self._run.input = message.text
+        for reply in message.replies:
+            self._result(reply, time)
+        self._after_assistant = role == "assistant"
         self._last_time = time
 
-    def _model_call(self, message: Message, time: int | None) -> None:
-        said = text_of(message.get("content") or message.get("refusal"))
-        details = _details(message, self._model)
-        call = ImportedModelCall(
-            prompt=self._run.pending_messages, said=said, details=details, start_ns=time
-        )
-        # A message is stamped when it is complete, so its request began at the one before.
-        if time is not None and self._last_time is not None and self._last_time <= time:
-            call.start_ns, call.duration_ns = self._last_time, time - self._last_time
-        self._run.events.append(call)
-        self._run.pending_messages = []
-        self._run.output = said or self._run.output
+    def _model_call(self, said: str, fields: Json, time: int | None) -> None:
+        details, answer_id = _details(fields, self._model), label(fields.get("id"))
+        if call := self._continued(answer_id, details):
+            call.said = "\n".join(filter(None, dict.fromkeys([call.said, said])))
+            written = (one.get(names.OUTPUT_TOKENS) or 0 for one in (details, call.details))
+            if next(written) >= next(written):
+                call.details |= {key: value for key, value in details.items() if value is not None}
+        else:
+            call = ImportedModelCall(
+                prompt=self._run.pending_messages, said=said, details=details, start_ns=time
+            )
+            # A message is stamped when it is complete, so its request began at the one before.
+            if time is not None and self._last_time is not None and self._last_time <= time:
+                call.start_ns, call.duration_ns = self._last_time, time - self._last_time
+            self._run.events.append(call)
+            self._run.pending_messages = []
+            self._answer = answer_id, call
+        self._run.output = call.said or self._run.output
         self._run.version = self._run.version or details[names.MODEL]
 
-    def _call(self, call: Any, time: int | None) -> None:
-        body = dig(call, "function") or dig(call, "custom") or call
-        self._steps += 1
-        if not (tool := label(dig(body, "name"))):
-            raise BadInput(f"Tool call {self._steps} has no name. Mend it or take it out.")
-        arguments = parse_arguments(next((body[key] for key in _ARGUMENTS if key in body), None))
-        call_id = label(first(call, "call_id", "id"))
-        step = ImportedStep(tool=tool, number=self._steps, arguments=arguments, call_id=call_id)
-        step.start_ns = time
-        self._run.events.append(step)
-        self._open[call_id].append(step)
+    def _continued(self, answer_id: str | None, details: Json) -> ImportedModelCall | None:
+        """A log may have a line for each block of an answer, each with its id and its usage.
 
-    def _result(self, result: Message, time: int | None) -> None:
-        call_id = label(first(result, "tool_call_id", "tool_use_id", "call_id", "id"))
-        waiting = self._open.get(call_id) or self._open.get(None)
-        if not waiting and call_id is None:
-            queues = filter(None, self._open.values())
-            waiting = min(queues, key=lambda queue: queue[0].number, default=None)
-        said = text_of(result.get("content", result.get("output")))
-        if not waiting:  # its call is from before the transcript begins
-            self._run.pending_messages.append(("tool", said))
+        Mocks and proxies reuse ids, so the input's size must agree too.
+        """
+        if not (answer_id and self._answer) or self._run.pending_messages:
+            return None
+        last_id, call = self._answer
+        size, last_size = details[names.INPUT_TOKENS], call.details[names.INPUT_TOKENS]
+        is_same = size == last_size if size and last_size else self._after_assistant
+        return call if answer_id == last_id and is_same else None
+
+    def _call(self, request: ToolRequest, time: int | None) -> None:
+        self._steps += 1
+        step = ImportedStep(
+            tool=label(request.tool) or request.tool,
+            number=self._steps,
+            arguments=parse_arguments(request.arguments),
+            call_id=label(request.call_id),
+            start_ns=time,
+        )
+        self._run.events.append(step)
+        self._open[step.call_id].append(step)
+
+    def _result(self, reply: ToolReply, time: int | None) -> None:
+        if not (step := self._take_open_call(label(reply.call_id), reply.tool)):
+            self._run.pending_messages.append(("tool", reply.text))
+            self._run.unread.append("tool result without a call")
             return
-        step = waiting.popleft()
-        if not waiting:
-            del self._open[step.call_id]
-        step.result = said
         if time is not None and step.start_ns is not None and step.start_ns <= time:
             step.duration_ns = time - step.start_ns
-        flag = first(result, "is_error", "isError", "error")
-        failed = says_failure(result.get("status")) or _ERROR_TEXT.match(step.result)
-        if flag or (flag is None and failed):
-            fail(step, flag if isinstance(flag, str) else step.result)
+        set_result(step, reply.text, reply.failed)
+        step.error = reply.error or step.error
+
+    def _take_open_call(self, call_id: str | None, tool: str | None) -> ImportedStep | None:
+        waiting = self._open.get(call_id) or self._open.get(None)
+        if not waiting and call_id is None:
+            waiting = min(self._open.values(), key=lambda queue: queue[0].number, default=None)
+        if not waiting:
+            return None
+        step = waiting[0]
+        if step.call_id is None:  # Gemini's calls may have no id, and its results name the tool.
+            step = next((one for one in islice(waiting, _MAX_PARALLEL) if one.tool == tool), step)
+        waiting.remove(step)
+        if not waiting:
+            del self._open[step.call_id]
+        return step
 
 
-def _calls(message: Message, blocks: list[Message]) -> Iterator[Any]:
-    yield from (item for item in (message, *blocks) if item.get("type") in _CALL_BLOCKS)
-    calls = message.get("tool_calls")
-    # Databases store it as text.
-    yield from listed(parse_json(calls) if isinstance(calls, str) else calls)
-    if message.get("function_call"):
-        yield message["function_call"]
+def _unread(message: Message, role: str, fields: Json) -> Iterator[str]:
+    """Names what looks like a call, or like a model's answer, and becomes neither."""
+    yield from message.unread
+    if role not in ROLES:
+        yield f'message with the role "{role[:60]}"'
+    elif role != "assistant":
+        yield from (f"tool call in a {role} message" for _ in message.requests)
+    elif not message.requests and not message.unread:
+        if _CALL_IN_TEXT.search(message.text):
+            yield "tool call written as text"
+        for key, value in fields.items():
+            calls = value if isinstance(value, list) else [value]
+            if key != "tools" and any(map(parts.has_call_fields, calls)):
+                yield f'message field "{key[:60]}"'
 
 
-def _details(message: Message, model: str | None) -> dict[str, Any]:
-    raw = message.get("raw_data")
-    response = {**(raw if isinstance(raw, dict) else {}), **message}
-    usage = read_usage(message.get("usage"))
-    reason = label(first(response, "finish_reason", "stop_reason"))
-    cost = finite(message.get("cost"))
+def _details(fields: Json, model: str | None) -> dict[str, Any]:
+    response = as_dict(fields.get("response_metadata")) | fields  # LangChain's
+    usage = token_counts(usage_in(fields))
+    reason = label(first(as_dict(fields.get("raw_data")) | response, *_REASONS))  # tau2-bench's
     return {
-        names.MODEL: label(message.get("model")) or model,
+        names.MODEL: label(first(response, *_MODELS)) or model,
+        names.RESPONSE_ID: label(fields.get("id")) if usage["input_tokens"] else None,
         names.INPUT_TOKENS: usage["input_tokens"],
         names.OUTPUT_TOKENS: usage["output_tokens"],
         names.CACHE_READ_TOKENS: usage["cache_read_tokens"],
         names.CACHE_WRITE_TOKENS: usage["cache_write_tokens"],
         names.CACHE_WRITE_1H_TOKENS: usage["cache_write_1h_tokens"],
         names.FINISH_REASONS: reason and [reason],
-        names.COST: None if cost is None else float(cost),
+        names.COST: number(fields.get("cost")),
     }

@@ -1,18 +1,14 @@
 """Reading JSON of any shape. A value that does not fit becomes text, an empty list or None."""
 
-import ast
 import json
-import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from lusser_collector.common.quick_json import is_deep
+from lusser_collector.dialects.values import python_literal
 from lusser_collector.importers.disk_list import DiskList
 
 MAX_NESTING = 200
-
-_MAX_LITERAL = 100_000  # characters; its syntax tree takes a hundred times the room
 
 
 def check_nesting(value: Any) -> None:
@@ -32,17 +28,15 @@ def parse_json(text: str) -> Any:
 
 def parse_literal(value: Any) -> Any:
     """Read a dict in Python syntax, as the csv module and pandas write one."""
-    if isinstance(value, str) and value.startswith("{'") and len(value) < _MAX_LITERAL:
-        with (
-            suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            return parse_json(json.dumps(ast.literal_eval(value)))
-    return value
+    return python_literal(value) if isinstance(value, str) and value.startswith("{'") else value
 
 
 def listed(value: Any) -> list[Any] | DiskList:
     return value if isinstance(value, list | DiskList) else []
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
 
 
 def dig(value: Any, *keys: str) -> Any:

@@ -63,6 +63,7 @@ class ImportedRun(Timed):
     note: str | None = None
     instructions: str | None = None  # a system prompt that the file keeps apart from the messages
     tools: list[Any] | None = None  # the definitions that the model was given
+    unread: list[str] = field(default_factory=list)  # a name for each call that was not read
     events: list[ImportedStep | ImportedModelCall] = field(default_factory=list)
     pending_messages: list[tuple[str, str]] = field(
         default_factory=list
@@ -190,6 +191,7 @@ def _root(run: ImportedRun) -> dict[str, Any]:
         names.EXPECTED_TOOLS: run.expected_tools,
         names.ENDING: run.ending,
         names.REASON: run.reason,
+        names.UNREAD: run.unread or None,
         names.INPUT_MESSAGES: _messages(run.pending_messages),
         **{names.RUN_ATTRIBUTE_PREFIX + key: value for key, value in run.attributes.items()},
     }

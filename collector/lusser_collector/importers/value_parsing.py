@@ -61,11 +61,6 @@ def truth(value: Any, name: str) -> bool | None:
     return word in _TRUE
 
 
-def says_failure(value: Any) -> bool:
-    """Whether a status means failure. Unlike `truth`, this accepts any word."""
-    return isinstance(value, str) and value.strip().lower() in ("error", "failure", "failed")
-
-
 def finite(value: Any) -> float | None:
     """The value if it is a JSON number that fits in 64 bits, or else None."""
     return value if type(value) in (int, float) and abs(value) < _LAST_NS else None

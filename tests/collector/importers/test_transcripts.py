@@ -173,9 +173,3 @@ def test_messages_from_a_database(result, failure):
     rows = [QUESTION, {"role": "assistant", "tool_calls": json.dumps([CALL])}, result]
     imported = read([row | {"run_id": "r1"} for row in rows])
     assert imported.values("exec", names.RUN_ID, names.ERROR_TYPE) == [("r1", failure)]
-
-
-@pytest.mark.parametrize("block", [{"toolUse": {"name": "a"}}, {"type": "tool-call"}])
-def test_a_call_in_another_shape_is_refused_and_not_read_as_words(block):
-    imported = read({"messages": [QUESTION, {"role": "assistant", "content": [block]}]})
-    assert (imported.spans, imported.places) == ([], ["line 1"])

@@ -34,6 +34,7 @@ RUN_ATTRIBUTE_PREFIX = "lusser.attributes."
 ENDING = "lusser.run.ending"  # completed, stopped, failed, cancelled or waiting
 REASON = "lusser.run.reason"  # the limit that stopped it, or the exception's type
 EXPIRES_AT = "lusser.run.expires_at"  # Unix seconds at which a waiting run is abandoned
+UNREAD = "lusser.unread"  # of an imported run: a name for each call that could not be read
 PLAN = "lusser.plan"  # an event, with PLAN_STEPS and, when it replaces a plan, PLAN_REASON
 PLAN_STEPS = "lusser.plan.steps"
 PLAN_REASON = "lusser.plan.reason"

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+from lusser_collector.dialects.results import says_failure
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.conversations import fail, parse_arguments
+from lusser_collector.importers.conversations import fail, parse_arguments, set_result
 from lusser_collector.importers.disk_list import DiskList
 from lusser_collector.importers.items import Format, Item, Part, Problem, Record, each
 from lusser_collector.importers.json_values import first, parse_literal, to_text
@@ -15,7 +16,6 @@ from lusser_collector.importers.value_parsing import (
     is_nothing,
     label,
     refusal,
-    says_failure,
     truth,
 )
 
@@ -138,7 +138,11 @@ def _step(row: dict[str, Any], parser: ValueParser) -> ImportedStep:
     if str(error).lower() in ("false", "0", "{}", "[]"):
         error = None
     success = truth(row.get("success"), "success")
-    if success is False or (success is None and (error or says_failure(row.get("status")))):
+    if success is None and (error or says_failure(row.get("status"))):
+        success = False
+    if success is None:
+        set_result(step, step.result)
+    elif not success:
         fail(step, to_text(error))
     return step
 

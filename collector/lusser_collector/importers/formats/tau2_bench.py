@@ -111,7 +111,9 @@ def _seen_by_agent(messages: list[Any]) -> Iterator[Any]:
     """The simulated user calls tools too, and the agent never sees their results."""
     for message in messages:
         for one in listed(dig(message, "tool_messages")) or [message]:
-            if dig(one, "role") != "tool" or one.get("requestor") != "user":
+            if dig(one, "role") == "user":
+                yield one | {"tool_calls": None}
+            elif dig(one, "role") != "tool" or one.get("requestor") != "user":
                 yield one
 
 

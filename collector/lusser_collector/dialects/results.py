@@ -1,0 +1,139 @@
+"""The one rule for whether a tool's result says that the call failed, in spans and in files."""
+
+import re
+from typing import Any
+
+from lusser_collector.common.records import Json
+from lusser_collector.dialects.values import boolean, count, first, parsed, python_literal, text
+
+_ERROR_TEXT = re.compile(
+    r"""\s*(?:
+        (?:Error|ERROR)\b(?![- ](?:rate|count|log|free|handling|budget|report|summary)s?\b)
+        | (?i:(?:tool\ |mcp\ )?(?:error|exception|fatal)(?::|\ -?\d+:) | \[error\])
+        | [\w.]{1,100}(?:Error|Exception)(?::|\(['"])
+        | An\ (?:unexpected\ )?(?:error|exception)\ (?:has\ )?occurred
+        | Traceback\ \(most\ recent\ call\ last\)
+        | <tool_use_error> | Failed\ to\ \w | Tool\ (?:call\ |execution\ )?failed\b
+        | \{\s*"error"\s*:\s*(?:"[^"]|\{\s*")  # JSON that was cut short
+    )""",
+    re.X,
+)
+_PYTHON_HINT = re.compile(r"rror|False|fail|code'", re.I)  # Python's notation is slow to parse.
+_FLAGS = {  # and whether true means failure
+    **dict.fromkeys(("is_error", "isError", "failed"), True),
+    **dict.fromkeys(("success", "ok", "succeeded", "successful", "is_success", "isSuccess"), False),
+}
+_ERRORS = (
+    *("error", "Error", "errorText", "error_message", "errorMessage", "error_msg", "err"),
+    *("error_code", "errorCode", "exception"),
+)
+_STATUSES = ("status", "Status", "result")
+_EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
+_HTTP_CODES = ("status_code", "statusCode", "http_status", "status")
+_WRAPPERS = ("result", "output", "response", "content", "text", "value", "json")
+_TELLING = frozenset((*_FLAGS, *_ERRORS, *_STATUSES, *_EXIT_CODES, *_HTTP_CODES, *_WRAPPERS)) | {
+    "errors",
+    "type",
+}
+_FAILED = ("error", "errored", "failure", "failed", "exception")
+_NOTHING = ("", "none", "null", "false", "0", "n/a", "ok", "no error", "nan")
+_RECORD_ID = re.compile(r"(?:.*_)?(?<!request_)(?<!call_)(?<!use_)id|.*(?<!request)Id")
+_MAX_WRAPPING = 3
+
+
+def reported_error(result: Any, depth: int = 0) -> str | None:
+    """The error that a result reports, or None if the call seems to have worked."""
+    value = result
+    if type(result) is str:
+        start = result[:20].lstrip()
+        if start.startswith(("{'", "[{'")):
+            value = python_literal(result) if _PYTHON_HINT.search(result, 0, 2000) else None
+        elif start.startswith(("{", '[{"t', '"')):
+            value = parsed(result)
+        if type(value) is str:
+            return value if _ERROR_TEXT.match(value) else None
+    if type(value) is list and len(value) == 1 and type(value[0]) is dict:
+        value = value[0].get("text")  # a block of text, and not a list of one record
+        return reported_error(value, depth + 1) if value and depth < _MAX_WRAPPING else None
+    if type(value) is not dict or _TELLING.isdisjoint(value):
+        return None
+    failed = stated_failure(value)
+    if failed is None:
+        failed = _has_failing_code(value) or None
+    if failed is not None:
+        return (stated_error(value) or _explanation(value) or text(result)) if failed else None
+    if depth < _MAX_WRAPPING and value.keys() <= {*_WRAPPERS, "type", "metadata"}:
+        inner = (reported_error(value[key], depth + 1) for key in value if key != "type")
+        return next(filter(None, inner), None)
+    return None
+
+
+def stated_failure(fields: Json) -> bool | None:
+    """Whether the fields say that the call failed. None if they do not say.
+
+    A status of success is no answer, since frameworks give it to any call that did not raise.
+    """
+    for name, means_failure in _FLAGS.items():
+        if name in fields and (flag := _flag(fields[name], name)) is not None:
+            return flag == means_failure
+    if any(_is_error(fields[name]) for name in _ERRORS if name in fields):
+        return True
+    if any(_is_failed(fields, name) for name in _STATUSES if name in fields):
+        return True
+    return False if fields.get("error") is False else None
+
+
+def stated_error(fields: Json) -> str | None:
+    for name in _ERRORS:
+        if _is_error(error := fields.get(name)) and type(error) in (str, dict, list):
+            message = error.get("message") if type(error) is dict else None
+            return None if boolean(error) else text(message or error)
+    return None
+
+
+def says_failure(status: Any) -> bool:
+    return isinstance(status, str) and status.strip().lower() in _FAILED
+
+
+def _flag(value: Any, name: str) -> bool | None:
+    """A number under a name such as `succeeded` is a count."""
+    is_count = type(value) is int and name in ("failed", "succeeded", "successful")
+    return None if is_count or type(value) in (dict, list) else boolean(value)
+
+
+def _is_error(value: Any) -> bool:
+    if type(value) is str:
+        return value.strip().lower() not in _NOTHING
+    if type(value) is dict:
+        return any(value.values())
+    return type(value) is not float and bool(value)  # A fraction is a measure, such as a residual.
+
+
+def _is_failed(fields: Json, name: str) -> bool:
+    """A call that looks up a failed payment has worked. An id shows that it returned a record."""
+    if not says_failure(status := fields[name]):
+        return False
+    is_message = not fields.keys().isdisjoint(("role", "tool_call_id", "toolCallId", "toolUseId"))
+    return is_message or status.lower() == "error" or not any(map(_RECORD_ID.fullmatch, fields))
+
+
+def _has_failing_code(fields: Json) -> bool:
+    kind = fields.get("type")
+    if kind == "error" or (type(kind) is str and kind.endswith("tool_result_error")):
+        return True
+    # A linter's errors are its findings, so these count only where nothing else was returned.
+    if fields.get("errors") and type(fields["errors"]) is list:
+        return {key for key in fields if fields[key]} <= {"errors", "extensions", "message"}
+    exit_code = first(fields, *_EXIT_CODES)
+    if exit_code is None and type(metadata := fields.get("metadata")) is dict:
+        exit_code = metadata.get("exit_code")
+    if exit_code is not None:
+        return count(str(exit_code).removeprefix("-")) not in (None, 0)
+    return 400 <= (count(first(fields, *_HTTP_CODES)) or 0) < 600
+
+
+def _explanation(fields: Json) -> str | None:
+    found = first(fields, "message", "detail", "reason", "content", "stderr")
+    if type(found) is list and all(type(block) is dict and "text" in block for block in found):
+        return "\n".join(str(block["text"]) for block in found)
+    return found if type(found) is str else None
