@@ -1,5 +1,10 @@
+ifeq ($(OS),Windows_NT)  # in Git Bash or MSYS2
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 READY := .venv/.ready
 EXTRAS := postgres,spark
 
@@ -7,7 +12,7 @@ EXTRAS := postgres,spark
 unexport PYTHONDONTWRITEBYTECODE
 
 # uv installs in seconds what takes pip a minute; pip remains for where uv cannot run.
-install = { $(BIN)/uv pip install -q -p $(BIN)/python -c constraints.txt $(1) \
+install = { $(BIN)/uv pip install -q -p .venv -c constraints.txt $(1) \
 	|| { $(BIN)/python -m pip install -q -U pip && $(BIN)/python -m pip install -q -c constraints.txt $(1); }; }
 
 .PHONY: demo test test-rest lint bench

@@ -1,5 +1,6 @@
 """The `lusser` command: finds a command by name, and turns errors into one line."""
 
+import errno
 import importlib
 import logging
 import os
@@ -92,11 +93,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return BAD_INPUT
     except (typer.Abort, KeyboardInterrupt):
         return 130
-    except BrokenPipeError:  # as under `| head`; without this Python complains again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except OSError as error:
+        if _is_reader_gone(error):  # as under `| head`; without this Python complains at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
         place = f"{error.filename}: " if error.filename else ""
         warn(f"{place}{error.strerror or error}. Check the path, its permissions and free space.")
         return BAD_INPUT
     return status if isinstance(status, int) else 0
+
+
+def _is_reader_gone(error: OSError) -> bool:
+    """Windows reports a closed pipe as EINVAL. That has other causes, so a write confirms it."""
+    if error.errno == errno.EINVAL and not error.filename:
+        try:
+            print(flush=True)
+        except OSError:
+            return True
+    return isinstance(error, BrokenPipeError)

@@ -28,10 +28,12 @@ _NARROWEST = 8
 _WIDEST_PADDING = 200  # so that one huge cell does not widen every row
 
 # A file or a pipe gets UTF-8 whatever the locale, and a terminal an escape for what it lacks.
-if isinstance(sys.stdout, io.TextIOWrapper):
-    sys.stdout.reconfigure(
-        encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace"
-    )
+# Line ends stay as they are written, or Windows would double the carriage returns of CSV.
+for _stream in (sys.stdout, sys.stderr):
+    if isinstance(_stream, io.TextIOWrapper):
+        _stream.reconfigure(errors="backslashreplace")
+        if not _stream.isatty():
+            _stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def printable(text: str) -> str:
@@ -57,8 +59,12 @@ def page_width() -> int:
 
 
 def heading(title: str) -> None:
-    styled = sys.stdout.isatty()
-    print(f"\n\x1b[1m{printable(title)}\x1b[0m" if styled else f"\n{printable(title)}")
+    if not sys.stdout.isatty():
+        print(f"\n{printable(title)}")
+        return
+    from rich.console import Console  # which also knows Windows' console without escape codes
+
+    Console().out(f"\n{printable(title)}", style="bold", highlight=False)
 
 
 def paragraph(text: str, lead: str = "  ") -> None:

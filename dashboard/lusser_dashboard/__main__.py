@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 import threading
 from pathlib import Path
 
@@ -19,7 +18,7 @@ def main() -> None:
     parser.add_argument("--exit-with-parent", action="store_true", help="exit when stdin closes")
     options = parser.parse_args()
     if options.exit_with_parent:
-        threading.Thread(target=_exit_at_end_of_input, daemon=True).start()
+        threading.Thread(target=_exit_at_end, args=[_take_input()], daemon=True).start()
 
     from lusser_dashboard.server import serve  # slow to import, so watch the parent first
 
@@ -37,8 +36,19 @@ def main() -> None:
         pass
 
 
-def _exit_at_end_of_input() -> None:
-    while os.read(sys.stdin.fileno(), 4096):
+def _take_input() -> int:
+    """Move standard input to a descriptor that no other code knows.
+
+    On Windows a waiting read blocks every other use of its pipe, and libraries such as numpy look
+    at standard input as they load.
+    """
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipe
+
+
+def _exit_at_end(pipe: int) -> None:
+    while os.read(pipe, 4096):
         pass
     os._exit(0)  # the collector holds all the data, so there is nothing here to save
 

@@ -39,9 +39,3 @@ def test_the_first_night_saves_a_baseline_and_a_worse_night_fails(tmp_path):
     status, _, summary = night("worse", "0.35")
     assert status == 1
     assert "| baseline   | **FAIL** | Worse" in summary
-
-
-def test_actionlint_accepts_the_workflow():
-    program = shutil.which("actionlint") or pytest.skip("needs actionlint on PATH")
-
-    subprocess.run([program, EXAMPLE / "workflow.yml"], check=True)

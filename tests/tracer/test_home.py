@@ -1,8 +1,10 @@
 import pytest
 
 from lusser.util.home import make_home
+from tests.systems import posix
 
 
+@posix("permission bits")
 @pytest.mark.parametrize(
     ("before", "holds", "after"),
     [(0o755, [], 0o700), (0o755, ["notes.txt"], 0o755), (0o1777, [], 0o1777)],

@@ -50,7 +50,7 @@ def capture() -> Iterator[Captured]:
     provider = TracerProvider(ALWAYS_ON, shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(captured._exporter))
     with (
-        tempfile.TemporaryDirectory(prefix="lusser-") as home,
+        tempfile.TemporaryDirectory(prefix="lusser-", ignore_cleanup_errors=True) as home,
         mock.patch.dict(os.environ, LUSSER_HOME=home, LUSSER_LEDGER=""),
         mock.patch.multiple(telemetry, provider=lambda *_: provider, flush=lambda: None),
         mock.patch.object(concluding, "observers", [*concluding.observers, captured.steps.append]),

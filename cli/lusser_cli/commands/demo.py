@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import tempfile
 import threading
@@ -8,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from lusser.ledger import open_ledger
 from lusser.util.home import make_home
 from lusser_cli.output import say
 from lusser_cli.serving import serve_and_say
@@ -28,12 +30,13 @@ def command(
 
     with ExitStack() as stack:
         home = _isolate(stack, keep=not serve)
+        stack.callback(open_ledger().close)  # Windows cannot delete a home with an open file.
         say("Running a simulated order-support agent: scripted model and shop, real guards.")
         day = Day()
         for line in review(home, day.play()):
             say(line)
         if not serve:
-            say(f"To read them: LUSSER_HOME={home} lusser report")
+            say(f"To read them, set LUSSER_HOME={home} and run `lusser report`.")
             return
         stop = threading.Event()
         agent = threading.Thread(target=day.finish_decided_runs, args=[stop])
@@ -47,9 +50,9 @@ def _isolate(stack: ExitStack, *, keep: bool) -> Path:
     """Nothing simulated may reach the user's own collector, ledger or history."""
     home = os.environ.get("LUSSER_HOME")
     if not home:
-        prefix = "lusser-demo-"
-        temporary = None if keep else tempfile.TemporaryDirectory(prefix=prefix)
-        home = stack.enter_context(temporary) if temporary else tempfile.mkdtemp(prefix=prefix)
+        home = tempfile.mkdtemp(prefix="lusser-demo-")
+        if not keep:
+            stack.callback(shutil.rmtree, home, ignore_errors=True)
     for name in [name for name in os.environ if name.startswith(("LUSSER_", "OTEL_"))]:
         del os.environ[name]
     os.environ["LUSSER_HOME"] = home

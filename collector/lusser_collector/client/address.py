@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from lusser_collector.common.durable import ADDRESS_FILE, write_private
+from lusser_collector.common.durable import ADDRESS_FILE, remove, write_private
 
 
 @dataclass(frozen=True)
@@ -36,4 +36,4 @@ def write_address(home: Path, address: Address) -> None:
 
 
 def remove_address(home: Path) -> None:
-    (home / ADDRESS_FILE).unlink(missing_ok=True)
+    remove(home / ADDRESS_FILE)

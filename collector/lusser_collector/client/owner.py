@@ -5,7 +5,8 @@ from contextlib import suppress
 
 
 def login() -> str | None:
-    with suppress(KeyError, OSError):  # a container's user may have no name
+    # A container's user may have no name, and on Windows getpass then fails to import pwd.
+    with suppress(KeyError, OSError, ImportError):
         return getpass.getuser()
     return None
 

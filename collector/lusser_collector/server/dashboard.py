@@ -12,6 +12,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from lusser_collector.common.children import start_child
 from lusser_collector.server.settings import Settings
 
 _log = logging.getLogger(__name__)
@@ -35,11 +36,7 @@ async def dashboard(
         "LUSSER_REQUIRE_TOKEN": "1" if settings.needs_token else "",
     }
     environment.pop("LUSSER_TOKEN", None)  # that token is for another collector
-    # The child exits when its stdin closes, even if this process is killed. It has its own session,
-    # so that Ctrl-C reaches only the collector.
-    child = subprocess.Popen(
-        [*_COMMAND, *options], stdin=subprocess.PIPE, env=environment, start_new_session=True
-    )
+    child = start_child([*_COMMAND, *options], env=environment)
     watch = asyncio.create_task(_watch(child, url, settings.open_browser))
     try:
         yield

@@ -57,14 +57,15 @@ def each_warning_once() -> Iterator[None]:
 
 def allow_many_connections() -> None:
     """macOS starts a process with room for 256 open files, and each agent takes one."""
-    with suppress(ImportError, ValueError, OSError):
+    if sys.platform != "win32":
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 < soft < 8192:
-            resource.setrlimit(
-                resource.RLIMIT_NOFILE, (min(8192, hard) if hard > 0 else 8192, hard)
-            )
+            with suppress(ValueError, OSError):
+                resource.setrlimit(
+                    resource.RLIMIT_NOFILE, (min(8192, hard) if hard > 0 else 8192, hard)
+                )
 
 
 def favour_throughput() -> None:
@@ -80,7 +81,9 @@ def favour_throughput() -> None:
 
 def useful_workers() -> int:
     """One worker per core, up to three. More workers would only wait for the single writer."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if sys.platform == "linux":
+        cores = len(os.sched_getaffinity(0))
     return min(cores, 3) if cores > 1 else 0
 
 

@@ -149,7 +149,7 @@ class Database:
 
     def _explain(self, error: BaseException) -> Exception:
         said = first_line(error)
-        if holder := re.search(r"lock is held in (.*?\(PID \d+\))", said):
+        if holder := re.search(r"(?:lock is held|already open) in\s+(.*?\(PID \d+\))", str(error)):
             return Unavailable(
                 f"Another program, {holder[1]}, has {self.path} open. Close it there and try "
                 "again; spans wait in the spool meanwhile."

@@ -18,10 +18,10 @@ class HomeLock:
         except Timeout:
             other = "another process"
             with suppress(OSError):
-                other = note.read_text() or other
+                other = note.read_text("utf-8", "replace") or other
             raise HomeBusy(f"{home} is in use by {other}. Wait for it, or stop it.") from None
         with suppress(OSError):  # a full disk must not keep anyone from reading
-            note.write_text(f"{holder} (process {os.getpid()})")
+            note.write_text(f"{holder} (process {os.getpid()})", "utf-8", "replace")
 
     def release(self) -> None:
         self._lock.release()

@@ -2,7 +2,6 @@
 
 import gc
 import gzip
-import resource
 import subprocess
 import sys
 import threading
@@ -144,8 +143,10 @@ def test_200_agents_at_once_all_succeed(collector):
     assert collector.value(sql, [b"two hundred ".hex()]) == 200
 
 
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit file sizes")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, to limit file sizes")
 def test_a_failed_write_is_never_acknowledged_and_needs_no_restart(home):
+    import resource
+
     def limit_files(size):
         resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 

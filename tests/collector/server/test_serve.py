@@ -18,6 +18,7 @@ from lusser_collector.server.ports import listen, port_of
 from lusser_collector.server.tokens import Tokens
 from tests.collector.server.harness import FREE_PORTS, in_process, in_thread, wait_until
 from tests.collector.store.traces import agent, message
+from tests.systems import posix
 
 
 @pytest.fixture
@@ -37,6 +38,7 @@ def is_listening(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
+@posix("signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda it: it.name)
 def test_a_signal_stops_it_cleanly(home, number):
     settings = {"LUSSER_PORT": "0", "LUSSER_GRPC_PORT": "0", "LUSSER_NO_DASHBOARD": "1"}
@@ -53,13 +55,14 @@ def test_a_signal_stops_it_cleanly(home, number):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda it: it.name)
-def test_the_dashboard_starts_and_ends_with_the_collector(home, number):
+@posix("signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_the_dashboard_starts_and_ends_with_the_collector(home, name):
     with in_process(home, *FREE_PORTS, "--dashboard-port", "0") as running:
         url = running.printed[0].split()[1]
         wait_until(lambda: is_listening(url))
 
-        running.process.send_signal(number)
+        running.process.send_signal(signal.Signals[name])
 
         output = running.process.communicate(timeout=60)[0]  # the child holds this pipe too
         assert "Traceback" not in output

@@ -285,7 +285,8 @@ def test_a_backup_is_private_and_restores(style, refund, paid, tmp_path, home):
 
     with Executor([refund(needs_approval=False)], ledger=copy).run("agent", run_id="r") as run:
         assert style.call(run, "refund", A).replayed
-    assert {path.stat().st_mode & 0o777 for path in (copy, home / "ledger.sqlite")} == {0o600}
+    if os.name == "posix":
+        assert {path.stat().st_mode & 0o777 for path in (copy, home / "ledger.sqlite")} == {0o600}
     with closing(sqlite3.connect(copy)) as connection:
         assert connection.execute("pragma integrity_check").fetchall() == [("ok",)]
 

@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.sampling import TraceIdRatioBased
 
 import lusser
 from lusser import Executor, LusserError, ToolFailure
+from tests.systems import posix
 from tests.tracer.executor.helpers import KEY, endings, exported, spans_of, told
 from tests.tracer.stored import rows
 
@@ -340,6 +341,7 @@ os.kill(os.getpid(), signal.SIGTERM)
 '''
 
 
+@posix("signals")
 @pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.mark.parametrize("steps", [3, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_every_step_survives_a_sigterm_just_after_the_run(mode, steps):

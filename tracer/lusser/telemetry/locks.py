@@ -43,7 +43,8 @@ def briefly_locked(path: Path, timeout: float) -> Iterator[None]:
 
 
 def _try_flock(descriptor: int) -> bool:
-    with suppress(OSError):
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return os.fstat(descriptor).st_nlink > 0  # Some versions of filelock delete the file.
+    if sys.platform != "win32":
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return os.fstat(descriptor).st_nlink > 0  # Some versions of filelock delete the file.
     return False

@@ -22,6 +22,7 @@ from typing import IO, Any, TypeVar
 from lusser.redaction import settings
 from lusser.rules import prices
 from lusser.util.fingerprints import fingerprint
+from lusser_collector.common.children import start_child
 
 MIN_BYTES = 64 * 1024  # a smaller request is not worth the trip
 _WORTH_WAITING = 0.03  # seconds; another worker would redact the same messages again
@@ -136,13 +137,8 @@ class Workers:
 
 class _Worker:
     def __init__(self) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            pipesize=2**20,
-            process_group=0 if os.name == "posix" else None,  # Ctrl-C is for the collector
-        )
+        command = [sys.executable, "-P", "-c", _START]
+        self._process = start_child(command, stdout=subprocess.PIPE, pipesize=2**20)
         assert self._process.stdin and self._process.stdout
         self._asking, self._answering = self._process.stdin, self._process.stdout
         self._due = math.inf

@@ -1,15 +1,14 @@
 """SQL from callers: one read-only statement, without files or network, within limits."""
 
-import mmap
 import re
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import duckdb
+import psutil
 import pyarrow as pa
 
 from lusser_collector.errors import BadInput, Unavailable
@@ -84,10 +83,7 @@ class Queries:
 
 
 def _resident_bytes() -> int:
-    try:
-        return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
-    except OSError:  # not Linux
-        return 0
+    return psutil.Process().memory_info().rss
 
 
 def _fetch(result: duckdb.DuckDBPyRelation, max_rows: int) -> pa.Table:

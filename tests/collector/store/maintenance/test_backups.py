@@ -1,9 +1,11 @@
 import json
+import os
 import threading
 
 import pytest
 
 import lusser
+from lusser.ledger import open_ledger
 from lusser_collector.common.records import Verdict
 from lusser_collector.errors import BadInput, HomeBusy
 from lusser_collector.server.tokens import Tokens
@@ -33,7 +35,10 @@ def test_a_restored_home_has_the_history_archive_ledger_and_tokens(
     store.judge([Verdict(trace_id(1), True), Verdict(trace_id(2), False, "person")])
     archive(store, 7)
     backup, expected = back_up(store, tmp_path / "backup"), everything(store)
-    assert all(path.stat().st_mode & 0o077 == 0 for path in [backup, *contents(backup)])
+    if os.name == "posix":
+        assert all(path.stat().st_mode & 0o077 == 0 for path in [backup, *contents(backup)])
+    store.close()
+    open_ledger().close()  # Windows cannot move a folder with an open file.
 
     home.rename(tmp_path / "lost")
     monkeypatch.setenv("LUSSER_HOME", str(new := tmp_path / "new"))
