@@ -13,6 +13,9 @@ SERVICE = "service.name"
 JSON_COLUMNS = ("attributes", "events", "links", "resource", "scope", "extras")  # of a span
 PASSING = ("pass", "passed", "success", "succeeded", "correct", "true", "yes")  # labels of scores
 FAILING = ("fail", "failed", "failure", "incorrect", "false", "no")
+# The SQL for the number of a row of `scores`. A label such as pass or fail counts as 1 or 0.
+SCORE_NUMBER = f"""coalesce(
+    value, case when lower(label) in {PASSING} then 1 when lower(label) in {FAILING} then 0 end)"""
 
 
 @dataclass(slots=True)

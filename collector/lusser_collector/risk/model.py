@@ -17,7 +17,7 @@ from lusser_collector.risk.weights import WEIGHTS
 _UNFITTED = 0.4  # the weight of a signal that has no built-in one yet
 _FOLDS = 5
 # How firmly a weight is held to its built-in value: the precision of a normal prior.
-_HOLD_FEATURE, _HOLD_INTERCEPT, _HOLD_TRAIT = 3.0, 0.5, 1.0
+_HOLD_FEATURE, _HOLD_INTERCEPT, _HOLD_TRAIT, _HOLD_SCORE = 3.0, 0.5, 1.0, 0.5
 
 Vector = NDArray[np.float64]
 
@@ -31,16 +31,23 @@ class _Fit(NamedTuple):
     verdicts: NDArray[np.int8]  # the verdicts that this fit was allowed to see
     weights: Vector  # the features', then the intercept
     trait_weights: Floats
+    score_weights: Vector
 
 
 class RiskModel:
     """A logistic regression on a bounded reference set. It lives in memory and holds no text.
 
     `verdicts` maps a run id to whether that run succeeded. The time to score a run grows with the
-    size of the reference set.
+    size of the reference set. `scores` has a row of `ScoreInputs` for each run.
     """
 
-    def __init__(self, run_ids: Sequence[str], runs: Digests, verdicts: Mapping[str, bool]) -> None:
+    def __init__(
+        self,
+        run_ids: Sequence[str],
+        runs: Digests,
+        verdicts: Mapping[str, bool],
+        scores: sparse.csr_array | None = None,
+    ) -> None:
         judged = [row for row, run in enumerate(run_ids) if run in verdicts]
         others = [row for row, run in enumerate(run_ids) if run not in verdicts]
         kept = judged + others
@@ -56,9 +63,13 @@ class RiskModel:
         for row, run in enumerate(self.run_ids[: len(judged)]):
             self._verdicts[row] = GOOD if verdicts[run] else FAILED
             self._folds[row] = crc32(run.encode()) % _FOLDS
-        self._fits = self._fit(len(judged))
+        scores = sparse.csr_array((len(run_ids), 1)) if scores is None else scores
+        self._fits = self._fit(len(judged), scores[np.array(judged, np.intp)])
+        self.score_weights = self._fits[-1].score_weights
 
-    def score(self, run_ids: Sequence[str], runs: Digests) -> Scores:
+    def score(
+        self, run_ids: Sequence[str], runs: Digests, scores: sparse.csr_array | None = None
+    ) -> Scores:
         """Score one run or more. Memory grows by about 4 kB a run, so pass some thousands."""
         own_rows = np.array([self._rows.get(run, -1) for run in run_ids], np.intp)
         peers = self._index.search(runs, own_rows)
@@ -71,19 +82,25 @@ class RiskModel:
             comparison = Comparison(some, self._reference, theirs)
             log_odds[part] = comparison.features(fit.verdicts) @ fit.weights[:-1] + fit.weights[-1]
             log_odds[part] += one_hot(some["traits"], self._trait_rarity) @ fit.trait_weights
+            log_odds[part] += 0 if scores is None else scores[part] @ fit.score_weights
         return Scores(special.expit(log_odds), find(runs, self._reference, self._verdicts, peers))
 
-    def _fit(self, judged: int) -> list[_Fit]:
+    def _fit(self, judged: int, scores: sparse.csr_array) -> list[_Fit]:
         """One fit without each fold, and last the fit with every verdict."""
+        of_scores = np.eye(1, scores.shape[1])[0]
         if not judged:
-            return [_Fit(self._verdicts, self._prior, np.zeros(CODES, np.float32))] * (_FOLDS + 1)
+            fit = _Fit(self._verdicts, self._prior, np.zeros(CODES, np.float32), of_scores)
+            return [fit] * (_FOLDS + 1)
         runs = self._reference[:judged]
         comparison = Comparison(runs, self._reference, self._index.search(runs, np.arange(judged)))
         traits = one_hot(runs["traits"], self._trait_rarity)
         used = np.flatnonzero(np.bincount(traits.indices) > 1)
-        constant = sparse.hstack([np.ones((judged, 1)), traits[:, used]], format="csr")
-        prior = np.concatenate([self._prior, np.zeros(len(used))])
-        hold = np.repeat([_HOLD_FEATURE, _HOLD_INTERCEPT, _HOLD_TRAIT], [len(NAMES), 1, len(used)])
+        constant = sparse.hstack([np.ones((judged, 1)), traits[:, used], scores], format="csr")
+        prior = np.concatenate([self._prior, np.zeros(len(used)), of_scores])
+        hold = np.repeat(
+            [_HOLD_FEATURE, _HOLD_INTERCEPT, _HOLD_TRAIT, _HOLD_FEATURE, _HOLD_SCORE],
+            [len(NAMES), 1, len(used), 1, len(of_scores) - 1],
+        )
         fits = []
         for fold in range(_FOLDS + 1):
             verdicts = self._verdicts * (self._folds != fold)
@@ -92,8 +109,10 @@ class RiskModel:
             inputs = sparse.hstack([inputs, constant], format="csr")[seen]
             weights = fit_logistic(inputs, verdicts[seen] == FAILED, prior, hold)
             trait_weights = np.zeros(CODES, np.float32)
-            trait_weights[used] = weights[len(self._prior) :]
-            fits.append(_Fit(verdicts, weights[: len(self._prior)], trait_weights))
+            own, trait_weights[used], learned = np.split(
+                weights, [len(self._prior), -len(of_scores)]
+            )
+            fits.append(_Fit(verdicts, own, trait_weights, learned))
         return fits
 
 

@@ -47,6 +47,13 @@ def explain(
     return explained
 
 
+def with_reasons(explanation: Explanation, sentences: list[str]) -> Explanation:
+    """Puts these sentences first."""
+    if not sentences or explanation.reasons != _NO_FAULT:
+        sentences = [*sentences, explanation.reasons]
+    return explanation._replace(reasons=_SEPARATOR.join(sentences))
+
+
 def _explain(
     kind: int,
     call: str | None,

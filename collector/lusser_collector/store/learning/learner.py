@@ -18,6 +18,7 @@ from lusser_collector.derive import VERSION
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.risk.weights import WEIGHTS
 from lusser_collector.store.learning.reference import reference_runs
+from lusser_collector.store.learning.scores import STAMP, score_ranges, scores_of
 from lusser_collector.store.maintenance.maintenance import Maintenance
 from lusser_collector.store.sql import SCORED
 from lusser_collector.store.writing.writer import Writer
@@ -43,8 +44,8 @@ _SCORABLE = f"derived_version >= {VERSION}"
 _UNSCORED = f"risk_fit is null and {_SCORABLE}"
 _SURVEY = f"""
     select count(*),
-        coalesce(bit_xor(hash(run_id, outcome, verdict_source))
-            filter (verdict_source is not null), 0),
+        xor({STAMP}, coalesce(bit_xor(hash(run_id, outcome, verdict_source))
+            filter (verdict_source is not null), 0)),
         count(*) filter (risk_fit is null),
         count(*) filter (risk_fit < (select number from store.risk_fit)),
         (select it from store.risk_fit it)
@@ -54,7 +55,7 @@ _SET = ", ".join(f"{name} = scored.{name}" for name in SCORED)
 
 class Survey(NamedTuple):
     runs: int
-    stamp: int  # of the verdicts and the built-in weights
+    stamp: int  # of the verdicts, the scores and the built-in weights
     unscored: int
     outdated: int  # scored by an earlier fit
     fit: int
@@ -184,7 +185,7 @@ class Learner:
         self._scorer, self._era = None, self._writer.tables().era
         if not (reference := reference_runs(self._read, _SCORABLE)):
             raise Unavailable("The runs were removed while risk was being learned.")
-        self._scorer = Scorer(reference)
+        self._scorer = Scorer(reference, scores_of(self._read, reference), score_ranges(self._read))
         self._fitted_on = survey.runs, survey.stamp
         self._next_fit = self._after_rest(time.monotonic() - began)
         return self._scorer
@@ -230,7 +231,8 @@ class Learner:
             scorer = self._scorer if self._era is self._writer.tables().era else None
             if not scorer and not may_fit:
                 return False
-            scored = (scorer or self._fit(self._survey())).score(runs)
+            scorer = scorer or self._fit(self._survey())
+            scored = scorer.score(runs, scores_of(self._read, runs))
             for name in ("batch", "run_id", "risk_fit"):
                 scored = scored.append_column(name, runs[name])
             is_written = self._write(scored)
