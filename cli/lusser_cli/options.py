@@ -25,6 +25,10 @@ _FILTERS = {
     "user": Annotated[
         str | None, typer.Option(metavar="ID", help="Only this user's: an id or an e-mail address.")
     ],
+    "score": Annotated[
+        str | None,
+        typer.Option(metavar="CONDITION", help="With such a score: thumbs=false, 'grounded<0.5'."),
+    ],
     "since": Annotated[
         str | None, typer.Option(metavar="TIME", help=f"Started at or after: {_TIMES}.")
     ],

@@ -8,6 +8,7 @@ from lusser_cli.options import with_filter
 from lusser_cli.output import print_json, print_table, say, warn
 from lusser_collector import Filter, History
 from lusser_collector.analysis import notices
+from lusser_collector.analysis.score_conditions import ScoreCondition
 
 GATE_FAILED = 1
 
@@ -35,6 +36,14 @@ def command(
     ] = None,
     max_latency_ms: Annotated[
         float | None, typer.Option(help="A ceiling on the 95th percentile of a run's duration.")
+    ] = None,
+    min_score: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="A floor on a score's mean. Can be repeated."),
+    ] = None,
+    max_score: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="A ceiling on a score's mean. Can be repeated."),
     ] = None,
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Be no worse than these saved runs.")
@@ -70,6 +79,8 @@ def command(
         max_flagged=max_flagged,
         max_cost_usd=max_cost_usd,
         max_latency_ms=max_latency_ms,
+        min_score=_limits("--min-score", min_score),
+        max_score=_limits("--max-score", max_score),
         baseline=baseline,
         strict=strict,
         allow_unfinished=allow_unfinished,
@@ -100,3 +111,17 @@ def command(
         warn(str(error))  # the failed gate is what the exit status must report
     if not passed:
         raise typer.Exit(GATE_FAILED)
+
+
+def _limits(option: str, texts: list[str] | None) -> dict[str, float]:
+    limits: dict[str, float] = {}
+    for text in texts or ():
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        limit = ScoreCondition(name, "=", value).number
+        if not name or name[-1] in "<>" or limit is None:
+            raise LusserError(
+                f"{option} {text!r} is no name and number. Write it like grounded=0.8."
+            )
+        if limits.setdefault(name, limit) != limit:
+            raise LusserError(f"{option} gives {name} two limits. Drop either.")
+    return limits

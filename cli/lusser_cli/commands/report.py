@@ -32,6 +32,8 @@ Answer = Literal[
     "confidence",
     "thresholds",
     "drop",
+    "scores",
+    "agreement",
 ]
 _TARGET, _STEPS = 0.9, 12
 _RANKED = ("patterns", "tasks", "tools", "errors", "models", "first_failures", "paths")
@@ -63,9 +65,9 @@ def command(
     format: Format = "table",
 ) -> None:
     """Say how often the task gets done, why it fails, and whether to believe the flags."""
-    if by and only not in (None, "completion", "estimate", "repairs"):
+    if by and only not in (None, "completion", "estimate", "repairs", "scores"):
         raise LusserError(
-            f"--by splits estimate, completion and repairs, not {only}. Use a filter instead."
+            f"--by splits estimate, completion, repairs and scores, not {only}. Use a filter."
         )
     history = History()
     if why := why_empty(history, filter):
@@ -77,12 +79,14 @@ def command(
             "completion": grouping,
             "estimate": grouping,
             "repairs": grouping,
+            "scores": grouping,
             "compounding": aim,
             "confidence": {"review_load": review_load},
             **{name: {"limit": None} for name in _RANKED},
         }
         name = only or "completion"
-        print_table(getattr(history, name)(filter, **options.get(name, {})), format)
+        answer = history.score_summary if name == "scores" else getattr(history, name)
+        print_table(answer(filter, **options.get(name, {})), format)
         return
     report = report_document(history.report(filter, review_load=review_load, **grouping, **aim))
     if format == "json":

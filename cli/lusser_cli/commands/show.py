@@ -30,6 +30,7 @@ def command(
         "steps": brief_steps(history, run_id),
         "timeline": history.timeline(run_id, full=full and format != "csv"),
         "verdicts": history.verdicts(run_id),
+        "scores": history.scores(run_id),
         "good_run": history.good_run(run_id),
     }
     if format == "csv":

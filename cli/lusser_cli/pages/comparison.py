@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lusser_cli.output import brief, heading, paragraph, print_figures, say
+from lusser_cli.pages.scores import print_score_changes
 from lusser_collector.analysis.words import (
     counted,
     dollars,
@@ -50,6 +51,7 @@ def print_comparison(row: Comparison, base: str, candidate: str) -> None:
         paragraph(warning, "  Warning: ")
     say()
     _sides(row, shorten(base, 30), shorten(candidate, 30))
+    print_score_changes(row["scores"], shorten(base, 30), shorten(candidate, 30))
     _tasks(row)
     if row["changes"]:
         heading("What changed, as a share of runs")

@@ -8,6 +8,7 @@ import pyarrow as pa
 from lusser_cli.output import brief, heading, paragraph, print_figures, say
 from lusser_cli.pages.comparison import print_changes
 from lusser_cli.pages.estimate import print_estimate, print_patterns, print_risk
+from lusser_cli.pages.scores import print_scores
 from lusser_collector.analysis.readings import ranking, threshold_advice
 from lusser_collector.analysis.words import (
     counted,
@@ -48,6 +49,7 @@ def print_report(report: Report, review_load: float, *, grouped: bool) -> None:
     if report["runs"]:
         _completion(report, grouped)
         _drop(report)
+        print_scores(report["scores"], report["agreement"])
         print_patterns(report)
         _consistency(report)
     _compounding(report)

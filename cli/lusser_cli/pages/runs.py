@@ -10,6 +10,7 @@ import pyarrow as pa
 from rich.cells import cell_len
 
 from lusser_cli.output import brief, heading, paragraph, print_rows, say
+from lusser_cli.pages.scores import print_scores_of_run
 from lusser_collector.analysis.decisions import in_words
 from lusser_collector.analysis.words import counted, dollars, duration, shorten
 from lusser_collector.common.rendering import Row, to_json
@@ -94,6 +95,7 @@ def print_run(run: Row, *, full: bool) -> None:
     for name, value in _facts(run).items():
         if value:
             paragraph(shorten(str(value), most), f"  {name:13}")
+    print_scores_of_run(run["scores"])
     _suspicion(run)
     steps = {step["step"]: step for step in run["steps"]}
     if steps or run["timeline"]:

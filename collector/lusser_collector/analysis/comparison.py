@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lusser_collector.analysis import estimates
+from lusser_collector.analysis import estimates, score_changes
 from lusser_collector.analysis.changes import COLUMNS as CHANGE_COLUMNS
 from lusser_collector.analysis.changes import changes
 from lusser_collector.analysis.completion import overall
@@ -54,6 +54,7 @@ _COLUMNS: dict[str, Any] = {
     "warnings": list[str],
     "changed_tasks": records(task=str, change=float, **dict.fromkeys(_COUNTS, int)),
     "changes": records(**CHANGE_COLUMNS),
+    "scores": records(**score_changes.COLUMNS),
 }
 
 
@@ -67,6 +68,7 @@ def compare(base: Selection, candidate: Selection) -> pa.Table:
         "cost_change": _growth(before["cost_per_run_usd"], after["cost_per_run_usd"]),
         "latency_change": _growth(before["p50_ms"], after["p50_ms"]),
         "changes": changes(base, candidate),
+        "scores": score_changes.score_changes(base, candidate),
     }
     if agents := _mixed_agents(base, candidate):
         row["warnings"].insert(

@@ -13,6 +13,7 @@ _AGO = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw])")
 _TEXTS = (
     *("agent", "version", "task", "conversation", "outcome", "flag", "pattern", "signal"),
     *("tool", "failure", "error", "argument", "result", "deviation", "environment", "user"),
+    "score",
 )
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -37,6 +38,7 @@ class Filter:
     `tool` if that is given. In `where`, None or "" selects the runs without that label.
     `pattern` keeps the runs of one row of `History.patterns`. `user` is a principal's id as the
     application gave it, even an e-mail address, which is stored only as a keyed hash.
+    `score` keeps the runs with such a score: `thumbs`, `thumbs=false`, `grounded<0.5`.
     """
 
     agent: str | None = None
@@ -64,6 +66,7 @@ class Filter:
     first_failure: bool = False
     deviation: str | None = None
     signal: str | None = None
+    score: str | None = None
     environment: str | None = None
     user: str | None = None
 

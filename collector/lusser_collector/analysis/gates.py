@@ -9,6 +9,7 @@ import pyarrow as pa
 from lusser_collector.analysis import estimates
 from lusser_collector.analysis.baselines import read_baseline
 from lusser_collector.analysis.comparison import compare_summaries, summarise
+from lusser_collector.analysis.score_gates import Limits, score_gates
 from lusser_collector.analysis.selection import Row, Selection
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.values import why_empty
@@ -45,6 +46,8 @@ class Gates:
     strict: bool
     allow_unfinished: bool
     min_estimated_completion: float | None
+    min_score: Limits
+    max_score: Limits
 
     def __post_init__(self) -> None:
         settings = {setting: write for setting, _, write, _ in _BOUNDS.values()}
@@ -66,6 +69,9 @@ def check(selection: Selection, gates: Gates) -> pa.Table:
         rows += _bounds(summary, gates)
         if gates.min_estimated_completion is not None:
             rows.append(_estimated(selection, gates.min_estimated_completion, gates.strict))
+        rows += score_gates(
+            selection, gates.min_score, gates.max_score, gates.strict, summary["runs"]
+        )
         rows += _against(baseline, summary, gates) if baseline else ()
     return make_table(rows, gate=str, passed=bool, observed=float, limit=float, detail=str)
 

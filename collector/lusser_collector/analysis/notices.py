@@ -20,16 +20,17 @@ def passed(gates: GateRows) -> bool:
 
 
 def markdown(gates: GateRows) -> str:
-    width = max(len(gate["gate"]) for gate in gates)
+    names = [_literal(gate["gate"]) for gate in gates]
+    width = max(map(len, names))
     lines = [
         f"### Lusser check: {'passed' if passed(gates) else 'FAILED'}",
         "",
         f"| {'Gate':{width}} | Result   | Detail |",
         f"|-{'-' * width}-|----------|--------|",
     ]
-    for gate in gates:
+    for name, gate in zip(names, gates, strict=True):
         result = "pass" if gate["passed"] else "**FAIL**"
-        lines.append(f"| {gate['gate']:{width}} | {result:8} | {_literal(gate['detail'])} |")
+        lines.append(f"| {name:{width}} | {result:8} | {_literal(gate['detail'])} |")
     return "\n".join(lines)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from lusser_collector.analysis import (
+    agreement,
     causes,
     completion,
     compounding,
@@ -12,6 +13,7 @@ from lusser_collector.analysis import (
     estimates,
     patterns,
     risk_quality,
+    scores,
     signals,
 )
 from lusser_collector.analysis.selection import Selection
@@ -28,6 +30,8 @@ def report(
         "estimate": estimates.estimate(selection),
         "estimated_groups": estimates.estimate(selection, by),
         "patterns": patterns.patterns(selection, _TOP),
+        "scores": scores.summary(selection),
+        "agreement": agreement.agreement(selection),
         "drop": drops.drop(selection),
         "consistency": completion.consistency(selection),
         "tasks": completion.tasks(selection, _TOP),

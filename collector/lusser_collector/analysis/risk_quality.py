@@ -1,13 +1,11 @@
 """How well signals and risk tell failed runs from good ones, by this history's own verdicts."""
 
-import math
-
 import pyarrow as pa
 
 from lusser.rules.signals import SIGNALS
 from lusser_collector.analysis.selection import FINISHED, Row, Selection
 from lusser_collector.analysis.signals import ENOUGH, PRECISION_COLUMNS, precisions
-from lusser_collector.analysis.stats import Z, auroc, ratio
+from lusser_collector.analysis.stats import auroc, auroc_margin, ratio
 from lusser_collector.analysis.tables import make_table
 
 _RISKIEST = 0.2
@@ -46,7 +44,7 @@ def risk_quality(selection: Selection) -> pa.Table:
     }
     area = auroc((level["good"], level["bad"]) for level in levels)
     if area is not None and min(good, bad) >= ENOUGH:
-        margin = _auroc_margin(area, good, bad)
+        margin = auroc_margin(area, good, bad)
         row |= {
             "auroc": area,
             "low": max(area - margin, 0),
@@ -63,14 +61,6 @@ def risk_quality(selection: Selection) -> pa.Table:
         result=str,
         reading=str,
     )
-
-
-def _auroc_margin(area: float, good: int, bad: int) -> float:
-    """Hanley and McNeil's, taken a little nearer to chance so that a perfect sample has some."""
-    a = (area * (good + bad) + 1) / (good + bad + 2)
-    variance = a * (1 - a) + (bad - 1) * (a / (2 - a) - a * a)
-    variance += (good - 1) * (2 * a * a / (1 + a) - a * a)
-    return Z * math.sqrt(variance / bad / good)
 
 
 def _riskiest_failure_rate(levels: list[Row], runs: int) -> float:

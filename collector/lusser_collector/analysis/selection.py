@@ -14,6 +14,7 @@ from lusser_collector.analysis.conditions import FAILED as FAILED
 from lusser_collector.analysis.conditions import FINISHED as FINISHED
 from lusser_collector.analysis.conditions import OUTCOME_GROUPS, conditions_on_steps
 from lusser_collector.analysis.filter import Filter, given
+from lusser_collector.analysis.score_conditions import ScoreCondition
 from lusser_collector.client import Connection
 from lusser_collector.errors import BadInput
 from lusser_collector.store.reading.lookups import OVERTURNED_AGENTS
@@ -151,6 +152,8 @@ class Selection:
             yield f"list_contains({self._bind(self.stored_ids(self.filter.user))}, principal)"
         if self.filter.audit or self.filter.risky:
             yield self.unjudged
+        if self.filter.score is not None:
+            yield ScoreCondition.read(self.filter.score).sql(self._bind)
         if self.filter.pattern is not None:
             yield f"{self.lost} and {PATTERN} = $pattern"
         if (outcome := self.filter.outcome) is not None:

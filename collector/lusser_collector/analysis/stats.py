@@ -87,6 +87,14 @@ def auroc(levels: Iterable[tuple[int, int]]) -> float | None:
     return ratio(wins, goods * bads)
 
 
+def auroc_margin(area: float, good: int, bad: int) -> float:
+    """Hanley and McNeil's, taken a little nearer to chance so that a perfect sample has some."""
+    a = (area * (good + bad) + 1) / (good + bad + 2)
+    variance = a * (1 - a) + (bad - 1) * (a / (2 - a) - a * a)
+    variance += (good - 1) * (2 * a * a / (1 + a) - a * a)
+    return Z * math.sqrt(variance / bad / good)
+
+
 def g_score(hits_a: int, runs_a: int, hits_b: int, runs_b: int) -> float:
     """How much two shares differ, in standard deviations: the root of the G statistic."""
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from lusser_collector.analysis.conditions import ERROR, RESULT, deviations_sql
 from lusser_collector.analysis.filter import Filter, given
+from lusser_collector.analysis.score_conditions import ScoreCondition
 from lusser_collector.analysis.selection import LABELS, PATTERN, Selection
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.words import listed
@@ -18,6 +19,7 @@ _SOURCES = {
     "outcome": "select outcome as value from runs",
     "flag": "select unnest(flags) as value from runs where flagged",
     "signal": "select unnest(signals) as value from runs",
+    "score": "select name as value from scores semi join runs using (run_id) where latest",
     "tool": "select tool as value from steps",
     "failure": "select failure as value from steps where status = 'failed'",
     "error": f"select {ERROR} as value from steps where status = 'failed'",
@@ -93,6 +95,11 @@ def _unmatched(everything: Selection, name: str, value: object, *, is_label: boo
         return "No run needs a verdict: each has one, failed outright or has not finished."
     elif name == "first_failure":
         return "No run has a failed step."
+    elif name == "score":
+        asked = ScoreCondition.read(str(value))
+        if asked.name in (known := _known(everything, name)):
+            return f"No run has a score that meets {value!r}. See `lusser report` for its values."
+        value = asked.name
     elif name == "search":
         return f"No run holds the text {value!r}."
     else:

@@ -1,18 +1,19 @@
 """Storing verdicts, from Python or from a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 from lusser_collector.analysis.hints import Selector
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.analysis.words import counted
 from lusser_collector.client import Connection
-from lusser_collector.common.records import Verdict
+from lusser_collector.common.records import Score, Verdict
 from lusser_collector.errors import BadInput
 
 Source = Literal["person", "program"]
+Given = TypeVar("Given", Verdict, Score)
 
 _BATCH = 10_000
 
@@ -56,17 +57,22 @@ def withdraw(history: Selector, verdict: Verdict, *replacements: Verdict) -> Non
         everything.connection.judge([replace(verdict, success=None, note=None), *replacements])
 
 
-def store_file(everything: Selection, path: Path, verdicts: Mapping[int, Verdict]) -> int:
-    """Store all of a file's verdicts, given by line number, or none if one names no stored run."""
-    known = _known_ids(everything, [verdict.run_id for verdict in verdicts.values()])
-    if unknown := [line for line, verdict in verdicts.items() if verdict.run_id not in known]:
+def store_file(
+    everything: Selection,
+    path: Path,
+    found: Mapping[str, Given],
+    store: Callable[[list[Given]], None],
+) -> int:
+    """Store all of a file's verdicts or scores, given by place, or none if one names no run."""
+    known = _known_ids(everything, [each.run_id for each in found.values()])
+    if unknown := [place for place, each in found.items() if each.run_id not in known]:
         raise BadInput(
-            f"{path}, line {unknown[0]}: no run has the id {verdicts[unknown[0]].run_id!r} "
+            f"{path}, {unknown[0]}: no run has the id {found[unknown[0]].run_id!r} "
             f"({counted(len(unknown), 'such row')}). Nothing was stored. Correct or remove them."
         )
-    given = list(verdicts.values())
+    given = list(found.values())
     for start in range(0, len(given), _BATCH):
-        everything.connection.judge(given[start : start + _BATCH])
+        store(given[start : start + _BATCH])
     return len(given)
 
 

@@ -1,6 +1,7 @@
 """Figures as people read them. What is not known is a dash."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 
 def counted(count: int, noun: str) -> str:
@@ -46,3 +47,38 @@ def duration(ms: float | None) -> str:
 def shorten(text: str | None, most: int) -> str:
     line = " ".join((text or "").split())
     return line if len(line) <= most else line[: most - 3] + "..."
+
+
+def score_number(number: float) -> str:
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e9 else f"{number:.3g}"
+
+
+def score_mean(mean: float | None, kind: str | None) -> str:
+    """The mean of booleans, or of labels such as pass and fail, is a share."""
+    return score_number(mean) if kind == "number" and mean is not None else percent(mean)
+
+
+def score_interval(row: Mapping[str, Any]) -> str:
+    ends = (score_mean(row[end], row["kind"]) for end in ("low", "high"))
+    return "-" if row["low"] is None else " to ".join(ends)
+
+
+def score_change(row: Mapping[str, Any]) -> str:
+    """Of a row of a comparison's `scores`."""
+
+    def signed(change: float) -> str:
+        return "+" * (change > 0) + score_number(change) if is_number else points(change)
+
+    if row["difference"] is None:
+        return "-"
+    is_number = row["kind"] == "number"
+    spread = "" if row["low"] is None else f" ({signed(row['low'])} to {signed(row['high'])})"
+    return f"{signed(row['difference'])}{'' if is_number else ' points'}{spread}"
+
+
+def score_value(row: Mapping[str, Any]) -> str:
+    """Of a row of `scores`."""
+    if row["value"] is None:
+        return str(row["label"])
+    value = str(bool(row["value"])).lower() if row["kind"] == "boolean" else f"{row['value']:.6g}"
+    return f"{value} ({row['label']})" if row["label"] else value

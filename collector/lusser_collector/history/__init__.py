@@ -8,10 +8,11 @@ from lusser_collector.history.causes import CauseMethods
 from lusser_collector.history.changes import ChangeMethods
 from lusser_collector.history.rates import RateMethods
 from lusser_collector.history.runs import RunMethods
+from lusser_collector.history.scores import ScoreMethods
 from lusser_collector.history.signals import SignalMethods
 
 
-class History(RunMethods, RateMethods, CauseMethods, SignalMethods, ChangeMethods):
+class History(RunMethods, RateMethods, CauseMethods, SignalMethods, ChangeMethods, ScoreMethods):
     """Answers questions about runs, whether or not a collector is running.
 
     It reads the collector at `url`, or the folder `home`; with neither, `LUSSER_URL` or

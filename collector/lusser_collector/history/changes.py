@@ -1,5 +1,6 @@
 """What changed between sets of runs, and the gates that hold a change back."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
@@ -7,6 +8,7 @@ import pyarrow as pa
 from lusser.budget import Budget
 from lusser_collector.analysis import backtest, baselines, comparison, drops, gates
 from lusser_collector.analysis.filter import Filter
+from lusser_collector.analysis.score_gates import checked_limits
 from lusser_collector.analysis.selection import Selection
 from lusser_collector.history.base import Base, File
 
@@ -22,7 +24,9 @@ class ChangeMethods(Base):
         warnings; changed_tasks (task, change, and each side's completed and finished); and
         changes, ranked (kind, name, tool, base_share, candidate_share, beyond_chance,
         example_runs). With an estimate for each side: estimated_result, estimated_difference,
-        estimated_low, estimated_high, and each side's estimated_completion.
+        estimated_low, estimated_high, and each side's estimated_completion. The list `scores` has
+        name, label, kind, result (higher, lower, cannot tell), difference, low, high, paired_tasks,
+        and each side's mean and runs.
         """
         with self._connect() as connection:
             return comparison.compare(Selection(connection, base), Selection(connection, candidate))
@@ -50,16 +54,20 @@ class ChangeMethods(Base):
         baseline: File | None = None,
         strict: bool = False,
         allow_unfinished: bool = False,
+        min_score: Mapping[str, float] | None = None,
+        max_score: Mapping[str, float] | None = None,
     ) -> pa.Table:
         """gate, passed, observed, limit, detail: a row for each gate that applies.
 
         The cost is a run's mean, and the latency a run's 95th percentile. `strict` fails what
         the runs cannot settle: a "cannot tell", or an interval that reaches below the floor.
+        `min_score` and `max_score` bound the means of the scores that they name.
         """
         bounds = (min_completion, min_verified, max_flagged, max_cost_usd, max_latency_ms)
         path = None if baseline is None else Path(baseline)
+        scores = checked_limits("min_score", min_score), checked_limits("max_score", max_score)
         asked = gates.Gates(
-            min_runs, *bounds, path, strict, allow_unfinished, min_estimated_completion
+            min_runs, *bounds, path, strict, allow_unfinished, min_estimated_completion, *scores
         )
         with self._select(filter) as selection:
             return gates.check(selection, asked)

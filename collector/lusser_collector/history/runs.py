@@ -109,6 +109,7 @@ class RunMethods(Base):
         # Imported here, so that the commands that only read do not load the importers.
         from lusser_collector.importers.verdicts import read_verdicts
 
-        found = read_verdicts(Path(path), source, judged_by, day_first)
+        lines = read_verdicts(Path(path), source, judged_by, day_first)
+        found = {f"line {line}": verdict for line, verdict in lines.items()}
         with self._select() as everything:
-            return verdicts.store_file(everything, Path(path), found)
+            return verdicts.store_file(everything, Path(path), found, everything.connection.judge)

@@ -1,4 +1,4 @@
-"""Queries that need the `batch` column, which the public views do not have."""
+"""Queries that need the columns and rows which the public views do not have."""
 
 # A cheap query whose result changes whenever a span, verdict or score is stored or deleted.
 REVISION = """
@@ -20,3 +20,10 @@ FIRST_STEPS = f"""
 OVERTURNED_AGENTS = """
     select coalesce(agent, '') as agent from whole.runs where false_success and reported_success
     group by 1 having count(*) >= 3 order by 1"""
+
+SCORE_ERRORS = "select run_id, name, error, scored_at from whole.scores where error is not null"
+
+# The runs that an evaluator has been called on. It is not done with those that only made it fail.
+EVALUATED = """
+    select run_id, bool_or(error is null) as is_done from whole.scores
+    where scored_by = $evaluator and source = 'program' group by run_id"""

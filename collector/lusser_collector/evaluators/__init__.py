@@ -1,0 +1,1 @@
+"""Runs a user's function over stored runs, and stores what it returns as scores."""
