@@ -98,22 +98,23 @@ def trend_points(buckets: Sequence[Row], link: Callable[[Row], str]) -> list[Row
     return rows
 
 
-def trend(buckets: Sequence[Row], drop: Row | None, link: Callable[[Row], str]) -> Any:
-    """assets/figures.js follows the `link` of a point that is clicked."""
-    rows = trend_points(buckets, link)
-    half = buckets[0]["bucket_seconds"] * 500
-    start, end = min(row["at"] for row in rows) - half, max(row["at"] for row in rows) + half
-    axis = alt.Axis(
-        tickCount=7,
-        grid=False,
-        labelExpr=_CLOCK_OR_DAY,
-    )
-    x = alt.X(
+def _extent(buckets: Sequence[Row]) -> tuple[float, float]:
+    starts = [row["time"].timestamp() * 1000 for row in buckets]
+    return min(starts), max(starts) + buckets[0]["bucket_seconds"] * 1000
+
+
+def time_axis(buckets: Sequence[Row]) -> alt.X:
+    return alt.X(
         "at:T",
         title=f"Start time ({zone()})",
-        scale=alt.Scale(domain=[_iso(start), _iso(end)]),
-        axis=axis,
+        scale=alt.Scale(domain=[*map(_iso, _extent(buckets))]),
+        axis=alt.Axis(tickCount=7, grid=False, labelExpr=_CLOCK_OR_DAY),
     )
+
+
+def trend(buckets: Sequence[Row], drop: Row | None, link: Callable[[Row], str]) -> Any:
+    """assets/figures.js follows the `link` of a point that is clicked."""
+    rows, x, (_, end) = trend_points(buckets, link), time_axis(buckets), _extent(buckets)
     colour = alt.Color(
         "Version:N",
         scale=alt.Scale(range=list(SERIES)),

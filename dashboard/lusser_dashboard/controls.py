@@ -18,7 +18,7 @@ from lusser_dashboard.parts import clip, moment, notice, spaced, zone
 _MOST_OPTIONS = 200
 _WITH_A_WIDGET = (
     *("agent", "version", "since", "search", "flag", "outcome", "tool", "failure"),
-    *("flagged", "unreviewed", "risky"),
+    *("flagged", "unreviewed", "risky", "score"),
 )
 
 

@@ -1,4 +1,4 @@
-"""Records a verdict or an answer to a request.
+"""Records a verdict, a score or an answer to a request.
 
 A Streamlit button acts on whatever its script last drew, with the rights of that time. So a
 decision is an HTTP request instead (assets/decisions.js): it names what was on screen, and the
@@ -16,8 +16,11 @@ from lusser import Approval, LusserError, Principal
 from lusser_collector import History
 from lusser_collector.analysis.decisions import answers
 from lusser_collector.analysis.verdicts import own_verdict, withdraw
-from lusser_collector.common.records import Verdict
+from lusser_collector.analysis.words import counted
+from lusser_collector.client import connect
+from lusser_collector.common.records import Score, Verdict
 from lusser_collector.errors import BadInput
+from lusser_collector.importers.scores import read_value
 from lusser_dashboard.calls import call
 from lusser_dashboard.context import PageContext, renew_answers
 from lusser_dashboard.markup import Content
@@ -42,12 +45,25 @@ class RequestDecision(msgspec.Struct, tag="request"):
     result: str = ""
 
 
+class ScoreDecision(msgspec.Struct, tag="score"):
+    id: str
+    choice: Literal["score", "remove"]
+    name: Note = ""
+    value: Note = ""
+    step: Note = ""
+    comment: Note = ""
+
+
+class ScoreRemoval(ScoreDecision, tag="score removal"):
+    """A type of its own, because the browser tells a run's forms apart by their type."""
+
+
 class Outcome(NamedTuple):
     message: Content
     is_final: bool = True  # whether the person is done with the form, and with what they typed
 
 
-_decoder = msgspec.json.Decoder(RunDecision | RequestDecision)
+_decoder = msgspec.json.Decoder(RunDecision | RequestDecision | ScoreDecision | ScoreRemoval)
 _judging = threading.Lock()  # Two tabs must not both find that their user has no verdict yet.
 
 
@@ -60,6 +76,8 @@ def decide(context: PageContext, body: bytes) -> Outcome:
         return _answer(context, decision)
     with _judging:
         try:
+            if isinstance(decision, ScoreDecision):
+                return _score(context, decision)
             return _judge(context, decision)
         finally:
             renew_answers()
@@ -102,6 +120,32 @@ def _save_note(history: History, own: Verdict, note: str | None) -> None:
 
 def _word(verdict: Verdict) -> str:
     return "success" if verdict.success else "failure"
+
+
+def _score(context: PageContext, decision: ScoreDecision) -> Outcome:
+    """A score replaces the reviewer's earlier one of that name. Without a value, it removes it."""
+    by, name, step = context.reviewer.name, decision.name.strip(), decision.step.strip()
+    [run] = context.history.run(decision.id).to_pylist()
+    value = None
+    if decision.choice == "score":
+        if (value := read_value(decision.value)) is None or not name:
+            raise BadInput("A score needs a name, and a number, true, false or a label.")
+        if step and not (step.isdecimal() and 1 <= int(step) <= run["total_steps"]):
+            steps = counted(run["total_steps"], "step")
+            raise BadInput(f"This run has {steps}. Give the number of one, or leave Step empty.")
+    score = Score(
+        run["run_id"],
+        name,
+        value,
+        comment=decision.comment.strip() or None,
+        step=int(step) if step.isdecimal() else None,
+        source="person",
+        scored_by=by,
+    )
+    with connect(token=context.user.token) as connection:
+        connection.score([score])
+    verb = "Removed" if value is None else "Saved"
+    return Outcome(f"{verb} your score {clip(name, 60)} on run {clip(decision.id, 60)}.")
 
 
 def _answer(context: PageContext, decision: RequestDecision) -> Outcome:

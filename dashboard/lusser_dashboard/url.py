@@ -19,7 +19,7 @@ Params = dict[str, Any]
 SCOPE = ("agent", "version", "task", "conversation", "since", "until", "where")  # on every page
 SWITCHES = ("flagged", "unreviewed", "verified", "audit", "risky", "first_failure", "false_success")
 _OF_STEPS = ("tool", "failure", "error", "argument", "result", "deviation")
-LISTING = ("search", "flag", "signal", "pattern", "outcome", *_OF_STEPS, *SWITCHES)
+LISTING = ("search", "flag", "signal", "pattern", "score", "outcome", *_OF_STEPS, *SWITCHES)
 PERIODS = {"1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days"}
 
 

@@ -7,7 +7,7 @@ HOSTILE = (
     "=1+1 **bold** ![i](http://127.0.0.1:9/a.png) <img src=http://127.0.0.1:9/b.png> "
     "<em>x</em> \"'$x$ :red[r]"
 )
-PAGES = ("", "runs", "review", "approvals", "tools", "confidence", "compare", "sql")
+PAGES = ("", "runs", "review", "approvals", "tools", "scores", "confidence", "compare", "sql")
 
 
 def five_steps(agent="support", run_id="five", **options):
@@ -75,6 +75,8 @@ def hostile():
             failure = None if good else ValueError(text)
             run.record(text, {text: [text]}, text, confidence=0.3, failure=failure)
             run.record_model(text, error=text)
+            run.score(text, text, comment=text, step=1)
+            run.score(f"{text} 2", good)
             run.finish(success=good, output=text)
     tool = lusser.Tool.from_schema(
         "send", text, {"type": "object"}, lambda **_: text, irreversible=True

@@ -290,3 +290,31 @@ def test_sign_in_judge_and_sign_out(browser, home):
 
         page.get_by_role("button", name="Sign out").click()
         expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_a_reviewer_scores_a_step_finds_the_run_by_it_and_takes_it_back(page):
+    for run_id in ("scored", "unscored"):
+        lookup("scoring", run_id, fails=True)
+    History().score("scored", "thumbs", False, source="user", comment=HOSTILE)
+    page.goto("/run?agent=scoring&run=scored")
+    card, save = page.locator(".scores"), page.get_by_role("button", name="Save score")
+    expect(card).to_contain_text(f"thumbsfalse says the user: {HOSTILE}")
+
+    page.get_by_text("Add a score").click()
+    for label, text in (("Name", "tone"), ("Value", "curt"), ("Step", "3")):
+        card.get_by_label(label).fill(text)
+    save.click()
+    expect(page.locator(".toast")).to_contain_text("This run has 2 steps.")
+    card.get_by_label("Step").fill("2")
+    page.keyboard.press("Enter")
+
+    expect(card).to_contain_text("tonecurt on step 2,")
+    expect(card.get_by_label("Name")).to_have_value("")
+    assert not History().run("scored")["verified"][0].as_py()
+    go(page, "Scores")
+    page.locator("tr", has_text="curt").locator(".chip a").click()
+    expect(page.locator("a.cover")).to_have_count(1)
+    page.locator("a.cover").click()
+    page.get_by_role("button", name="Remove").click()
+    expect(card).not_to_contain_text("curt")
+    expect(card).to_contain_text("thumbsfalse")

@@ -43,7 +43,7 @@ def test_a_verdict_is_recorded_once_with_its_note_and_can_be_undone():
     assert second_tab.press("Failure").told == page.told == "Marked run open as a failure."
     assert "Undo that first" in third_tab.press("Success").told
     assert verdicts() == [("open", False, "Wrong order.")]
-    assert page.buttons == ["Undo", "Save and next"]
+    assert page.buttons == ["Undo", "Save and next", "Save score"]
 
     page.write("Note", "Wrong order, twice.").press("Save and next")
     assert verdicts() == [("open", False, "Wrong order, twice.")]

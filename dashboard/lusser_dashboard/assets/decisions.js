@@ -67,7 +67,9 @@ if (!window.lusserDecisions) {
         tell(response.ok ? "good" : "bad", message);
         if (is_final) drafts.forEach((key) => sessionStorage.removeItem(key));
         const isStillOpen = shown.subject === form.dataset.subject;
-        const next = is_final && isStillOpen && document.querySelector("a[data-next]");
+        const isScore = sentBy(form).type.startsWith("score"); // Its run may still need a verdict.
+        if (is_final && isScore) form.reset();
+        const next = is_final && isStillOpen && !isScore && document.querySelector("a[data-next]");
         if (next) next.click();
         else dispatchEvent(new PopStateEvent("popstate")); // Streamlit draws the page again
       })
@@ -111,6 +113,9 @@ if (!window.lusserDecisions) {
     isKeyHeld &&= event.repeat;
     if (isKeyHeld) return event.preventDefault();
     if (event.key === "Escape" && event.target.closest("form.decision")) event.target.blur();
+    if (event.key === "Enter" && !event.repeat && !event.isComposing && event.target.matches("input")) {
+      event.target.form?.querySelector("button[value=score]")?.click();
+    }
     if (event.metaKey || event.ctrlKey || event.altKey || event.repeat) return;
     if (event.key?.length !== 1 || event.target.closest("input, textarea")) return;
     const key = CSS.escape(event.key.toUpperCase());

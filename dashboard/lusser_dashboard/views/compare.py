@@ -25,6 +25,7 @@ from lusser_dashboard.parts import (
     task_name,
     tone_of,
 )
+from lusser_dashboard.views import scores
 from lusser_dashboard.views.changes import Side, changes_table
 
 _TASKS_A_PAGE = 15
@@ -74,6 +75,7 @@ def show(context: PageContext) -> None:
             _estimated(row),
             [notice("warn", message) for message in row["warnings"]],
             _figures(row, base, candidate),
+            scores.changes(row["scores"], sides[0].title, sides[1].title),
         )
     )
     left, right = st.columns([2, 1])

@@ -20,7 +20,17 @@ from lusser_dashboard.parts import (
     sentence,
     task_name,
 )
-from lusser_dashboard.views import answers, beside, case, neighbours, raw, risk, timeline, verdicts
+from lusser_dashboard.views import (
+    answers,
+    beside,
+    case,
+    neighbours,
+    raw,
+    risk,
+    run_scores,
+    timeline,
+    verdicts,
+)
 from lusser_dashboard.views.neighbours import run_link
 from lusser_dashboard.views.runs import outcome
 
@@ -41,6 +51,7 @@ def show(context: PageContext) -> None:
     near, answered = neighbours.find(context, run_id), answers.of_run(context, run_id)
     draw(_title(run, near, subject), _summary(context, run, answered))
     verdicts.show(context, run_id, subject, near.to_review)
+    run_scores.show(context, run, subject)
     tab = url.get("tab") or ""
     tab = tab if tab in _TABS else "timeline"
     links = (

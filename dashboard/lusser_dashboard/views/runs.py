@@ -8,6 +8,7 @@ import streamlit as st
 from lusser_collector import Filter, History
 from lusser_collector.analysis.conditions import OUTCOME_GROUPS
 from lusser_collector.analysis.hints import first_flagged_steps, steps_in_question, why_empty
+from lusser_collector.analysis.score_conditions import ScoreCondition
 from lusser_collector.analysis.words import counted, dollars, duration
 from lusser_collector.common.rendering import to_csv
 from lusser_dashboard import url
@@ -140,6 +141,9 @@ def _filters(context: PageContext, selected: Filter) -> None:
         choice("tool", "Any tool", known(context, "tool"), width=170)
         failures = [*_FAILURE_GROUPS, *known(context, "failure")]
         choice("failure", "Any failure", failures, wording=_failure_name)
+        if (scores := known(context, "score")) or selected.score:
+            names = (str(ScoreCondition(name)) for name in scores)
+            choice("score", "Any score", names, typed=str.strip, width=170)
         st.text_input(
             "Conversation",
             placeholder="Conversation id",
