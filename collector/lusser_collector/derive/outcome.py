@@ -12,7 +12,7 @@ from lusser_collector.dialects import Invocation, Phase
 from lusser_collector.dialects.failures import Fault, read_fault
 from lusser_collector.dialects.values import boolean, number, text
 
-_ENDINGS = ("completed", "stopped", "failed", "cancelled", "waiting")
+_ENDINGS = ("completed", "stopped", "failed", "cancelled", "waiting", "running")
 
 
 @dataclass(slots=True)

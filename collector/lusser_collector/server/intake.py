@@ -11,9 +11,11 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
+from lusser import redaction
 from lusser.rules import conventions
 from lusser_collector.common.records import Receipt, Sender
 from lusser_collector.errors import BadInput
+from lusser_collector.otlp.agent_logs import SOURCE, AgentLogs, Prompt
 from lusser_collector.otlp.evaluations import score_of, verdict_of
 from lusser_collector.otlp.from_json import load, parse_into
 from lusser_collector.store.store import Store
@@ -37,6 +39,10 @@ _NO_SPANS = "the request has no resourceSpans, so nothing was kept; send OTLP/JS
 _RUN_OF_RESPONSE = f"""
     select distinct run_id from model_calls join spans using (trace_id, span_id)
     where (spans.attributes->>'{conventions.RESPONSE_ID}') = ? limit 2
+"""
+_PROMPTS = f"""
+    select epoch_ns(started_at) as at_ns, trace_id from runs
+    where conversation = ? and (attributes->>'source') = '{SOURCE}'
 """
 
 
@@ -106,7 +112,11 @@ class Intake:
                 response.partial_success.error_message = str(error)
         if scores:
             self._store.score(scores)
-        total = sum(len(scope.log_records) for scope in scopes)
+        spans, events = AgentLogs(self._prompts).convert(request)
+        if events and (receipt := self.spans(spans.SerializeToString(), sender)).rejected:
+            response.partial_success.rejected_log_records += receipt.rejected
+            response.partial_success.error_message = ". ".join(receipt.reasons)
+        total = sum(len(scope.log_records) for scope in scopes) - events
         self._counters.add(evaluations_kept=len(scores), logs_not_kept=total - len(scores))
         return response
 
@@ -125,6 +135,10 @@ class Intake:
         except (DecodeError, ValueError, RecursionError) as error:
             raise BadInput(f"The body is not OTLP ({error}). Check Content-Type.") from None
         return request
+
+    def _prompts(self, session: str) -> list[Prompt]:
+        found = self._store.query(_PROMPTS, [redaction.current().identifier(session)])
+        return [(row["at_ns"] or 0, row["trace_id"]) for row in found.to_pylist()]
 
     def _run_of_response(self, response_id: str) -> str | None:
         runs = self._store.query(_RUN_OF_RESPONSE, [response_id])["run_id"].to_pylist()
