@@ -3,8 +3,9 @@
 import io
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -13,9 +14,19 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from lusser import redaction
 from lusser.rules import conventions
+from lusser_collector.common.records import Score
+from lusser_collector.dialects import IMPORT_SCOPE
 from lusser_collector.importers.items import Encoded, Problem, Spans
+from lusser_collector.importers.joins import Joins
 from lusser_collector.importers.reading import read_items
-from lusser_collector.importers.runs import ImportedRun, ImportedStep, attributes, digest, run_spans
+from lusser_collector.importers.runs import (
+    ImportedRun,
+    ImportedStep,
+    attributes,
+    digest,
+    run_spans,
+    score_span,
+)
 from lusser_collector.importers.tool_schemas import ToolSchemas
 from lusser_collector.importers.value_parsing import ValueParser
 from lusser_collector.otlp.from_json import parse_into
@@ -27,7 +38,7 @@ BATCH_SPANS = 5000
 _CHUNK = 100  # spans converted at once
 _UNREAD_SHOWN = 10
 
-TraceLookup = Callable[[Collection[str]], Mapping[str, str]]  # maps stored run ids to trace ids
+TraceLookup = Callable[[Collection[str]], Mapping[str, str]]  # maps stored ids to trace ids
 
 
 @dataclass(frozen=True)
@@ -43,14 +54,46 @@ def read_batches(
     options: ImportOptions,
     traces_of: TraceLookup = lambda run_ids: {},
     warn: Callable[[str], None] = lambda warning: None,
+    *,
+    path: Path | None = None,
+    joins: Joins | None = None,
 ) -> Iterator[bytes | Problem]:
     """The requests, and the records left out. Raises NotTraces for another kind of file."""
-    parser = ValueParser(day_first=options.day_first)
-    items = read_items(stream, parser)
+    parser = ValueParser(day_first=options.day_first, path=path)
+    runs = _RunConverter(options, traces_of, joins or Joins())
+    yield from _batches(runs.as_spans(read_items(stream, parser)), options)
+    if unread := sorted(parser.unread_columns):  # an unread column may say which steps failed
+        warn(
+            f"Not read: {', '.join(unread[:_UNREAD_SHOWN])}"
+            f"{' and more' if unread[_UNREAD_SHOWN:] else ''}. If you need one, give it a step "
+            "log's name, such as success, error or latency_ms, and import the file again."
+        )
+
+
+def joined_batches(joins: Joins, traces_of_spans: TraceLookup) -> Iterator[bytes | Problem]:
+    """What is left to send after the last file."""
+    traces = traces_of_spans({it.span_id or "" for it in joins.scores}) if joins.scores else {}
+    placed = []
+    for score in joins.scores:
+        if trace_id := traces.get(score.span_id or ""):
+            placed.append(replace(score, run_id=trace_id))
+        else:
+            reason = f"The score {score.name!r} is of span {score.span_id}, which is not stored."
+            yield Problem("", f"{reason} Import the spans with their scores, or before them.")
+    links = Spans("", None, {"name": IMPORT_SCOPE}, joins.spans())
+    yield from _batches([links, _scores(placed)], ImportOptions())
+
+
+def _scores(scores: Iterable[Score]) -> Spans:
+    return Spans("", None, {"name": IMPORT_SCOPE}, map(score_span, scores))
+
+
+def _batches(
+    items: Iterable[Spans | Encoded | Problem], options: ImportOptions
+) -> Iterator[bytes | Problem]:
     pieces: list[bytes] = []  # requests end to end are one request
     size = count = 0
-    runs = _RunConverter(options, traces_of)
-    for item in runs.as_spans(items):
+    for item in items:
         for piece in [item] if isinstance(item, Problem) else _encode(item, options):
             if isinstance(piece, Problem):
                 yield piece
@@ -63,18 +106,13 @@ def read_batches(
             size, count = size + len(data), count + spans
     if pieces:
         yield b"".join(pieces)
-    if unread := sorted(parser.unread_columns):  # an unread column may say which steps failed
-        warn(
-            f"Not read: {', '.join(unread[:_UNREAD_SHOWN])}"
-            f"{' and more' if unread[_UNREAD_SHOWN:] else ''}. If you need one, give it a step "
-            "log's name, such as success, error or latency_ms, and import the file again."
-        )
 
 
 class _RunConverter:
     """Gives each run its ids."""
 
-    def __init__(self, options: ImportOptions, traces_of: TraceLookup) -> None:
+    def __init__(self, options: ImportOptions, traces_of: TraceLookup, joins: Joins) -> None:
+        self._joins = joins
         self._options = options
         self._traces_of = traces_of
         self._seen: Counter[str] = Counter()
@@ -82,16 +120,20 @@ class _RunConverter:
         self._named_before: dict[str, str] = {}
 
     def as_spans(
-        self, items: Iterable[Spans | Encoded | ImportedRun | Problem]
+        self, items: Iterable[Spans | Encoded | ImportedRun | Score | Problem]
     ) -> Iterator[Spans | Encoded | Problem]:
         waiting: list[ImportedRun] = []  # so that one query looks up many run ids
         size = 0
         for item in items:
-            if not isinstance(item, ImportedRun):
+            if isinstance(item, ImportedRun):
+                waiting.append(item)
+                size += item.size()
+            elif not isinstance(item, Score):
                 yield item
-                continue
-            waiting.append(item)
-            size += item.size()
+            elif item.run_id:
+                yield _scores([item])
+            else:
+                self._joins.scores.append(item)
             if size > BATCH_BYTES:
                 yield from self._convert(waiting)
                 waiting, size = [], 0
@@ -104,6 +146,9 @@ class _RunConverter:
         traces_of = {**self._named_before, **(self._traces_of(names) if names else {})}
         for run in runs:
             trace_id = self._prepare(run)
+            if run.may_be_copy and trace_id in self._joins:
+                continue
+            self._joins.add(run, trace_id)
             if run.run_id:
                 # Logs of two versions both begin at "run-1", and those are two runs.
                 name = stored_as(run.run_id)
@@ -111,7 +156,9 @@ class _RunConverter:
                 if traces_of[name] != trace_id:
                     run.run_id += f"-{trace_id[:8]}"
             resource = {"attributes": attributes({"service.name": run.agent})}
-            yield Spans("", resource, {"name": "lusser.import"}, run_spans(run, trace_id))
+            yield Spans("", resource, {"name": IMPORT_SCOPE}, run_spans(run, trace_id))
+            if run.scores:
+                yield _scores(replace(score, run_id=trace_id) for score in run.scores)
 
     def _prepare(self, run: ImportedRun) -> str:
         run.agent = self._options.agent or run.agent
@@ -119,6 +166,8 @@ class _RunConverter:
         for step in run.events:
             if isinstance(step, ImportedStep) and self._options.tools:
                 self._options.tools.check(step)
+        if run.trace_id:
+            return run.trace_id
         trace_id = run.fingerprint()
         if run.identity is None and not run.open_ended:  # identical runs are told apart by order
             self._seen[trace_id] += 1

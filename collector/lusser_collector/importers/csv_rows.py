@@ -17,6 +17,7 @@ Row = dict[str, str]
 
 _DELIMITERS = ",;\t|"
 _DECORATION = re.compile(r"[-+=:]{3,}|\(\d+ rows?\)")  # as Markdown and SQL shells draw a table
+_DOTTED = re.compile(r"(?:attributes|context|result)\.\S+")
 _MAX_TITLE_LINES = 50
 _MAX_REREADS = 100  # without a limit, a file full of open quotes takes quadratic time
 
@@ -34,9 +35,16 @@ def find_header(content: FileContent, fits: Callable[[Collection[str]], bool]) -
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if fits(columns := [column_name(cell) for cell in cells]):
+            if fits(columns := _columns(cells)):
                 return Header(number, delimiter, columns)
     return None
+
+
+def _columns(cells: list[str]) -> list[str]:
+    """A data frame's dotted names stay as they are. Its index may repeat one of its columns."""
+    columns = [cell if _DOTTED.fullmatch(cell) else column_name(cell[:200]) for cell in cells]
+    is_repeated = columns and "." in columns[0] and columns[0] in columns[1:]
+    return ["", *columns[1:]] if is_repeated else columns
 
 
 def read_rows(content: FileContent, header: Header) -> Iterator[tuple[int, Row] | Problem]:
@@ -72,7 +80,12 @@ def _is_comment(cells: list[str]) -> bool:
 def _is_header(header: Header, cells: list[str]) -> bool:
     """Files that were joined end to end have a header each."""
     pairs = zip(header.columns, cells, strict=False)
-    return len(cells) > 1 and all(column == column_name(cell[:200]) for column, cell in pairs)
+    is_alike = (column in ("", cell, column_name(cell[:200])) for column, cell in pairs)
+    return (
+        len(cells) > 1
+        and all(is_alike)
+        and _columns(cells[: len(header.columns)]) == header.columns[: len(cells)]
+    )
 
 
 def _cells(text: io.TextIOWrapper, header: Header) -> Iterator[tuple[int, list[str] | None, bool]]:

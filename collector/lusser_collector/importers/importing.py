@@ -10,8 +10,9 @@ from typing import cast
 
 from lusser_collector.client import ConnectionLease
 from lusser_collector.errors import BadInput
-from lusser_collector.importers.batches import ImportOptions, read_batches
+from lusser_collector.importers.batches import ImportOptions, joined_batches, read_batches
 from lusser_collector.importers.items import Problem
+from lusser_collector.importers.joins import Joins
 from lusser_collector.importers.reading import NotTraces
 
 STANDARD_INPUT = Path("-")
@@ -72,6 +73,7 @@ def import_sources(
         importer = _Importer(store, options, report, progress)
         for source in sources:
             importer.add(source)
+        importer.finish()
     return importer.result
 
 
@@ -82,6 +84,7 @@ class _Importer:
     report: Callable[[str], None]
     progress: Callable[[ImportResult], None]
     result: ImportResult = field(default_factory=ImportResult)
+    joins: Joins = field(default_factory=Joins)
 
     def add(self, source: Source) -> None:
         try:
@@ -98,11 +101,11 @@ class _Importer:
         with opened as file:
             stream = _CountingReader(cast(io.BufferedIOBase, file), self._advance)
             try:
-                for batch in read_batches(stream, self.options, self._traces_of, warn):
-                    if isinstance(batch, Problem):
-                        self._problem(source, batch)
-                    else:
-                        self._send(source, batch)
+                path = None if piped else source.path.resolve()
+                for batch in read_batches(
+                    stream, self.options, self._traces_of, warn, path=path, joins=self.joins
+                ):
+                    self._send(source, batch)
                 self.result.files += 1
             except NotTraces as error:
                 if source.asked_for:
@@ -111,7 +114,14 @@ class _Importer:
                     self.result.skipped.append(source.path)
         self._advance(max(before + (source.size or 0) - self.result.bytes_read, 0))
 
-    def _send(self, source: Source, batch: bytes) -> None:
+    def finish(self) -> None:
+        for batch in joined_batches(self.joins, self._traces_of_spans):
+            self._send(None, batch)
+
+    def _send(self, source: Source | None, batch: bytes | Problem) -> None:
+        if isinstance(batch, Problem):
+            self._problem(source, batch)
+            return
         connection = self.store.take()
         try:
             receipt = connection.ingest([batch])
@@ -127,9 +137,10 @@ class _Importer:
             self.result.warnings.update(receipt.reasons)
         self.progress(self.result)
 
-    def _problem(self, source: Source, problem: Problem, count: int = 1) -> None:
+    def _problem(self, source: Source | None, problem: Problem, count: int = 1) -> None:
         self.result.problems += count
-        self.report(f"{', '.join(filter(None, [str(source), problem.place]))}: {problem.reason}")
+        place = ", ".join(filter(None, [str(source or ""), problem.place]))
+        self.report(f"{place}: {problem.reason}" if place else problem.reason)
 
     def _advance(self, size: int) -> None:
         self.result.bytes_read += size
@@ -140,6 +151,13 @@ class _Importer:
             "select run_id, trace_id from runs where run_id in (select unnest(?))", [list(run_ids)]
         )
         return {row["run_id"]: row["trace_id"] for row in found.to_pylist()}
+
+    def _traces_of_spans(self, span_ids: Collection[str]) -> dict[str, str]:
+        found = self.store.take().query(
+            "select span_id, trace_id from spans where span_id in (select unnest(?))",
+            [list(span_ids)],
+        )
+        return {row["span_id"]: row["trace_id"] for row in found.to_pylist()}
 
 
 class _CountingReader(io.BufferedIOBase):

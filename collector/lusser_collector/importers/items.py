@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from lusser_collector.common.records import Score
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.files import FileContent
 from lusser_collector.importers.runs import ImportedRun
@@ -60,14 +61,14 @@ class Part:
     record: Record
 
 
-Item: TypeAlias = Spans | Encoded | ImportedRun | Part | Problem
+Item: TypeAlias = Spans | Encoded | ImportedRun | Score | Part | Problem
 
 
 @dataclass(frozen=True)
 class Format:
     """How to recognise one kind of record, and how to read it.
 
-    `read` yields Spans for a trace, a Run for a transcript, or a Part for a row of a run.
+    `read` yields Spans for a trace, a Run for a transcript, a Part for a row of a run, or a Score.
     If it raises BadInput, the record is reported with its place and the import goes on.
     """
 
@@ -75,6 +76,8 @@ class Format:
     read: Callable[[Record, ValueParser], Iterable[Item]]
     long_lists: frozenset[str] = frozenset()  # keys whose lists may be too long for memory
     fits_header: Callable[[Collection[str]], bool] = lambda columns: False  # for a format in CSV
+    # For a program's log: the other lines that are its own, in a file where one was recognised.
+    claims: Callable[[Mapping[str, Any]], bool] | None = None
 
 
 # For a file that is neither JSON nor CSV: its items, or None if it is of another kind.

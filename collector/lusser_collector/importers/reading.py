@@ -6,10 +6,12 @@ import re
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
+from lusser_collector.common.records import Score
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.importers.csv_rows import find_header, read_rows
 from lusser_collector.importers.disk_list import DiskList
@@ -52,9 +54,14 @@ class NotTraces(BadInput):
     """The file is in none of the formats."""
 
 
+@dataclass(frozen=True)
+class _Unrecognised(Problem):
+    record: Record
+
+
 def read_items(
     stream: io.BufferedIOBase, parser: ValueParser
-) -> Iterator[Spans | Encoded | ImportedRun | Problem]:
+) -> Iterator[Spans | Encoded | ImportedRun | Score | Problem]:
     """Raises NotTraces, before it yields anything, for a file of no known format."""
     with closing(_Parts()) as parts:
         try:
@@ -95,22 +102,31 @@ def _is_header(columns: Collection[str]) -> bool:
     return any(format.fits_header(columns) for format in FORMATS)
 
 
-def _format(value: Any) -> Format | None:
+def _format(value: Any, log: Format | None) -> Format | None:
+    """`log` is the format of the program's log that the file has turned out to be."""
     if not isinstance(value, dict):
         return None
-    return next((format for format in FORMATS if format.recognises(value)), None)
+    found = next((format for format in FORMATS if format.recognises(value)), None)
+    is_claimed = log and log.claims and log.claims(value) and not (found and found.claims)
+    return log if is_claimed else found
 
 
 def _items(records: Iterable[Record | Item], parser: ValueParser) -> Iterator[Item]:
     held: list[Problem] | None = []  # reported once a record of a known format appears
+    log: Format | None = None
     for outer in records:
-        for found in _unwrap(outer, 0) if isinstance(outer, Record) else [outer]:
+        for found in _unwrap(outer, 0, log) if isinstance(outer, Record) else [outer]:
             if held is not None and isinstance(found, Problem):
                 held.append(found)
                 if len(held) >= _MAX_UNRECOGNISED:
                     raise _refusal(held)
                 continue
-            yield from held or ()
+            log = found[0] if isinstance(found, tuple) and found[0].claims else log
+            for one in held or ():
+                if log and isinstance(one, _Unrecognised) and _format(one.record.value, log):
+                    yield from _read(log, one.record, parser)
+                else:
+                    yield one
             held = None
             yield from _read(*found, parser) if isinstance(found, tuple) else [found]
     if held is not None:
@@ -123,19 +139,21 @@ def _refusal(problems: list[Problem]) -> BadInput:
     return NotTraces(_UNRECOGNISED if problems else "The file holds no record. Check its source.")
 
 
-def _unwrap(record: Record, depth: int) -> Iterator[tuple[Format, Record] | Problem]:
+def _unwrap(
+    record: Record, depth: int, log: Format | None
+) -> Iterator[tuple[Format, Record] | Problem]:
     value = record.value
-    if format := _format(value):
+    if format := _format(value, log):
         yield format, record
     elif depth < _MAX_WRAPPING and isinstance(value, list | DiskList):
         for number, item in enumerate(value, 1):
             yield from _unwrap(
-                Record(f"{record.place}, item {number}", item, record.place), depth + 1
+                Record(f"{record.place}, item {number}", item, record.place), depth + 1, log
             )
     elif depth < _MAX_WRAPPING and (key := _wrapper(value)):
-        yield from _unwrap(Record(f"{record.place}, {key}", value[key]), depth + 1)
+        yield from _unwrap(Record(f"{record.place}, {key}", value[key]), depth + 1, log)
     elif value != {} or depth:  # an empty export request
-        yield Problem(record.place, _UNRECOGNISED)
+        yield _Unrecognised(record.place, _UNRECOGNISED, record)
 
 
 def _wrapper(value: Any) -> str | None:

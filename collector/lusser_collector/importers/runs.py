@@ -14,6 +14,7 @@ from lusser_collector.otlp.decode import EPOCH
 from lusser_collector.otlp.scores import attributes_of
 
 _TICK_NS = 1000  # the gap between events that have no time
+PART_GAP_NS = 10**10  # the gap between the parts of a run that have no time
 _INTERNAL, _CLIENT = 1, 3
 
 
@@ -35,6 +36,7 @@ class ImportedStep(Timed):
     failure: str | None = None
     error: str | None = None
     invalid_arguments: list[str] | None = None
+    waiting: bool = False  # whether the log ends before its result
 
 
 @dataclass(kw_only=True)
@@ -42,6 +44,7 @@ class ImportedModelCall(Timed):
     prompt: list[tuple[str, str]]  # the role and text of each message since the call before
     said: str
     details: dict[str, Any]  # span attributes: the model, tokens, cost
+    error: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -50,8 +53,14 @@ class ImportedRun(Timed):
     run_id: str | None = None  # where the file has a name for it that people use
     open_ended: bool = False  # whether another file may hold more of it, under the same run_id
     identity: Any = None  # what sets it apart from a run with the same text, such as its trial
+    trace_id: str | None = None  # for a run that keeps its id while its file grows
+    may_be_copy: bool = False  # whether to leave it out if the import has had that id already
+    keys: tuple[str, ...] = ()  # names by which its parts find it, such as its session
+    part_of: tuple[str, ...] = ()  # the keys of the run that it belongs to, the surest first
+    position: int = 0  # puts parts that have no times in order
     version: str | None = None
     task: str | None = None
+    conversation: str | None = None
     input: str | None = None
     output: str | None = None
     expected_tools: list[str] | None = None
@@ -61,6 +70,7 @@ class ImportedRun(Timed):
     success: bool | None = None  # someone else's verdict
     judged_by: str | None = None
     note: str | None = None
+    scores: list[Score] = field(default_factory=list)  # which get the run's id later
     instructions: str | None = None  # a system prompt that the file keeps apart from the messages
     tools: list[Any] | None = None  # the definitions that the model was given
     unread: list[str] = field(default_factory=list)  # a name for each call that was not read
@@ -137,19 +147,23 @@ def run_spans(run: ImportedRun, trace_id: str) -> Iterator[Json]:
         names.SYSTEM_INSTRUCTIONS: run.instructions and json_text([_part(run.instructions)]),
         names.TOOL_DEFINITIONS: json_text(run.tools) if run.tools else None,
     }
-    opening = clock = ended = _TICK_NS if begun is None else begun
+    opening = clock = ended = _TICK_NS + run.position * PART_GAP_NS if begun is None else begun
     for place, event in enumerate(run.events):
         clock = clock + _TICK_NS if event.start_ns is None else event.start_ns
         if isinstance(event, ImportedStep):
             # The id ignores the step's position, because the log may have changed since the last
             # import.
-            key = event.number, event.tool, event.arguments, event.result
-            child = span(key, f"{names.EXECUTE_TOOL} {event.tool}", clock, event, _step(event))
+            key = event.number, event.tool, event.arguments, None if run.trace_id else event.result
+            # A part counts its steps from 1 too, so in the whole run their times decide.
+            values = _step(event) | ({names.STEP: None} if run.part_of else {})
+            child = span(key, f"{names.EXECUTE_TOOL} {event.tool}", clock, event, values)
             if event.failure:
                 child["status"] = {"code": STATUS_ERROR, "message": event.error}
         else:
             name = f"{names.CHAT} {event.details.get(names.MODEL) or ''}".strip()
             child = span([place], name, clock, event, _model_call(event) | setting)
+            if event.error:
+                child["status"] = {"code": STATUS_ERROR, "message": event.error}
             setting = {}
         ended = max(ended, child["endTimeUnixNano"])
         yield child
@@ -189,7 +203,8 @@ def _root(run: ImportedRun) -> dict[str, Any]:
         names.INPUT: run.input,
         names.OUTPUT: run.output,
         names.EXPECTED_TOOLS: run.expected_tools,
-        names.ENDING: run.ending,
+        names.CONVERSATION: run.conversation,
+        names.ENDING: None if run.part_of else run.ending,  # A part does not end its run.
         names.REASON: run.reason,
         names.UNREAD: run.unread or None,
         names.INPUT_MESSAGES: _messages(run.pending_messages),
@@ -202,6 +217,7 @@ def _step(step: ImportedStep) -> dict[str, Any]:
         names.OPERATION: names.EXECUTE_TOOL,
         names.TOOL: step.tool,
         names.STEP: step.number,
+        names.STATUS: "waiting" if step.waiting else None,
         names.CALL_ID: step.call_id,
         names.ARGUMENTS: None if step.arguments is None else json_text(step.arguments),
         names.RESULT: step.result,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import dateutil.parser
@@ -77,7 +78,8 @@ class ValueParser:
     and `notice_time` first. A value that is still ambiguous is then refused, never guessed.
     """
 
-    def __init__(self, *, day_first: bool | None = None) -> None:
+    def __init__(self, *, day_first: bool | None = None, path: Path | None = None) -> None:
+        self.path = path  # the file's, for a format that reads the files beside it
         self.unread_columns: set[str] = set()  # formats add the columns that they ignore
         self._day_first = day_first
         self._day_orders: set[bool] = set()

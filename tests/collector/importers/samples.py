@@ -1,5 +1,7 @@
 """One small, made-up file of each format. The fuzzer starts from these too."""
 
+import csv
+import io
 import json
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -221,3 +223,43 @@ def step_log():
 
 def lines(records):
     return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def langfuse():
+    """The run of scripts/make_export_samples.py, laid out as Langfuse's downloads are."""
+    request, answer = "Refund order 7.", "The card was declined."
+    messages, found = [{"role": "user", "content": request}], []
+
+    def observe(kind, name, given, result, **more):
+        times = {"startTime": len(found), "endTime": len(found) + 1 if found else 9}
+        found.append(
+            {"id": f"o{len(found)}", "traceId": "t1", "type": kind, "name": name}
+            | {"parentObservationId": "o0" if found else None, "level": "DEFAULT"}
+            | {key: f"2026-03-01T10:00:0{second}Z" for key, second in times.items()}
+            | {"input": json.dumps(given), "output": json.dumps(result), **more}
+        )
+
+    observe("SPAN", "support", {"request": request}, answer)
+    for tool, read, cached, written in (("look_up", 100, 0, 20), ("refund", 86, 64, 25)):
+        call = {"id": tool, "function": {"name": tool, "arguments": '{"order": 7}'}}
+        said = {"role": "assistant", "tool_calls": [call]}
+        usage = {"input": read, "input_cached_tokens": cached, "output": written}
+        observe("GENERATION", "chat", messages, said, model="gpt-4o", usageDetails=usage)
+        result = "card declined" if tool == "refund" else "Order 7 is paid."
+        error = {"level": "ERROR", "statusMessage": result} if tool == "refund" else {}
+        observe("TOOL", tool, {"order": 7}, result, **error)
+        messages += [said, {"role": "tool", "tool_call_id": tool, "content": result}]
+    usage = {"input": 200, "prompt_details.cache_read": 128, "output": 30, "total": 230}
+    observe("GENERATION", "chat", messages, answer, model="gpt-4o", usageDetails=usage)
+    score = {"name": "helpful", "value": 0.25, "comment": "No refund was made.", "source": "EVAL"}
+    trace = {"id": "t1", "timestamp": found[0]["startTime"], "userId": "ada", "sessionId": "chat-1"}
+    return {"trace": trace | {"scores": [score]}, "observations": found}
+
+
+def langfuse_table():
+    """Its observations as CSV, each with its trace's user and session."""
+    rows = [row | {"userId": "ada", "sessionId": "chat-1"} for row in langfuse()["observations"]]
+    writer = csv.DictWriter(table := io.StringIO(), sorted({key for row in rows for key in row}))
+    writer.writeheader()
+    writer.writerows(rows)
+    return table.getvalue()

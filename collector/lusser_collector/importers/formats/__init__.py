@@ -1,11 +1,21 @@
 """The formats that can be imported. To add one, write its file and list it here."""
 
 from lusser_collector.importers.formats import (
+    atif,
+    claude_code,
+    codex,
+    gemini_cli,
+    inspect_log,
     jaeger,
+    langfuse,
+    langsmith,
     messages,
+    mlflow,
     otlp,
     otlp_protobuf,
     parquet,
+    phoenix,
+    sdk_span,
     span_table,
     step_log,
     tau2_bench,
@@ -18,11 +28,25 @@ from lusser_collector.importers.items import BinaryFormat
 FORMATS = (
     otlp.FORMAT,
     jaeger.FORMAT,
+    langfuse.FORMAT,
+    langsmith.FORMAT,
+    mlflow.FORMAT,
+    phoenix.FORMAT,
+    sdk_span.FORMAT,
     zipkin.FORMAT,
     span_table.FORMAT,
     tau_bench.FORMAT,
     tau2_bench.FORMAT,
+    inspect_log.FORMAT,
+    atif.FORMAT,
+    claude_code.FORMAT,
+    codex.FORMAT,
+    gemini_cli.FORMAT,
     messages.FORMAT,
     step_log.FORMAT,
 )
-BINARY_FORMATS: tuple[BinaryFormat, ...] = (parquet.read, otlp_protobuf.read)
+BINARY_FORMATS: tuple[BinaryFormat, ...] = (
+    parquet.read,
+    inspect_log.read_archive,
+    otlp_protobuf.read,
+)

@@ -3,11 +3,15 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.disk_list import DiskList
-from lusser_collector.importers.items import Format, Item, Record, Spans, each
+from lusser_collector.importers.items import Encoded, Format, Item, Part, Record, Spans, each
 from lusser_collector.importers.json_values import first
 from lusser_collector.importers.value_parsing import ValueParser
+from lusser_collector.otlp.agent_logs import AgentLogs, has_events
+from lusser_collector.otlp.from_json import parse_into
 
 _RESOURCES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
@@ -19,7 +23,23 @@ def _recognises(value: Mapping[str, Any]) -> bool:
 
 
 def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
-    return each(record.within("resource", _list(record.value, *_RESOURCES)), _resource)
+    yield from each(record.within("resource", _list(record.value, *_RESOURCES)), _resource)
+    if "resourceLogs" in record.value:
+        logs = ExportLogsServiceRequest()
+        parse_into(logs, {"resourceLogs": record.value["resourceLogs"]})
+        if has_events(logs):
+            yield Part(_turns, "", Record(record.place, logs.SerializeToString()))
+
+
+def _turns(records: list[Record], parser: ValueParser) -> Iterator[Item]:
+    """Coding agents' events, which may need the prompt on an earlier line."""
+    turns = AgentLogs()
+    for record in records:
+        request, _ = turns.convert(ExportLogsServiceRequest.FromString(record.value))
+        for resource in request.resource_spans:
+            yield Encoded(
+                record.place, type(request)(resource_spans=[resource]).SerializeToString()
+            )
 
 
 def _resource(resource: Record) -> Iterator[Item]:
