@@ -133,7 +133,10 @@ def _counts(progress: "Progress") -> str:
 
 
 def _summarise(history: History, filter: Filter, progress: "Progress", format: str) -> None:
-    names = {progress.evaluator, *progress.names}
+    given = history.sql(
+        "select distinct name from scores where scored_by = ?", [progress.evaluator]
+    )
+    names = {progress.evaluator, *given["name"].to_pylist()}
     scores, agreement = (
         [row for row in table.to_pylist() if row["name"] in names]
         for table in (history.score_summary(filter), history.agreement(filter))

@@ -15,7 +15,9 @@ def command(
         str | None, typer.Argument(help="A run's id, the start of one, or a trace's id.")
     ] = None,
     name: Annotated[str | None, typer.Argument(help="What was measured.")] = None,
-    value: Annotated[str | None, typer.Argument(help="A number, true, false or a label.")] = None,
+    value: Annotated[
+        str | None, typer.Argument(help="A number, true, false or a label. Put -- before a -1.")
+    ] = None,
     file: Annotated[
         Path | None, typer.Option(help="CSV or JSON with run_id, name and value, instead.")
     ] = None,

@@ -11,7 +11,7 @@ from lusser_collector.analysis.stats import auroc, auroc_margin, ratio, wilson
 from lusser_collector.analysis.tables import make_table
 from lusser_collector.analysis.words import counted
 
-TOO_FEW, CHANCE = "too few runs", "no better than chance"
+TOO_FEW, CHANCE, REVERSED = "too few runs", "no better than chance", "reversed"
 
 
 def agreement(selection: Selection) -> pa.Table:
@@ -48,7 +48,7 @@ def _figures(all_levels: list[Row]) -> Row:
     if area is not None and min(good, bad) >= ENOUGH:
         margin = auroc_margin(area, good, bad)
         low, high = max(area - margin, 0), min(area + margin, 1)
-        result = "better than chance" if low > 0.5 else "reversed" if high < 0.5 else CHANCE
+        result = "better than chance" if low > 0.5 else REVERSED if high < 0.5 else CHANCE
         row |= {"auroc": area, "auroc_low": low, "auroc_high": high, "result": result}
     if levels and all(level["is_share"] for level in all_levels):
         missed = sum(level["bad"] for level in levels if level["level"] >= 0.5)
@@ -76,10 +76,10 @@ def _at_half(good: int, bad: int, missed: int, alarms: int) -> Row:
 def _reading(row: Row) -> str:
     good, bad = row["runs"] - row["failed"], row["failed"]
     sentences = []
-    if row["result"] == "reversed":
+    if row["result"] == REVERSED:
         return (
             f"It is higher on failed runs: of a failed run and a good one, the failed one scores "
-            f"higher {1 - row['auroc']:.0%} of the time. That is right for a measure of harm."
+            f"higher {1 - row['auroc']:.0%} of the time. Unless it measures harm, do not trust it."
         )
     if row.get("agreement") is not None:
         sentences.append(

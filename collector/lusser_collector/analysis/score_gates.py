@@ -31,9 +31,7 @@ def score_gates(
     if not floors and not ceilings:
         return
     found = {row["name"]: row for row in scores.summaries(selection)}
-    doubted = {
-        row["name"] for row in agreement.agreements(selection) if row["result"] == agreement.CHANCE
-    }
+    tested = {row["name"]: row["result"] for row in agreement.agreements(selection)}
     for limits, is_floor in ((floors, True), (ceilings, False)):
         for name, limit in limits.items():
             row = found.get(name, {"mean": None, "runs": 0, "errors": 0})
@@ -45,8 +43,10 @@ def score_gates(
             if row["errors"]:
                 passed &= not strict
                 sentences.append(f"Left out: {counted(row['errors'], 'run')} on which it failed.")
-            if name in doubted:
+            if tested.get(name) == agreement.CHANCE:
                 sentences.append("It agrees with people's verdicts no better than chance.")
+            elif tested.get(name) == agreement.REVERSED and is_floor:
+                sentences.append("It is higher on the runs that people judged failed.")
             gate = {"gate": f"score {name}", "passed": passed, "observed": row["mean"]}
             yield gate | {"limit": limit, "detail": " ".join(sentences)}
 

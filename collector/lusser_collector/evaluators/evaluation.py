@@ -34,6 +34,7 @@ MOST_AT_ONCE = 256
 ERRORS_IN_A_ROW = 50  # at which a pass gives up, as with a wrong key
 SAVE_SECONDS = POLL_SECONDS = 2.0
 
+_GRACE_SECONDS = 5  # for the calls under way at an interruption; Docker kills after 10
 _RUNS_A_READ = 128
 _SCORES_A_WRITE = 2000
 _ERRORS_KEPT = 5
@@ -76,7 +77,6 @@ class Progress:
     cost_usd: float | None = None
     stopped: str | None = None
     first_errors: list[dict[str, str]] = field(default_factory=list)
-    names: set[str] = field(default_factory=set)  # of the scores that were given
     has_failed: bool = False  # whether it stopped for a fault, and not at a limit
 
     @property
@@ -137,9 +137,13 @@ class Evaluation:
         try:
             while self._advance():
                 report(self.progress)
+        except KeyboardInterrupt:
+            futures.wait(self._calls, _GRACE_SECONDS)  # They are paid for.
+            raise
         finally:
             self._collect()
             self._save()
+            self._count_left()
         report(self.progress)
         return self.progress
 
@@ -158,15 +162,17 @@ class Evaluation:
             time.sleep(POLL_SECONDS)
             return True
         self._is_offline = False
-        progress = self.progress
-        progress.left = len(self._waiting) + len(self._loaded) + len(self._calls)
+        self._count_left()
         if self._calls:
             futures.wait(self._calls, 0.2, futures.FIRST_COMPLETED)
-        elif progress.stopped or not (self._options.follow or progress.left):
+        elif self.progress.stopped or not (self._options.follow or self.progress.left):
             return False
         else:
             time.sleep(0.2)
         return True
+
+    def _count_left(self) -> None:
+        self.progress.left = len(self._waiting) + len(self._loaded) + len(self._calls)
 
     def _start_calls(self) -> None:
         while self._has_next() and self._may_start():
@@ -277,7 +283,6 @@ class Evaluation:
         self._unsaved += [replace(it, scored_at=now) for it in scores + blanks]
         self.progress.scored += bool(scores)
         self.progress.skipped += not scores
-        self.progress.names |= {it.name for it in scores}
         self._errors_in_a_row = 0
 
     def _fail(self, run_id: str, error: str) -> None:

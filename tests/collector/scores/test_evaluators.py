@@ -74,6 +74,41 @@ def test_errors_are_no_scores_and_only_they_are_tried_again(agent):
     assert one(History().score_summary(agent.filter))["errors"] == 0
 
 
+def test_an_error_counts_for_each_of_its_scores_until_the_run_is_scored_or_skipped(agent):
+    agent.works(4)
+    both = {"clear": 1, "kind": 1}
+    answers = {"0": both, "1": both}
+
+    def errors_after_a_pass():
+        agent.evaluate(lambda run: answers[run.input], name=agent.name)
+        return rows(History().score_summary(agent.filter), "name", "errors")
+
+    assert errors_after_a_pass() == [("clear", 2), ("kind", 2)]
+    gate = lusser("check", "--agent", agent.name, "--min-score", "kind=0", "--strict")
+    assert gate[0] == 1 and "Left out: 2 runs" in gate[1]
+    answers |= {"2": both, "3": None}
+    assert errors_after_a_pass() == [("clear", 0), ("kind", 0)]
+
+
+def test_the_calls_under_way_at_an_interruption_are_kept(agent, monkeypatch):
+    monkeypatch.setattr(evaluation, "_GRACE_SECONDS", WAIT)
+    agent.works(3)
+    released = threading.Event()
+
+    def interrupt(progress):
+        threading.Timer(0.05, released.set).start()
+        raise KeyboardInterrupt
+
+    def slow(run):
+        return released.wait(WAIT)
+
+    stopped = Evaluation(History(), slow, None, agent.filter, Options(concurrency=2))
+    with pytest.raises(KeyboardInterrupt):
+        stopped.run(interrupt)
+
+    assert (agent.scores("input"), stopped.progress.left) == ([("1",), ("2",)], 1)
+
+
 def test_it_is_given_the_whole_run_and_may_return_several_scores(agent):
     with tracer.run(agent.name, input="Where?", attributes={"region": "eu"}) as run:
         run.record("find", {"order": 17}, "shipped " * 500)

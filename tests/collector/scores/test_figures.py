@@ -166,6 +166,7 @@ def test_agreement_shows_which_scores_follow_people(history):
         (["--min-score", "thumbs=0.4", "--min-score", "grounded=0.7"], 1, "the floor is 0.7"),
         (["--max-score", "toxicity=1", "--version", "v1"], 0, "the ceiling is 1."),
         (["--max-score", "toxicity=1"], 1, "the ceiling is 1."),
+        (["--min-score", "toxicity=1"], 0, "higher on the runs that people judged failed"),
         (["--min-score", "careless=1"], 0, "no better than chance"),
         (["--min-score", f"{ODD}=0.7"], 0, "Left out: 1 run on which it failed."),
         (["--min-score", "groundedness=0"], 1, "No run has the score 'groundedness'"),

@@ -21,7 +21,19 @@ OVERTURNED_AGENTS = """
     select coalesce(agent, '') as agent from whole.runs where false_success and reported_success
     group by 1 having count(*) >= 3 order by 1"""
 
-SCORE_ERRORS = "select run_id, name, error, scored_at from whole.scores where error is not null"
+# The errors that their scorer has not made good since. An evaluator's error has the evaluator's
+# name, and stands for each name that its scores have on other runs.
+SCORE_ERRORS = """
+    select run_id, coalesce(given.name, failed.name) as name, error, scored_at
+    from (from whole.scores where error is not null) failed
+    left join (select distinct scored_by, name from scores where latest) given
+        on given.scored_by = failed.scored_by and given.scored_by = failed.name
+    where not exists (
+        from whole.scores later
+        where later.run_id = failed.run_id and later.scored_by = failed.scored_by
+            and later.error is null and later.scored_at >= failed.scored_at
+            and failed.name in (later.name, later.scored_by)
+    )"""
 
 # The runs that an evaluator has been called on. It is not done with those that only made it fail.
 EVALUATED = """
