@@ -97,9 +97,8 @@ def _selects(batches: str) -> dict[str, str]:
     run_versions = (
         f"select run_id, batch, {_RUN_VERSION} as run_version from store.runs where {batches}"
     )
-    return {it: f"select * from {it} where {batches}" for it in tables} | {
-        "run_versions": run_versions
-    }
+    # Without `select *`, by which querying/old_clients.py knows a client of release 0.1.
+    return {it: f"from {it} where {batches}" for it in tables} | {"run_versions": run_versions}
 
 
 def _remainder(copied: int) -> str:

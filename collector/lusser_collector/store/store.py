@@ -22,6 +22,7 @@ from lusser_collector.store.deriving.workers import MIN_BYTES, Workers
 from lusser_collector.store.learning.learner import Learner, names_risk
 from lusser_collector.store.lock import HomeLock
 from lusser_collector.store.maintenance.maintenance import Maintenance
+from lusser_collector.store.querying import old_clients
 from lusser_collector.store.querying.queries import MAX_ROWS, Params, Queries
 from lusser_collector.store.rows import Rows, content_rows, decode_rows
 from lusser_collector.store.writing.writer import Writer
@@ -114,6 +115,7 @@ class Store:
 
     def query(self, sql: str, params: Params = None, *, max_rows: int = MAX_ROWS) -> pa.Table:
         """An answer that may lack something says so in its schema's metadata, under WARNINGS."""
+        sql = old_clients.translate(sql)
 
         def ask() -> pa.Table:
             self.maintenance.archived.refresh()

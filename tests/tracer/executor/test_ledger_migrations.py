@@ -3,16 +3,13 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from lusser import Approvals, LedgerError
 from lusser.ledger import deadlines, migrations, open_ledger
+from tests.release.release_0_1 import unpack
 from tests.tracer.executor.helpers import until
-
-ROOT = Path(__file__).parents[3]
-RELEASE_0_1 = "f74c749"
 
 # It adds one of each thing that a migration may add, and fails if it is applied twice.
 SECOND = """
@@ -104,12 +101,7 @@ def newer(tmp_path):
 
 @pytest.fixture(scope="module")
 def release_0_1(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", "-o", folder / "tracer.tar", RELEASE_0_1, "tracer"]
-    if not shutil.which("git") or subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
-        pytest.skip("needs git, and the history that holds release 0.1")
-    subprocess.run(["tar", "xf", "tracer.tar"], cwd=folder, check=True)
-    return folder / "tracer"
+    return unpack(tmp_path_factory.mktemp("release"), "tracer")[0]
 
 
 def rows(sql):

@@ -161,7 +161,8 @@ def _agents(query: Query, runs: str, keys: Collection[str]) -> dict[str, str | N
 
 
 def _verdict_pages(query: Query, source: str, runs: str, params: Any) -> Iterator[Page]:
-    sql = f"select subject, success, source, judged_by, judged_at, note, run_id from {source}"
+    # With run_id last, querying/old_clients.py would take this for a query of release 0.1.
+    sql = f"select run_id, subject, success, source, judged_by, judged_at, note from {source}"
     for table in in_parts(query, sql, "subject", params):
         for start in range(0, len(table), PAGE_SPANS):
             rows = table.slice(start, PAGE_SPANS).to_pylist()
