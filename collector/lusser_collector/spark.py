@@ -108,7 +108,5 @@ def _translate(sql: str) -> str:
     try:
         import sqlglot
     except ImportError:
-        raise Unavailable(
-            'Spark needs its extra. In Lusser\'s folder, run `pip install ".[spark]"`.'
-        ) from None
+        raise Unavailable("Reading with Spark needs sqlglot. Run `pip install sqlglot`.") from None
     return sqlglot.transpile(sql, read="duckdb", write="spark", comments=False)[0]

@@ -21,7 +21,7 @@ def test_a_missing_framework_is_named_by_its_extra(integration, framework, monke
     monkeypatch.delitem(sys.modules, f"lusser.integrations.{integration}", raising=False)
     extra = integration.replace("_", "-")
 
-    with pytest.raises(ImportError, match=rf'pip install "\.\[{extra}\]"'):
+    with pytest.raises(ImportError, match=f"pip install --upgrade {extra}"):
         importlib.import_module(f"lusser.integrations.{integration}")
 
     project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())

@@ -57,8 +57,7 @@ class PostgreSQL(Database):
             import psycopg
         except ImportError:
             raise LedgerError(
-                "A PostgreSQL ledger needs psycopg. "
-                'In Lusser\'s folder, run `pip install ".[postgres]"`.'
+                'A PostgreSQL ledger needs psycopg. Run `pip install "psycopg[binary]"`.'
             ) from None
         return psycopg.Error
 

@@ -9,13 +9,16 @@ from lusser.errors import UsageError
 
 @contextmanager
 def from_extra(extra: str) -> Iterator[None]:
-    """Wraps a framework's imports. A missing framework and an outdated one give the same error."""
+    """Wraps a framework's imports. A missing framework and an outdated one give the same error.
+
+    Each extra has the name of its framework's package.
+    """
     try:
         yield
     except ImportError as error:
         raise type(error)(
-            f"This integration needs the extra {extra!r} ({error}). "
-            f'In Lusser\'s folder, run: pip install ".[{extra}]"',
+            f"This integration needs a recent {extra} ({error}). "
+            f"Run: pip install --upgrade {extra}",
             name=error.name,
         ) from error
 
