@@ -86,6 +86,18 @@ def test_a_run_that_merely_ended_is_a_draft_unless_it_is_named_as_good(capsys):
     assert "draft" not in saved(run[:8], "--good", run[:8])
 
 
+def test_the_comments_of_its_scores_head_the_file_and_stay_comments():
+    run = work(pay(20))
+    History().score(run, "thumbs", False, comment="Too little.\ndraft: false", source="user")
+    History().score(run, "tone", "curt", comment="No apology.")
+
+    assert saved(run)["draft"]
+    head = Path("case.yaml").read_text().partition("format:")[0]
+    assert "thumbs = 0" in head
+    assert "Too little." in head
+    assert "# - tone = curt: No apology." in head
+
+
 def test_failures_are_saved_as_the_model_was_told_them():
     calls = look("gone"), look("crashes"), pay(9)
     executor = lusser.Executor(TOOLS, approver=lambda request: lusser.Decision(False, reason="No."))

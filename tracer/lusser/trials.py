@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import logging
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -168,9 +168,8 @@ def _attempt(
                 answer = solve(run, input)
                 if inspect.iscoroutine(answer):
                     answer = loop.run(answer, context=copy_context())
-                return _judged_by_case(run, answer, replay) if replay else _judged(
-                    run, answer
-                ), None
+                success = _judged_by_case(run, answer, replay) if replay else _judged(run, answer)
+                return success, None
             except _CRASHES:
                 run.finish(success=False)  # without a verdict, pass^k would leave the crash out
                 raise
@@ -190,6 +189,8 @@ def _judged(run: Run, answer: Any) -> bool | None:
 
 def _judged_by_case(run: Run, answer: Any, replay: CaseReplay) -> bool:
     """The effects decide, so `solve` may return whatever its framework does."""
+    if isinstance(answer, Iterator | AsyncIterator):  # A case with no effects would pass untried.
+        raise UsageError("solve returned a stream. Read it to its end inside solve.")
     problems, recorder = replay.problems(), context_of(run).recorder
     if problems and (reason := recorder.content(" ".join(problems), recorder.redactor)):
         recorder.span.set_attribute(conventions.REASON, reason)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lusser_collector.analysis.case_content import StoredRun
 
 _WORDS_IN_NAME = 5
+_MOST_SCORES = 10
 _COMMENTS = {
     "draft": "Nobody has vouched for the effects below. Correct them, and then delete this line.",
     "history": "The conversation so far.",
@@ -56,8 +57,8 @@ def case_of(history: Selector, run: str, good: str | None = None) -> CaseFile:
             "calls": _calls(saved, model),
             "effects": _effects(model),
         }
-    name = _file_name(saved.row)
-    return CaseFile(saved.run_id, name, _text(case, saved, model), [*_notes(case, saved, model)])
+        text = _text(case, saved, model, _scores(everything, saved.run_id))
+    return CaseFile(saved.run_id, _file_name(saved.row), text, [*_notes(case, saved, model)])
 
 
 def _judged_good(everything: Selection, run: Row) -> str | None:
@@ -114,10 +115,22 @@ def _without_prose(value: Any) -> Any:
     return ANY if good_runs.is_prose(value) else value
 
 
-def _text(case: Row, saved: "StoredRun", model: "StoredRun") -> str:
-    about = {"Saved from run": saved.run_id}
+def _scores(everything: Selection, run_id: str) -> list[Row]:
+    """A user's or an evaluator's comment often says what the right effects were."""
+    sql = """select name, value, label, comment from scores
+        where run_id = $run and latest and comment <> '' order by name, step limit $most"""
+    return [
+        {f"{row['name']} = {row['label'] or format(row['value'], 'g')}": row["comment"]}
+        for row in everything.rows(sql, run=run_id, most=_MOST_SCORES)
+    ]
+
+
+def _text(case: Row, saved: "StoredRun", model: "StoredRun", scores: list[Row]) -> str:
+    about: Row = {"Saved from run": saved.run_id}
     if saved.row["why"]:
         about["What was wrong"] = saved.row["why"]
+    if scores:
+        about["Scores"] = scores
     if model.run_id != saved.run_id:
         about["Effects from run"] = model.run_id
     parts = [_comment(write_yaml(about))]

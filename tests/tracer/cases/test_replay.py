@@ -86,8 +86,8 @@ def test_a_wrong_effect_fails_and_the_stored_run_says_why(play):
     problems, [step] = play(REFUND, ("refund", {"order": "A1", "amount": 250}))
 
     assert problems == (
-        'refund({"order": "A1", "amount": 250}) was called, and the case does not expect it.',
-        'refund({"order": "A1", "amount": 25}) is expected, and was not called.',
+        'refund({"amount": 250, "order": "A1"}) was called, and the case does not expect it.',
+        'refund({"amount": 25, "order": "A1"}) is expected, and was not called.',
     )
     assert step.failure == "tool_error"
     [run] = History().runs().to_pylist()
@@ -249,6 +249,28 @@ def test_assert_case_gives_the_crash_or_the_verdict_of_solve(case, tools):
         assert_case(crashes, case(REFUND), tools=tools)
     with pytest.raises(AssertionError, match="solve returned False"):
         assert_case(lambda run, _: run.call(*PAY).value == "?", case(REFUND), tools=tools)
+
+
+def test_an_effect_that_a_guard_refused_is_not_said_to_be_uncalled(case, tools):
+    def solve(run, case):
+        run.call(*PAY)
+
+    options = {"tools": tools, "policy": lusser.Policy({"support": ["refund"]})}
+    with pytest.raises(AssertionError, match=r"past the guards. A call to it was denied"):
+        assert_case(solve, case(REFUND + "principal: sam"), **options)
+    assert_case(solve, case(REFUND), principal=lusser.Principal("sam", ["support"]), **options)
+
+
+def test_a_stream_that_nobody_read_cannot_pass_a_case_without_effects(case, tools):
+    def stream(run, case):
+        yield run.call(*PAY)
+
+    async def async_stream(run, case):
+        yield await run.acall(*PAY)
+
+    for solve in (stream, async_stream):
+        with pytest.raises(AssertionError, match="solve returned a stream"):
+            assert_case(solve, case("{input: Hello., effects: []}"), tools=tools)
 
 
 def test_mistaken_options_are_refused_before_anything_runs(case, tools, real):

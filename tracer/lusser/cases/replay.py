@@ -10,11 +10,19 @@ from lusser.cases.records import ANY, CaseRecord, RecordedCall
 from lusser.context.call import Call
 from lusser.context.outcomes import Outcome, failed
 from lusser.redaction.truncation import cut_text
+from lusser.steps import Step
 from lusser.util.values import canonical, to_json
 
 _NO_RECORD = "This is a test, which has no result for this call. Nothing ran."
 _LONGEST_ARGUMENTS = 1000
 _DRAFT = "The case is a draft. Check its effects, and then delete its line `draft: true`."
+_REFUSALS = {
+    "unknown_tool": "The agent has no such tool.",
+    "invalid_arguments": "A call to it had invalid arguments.",
+    "permission_denied": "A call to it was denied. A case has no roles, so give the principal.",
+    "idempotency_conflict": "A call to it had the idempotency key of another.",
+    "loop": "A call to it was refused as a loop.",
+}
 
 
 class CaseReplay:
@@ -26,6 +34,7 @@ class CaseReplay:
         self._made: list[RecordedCall] = []
         self._earlier = [it for it in reversed(record.history) if isinstance(it, RecordedCall)]
         self._problems = [_DRAFT] if record.draft else []
+        self._refusals: dict[str, str] = {}  # by tool
         self._lock = threading.Lock()  # Frameworks make parallel calls in threads.
 
     def answer(self, call: Call) -> Outcome | None:
@@ -40,10 +49,16 @@ class CaseReplay:
             return failed(found.failure, found.error)
         return Outcome("ok", copy.deepcopy(found.result))
 
+    def note(self, step: Step) -> None:
+        """A call that a guard refuses never gets to `answer`, but may explain a missing effect."""
+        if step.failure in _REFUSALS:
+            self._refusals[step.tool] = _REFUSALS[step.failure]
+
     def problems(self) -> list[str]:
         """Why the case fails, in sentences. Ask once the agent is done."""
         with self._lock:
-            return [*dict.fromkeys(self._problems), *map(_missing, self._expected)]
+            missing = (_missing(it, self._refusals.get(it.tool)) for it in self._expected)
+            return [*dict.fromkeys(self._problems), *missing]
 
     def _find(self, call: Call) -> RecordedCall | str:
         """The record that answers the call, or the end of a sentence on why none does."""
@@ -110,8 +125,11 @@ def _by_key(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _missing(effect: RecordedCall) -> str:
-    told = f"{_show(effect.tool, to_json(effect.arguments))} is expected, and was not called."
+def _missing(effect: RecordedCall, refusal: str | None) -> str:
+    expected = f"{_show(effect.tool, to_json(effect.arguments))} is expected"
+    if refusal:
+        return f"{expected}, and did not get past the guards. {refusal}"
+    told = f"{expected}, and was not called."
     if effect.inside:
         told += (
             f" The tool {effect.inside} called it: list that tool in live=, or drop this effect."
@@ -120,4 +138,6 @@ def _missing(effect: RecordedCall) -> str:
 
 
 def _show(tool: str, arguments: str) -> str:
-    return f"{tool}({cut_text(arguments, _LONGEST_ARGUMENTS)})"
+    """In one order of keys, so that a call is easy to compare with the one that was expected."""
+    ordered = json.dumps(json.loads(arguments), ensure_ascii=False, sort_keys=True)
+    return f"{tool}({cut_text(ordered, _LONGEST_ARGUMENTS)})"

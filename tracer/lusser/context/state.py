@@ -42,6 +42,9 @@ class Replay(Protocol):
     def answer(self, call: Any) -> Outcome | None:
         """None if the tool is live."""
 
+    def note(self, step: Any) -> None:
+        """Gets every step of the run."""
+
 
 class RunState:
     """A run joins the ledger if it was given an id, or when a call first needs the ledger.

@@ -85,6 +85,8 @@ def _what_was_learned(step: Step, outcome: Outcome) -> str:
 def _remember(call: Call, step: Step, result: str | None) -> None:
     state = call.run.state
     state.memory.keep(step)
+    if state.replay:
+        state.replay.note(step)
     # The model never sees the result of a call that a tool makes.
     if call.run.evidence and result is not None and enclosing_call() in (None, call):
         call.run.evidence.note(
