@@ -15,6 +15,7 @@ import logging
 import os
 import random
 import sys
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -35,15 +36,19 @@ with atheris.instrument_imports(include=["lusser", "lusser_collector"]):
     from lusser_collector.derive import derive
     from lusser_collector.errors import BadInput
     from lusser_collector.importers import json_records
-    from lusser_collector.importers.batches import ImportOptions, read_batches
+    from lusser_collector.importers.batches import ImportOptions, joined_batches, read_batches
+    from lusser_collector.importers.joins import Joins
     from lusser_collector.importers.reading import NotTraces
+    from lusser_collector.otlp.agent_logs import AgentLogs
     from lusser_collector.otlp.decode import decode
     from lusser_collector.otlp.evaluations import score_of, verdict_of
     from lusser_collector.otlp.from_json import load, parse_into
     from lusser_collector.otlp.span_table import COLUMNS, to_row
     from lusser_collector.server.limits import MIB, decompress
     from lusser_collector.store.rows import rows_of, spans_from
-    from tests.collector.importers import samples
+    from tests.collector.importers import agent_logs, samples
+
+EXPORTS = Path(samples.__file__).parent / "exports"
 
 ODD_VALUES = [
     *(None, True, False, 0, -1, 0.5, 2**31, 2**63, 2**64, 10**400, 1e308, float("nan"), -1e999),
@@ -55,8 +60,10 @@ ODD_VALUES = [
 def import_file(data: bytes) -> None:
     """Whatever an importer sends, the store can read."""
     json_records.WINDOW = 128 if len(data) % 3 == 0 else 2**18  # so that small inputs stream too
+    options, joins = ImportOptions(version="v1" * (len(data) % 2)), Joins()
     with suppress(NotTraces):
-        for batch in read_batches(io.BytesIO(data), ImportOptions(version="v1" * (len(data) % 2))):
+        batches = read_batches(io.BytesIO(data), options, joins=joins)
+        for batch in [*batches, *joined_batches(joins, lambda span_ids: {})]:
             if isinstance(batch, bytes):
                 derive_all(batch)
 
@@ -100,6 +107,16 @@ def evaluations(data: bytes) -> None:
             with suppress(BadInput):
                 if score := score_of(record, lambda response_id: None):
                     verdict_of(score, {"solved": None})
+
+
+def agent_events(data: bytes) -> None:
+    request = ExportLogsServiceRequest()
+    with suppress(ValueError, RecursionError):
+        document = json.loads(data)
+        with suppress(BadInput):
+            parse_into(request, document)
+    derive_all(AgentLogs().convert(request)[0].SerializeToString())
+    import_file(data)
 
 
 def parquet_file(data: bytes) -> None:
@@ -193,6 +210,40 @@ def step_log_seeds() -> list[bytes]:
     ]
 
 
+def export_seeds() -> list[bytes]:
+    """JSON lines go in as a list too, so that their values are changed."""
+    others = ("console.txt", "*.csv", "mlflow.json")
+    files = [path.read_bytes() for pattern in others for path in EXPORTS.glob(pattern)]
+    lists = [[*map(json.loads, path.read_text().splitlines())] for path in EXPORTS.glob("*.jsonl")]
+    return [*files, *as_json(*lists, samples.langfuse()), samples.langfuse_table().encode()]
+
+
+def eval_log_seeds() -> list[bytes]:
+    log = json.loads((EXPORTS / "inspect.json").read_text())
+    log = {"eval": log["eval"], "samples": log["samples"][:1]}
+    with zipfile.ZipFile(plain := io.BytesIO(), "w") as archive:
+        archive.writestr("header.json", json.dumps({"eval": log["eval"]}))
+        archive.writestr("samples/1.json", json.dumps({"id": 1, "messages": samples.openai()}))
+    trajectory = json.loads((EXPORTS / "atif.json").read_text())
+    trial = {"trial_name": "a", "verifier_result": {"rewards": {"reward": 1}}, "agent_info": {}}
+    documents = as_json(log, trajectory | {"subagent_trajectories": [trajectory]}, trial)
+    return [*documents, plain.getvalue(), (EXPORTS / "inspect.eval").read_bytes()]
+
+
+def agent_file_seeds() -> list[bytes]:
+    return as_json(
+        agent_logs.claude_session() + agent_logs.claude_sub_agent(),
+        agent_logs.codex_session(),
+        agent_logs.codex_sub_agent(),
+        agent_logs.gemini_session(),
+    )
+
+
+def agent_event_seeds() -> list[bytes]:
+    events = agent_logs.claude_events(), agent_logs.codex_events(), agent_logs.gemini_events()
+    return as_json(*map(agent_logs.logs, events))
+
+
 LOGS = {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"body": {"intValue": "1"}}]}]}]}
 TARGETS: dict[str, tuple[Callable[[bytes], None], Callable[[], list[bytes]]]] = {
     "otlp-protobuf": (otlp_protobuf, protobuf_seeds),
@@ -210,6 +261,10 @@ TARGETS: dict[str, tuple[Callable[[bytes], None], Callable[[], list[bytes]]]] = 
     ),
     "step-logs": (import_file, step_log_seeds),
     "span-tables": (import_file, span_table_seeds),
+    "exports": (import_file, export_seeds),
+    "eval-logs": (import_file, eval_log_seeds),
+    "agent-files": (import_file, agent_file_seeds),
+    "agent-events": (agent_events, agent_event_seeds),
     "parquet": (parquet_file, parquet_seeds),
     "compression": (compressed, compressed_seeds),
     "evaluations": (evaluations, evaluation_seeds),
