@@ -17,7 +17,8 @@ Row = dict[str, str]
 
 _DELIMITERS = ",;\t|"
 _DECORATION = re.compile(r"[-+=:]{3,}|\(\d+ rows?\)")  # as Markdown and SQL shells draw a table
-_DOTTED = re.compile(r"(?:attributes|context|result)\.\S+")
+_DOTTED = re.compile(r"(?:attributes|context|result)\.\S.*", re.IGNORECASE)
+_INDEX = "context.span_id"
 _MAX_TITLE_LINES = 50
 _MAX_REREADS = 100  # without a limit, a file full of open quotes takes quadratic time
 
@@ -41,10 +42,19 @@ def find_header(content: FileContent, fits: Callable[[Collection[str]], bool]) -
 
 
 def _columns(cells: list[str]) -> list[str]:
-    """A data frame's dotted names stay as they are. Its index may repeat one of its columns."""
-    columns = [cell if _DOTTED.fullmatch(cell) else column_name(cell[:200]) for cell in cells]
-    is_repeated = columns and "." in columns[0] and columns[0] in columns[1:]
-    return ["", *columns[1:]] if is_repeated else columns
+    """Phoenix's data frame has its span id twice, as its index and as a column."""
+    columns = list(map(_column, cells))
+    if columns.count(_INDEX) == 2:
+        columns[columns.index(_INDEX)] = ""
+    return columns
+
+
+def _column(cell: str) -> str:
+    """A data frame's dotted names keep their dots, because they are the names of attributes."""
+    name = cell[:200].strip()
+    if not _DOTTED.fullmatch(name):
+        return column_name(name)
+    return name if name[0].islower() else name.lower().replace(" ", "_")
 
 
 def read_rows(content: FileContent, header: Header) -> Iterator[tuple[int, Row] | Problem]:
@@ -80,11 +90,8 @@ def _is_comment(cells: list[str]) -> bool:
 def _is_header(header: Header, cells: list[str]) -> bool:
     """Files that were joined end to end have a header each."""
     pairs = zip(header.columns, cells, strict=False)
-    is_alike = (column in ("", cell, column_name(cell[:200])) for column, cell in pairs)
-    return (
-        len(cells) > 1
-        and all(is_alike)
-        and _columns(cells[: len(header.columns)]) == header.columns[: len(cells)]
+    return len(cells) > 1 and all(
+        _column(cell) in (column, column or _INDEX) for column, cell in pairs
     )
 
 

@@ -100,6 +100,14 @@ def test_codex(tmp_path):
     assert about == [("s2", prompt, "Done.", "gpt-5") for prompt in ("Run the tests.", "Again.")]
 
 
+def test_a_codex_turn_whose_id_comes_again_is_one_run():
+    again = logs.codex_turn(40, logs.TURN, "Go on.", output="3 passed")
+    assert figures(logs.codex_session() + again) == [
+        ("completed", 2, 1, 4, 600, 60),
+        ("completed", 1, 0, 2, 300, 30),
+    ]
+
+
 def test_a_codex_file_without_turn_ids_or_counts_is_split_at_prompts_and_results():
     old = [
         line for line in logs.codex_session() if line["type"] in ("session_meta", "response_item")

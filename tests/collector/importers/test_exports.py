@@ -1,7 +1,9 @@
 """Other tools' exports. Each holds the run that scripts/make_export_samples.py simulates."""
 
+import csv
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -66,6 +68,24 @@ def test_langfuse_as_a_download_and_as_rows():
     assert_is_the_run(derived(samples.langfuse_table().encode()))
 
 
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda table: [[name.upper() for name in table[0]], *table[1:]],
+        lambda table: [[f"{name.replace('_', ' ').title()} " for name in table[0]], *table[1:]],
+        lambda table: [row[::-1] for row in table],
+        lambda table: [[re.sub(r"^(\d+)\.0$", r"\1,0", cell) for cell in row] for row in table],
+        lambda table: [*table[:3], table[0], *table[3:]],
+    ],
+    ids=["capitals", "words", "reversed", "decimal comma", "header again"],
+)
+def test_phoenix_s_table_as_a_spreadsheet_saves_it(save):
+    table = list(csv.reader(io.StringIO((EXPORTS / "phoenix-table.csv").read_text())))
+    csv.writer(saved := io.StringIO(), delimiter=";").writerows(save(table))
+    assert_is_the_run(derived(saved.getvalue().encode()))
+
+
+@pytest.mark.slow
 def test_the_folder_of_samples_twice(tmp_path):
     load_twice(EXPORTS, write(tmp_path / "langfuse.json", [samples.langfuse()]))
     runs, scores = answers(
@@ -116,6 +136,15 @@ def test_an_inspect_sample_without_events_is_read_from_its_messages():
     log = sample("inspect.json")
     log["samples"] = [log["samples"][0] | {"events": []}]
     assert picked(derived(log).steps, "tool, arguments, status") == STEPS
+
+
+def test_an_older_inspect_log_has_its_messages_under_another_key():
+    log = sample("inspect.json")
+    [one] = log["samples"] = log["samples"][:1]
+    one["message_pool"] = one.pop("events_data")["messages"]
+    found = derived(log)
+    assert found.runs[0]["input"] == "Refund order 7."
+    assert [message["role"] for message in found.messages] == ROLES
 
 
 def test_a_damaged_inspect_log():

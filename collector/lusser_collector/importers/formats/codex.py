@@ -53,6 +53,7 @@ class _Session:
         self._origin = label(meta.get("forked_from_id")) or self._parent
         self._is_counted = is_counted  # whether the file says where each model call ends
         self._turns: list[Turn] = []
+        self._by_id: dict[str | None, Turn] = {}
         self._named: str | None = None  # the id of the latest turn, if it has one
         self._model: Any = None
         self._answer = 0  # counts the model calls that have ended
@@ -84,7 +85,11 @@ class _Session:
         last = self._turns[-1].run if self._turns else None
         if named and named == self._named:
             return
-        if last is None:
+        if earlier := self._by_id.get(named):
+            self._turns.remove(earlier)
+            self._turns.append(earlier)
+            earlier.run.ending, is_new = None, False
+        elif last is None:
             is_new = True
         elif named:  # Lines that came before the first id are of this turn, if no model answered.
             is_new = bool(self._named or last.events)
@@ -93,6 +98,7 @@ class _Session:
         if is_new:
             self._new_turn(time)
         if named:
+            self._by_id[named] = self._turns[-1]
             self._named, run = named, self._turns[-1].run
             run.trace_id = turn_id(label(self._meta.get("forked_from_id")) or self._id, named)
 

@@ -152,7 +152,8 @@ class _Events:
 
     def __init__(self, turn: Turn, sample: Json, parser: ValueParser) -> None:
         self._turn, self._sample, self._parser = turn, sample, parser
-        self._pool = list(listed(dig(sample, "events_data", "messages")))
+        pool = dig(sample, "events_data", "messages") or sample.get("message_pool")  # its old name
+        self._pool = list(listed(pool))
         self._seen: set[str] = set()
 
     def add(self, events: list[Json]) -> None:

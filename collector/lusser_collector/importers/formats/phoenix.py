@@ -13,6 +13,7 @@ from lusser_collector.importers.observations import fields, hex_id, scores, stru
 from lusser_collector.importers.value_parsing import ValueParser, label
 
 _COLUMN = "attributes."
+_NUMBERS = (f"{_COLUMN}llm.token_count.", f"{_COLUMN}llm.cost.")
 _WHOLE = ("metadata", "input.value", "output.value")  # Phoenix parses these objects' JSON text.
 
 
@@ -30,7 +31,7 @@ def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
         name: row.get(f"context.{name}") for name in ("trace_id", "span_id")
     }
     columns = {
-        key.removeprefix(_COLUMN): it if key.endswith(".value") else _cell(it)
+        key.removeprefix(_COLUMN): _attribute(key, it, parser)
         for key, it in row.items()
         if key.startswith(_COLUMN)
     }
@@ -48,6 +49,12 @@ def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
             fields(one.value), hex_id(context.get("trace_id"), 32), context.get("span_id"), parser
         ),
     )
+
+
+def _attribute(key: str, value: Any, parser: ValueParser) -> Any:
+    if key.startswith(_NUMBERS) and isinstance(value, str):
+        return parser.number(value, key)
+    return value if key.endswith(".value") else _cell(value)
 
 
 def _cell(value: Any) -> Any:
