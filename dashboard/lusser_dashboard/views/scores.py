@@ -18,13 +18,14 @@ from lusser_collector.analysis.words import (
 )
 from lusser_dashboard import charts, url
 from lusser_dashboard.context import PageContext, Row
-from lusser_dashboard.controls import scope_or_notice, title_bar, warn_if_pooled
+from lusser_dashboard.controls import choice, scope_or_notice, title_bar, warn_if_pooled
 from lusser_dashboard.figures import runs_link
 from lusser_dashboard.markup import Content, Html, draw, el
 from lusser_dashboard.parts import Column, blank, clip, count, heading, moment, panel, pill, table
 
 _MOST_NAMES, _MOST_CHARTS = 100, 6
 _TONES = {"better than chance": "good", "no better than chance": "warn"}
+_NAME = Column("Score", lambda row: el("b", clip(row["name"], 60)), "wide")
 
 
 def show(context: PageContext) -> None:
@@ -38,8 +39,8 @@ def show(context: PageContext) -> None:
     rows = sorted(rows, key=lambda row: -row["runs"])[:_MOST_NAMES]
     draw(_summary(rows))
     _trends(context, scope, [row for row in rows if row["runs"]])
-    if agreement := context.rows(History.agreement, scope)[:_MOST_NAMES]:
-        draw(_agreement(agreement))
+    if agreement := context.rows(History.agreement, scope):
+        draw(_agreement(sorted(agreement, key=lambda row: -row["runs"])[:_MOST_NAMES]))
 
 
 def _none_yet() -> Html:
@@ -86,7 +87,7 @@ def _summary(rows: Sequence[Row]) -> Html:
         "Each run counts once. An evaluator's error is not a low score, and is counted apart.",
         table(
             rows,
-            Column("Score", lambda row: el("b", clip(row["name"], 60))),
+            _NAME,
             Column("Runs", lambda row: having(row, row["runs"]), "number"),
             Column("Mean", lambda row: score_mean(row["mean"], row["kind"]), "number", "mean"),
             Column("95% interval", score_interval, "number", "low"),
@@ -97,19 +98,24 @@ def _summary(rows: Sequence[Row]) -> Html:
 
 
 def _trends(context: PageContext, scope: Filter, rows: Sequence[Row]) -> None:
-    buckets = [row for row in context.rows(History.score_summary, scope, by="time") if row["time"]]
-    for place, row in enumerate(rows[:_MOST_CHARTS] if buckets else ()):
+    buckets: dict[str, list[Row]] = {}
+    for row in context.rows(History.score_summary, scope, by="time"):
+        if row["time"] and row["runs"]:  # An imported run may have no time.
+            buckets.setdefault(row["name"], []).append(row)
+    rows = [row for row in rows if row["name"] in buckets]
+    if len(rows) > _MOST_CHARTS:
+        names = sorted(row["name"] for row in rows)
+        choice("trend", "Chart another score", names, width=220)
+        rows.sort(key=lambda row: row["name"] != url.get("trend"))
+    for place, row in enumerate(rows[:_MOST_CHARTS]):
         if place % 2 == 0:
             columns = st.columns(2)
-        own = [it for it in buckets if it["name"] == row["name"] and it["runs"]]
+        own = buckets[row["name"]]
         with columns[place % 2], st.container(key=f"card-score-{place}"):
             note = "Its labels" if row["mean"] is None else "Its mean and 95% interval"
             draw(heading(clip(row["name"], 60), f"{note}, by the start of the run."))
-            if own:
-                chart = _labels(own) if row["mean"] is None else _means(own, row["kind"])
-                charts.plot(chart, "A score over time", 180)
-    if len(rows) > _MOST_CHARTS:
-        draw(el("p.muted", f"The charts are of the {_MOST_CHARTS} scores that most runs have."))
+            chart = _labels(own) if row["mean"] is None else _means(own, row["kind"])
+            charts.plot(chart, "A score over time", 180)
 
 
 def _point(row: Row) -> Row:
@@ -128,8 +134,9 @@ def _means(buckets: Sequence[Row], kind: str) -> Any:
         points.append(_point(row) | figures | {"line": line, "Mean": told})
     means = [row["mean"] for row in buckets if row["mean"] is not None]
     least, most = min(means, default=0), max(means, default=1)
-    scale = alt.Scale(domain=[0, 1] if 0 <= least <= most <= 1 else [min(least, 0), max(most, 0)])
-    axis = alt.Axis(tickCount=5, format="~g" if kind == "number" else "%")
+    roomy = [min(least, 0) * 1.25, max(most, 0) * 1.25]  # for the band
+    scale = alt.Scale(domain=[0, 1] if 0 <= least <= most <= 1 else roomy)
+    axis = alt.Axis(tickCount=5, format=",~f" if kind == "number" else "%")
     y = alt.Y("mean:Q", title=None, scale=scale, axis=axis)
     base = charts.points(points).encode(x=charts.time_axis(buckets), detail="line:N")
     return alt.layer(
@@ -176,7 +183,7 @@ def _agreement(rows: Sequence[Row]) -> Html:
         ],
         table(
             rows,
-            Column("Score", lambda row: el("b", clip(row["name"], 60))),
+            _NAME,
             Column("Result", result),
             Column("Judged runs", lambda row: count(row["runs"]), "number"),
             Column("Agrees", lambda row: percent(row["agreement"]), "number", "agreement"),
@@ -207,7 +214,7 @@ def changes(rows: Sequence[Row], base: str, candidate: str) -> Content:
         "The candidate's mean is higher or lower when the 95% interval leaves out zero.",
         table(
             rows[:_MOST_NAMES],
-            Column("Score", name),
+            Column("Score", name, "wide"),
             side("base", base),
             side("candidate", candidate),
             Column("Change", score_change, "number"),
