@@ -48,7 +48,7 @@ class RequestDecision(msgspec.Struct, tag="request"):
 class ScoreDecision(msgspec.Struct, tag="score"):
     id: str
     choice: Literal["score", "remove"]
-    name: Note = ""
+    score: Note = ""  # its name; Streamlit's sanitiser unnames an input that is called "name"
     value: Note = ""
     step: Note = ""
     comment: Note = ""
@@ -124,7 +124,7 @@ def _word(verdict: Verdict) -> str:
 
 def _score(context: PageContext, decision: ScoreDecision) -> Outcome:
     """A score replaces the reviewer's earlier one of that name. Without a value, it removes it."""
-    by, name, step = context.reviewer.name, decision.name.strip(), decision.step.strip()
+    by, name, step = context.reviewer.name, decision.score.strip(), decision.step.strip()
     [run] = context.history.run(decision.id).to_pylist()
     value = None
     if decision.choice == "score":

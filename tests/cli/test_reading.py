@@ -91,6 +91,7 @@ def test_the_report_answers_in_words_and_in_json(lusser, history):
     )
     assert (report["runs"], report["completion_rate"], report["pass_hat_k"]["4"]) == (10, 1, 1)
     assert report["completion_interval"] == [pytest.approx(0.722, abs=0.001), 1]
+    History().score("bad-01", "grounded", 0.2)
     for name in get_args(Answer):
         assert lusser("report", "--only", name, "--format", "json"), name
 
@@ -152,7 +153,7 @@ def test_bad_input_gets_one_line(lusser, history):
         (["report", "--by", "colour"], "region"),
         (["report", "--target", "90"], "such as 0.9"),
         (["report", "--review-load", "nan"], "from 0 to 1"),
-        (["report", "--by", "day", "--only", "tools"], "completion and repairs"),
+        (["report", "--by", "day", "--only", "tools"], "repairs and scores"),
         (["compare", "v1"], "two versions"),
         (["compare", "v1", "v3"], "Choose from v1, v2"),
         (["check", "--min-completion", "80"], "such as 0.8"),

@@ -301,7 +301,7 @@ def test_a_reviewer_scores_a_step_finds_the_run_by_it_and_takes_it_back(page):
     expect(card).to_contain_text(f"thumbsfalse says the user: {HOSTILE}")
 
     page.get_by_text("Add a score").click()
-    for label, text in (("Name", "tone"), ("Value", "curt"), ("Step", "3")):
+    for label, text in (("Score", "tone"), ("Value", "curt"), ("Step", "3")):
         card.get_by_label(label).fill(text)
     save.click()
     expect(page.locator(".toast")).to_contain_text("This run has 2 steps.")
@@ -309,7 +309,7 @@ def test_a_reviewer_scores_a_step_finds_the_run_by_it_and_takes_it_back(page):
     page.keyboard.press("Enter")
 
     expect(card).to_contain_text("tonecurt on step 2,")
-    expect(card.get_by_label("Name")).to_have_value("")
+    expect(card.get_by_label("Score")).to_have_value("")
     assert not History().run("scored")["verified"][0].as_py()
     go(page, "Scores")
     page.locator("tr", has_text="curt").locator(".chip a").click()

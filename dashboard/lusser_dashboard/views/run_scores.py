@@ -61,7 +61,7 @@ def _score(row: Row, subject: str, *, is_own: bool) -> Html:
     sent = {
         "type": "score removal",
         "id": row["run_id"],
-        "name": row["name"],
+        "score": row["name"],
         "step": str(row["step"] or ""),
     }
     return forms.form(subject, sent, line, forms.button("Remove", "remove", "small"))
@@ -79,7 +79,7 @@ def _form(run: Row, subject: str) -> Html:
     form = forms.form(
         subject,
         {"type": "score", "id": run["run_id"]},
-        field("name", "Name, such as tone"),
+        field("score", "Name, such as tone"),
         field("value", "Number, true, false or label"),
         bool(run["total_steps"]) and field("step", "Step (optional)"),
         field("comment", "Comment (optional)"),
