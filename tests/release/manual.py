@@ -75,6 +75,8 @@ class Manual:
                 yield from self._exactly(name, "the section on the feature that it sets")
             elif kind == "attribute":
                 yield from self._exactly(name + "*" * name.endswith("."), "docs/spans.md")
+            elif kind == "tag":
+                yield from self._exactly(_shown(name), "docs/jaeger-and-grafana.md")
 
     def _exactly(self, code, where):
         if not any(page.has(code) for page in self.pages):

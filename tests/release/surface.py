@@ -19,6 +19,7 @@ from lusser.rules import conventions
 from lusser.rules.failure_kinds import FAILURE_KINDS
 from lusser_cli.main import app
 from lusser_collector import Filter, History
+from lusser_collector.export.jaeger import tags
 from lusser_collector.server.app import make_app
 from tests.collector.server.harness import in_thread
 from tests.release import stored_home
@@ -123,13 +124,15 @@ def metrics():
 
 def routes():
     for route in make_app(MagicMock()).routes:
-        yield f"route {route.path}", sorted(route.methods - {"HEAD"})
+        yield f"route {route.path_format}", sorted(route.methods - {"HEAD"})
 
 
 def attributes():
     names = (value for name, value in vars(conventions).items() if name.isupper())
     for name in sorted(name for name in names if isinstance(name, str) and "." in name):
         yield f"attribute {name}", []
+    for name in (*tags.KEYS, *(prefix + "{name}" for prefix in tags.PREFIXES)):
+        yield f"tag {name}", []
     yield "values of failure", sorted(FAILURE_KINDS)
 
 

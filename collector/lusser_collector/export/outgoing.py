@@ -20,10 +20,11 @@ from lusser_collector.otlp.scores import attributes_of
 from lusser_collector.store.reading.pages import Page
 
 SENDERS_SERVICE = "lusser.sender.service"  # on a resource whose service became the agent's name
+# By span name. Under the agent's name, verdicts and scores would be listed as its runs.
+ASSESSMENT_SERVICES = {conventions.VERDICT: "lusser-verdicts", conventions.SCORE: "lusser-scores"}
 
 _INTERNAL = 1
-# Under the agent's name, verdicts and scores would be listed as its runs.
-_SERVICES = {conventions.VERDICT: "lusser-verdicts", conventions.SCORE: "lusser-scores"}
+_TIME_DIGITS = 13  # of microseconds, in hex: enough until the year 2112
 
 
 def with_fingerprints(span: Span) -> Span:
@@ -99,8 +100,10 @@ def _score_span(score: Score) -> Span:
 def _lone_span(name: str, identity: object, at: datetime, given: Json) -> Span:
     """In a trace of its own. In the run's, one given a day later would stretch the timeline."""
     digest = hashlib.sha256(repr(identity).encode())
+    # The id begins with the time, so that the stored row can be found from the id alone.
+    time = f"{_time_ns(at) // 1000:0{_TIME_DIGITS}x}"
     return Span(
-        trace_id=digest.hexdigest()[:32],
+        trace_id=(time + digest.hexdigest())[:32],
         span_id=digest.hexdigest()[32:48],
         parent_span_id=None,
         name=name,
@@ -112,10 +115,15 @@ def _lone_span(name: str, identity: object, at: datetime, given: Json) -> Span:
         attributes={key: value for key, value in given.items() if value is not None},
         events=None,
         links=None,
-        resource={SERVICE: _SERVICES[name]},
+        resource={SERVICE: ASSESSMENT_SERVICES[name]},
         scope={"name": "lusser"},
         extras=None,
     )
+
+
+def time_in_trace_id(trace_id: str) -> int:
+    """In nanoseconds, if the id is that of a verdict or a score."""
+    return int(trace_id[:_TIME_DIGITS], 16) * 1000
 
 
 def _time_ns(at: datetime) -> int:

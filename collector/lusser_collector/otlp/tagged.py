@@ -14,9 +14,9 @@ from lusser_collector.dialects.values import text
 
 EXACT = "lusser.otlp"
 ESCAPE = "lusser.otlp."  # before an attribute whose name has a meaning of its own as a tag
+KINDS = (None, "internal", "server", "client", "producer", "consumer")
+STATUSES = (None, "OK", "ERROR")
 
-_KINDS = (None, "internal", "server", "client", "producer", "consumer")
-_STATUSES = (None, "OK", "ERROR")
 _JAEGER_TYPES = {str: "string", bool: "bool", int: "int64", float: "float64"}
 _RESERVED = ("error", "span.kind", "otel.status_code", "otel.status_description", EXACT)
 _RESERVED_PREFIXES = ("otel.scope.", "otel.library.", ESCAPE)
@@ -41,7 +41,7 @@ def _jaeger_trace(trace_id: str, spans: list[Span]) -> Json:
         process_id = ids.setdefault(quick_json.dumps(span.resource), f"p{len(ids) + 1}")
         if process_id not in processes:
             others = {key: value for key, value in span.resource.items() if key != SERVICE}
-            processes[process_id] = {"serviceName": _service(span), "tags": _typed(others)}
+            processes[process_id] = {"serviceName": service_of(span), "tags": _typed(others)}
         written.append(_jaeger_span(span) | {"processID": process_id})
     return {"traceID": trace_id, "spans": written, "processes": processes}
 
@@ -49,7 +49,7 @@ def _jaeger_trace(trace_id: str, spans: list[Span]) -> Json:
 def _jaeger_span(span: Span) -> Json:
     nested = any(type(value) not in _JAEGER_TYPES for value in span.resource.values())
     tags = _tags(span, _JAEGER_TYPES, with_resource=nested or SERVICE not in span.resource)
-    tags |= {"span.kind": _KINDS[span.kind], "error": span.status_code == STATUS_ERROR or None}
+    tags |= {"span.kind": KINDS[span.kind], "error": span.status_code == STATUS_ERROR or None}
     parents = [("CHILD_OF", span.trace_id, span.parent_span_id)] if span.parent_span_id else []
     links = [("FOLLOWS_FROM", link["trace_id"], link["span_id"]) for link in span.links or ()]
     return {
@@ -82,10 +82,10 @@ def _zipkin_span(span: Span) -> Json:
         "id": span.span_id,
         "parentId": span.parent_span_id,
         "name": span.name,
-        "kind": str(_KINDS[span.kind]).upper() if span.kind > 1 else None,
+        "kind": str(KINDS[span.kind]).upper() if span.kind > 1 else None,
         "timestamp": span.start_ns // 1000 or None,
         "duration": max(1, _duration(span)),  # Zipkin takes 0 for a span that has not ended
-        "localEndpoint": {"serviceName": _service(span)},
+        "localEndpoint": {"serviceName": service_of(span)},
         "tags": {key: text(value) for key, value in tags.items() if value is not None},
         "annotations": [
             {
@@ -122,7 +122,7 @@ def _tags(span: Span, native: Container[type], *, with_resource: bool) -> Json:
         **as_json,
         "otel.scope.name": span.scope.get("name"),
         "otel.scope.version": span.scope.get("version"),
-        "otel.status_code": _STATUSES[span.status_code],
+        "otel.status_code": STATUSES[span.status_code],
         "otel.status_description": span.status_message,
         EXACT: text({name: value for name, value in exact.items() if value is not None}),
     }
@@ -137,7 +137,7 @@ def _typed_tag(key: str, value: Any) -> Json:
     return {"key": key, "type": kind or "string", "value": value if kind else text(value)}
 
 
-def _service(span: Span) -> str:
+def service_of(span: Span) -> str:
     return text(span.resource.get(SERVICE)) or "unknown_service"
 
 

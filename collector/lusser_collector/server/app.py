@@ -18,7 +18,7 @@ from lusser_collector.client.warnings import warnings_of
 from lusser_collector.common.records import Verdict
 from lusser_collector.errors import BadInput, Unavailable
 from lusser_collector.export import metrics
-from lusser_collector.server import approvals, scores
+from lusser_collector.server import approvals, jaeger, scores
 from lusser_collector.server.authentication import OWN, Caller
 from lusser_collector.server.bodies import Body, parse_json
 from lusser_collector.server.collector import Collector
@@ -79,6 +79,7 @@ def make_app(collector: Collector) -> Starlette:
         route("POST", "/api/rebuild", OWN, _rebuild),
         route("GET", "/api/status", READ, _status),
         route("POST", "/api/upkeep/{task}", OWN, _maintain),
+        *jaeger.routes(collector),
     ]
     app = Starlette(routes=routes, exception_handlers={HTTPException: no_route})
     app.router.redirect_slashes = False  # the stock exporter takes a redirect for success

@@ -61,9 +61,14 @@ class Authenticator:
         self._owner_secret = owner_secret.encode()
         self._owner = Caller(owner_name(), (*RIGHTS, OWN))
 
-    def refuse_browsers(self, headers: Mapping[str, str]) -> None:
-        """Refuses cross-site requests and DNS rebinding, by which a web page could reach us."""
-        if "origin" in headers or headers.get("sec-fetch-site", "none") != "none":
+    def refuse_browsers(self, headers: Mapping[str, str], *, proxied: bool = False) -> None:
+        """Refuses cross-site requests and DNS rebinding, by which a web page could reach us.
+
+        With `proxied`, a page may ask its own server. The collector serves no page, so that server
+        is a proxy that someone has pointed at the collector.
+        """
+        sites = ("none", "same-origin") if proxied else ("none",)
+        if "origin" in headers or headers.get("sec-fetch-site", "none") not in sites:
             raise Denied("Web pages may not call the collector. Send this from a server.")
         host = hostname(headers.get("host", ""))
         if is_loopback(host) or host in _FROM_CONTAINERS or host in self._hosts:

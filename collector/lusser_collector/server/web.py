@@ -84,6 +84,8 @@ def route(
     path: str,
     right: str | None,
     handler: Callable[[RequestContext], Awaitable[Response]],
+    *,
+    proxied: bool = False,
 ) -> Route:
     """A route for callers who have `right`; with None, for any authenticated caller."""
 
@@ -94,18 +96,22 @@ def route(
             )
         )
 
-    return open_route(method, path, authenticated)
+    return open_route(method, path, authenticated, proxied=proxied)
 
 
 def open_route(
-    method: str, path: str, handler: Callable[[Collector, Request], Awaitable[Response]]
+    method: str,
+    path: str,
+    handler: Callable[[Collector, Request], Awaitable[Response]],
+    *,
+    proxied: bool = False,
 ) -> Route:
     """A route that asks for no token."""
 
     async def endpoint(request: Request) -> Response:
         collector: Collector = request.app.state.collector
         try:
-            collector.authenticator.refuse_browsers(request.headers)
+            collector.authenticator.refuse_browsers(request.headers, proxied=proxied)
             return await handler(collector, request)
         except Exception as error:
             refusal = refuse(error, collector.counters)

@@ -4,6 +4,7 @@ import pytest
 
 from lusser_cli.main import main
 from tests.collector.export.histories import fill
+from tests.collector.export.programs import real_jaeger
 
 
 @pytest.fixture(scope="session")
@@ -15,6 +16,12 @@ def filled_once(tmp_path_factory):
 @pytest.fixture
 def filled(filled_once, home):
     return shutil.copytree(filled_once, home)
+
+
+@pytest.fixture
+def jaeger():
+    with real_jaeger() as urls:
+        yield urls
 
 
 @pytest.fixture

@@ -2,22 +2,19 @@
 
 import json
 import math
-import os
 import re
 import shutil
-import socket
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
-import requests
 
 from lusser_cli.demo.day import Day
 from lusser_collector import History
-from lusser_collector.export import forwarding
+from lusser_collector.export import forwarding, metrics
 from lusser_collector.server.tokens import Tokens
 from tests.collector.export.histories import tables
+from tests.collector.export.programs import addresses, data, program, running
 from tests.collector.export.test_forwarding import wait_for_forwarding
 from tests.collector.server.harness import in_thread, wait_until
 from tests.collector.store.traces import agent, chat, encode, tool
@@ -26,63 +23,6 @@ from tests.tracer.otlp_servers import http_receiver
 pytestmark = pytest.mark.slow
 
 DEPLOY = Path(__file__).parents[3] / "deploy"
-JAEGER_PORTS = (
-    *("admin.http", "collector.grpc-server", "collector.http-server", "collector.zipkin"),
-    *("http-server", "query.grpc-server", "query.http-server"),
-)
-JAEGER_UDP_PORTS = ("jaeger-binary", "jaeger-compact", "zipkin-compact")
-
-
-def program(name):
-    return shutil.which(name) or pytest.skip(f"needs {name} on PATH")
-
-
-def addresses(names, kind=socket.SOCK_STREAM):
-    with ExitStack() as stack:
-        sockets = {name: stack.enter_context(socket.socket(type=kind)) for name in names}
-        for each in sockets.values():
-            each.bind(("127.0.0.1", 0))
-        return {name: f"127.0.0.1:{each.getsockname()[1]}" for name, each in sockets.items()}
-
-
-@contextmanager
-def running(command, ready_url, **environment):
-    with subprocess.Popen(command, env=os.environ | environment) as process:
-
-        def is_ready():
-            assert process.poll() is None
-            with suppress(requests.ConnectionError):
-                return requests.get(ready_url, timeout=30).ok
-
-        try:
-            wait_until(is_ready)
-            yield
-        finally:
-            process.kill()
-
-
-def data(url, **params):
-    answer = requests.get(url, params, timeout=30)
-    assert answer.ok, answer.text
-    return answer.json()["data"]
-
-
-@pytest.fixture
-def jaeger():
-    at = addresses(JAEGER_PORTS)
-    command = [
-        program("jaeger-all-in-one"),
-        f"--reporter.grpc.host-port={at['collector.grpc-server']}",
-        "--collector.queue-size=100000",
-        *(f"--{name}.host-port={address}" for name, address in at.items()),
-        *(
-            f"--processor.{name}.server-host-port={address}"
-            for name, address in addresses(JAEGER_UDP_PORTS, socket.SOCK_DGRAM).items()
-        ),
-    ]
-    query = f"http://{at['query.http-server']}"
-    with running(command, f"{query}/api/services", JAEGER_DISABLED="true"):
-        yield f"http://{at['collector.zipkin']}/api/v2/spans", query
 
 
 def test_jaeger_finds_demo_runs_by_low_confidence_and_by_error(jaeger, lusser, home, monkeypatch):
@@ -142,13 +82,16 @@ def test_promtool_passes_the_alert_rules_and_each_has_a_test():
 
 def test_prometheus_scrapes_it_and_every_panel_has_data(home, tmp_path, monkeypatch):
     monkeypatch.setattr(forwarding, "_POLL_SECONDS", 0.1)
+    # On a busy machine only a reused answer beats the scrape's timeout, and the counters must rise.
+    monkeypatch.setattr(metrics, "_MAX_REUSE_SECONDS", 5)
     address = addresses(["web"])["web"]
     token = Tokens(home).add("prometheus", ["read"])
     (tmp_path / "token").write_text(token + "\n")
     shutil.copy(DEPLOY / "prometheus" / "alerts.yml", tmp_path)
     dashboard = json.loads((DEPLOY / "grafana" / "dashboards" / "lusser.json").read_text())
-    empty = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
-    variables = {"$agent": ".*", "$window": "1h", "$__rate_interval": "5m"}
+    targets = [target for panel in dashboard["panels"] for target in panel["targets"]]
+    empty = [target["expr"] for target in targets if "expr" in target]
+    variables = {"$agent": ".*", "$environment": ".*", "$window": "1h", "$__rate_interval": "5m"}
     traces = iter(range(1, 10_000))
 
     def has_data(expression):
@@ -190,8 +133,10 @@ def test_prometheus_scrapes_it_and_every_panel_has_data(home, tmp_path, monkeypa
     assert set() < set(re.findall(r"lusser_\w+", rules)) <= set(scraped)
 
 
-def test_compose_accepts_the_file_and_its_mounts_exist():
-    command = [program("docker-compose"), "-f", DEPLOY / "compose.yaml", "config", "--format=json"]
+@pytest.mark.parametrize("more", [[], ["-f", DEPLOY / "compose.forward.yaml"]])
+def test_compose_accepts_the_files_and_their_mounts_exist(more):
+    files = ["-f", DEPLOY / "compose.yaml", *more]
+    command = [program("docker-compose"), *files, "config", "--format=json"]
     services = json.loads(subprocess.check_output(command))["services"].values()
 
     mounts = [mount for service in services for mount in service.get("volumes", ())]
