@@ -1,4 +1,4 @@
-# Lusser with Jaeger, Tempo, Prometheus and Grafana, on this machine's loopback only.
+# Lusser with Prometheus and Grafana, on this machine's loopback only.
 # docs/jaeger-and-grafana.md says how to use it, and what has and has not been run.
 name: lusser
 
@@ -11,22 +11,20 @@ x-lusser: &lusser
     - tokens:/run/tokens
 
 services:
-  # A collector that listens beyond loopback needs a token from every caller, Prometheus too.
+  # A collector that listens beyond loopback needs a token from every caller.
   tokens:
     <<: *lusser
     entrypoint: [sh, -c]
     command:
       - >-
-        test -s /run/tokens/prometheus || {
-        lusser token remove prometheus 2>/dev/null;
-        lusser token add prometheus --rights read >/run/tokens/prometheus; }
+        for name in prometheus grafana; do test -s /run/tokens/$$name || {
+        lusser token remove $$name 2>/dev/null;
+        lusser token add $$name --rights read >/run/tokens/$$name; } || exit; done
     healthcheck:
       disable: true
 
   lusser:
     <<: *lusser
-    environment:
-      LUSSER_FORWARD: http://jaeger:4318 grpc://tempo:4317
     ports:
       - 127.0.0.1:4317:4317
       - 127.0.0.1:4318:4318
@@ -35,20 +33,6 @@ services:
       tokens:
         condition: service_completed_successfully
     stop_grace_period: 30s
-    restart: unless-stopped
-
-  jaeger: # keeps its traces in memory
-    image: jaegertracing/jaeger:2.10.0
-    ports:
-      - 127.0.0.1:16686:16686
-    restart: unless-stopped
-
-  tempo:
-    image: grafana/tempo:2.8.2
-    command: [-config.file=/etc/tempo.yaml]
-    volumes:
-      - ./tempo.yaml:/etc/tempo.yaml:ro
-      - tempo:/var/tempo
     restart: unless-stopped
 
   prometheus:
@@ -67,16 +51,20 @@ services:
   grafana: # first sign-in: admin, admin
     image: grafana/grafana:12.1.0
     volumes:
-      - ./grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./grafana/provisioning/datasources/lusser.yaml:/etc/grafana/provisioning/datasources/lusser.yaml:ro
       - ./grafana/dashboards:/etc/grafana/dashboards:ro
+      - tokens:/run/tokens:ro
       - grafana:/var/lib/grafana
     ports:
       - 127.0.0.1:3000:3000
+    depends_on:
+      tokens:
+        condition: service_completed_successfully
     restart: unless-stopped
 
 volumes:
   home:
   tokens:
-  tempo:
   prometheus:
   grafana:

@@ -34,6 +34,7 @@ def find(everything: Selection, name: str) -> str:
         "run_id = $name",
         "starts_with(run_id, $name)",
         "len(list_filter(trace_ids, lambda id: starts_with(id, lower($name)))) > 0",
+        "list_contains(trace_ids, '0000000000000000' || lower($name))",  # as Jaeger writes 64 bits
     )
     for condition in searches if name else ():
         sql = f"select run_id from runs where {condition} order by run_id limit 4"

@@ -7,8 +7,12 @@ datasources:
     access: proxy
     url: http://prometheus:9090
     isDefault: true
-  - name: Tempo
-    uid: tempo
-    type: tempo
+  - name: Lusser # the collector answers as Jaeger does
+    uid: lusser
+    type: jaeger
     access: proxy
-    url: http://tempo:3200
+    url: http://lusser:4318
+    jsonData:
+      httpHeaderName1: Authorization
+    secureJsonData:
+      httpHeaderValue1: Bearer $__file{/run/tokens/grafana}
