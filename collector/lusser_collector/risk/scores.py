@@ -31,7 +31,7 @@ class _Input(NamedTuple):
 class ScoreInputs:
     """Column 0 is the sum that the built-in weights give. Each other column corrects one input.
 
-    The rows are those of `store.learning.scores`. `ranges` has the least and the greatest
+    The rows are those of `store/learning/scores.py`. `ranges` has the least and the greatest
     value of each name.
     """
 
