@@ -2,6 +2,7 @@
 
 from lusser_cli.output import say
 from lusser_collector.export.targets import read_target
+from lusser_collector.server.notices.receivers import read_receiver
 from lusser_collector.server.settings import Settings
 
 
@@ -17,6 +18,8 @@ def serve_and_say(settings: Settings) -> None:
         say(f"Home       {serving.home}")
         for url in settings.forward:
             say(f"Forward    {read_target(url).label}")
+        for url in settings.notify:
+            say(f"Notify     {read_receiver(url).label}")
         if settings.needs_token:
             say(f"Listening on {settings.host}; callers need a token.")
         say("Press Ctrl-C to stop.")

@@ -59,6 +59,8 @@ class Approval:
     finished_at: datetime | None
     settled_by: str | None
     note: str | None
+    conversation: str | None = None
+    """The run's conversation: for a guard, its framework's thread."""
 
     @classmethod
     def _of(cls, entry: Entry) -> Approval:

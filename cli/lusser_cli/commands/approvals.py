@@ -8,7 +8,7 @@ from lusser_cli.options import Format
 from lusser_cli.output import print_rows, say
 
 WAITING = ["id", "state", "tool", "arguments", "principal", "confidence", "earlier_flags", "role"]
-WAITING += ["note", "run_id", "step", "expires_at"]
+WAITING += ["note", "conversation", "run_id", "step", "expires_at"]
 AUDIT = ["id", "requested_at", "principal", "tool", "arguments", "approved", "decided_by", "reason"]
 AUDIT += ["state", "settled_by", "note", "run_id"]
 

@@ -84,6 +84,31 @@ def command(
             metavar="URL",
         ),
     ] = None,
+    notify: Annotated[
+        list[str] | None,
+        _option(
+            "--notify",
+            "Post notices to this webhook, such as Slack's. Try it with `lusser notify URL`. "
+            "Repeatable.",
+            metavar="URL",
+        ),
+    ] = None,
+    notify_sql: Annotated[
+        list[Path] | None,
+        _option(
+            "--notify-sql",
+            "Post a notice for each row that this file's query finds. Repeatable.",
+            metavar="FILE",
+        ),
+    ] = None,
+    dashboard_url: Annotated[
+        str | None,
+        _option(
+            "--dashboard-url",
+            "The dashboard's address as people reach it, for the links in notices.",
+            metavar="URL",
+        ),
+    ] = None,
     retention: Annotated[
         str | None, _option("--retention", "Remove runs older than this, as 90d.", metavar="AGE")
     ] = None,
@@ -123,5 +148,8 @@ def command(
             ),
             archive=archive,
             forward=forward or (),
+            notify=notify or (),
+            notify_sql=notify_sql or (),
+            dashboard_url=dashboard_url,
         )
     )

@@ -75,18 +75,22 @@ def patterns(selection: Selection, limit: int | None) -> pa.Table:
     )
 
 
+def title(pattern: str, tool: str | None, argument: str | None) -> str:
+    kind = pattern.partition(":")[0]
+    return (_TITLES.get(kind) or SIGNALS[kind].sentence.removesuffix(".")).format(
+        tool=tool or "a tool",
+        argument=f"a different {argument}" if argument else "different arguments",
+    )
+
+
 def _described(row: Row) -> Row:
     kind, _, subject = row["pattern"].partition(":")
     tool, argument = (row["tool"], row["argument"]) if subject else (None, None)
-    title = _TITLES.get(kind) or SIGNALS[kind].sentence.removesuffix(".")
     return row | {
         "kind": kind,
         "tool": tool,
         "argument": argument,
-        "title": title.format(
-            tool=tool or "a tool",
-            argument=f"a different {argument}" if argument else "different arguments",
-        ),
+        "title": title(row["pattern"], tool, argument),
         "share": row["completions_lost"] / row["all_lost"],
         "likely_failed": row["runs"] - row["failed"],
     }

@@ -218,6 +218,7 @@ async def _status(context: RequestContext) -> Response:
         "counters": collector.counters.read(),
     }
     status = await collector.readers.run(describe, collector.store)
+    status["problems"] += collector.problems()
     return json_response(status | {"collector": own})
 
 

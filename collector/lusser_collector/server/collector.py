@@ -39,6 +39,7 @@ class Collector:
         self.limits = settings.limits
         self.addresses: dict[str, str | None] = {}  # the URLs that `lusser status` shows
         self.metrics = Metrics(home, LocalConnection(store), self.counters.read)
+        self.problems: Callable[[], list[str]] = list  # those that the store does not know of
         self.listening = asyncio.Event()  # set once every port is open
         self._jobs: list[asyncio.Task[None]] = []
 

@@ -18,6 +18,7 @@ from starlette.applications import Starlette
 from lusser.rules.prices import user_prices
 from lusser.util.home import make_home
 from lusser_collector.client.address import Address, remove_address, write_address
+from lusser_collector.client.direct import LocalConnection
 from lusser_collector.client.hosts import is_loopback
 from lusser_collector.client.lock_waiter import LockWaiter
 from lusser_collector.client.remote import Client
@@ -28,6 +29,8 @@ from lusser_collector.server import runtime
 from lusser_collector.server.app import make_app
 from lusser_collector.server.collector import Collector
 from lusser_collector.server.dashboard import dashboard
+from lusser_collector.server.notices.notifier import Notifier
+from lusser_collector.server.notices.receivers import read_receiver, split_url
 from lusser_collector.server.ports import authority, check_certificate, listen, port_of
 from lusser_collector.server.settings import DASHBOARD_PORT, GRPC_PORT, HTTP_PORT, Settings
 from lusser_collector.server.tokens import Tokens
@@ -132,6 +135,10 @@ async def _run(
         store.learner.is_paced = True
         collector.every(_LEARNING_SECONDS, store.learner.keep_up)
         stack.callback(store.learner.stop)
+        if settings.notify:
+            notifier = await asyncio.to_thread(_notifier, settings, store, serving)
+            collector.problems = notifier.problems
+            stack.enter_context(notifier.running())
         if page:
             page_url = url(page)
             page.close()
@@ -142,6 +149,12 @@ async def _run(
         collector.readers.abandon()  # shutdown waits for writes, but not for slow queries
 
 
+def _notifier(settings: Settings, store: Store, serving: Serving) -> Notifier:
+    receivers = [*map(read_receiver, settings.notify)]
+    links_to = settings.dashboard_url or serving.dashboard_url
+    return Notifier(store.home, LocalConnection(store), receivers, settings.notify_sql, links_to)
+
+
 def _check(settings: Settings, home: Path) -> None:
     user_prices()  # fail at start; later, a mistake in the prices would only leave costs unknown
     if not any(Tokens(home)) and settings.needs_token:
@@ -150,6 +163,10 @@ def _check(settings: Settings, home: Path) -> None:
             "token, and this home has none. Make one with `lusser token add NAME --rights send`."
         )
     check_certificate(settings.tls_cert, settings.tls_key)
+    if settings.notify_sql and not settings.notify:
+        raise BadInput("--notify-sql has nowhere to post. Give --notify URL too.")
+    if settings.dashboard_url:
+        split_url(settings.dashboard_url, "--dashboard-url")
     if not settings.tls_cert and not is_loopback(settings.host):
         _log.warning("Without TLS, tokens and spans cross the network unencrypted.")
 

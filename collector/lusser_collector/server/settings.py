@@ -31,6 +31,9 @@ class Settings:
     max_request_mib: int = 64
     workers: int | None = None  # None chooses by the number of cores
     forward: Sequence[str] = field(default=(), repr=False)  # URLs, which may hold credentials
+    notify: Sequence[str] = field(default=(), repr=False)  # webhooks, whose URLs are passwords
+    notify_sql: Sequence[Path] = ()
+    dashboard_url: str | None = None  # as people reach it, for the links in notices
     limits: Limits = field(default_factory=Limits)
     archive: Path | None = None
 

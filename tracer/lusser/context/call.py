@@ -150,6 +150,7 @@ class Call:
             requested_at=clock.now(),
             role=self.tool.approver_role,
             holder=state.holder,
+            conversation=state.labels["conversation"],
             **more,
         )
 

@@ -83,6 +83,10 @@ class Recorder:
         self.sensitive: set[str] = set()  # names of secret arguments of a framework's own tools
         secrets_of = functools.partial(_secret_arguments, tools, self.sensitive)
         self._transcript = ContentEncoder(self.redactor, self._limit, secrets_of)
+        # The input and output that a framework reports. They are written when the run is left, as
+        # only then is it known which of their words were secret arguments. None keeps one out.
+        self.turn: Attributes = {} if input is None else {names.INPUT: None}
+        self.turn_redactor = self.redactor
         self._tracer: trace.Tracer = trace.NoOpTracer()
         self.common: Attributes = {}
 
@@ -120,6 +124,8 @@ class Recorder:
     @never_raises
     def note_finish(self, success: bool | None, output: Any, parent: Context | None) -> None:
         verdict = {names.SUCCESS: success, names.OUTPUT: self.content(output, self.redactor)}
+        if output is not None:
+            self.turn.pop(names.OUTPUT, None)
         if self.span.is_recording():
             self.span.set_attributes(without_none(verdict))
         elif success is not None:  # The run has been left, so the verdict gets a span of its own.
@@ -151,7 +157,7 @@ class Recorder:
     ) -> None:
         told = {names.ENDING: ending, names.REASON: reason, names.EXPIRES_AT: expires_at}
         try:
-            self.span.set_attributes(without_none(told))
+            self.span.set_attributes(without_none(told | (self._turn_attributes() or {})))
             if ending in ("stopped", "failed"):
                 self.span.set_attribute(names.ERROR_TYPE, reason or ending)
                 self.span.set_status(StatusCode.ERROR, reason)
@@ -162,6 +168,12 @@ class Recorder:
                 )
         finally:
             self.span.end(clock.now_ns())
+
+    @never_raises
+    def _turn_attributes(self) -> Attributes:
+        redactor = self.turn_redactor.joined(self._transcript.redactor)
+        said = {name: self.content(value, redactor) for name, value in self.turn.items()}
+        return said | {names.CONVERSATION: self.identifier(self._state.labels["conversation"])}
 
     @never_raises
     def model_call(

@@ -91,6 +91,7 @@ class RunState:
         self._spent_elsewhere = self.spent.copy()  # the part of `spent` from other processes
         self._ending_is_saved = self._told_of_stall = False
         self._unsaved_memory: dict[str, Any] | None = None
+        self._unsaved_labels: dict[str, Any] = {}
         self._open_entries: list[Entry] | None = None  # unfinished entries, once the run is left
         self._reset_saving()
 
@@ -137,8 +138,17 @@ class RunState:
         return await self._waiter.query(driver, self.nearest_deadline(), function, *args)
 
     async def join(self, driver: Driver) -> Database:
-        """As `ledger`, but safe to call on an event loop."""
-        return self.ledger() if self.joined else await self.block(driver, self.ledger)
+        """As `ledger`, but safe to call on an event loop. A request must find the run's labels."""
+        if not self.joined or self._unsaved_labels:
+            await self.block(driver, self._save)
+        return self.ledger()
+
+    def add_labels(self, **labels: Any) -> None:
+        """Set the labels that the run lacks. They go to the ledger with the next save."""
+        with self._lock:
+            if new := {k: v for k, v in labels.items() if v and self.labels.get(k) is None}:
+                self.labels = self.labels | new
+                self._unsaved_labels = self._unsaved_labels | new
 
     async def begin(self, driver: Driver) -> None:
         if self.lacks_history:
@@ -290,7 +300,9 @@ class RunState:
             "budget": self._given_budget and asdict(self._given_budget),
         }
         row, entries = ledger_runs.join(ledger, self.run_id, profile)
-        self.labels = {name: row["profile"].get(name) for name in self.labels}
+        with self._lock:
+            stored = {name: row["profile"].get(name) for name in (*self.labels, "guarded")}
+            self.labels = self.labels | {k: v for k, v in stored.items() if v is not None}
         self.budget = Budget(**row["profile"].get("budget") or {})
         self.stopwatch.add(row["seconds"])
         self.memory.recall(row["memory"])
@@ -302,6 +314,11 @@ class RunState:
         self.joined = True
 
     def _save_changes(self, ledger: Database) -> None:
+        if labels := self._unsaved_labels:
+            ledger_runs.add_labels(ledger, self.run_id, labels)
+            with self._lock:
+                if self._unsaved_labels is labels:
+                    self._unsaved_labels = {}
         if self._unconfirmed:
             self._adopt(ledger_runs.spend(ledger, self.run_id, self._unconfirmed))
             self._unconfirmed = None

@@ -21,6 +21,7 @@ from lusser.integrations.common.extras import from_extra
 from lusser.integrations.common.guard import BaseGuard, Content, reported_failure
 from lusser.integrations.common.proposal import FrameworkProposal, faults_of, is_fresh
 from lusser.integrations.common.rating import KEPT_AS, kept_rating, to_keep
+from lusser.integrations.common.turns import begin_turn, end_turn, hide_in_turn
 from lusser.runtime.drivers import AWAITING, BLOCKING, Driver, run_blocking
 from lusser.steps import Step
 
@@ -30,10 +31,12 @@ with from_extra("langchain"):
     from langchain_core.messages import (
         AIMessage,
         BaseMessage,
+        HumanMessage,
         ToolCall,
         ToolMessage,
         convert_to_messages,
     )
+    from langchain_core.runnables import ensure_config
     from langchain_core.tools import BaseTool, ToolException
     from langchain_core.tracers.context import register_configure_hook
     from langgraph.errors import GraphBubbleUp, ParentCommand
@@ -80,6 +83,7 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
         tools = {tool.name: tool for tool in request.tools if isinstance(tool, BaseTool)}
         model = request.model
         name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
+        self._begin_turn(request)
         began = await self._before_model(driver, tools)
         try:
             response: ModelResponse[Any] = await driver.resolve(handler(self._asking(request)))
@@ -100,7 +104,15 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
                 if self._rater:
                     await self._rate(driver, request, reply)
                 messages += await self._answer_unusable_calls(driver, reply, tools)
+                if not reply.tool_calls:
+                    end_turn(self._current_run(), reply.text or None)
+        end_turn(self._current_run(), response.structured_response)
         return replace(response, result=messages)
+
+    def _begin_turn(self, request: ModelRequest[Any] | ToolCallRequest) -> None:
+        asked = (it.text for it in reversed(_messages(request)) if isinstance(it, HumanMessage))
+        thread = ensure_config().get("configurable", {}).get("thread_id")
+        begin_turn(self._current_run(), thread, next(asked, None))
 
     def _asking(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """The request, with whatever the source of confidence needs of the model."""
@@ -172,6 +184,7 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
 
     async def _call(self, driver: Driver, request: ToolCallRequest, handler: Any) -> Any:
         call = request.tool_call
+        self._begin_turn(request)
         rating = await self._rating(driver, request) if self._rater and request.tool else None
 
         async def propose() -> FrameworkProposal:
@@ -192,6 +205,7 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
         while True:
             attempt = _ToolInvocation(proposal, lambda: handler(request))
             step = await proposal.perform(attempt.run if driver is BLOCKING else attempt.arun)
+            hide_in_turn(proposal.call.run, proposal.call.redactor)
             if not proposal.needs_person(step):
                 break
             answer = interrupt(proposal.request(step.approval_id))
@@ -202,6 +216,8 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
             proposal.answer = _decision(request, answer)
         if proposal.stays_paused(step) or isinstance(attempt.result, ParentCommand):
             raise attempt.result
+        if step.ok and request.tool and request.tool.return_direct:
+            end_turn(proposal.call.run, step.value)
         return attempt.result if is_fresh(step) else _message(step)
 
 
@@ -296,7 +312,7 @@ def _faults(request: ToolCallRequest) -> list[str]:
     return []
 
 
-def _messages(request: ToolCallRequest) -> list[Any]:
+def _messages(request: ModelRequest[Any] | ToolCallRequest) -> list[Any]:
     state = request.state
     found = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
     return found if isinstance(found, list) else []

@@ -20,6 +20,7 @@ from lusser.integrations.common.guard import BaseGuard, Content, FrameworkTool, 
 from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.common.proposal import FrameworkProposal, PauseKept, is_fresh
 from lusser.integrations.common.rating import Source
+from lusser.integrations.common.turns import begin_turn, end_turn, last_request
 from lusser.policy import Policy
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING
@@ -35,6 +36,7 @@ with from_extra("openai-agents"):
         Handoff,
         ModelResponse,
         RunContextWrapper,
+        get_current_trace,
         handoff,
     )
     from agents import agent_tool_state as nested_runs
@@ -263,8 +265,18 @@ class _Hooks(AgentHooks[Any]):
 
     def __init__(self, guard: Guard, own: AgentHooks[Any]) -> None:
         self._guard, self._own = guard, own
-        for name in ("on_start", "on_end", "on_handoff", "on_tool_start", "on_tool_end"):
+        for name in ("on_handoff", "on_tool_start", "on_tool_end"):
             setattr(self, name, getattr(own, name))
+
+    async def on_start(self, context: Any, agent: Agent[Any]) -> None:
+        # The SDK shows a hook neither its session nor its `conversation_id`.
+        group = getattr(get_current_trace(), "group_id", None)
+        begin_turn(self._guard._current_run(), group, last_request(context.turn_input))
+        await self._own.on_start(context, agent)
+
+    async def on_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
+        end_turn(self._guard._current_run(), output)
+        await self._own.on_end(context, agent, output)
 
     async def on_llm_start(
         self, context: Context, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]

@@ -26,13 +26,20 @@ from lusser.integrations.common.guard import (
 from lusser.integrations.common.pauses import distinct_ids
 from lusser.integrations.common.proposal import FrameworkProposal, faults_of, is_fresh
 from lusser.integrations.common.rating import KEPT_AS, Source, kept_rating, to_keep
+from lusser.integrations.common.turns import begin_turn, end_turn
 from lusser.policy import Policy
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING
 from lusser.util.values import to_json
 
 with from_extra("pydantic-ai"):
-    from pydantic_ai import InstrumentationSettings, RunContext, ToolReturn
+    from pydantic_ai import (
+        AgentRunResult,
+        DeferredToolRequests,
+        InstrumentationSettings,
+        RunContext,
+        ToolReturn,
+    )
     from pydantic_ai import exceptions as signals
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.messages import (
@@ -79,6 +86,18 @@ class Guard(BaseGuard, AbstractCapability[Any]):
     def get_ordering(self) -> CapabilityOrdering:
         """Innermost, so that no other capability can repeat or alter a call that has passed."""
         return CapabilityOrdering(position="innermost")
+
+    async def before_run(self, ctx: RunContext[Any]) -> None:
+        parts = [ctx.prompt] if isinstance(ctx.prompt, str) else ctx.prompt or ()
+        request = "\n".join(part for part in parts if isinstance(part, str))
+        begin_turn(self._current_run(), ctx.conversation_id, request)
+
+    async def after_run(
+        self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
+    ) -> AgentRunResult[Any]:
+        if not isinstance(result.output, DeferredToolRequests):
+            end_turn(self._current_run(), result.output)
+        return result
 
     async def prepare_tools(
         self, ctx: RunContext[Any], tool_defs: list[ToolDefinition]

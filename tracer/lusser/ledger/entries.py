@@ -9,6 +9,7 @@ A call that needs no approval starts at `running`. A tool starts only on enterin
 no entry whose tool has started enters it again. That is what makes an approval single-use.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -70,9 +71,12 @@ class Entry:
     fallback: int = 0
     settled_by: str | None = None
     note: str | None = None
+    conversation: str | None = None  # not a column: it is read from the run's profile
 
 
-_COLUMNS = ", ".join(column.name for column in fields(Entry))
+_STORED = [column.name for column in fields(Entry) if column.name != "conversation"]
+_PROFILE = "select profile from lusser_runs where lusser_runs.run_id = lusser_entries.run_id"
+_COLUMNS = f"{', '.join(_STORED)}, ({_PROFILE}) as profile"
 
 
 def select(database: Database, where: str, *parameters: Any) -> list[Entry]:
@@ -98,7 +102,8 @@ def _entries(result: QueryResult) -> Iterator[Entry]:
                 row["state"] = "unknown"
         if row["state"] in UNUSED and row["expires_at"] <= clock.now():
             row["state"] = "expired"
-        yield Entry(**row)
+        profile = json.loads(row.pop("profile") or "{}")
+        yield Entry(**row, conversation=profile.get("conversation"))
 
 
 def by_id(database: Database, id: str) -> Entry | None:
@@ -116,7 +121,7 @@ def last_turn(found: Iterable[Entry]) -> Entry | None:
 def add(database: Database, entry: Entry, earlier: Entry | None) -> None:
     """`earlier` is the latest entry of the same run and digest."""
     entry.turn = earlier.turn + 1 if earlier else 1
-    database.insert("lusser_entries", vars(entry))
+    database.insert("lusser_entries", {name: getattr(entry, name) for name in _STORED})
 
 
 def move(database: Database, id: str, before: tuple[State, ...], **changes: Any) -> QueryResult:

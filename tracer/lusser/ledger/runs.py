@@ -50,10 +50,25 @@ def join(database: Database, run_id: str, profile: Row) -> tuple[Row, list[Entry
     return row, list(found)
 
 
+def add_labels(database: Database, run_id: str, labels: Row) -> None:
+    """Add to a run's profile what became known after it joined."""
+    with database.transaction(run_id, durable=False):
+        if (row := _get(database, run_id)) and row["ended"] != FORGOTTEN:
+            known = {name: value for name, value in row["profile"].items() if value is not None}
+            sql = "update lusser_runs set profile = ? where run_id = ?"
+            database.execute(sql, json.dumps(row["profile"] | labels | known), run_id)
+
+
 def profile_of(database: Database, run_id: str) -> Row:
     with database.transaction():
         row = _get(database, run_id)
     return row["profile"] if row else {}
+
+
+def has_conversation(database: Database, run_id: str) -> bool:
+    """Whether the run is one of Lusser's own model loop."""
+    with database.transaction():
+        return bool(database.rows("select 1 from lusser_conversations where run_id = ?", run_id))
 
 
 def spend(database: Database, run_id: str, spending: Spending) -> Row:

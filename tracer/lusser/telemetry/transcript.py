@@ -45,6 +45,11 @@ class ContentEncoder:
         # One pair, so that a thread never sees text that another redactor made.
         self._remembered: tuple[Redactor, dict[str, str]] = redactor, {}
 
+    @property
+    def redactor(self) -> Redactor:
+        """It hides every secret argument that the messages have held so far."""
+        return self._remembered[0]
+
     def attributes(
         self, content: ModelContent, finish_reason: str | None, enclosing: Redactor
     ) -> dict[str, str]:
