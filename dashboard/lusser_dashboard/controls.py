@@ -18,7 +18,7 @@ from lusser_dashboard.parts import clip, moment, notice, spaced, zone
 _MOST_OPTIONS = 200
 _WITH_A_WIDGET = (
     *("agent", "version", "since", "search", "flag", "outcome", "tool", "failure"),
-    *("flagged", "unreviewed", "risky", "score"),
+    *("flagged", "unreviewed", "risky", "score", "environment"),
 )
 
 
@@ -76,6 +76,8 @@ def scope_or_notice(context: PageContext) -> Filter | None:
 
 
 def scope_controls(context: PageContext, *, version: bool = True) -> None:
+    if (environments := known(context, "environment")) or url.get("environment"):
+        choice("environment", "All environments", environments, width=180)
     choice("agent", "All agents", known(context, "agent"), width=200)
     of_agent = Filter(agent=url.get("agent")) if url.get("agent") else None
     if version:

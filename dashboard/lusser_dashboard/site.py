@@ -20,6 +20,7 @@ from lusser_dashboard.views import (
     approvals,
     compare,
     confidence,
+    conversation,
     overview,
     review,
     run,
@@ -37,6 +38,7 @@ _PAGES: dict[str, tuple[str, Callable[[PageContext], None]]] = {
     "": ("Overview", overview.show),
     "runs": ("Runs", runs.show),
     "run": ("Run", run.show),
+    "conversation": ("Conversation", conversation.show),
     "review": ("Review", review.show),
     "approvals": ("Approvals", approvals.show),
     "tools": ("Tools", tools.show),
@@ -47,6 +49,7 @@ _PAGES: dict[str, tuple[str, Callable[[PageContext], None]]] = {
 }
 _SCRIPTS = ("links.js", "keep.js", "decisions.js", "figures.js", "session.js")
 _STYLES = ("base.css", "pages.css", "figures.css", "decisions.css")
+_UNDER_RUNS = ("run", "conversation")  # not in the menu
 _WITHOUT_RUNS = ("approvals", "sql")
 
 
@@ -131,7 +134,7 @@ def _poll() -> None:
 
 
 def _navigation(path: str, context: PageContext | None) -> Html:
-    here = path if path != "run" else "review" if url.get("queue") else "runs"
+    here = path if path not in _UNDER_RUNS else "review" if url.get("queue") else "runs"
     links = (
         el(
             "a",
@@ -141,7 +144,7 @@ def _navigation(path: str, context: PageContext | None) -> Html:
             aria_current="page" if to == here else None,
         )
         for to, (title, _) in _PAGES.items()
-        if to != "run"
+        if to not in _UNDER_RUNS
     )
     who = _who(context) if context else None
     brand = el("a.brand", "Lusser", href="/")
@@ -181,5 +184,5 @@ def _error_notice(error: LusserError, path: str) -> Html:
     if isinstance(error, Unavailable):
         again = el("p.muted", "This page will come back by itself.")
         return notice("bad", el("h2", "The history cannot be read"), el("p", str(error)), again)
-    start = anchor("Start again without filters", "/runs" if path == "run" else f"/{path}")
+    start = anchor("Start again without filters", "/runs" if path in _UNDER_RUNS else f"/{path}")
     return notice("warn", el("p", str(error)), not isinstance(error, Denied) and start)

@@ -16,7 +16,18 @@ from lusser_collector.errors import BadInput
 
 Params = dict[str, Any]
 
-SCOPE = ("agent", "version", "task", "conversation", "since", "until", "where")  # on every page
+# On every page.
+SCOPE = (
+    "agent",
+    "version",
+    "environment",
+    "task",
+    "conversation",
+    "user",
+    "since",
+    "until",
+    "where",
+)
 SWITCHES = ("flagged", "unreviewed", "verified", "audit", "risky", "first_failure", "false_success")
 _OF_STEPS = ("tool", "failure", "error", "argument", "result", "deviation")
 LISTING = ("search", "flag", "signal", "pattern", "score", "outcome", *_OF_STEPS, *SWITCHES)
@@ -105,6 +116,10 @@ def narrowed(path: str, /, **conditions: Any) -> str:
 
 def run_link(run_id: str, **values: Any) -> str:
     return link("run", *LISTING, run=run_id, **values)
+
+
+def conversation_link(name: str, run_id: str | None = None) -> str:
+    return link("conversation", id=name, run=run_id)
 
 
 def scope() -> Filter:

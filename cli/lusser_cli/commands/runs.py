@@ -5,7 +5,7 @@ import typer
 
 from lusser.rules.flags import flag_names
 from lusser_cli.options import Format, with_filter
-from lusser_cli.output import print_table, warn
+from lusser_cli.output import print_table, say, warn
 from lusser_cli.pages.runs import print_runs
 from lusser_collector import Filter, History
 from lusser_collector.analysis.hints import first_flagged_steps, why_empty, with_query_cache
@@ -101,3 +101,5 @@ def command(
     elif runs.num_rows:
         firsts = first_flagged_steps(history, runs["run_id"].to_pylist())
         print_runs(runs.to_pylist(), firsts.to_pylist(), history.count(filter), offset, risky=risky)
+        if conversation:
+            say("For the transcript: lusser show RUN --conversation.")

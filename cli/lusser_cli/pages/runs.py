@@ -139,7 +139,7 @@ def _decisions(run: Row, full: bool) -> None:
         paragraph(f"{each['tool']}: {in_words(each)}, {when}", f"{lead:14} ")
         for label, name in (("Reason", "reason"), ("First error", "first_error")):
             if each[name]:
-                _text(f"{label}: {each[name]}", " " * 15, full)
+                print_text(f"{label}: {each[name]}", " " * 15, full)
 
 
 def _facts(run: Row) -> dict[str, Any]:
@@ -154,8 +154,9 @@ def _facts(run: Row) -> dict[str, Any]:
         "Risk": run["risk"] is not None and f"{_chance(run['risk'])} that it failed{blind}",
         "Signals": ", ".join(run["signals"] or ()),
         "Agent": " ".join(filter(None, (run["agent"], run["version"]))),
+        "Environment": run["environment"],
         "Task": run["task"],
-        "Conversation": run["conversation"],
+        "Conversation": run["conversation"] and f"{run['conversation']} (--conversation reads it)",
         "Principal": run["principal"],
         "Attributes": run["attributes"] and to_json(run["attributes"]),
         "Started": run["started_at"] and f"{run['started_at']:%Y-%m-%d %H:%M:%S %Z}",
@@ -200,14 +201,14 @@ def _step(step: Row, result: str | None, full: bool) -> None:
     lead = f"{'!' if flags else ' '} step {step['step']}"
     paragraph(f"{step['tool']}: {', '.join(filter(None, facts))}{flags}", f"{lead:14} ")
     if step["arguments"] is not None:
-        _text(to_json(step["arguments"]), " " * 15, full)
+        print_text(to_json(step["arguments"]), " " * 15, full)
     if step["error"]:
-        _text(step["error"], " " * 15 + "-> ", full)
+        print_text(step["error"], " " * 15 + "-> ", full)
     if result and (not step["error"] or (full and result not in step["error"])):
-        _text(result, " " * 15 + "-> ", full)
+        print_text(result, " " * 15 + "-> ", full)
 
 
-def _text(text: str | None, lead: str, full: bool) -> None:
+def print_text(text: str | None, lead: str, full: bool) -> None:
     """Whole text keeps its lines. They are indented, so that none can pass for an entry."""
     if not full:
         paragraph(shorten(text, _SHORT), lead)
@@ -220,14 +221,14 @@ def _text(text: str | None, lead: str, full: bool) -> None:
 def _entry(entry: Row, full: bool) -> None:
     kind = entry["kind"]
     if kind in ("message", "tools"):
-        _text(entry["text"], f"  {shorten(entry['role'] or kind, 12):13}", full)
+        print_text(entry["text"], f"  {shorten(entry['role'] or kind, 12):13}", full)
         return
     if kind in ("tool", "document"):
         score = None if entry["score"] is None else f"score {entry['score']:.4g}"
         label = "definition" if kind == "tool" else kind  # "tool" is the role of a result
         paragraph(", ".join(filter(None, [entry["name"], score])), f"  {label:13}")
         if entry["text"]:
-            _text(entry["text"], " " * 15, full)
+            print_text(entry["text"], " " * 15, full)
         return
     facts = [entry["name"], entry["duration_ms"] and duration(entry["duration_ms"])]
     remark = None if entry["text"] in ("stop", "tool_calls") else entry["text"]
@@ -235,4 +236,4 @@ def _entry(entry: Row, full: bool) -> None:
     is_own_agent = entry["kind"] == "agent" and not entry["depth"] and not entry["error"]
     # Otherwise the entry adds nothing.
     if not is_own_agent and (entry["kind"] != "model" or any(facts[1:])):
-        _text(", ".join(filter(None, facts)), f"  {kind:13}", full)
+        print_text(", ".join(filter(None, facts)), f"  {kind:13}", full)

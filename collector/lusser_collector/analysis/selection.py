@@ -47,11 +47,11 @@ _SEARCH = """(
         ' ', run_id, agent, version, task, conversation, input, output, reason
     )), $search)
     or len(list_filter(trace_ids, lambda id: starts_with(id, $search))) > 0
+    or list_has_any($search_ids, [principal, conversation, run_id])
     or run_id in (from runs_that_hold($search))
 )"""
 _CONDITIONS = {
-    **{name: f"{name} = ${name}" for name in ("agent", "version", "task", "conversation")},
-    "environment": "environment = $environment",
+    **{name: f"{name} = ${name}" for name in ("agent", "version", "task", "environment")},
     "since": "started_at >= $since",
     "until": "started_at < $until",
     "flag": "list_contains(flags, $flag)",
@@ -76,6 +76,7 @@ class Selection:
         self._params = given(self.filter)
         if self.filter.search:
             self._params["search"] = self.filter.search.lower()
+            self._params["search_ids"] = stored_ids(self.filter.search)
         self._answers = {} if answers is None else answers
         self._condition = " and ".join(self._conditions())
 
@@ -133,11 +134,6 @@ class Selection:
         """The SQL for a run that failed, or that is unjudged and likely failed."""
         return f"({FAILED} or risk >= 0.5 and {self.unjudged})"
 
-    def stored_ids(self, name: str) -> list[str]:
-        """What an id may be stored as. One that holds an e-mail address is stored as a hash."""
-        typed = dict.fromkeys([name, name.strip(), name.strip().lower()])
-        return [*typed, *map(redaction.current().identifier, typed)]
-
     def _bind(self, value: Any) -> str:
         name = f"value_{len(self._params)}"
         self._params[name] = value
@@ -148,8 +144,9 @@ class Selection:
         yield from (sql for name, sql in _CONDITIONS.items() if name in names)
         if self.filter.search:
             yield self._searched()
-        if self.filter.user is not None:
-            yield f"list_contains({self._bind(self.stored_ids(self.filter.user))}, principal)"
+        for name, column in (("user", "principal"), ("conversation", "conversation")):
+            if name in names:
+                yield f"list_contains({self._bind(stored_ids(names[name]))}, {column})"
         if self.filter.audit or self.filter.risky:
             yield self.unjudged
         if self.filter.score is not None:
@@ -170,7 +167,7 @@ class Selection:
         """A search reads every text, so its runs are found once and then named by id."""
         everything = Selection(self.connection, None, self._answers)
         sql = f"select run_id from runs where {_SEARCH} limit {_FEW_RUNS + 1}"
-        found = everything.table(sql, search=self._params["search"])["run_id"]
+        found = everything.table(sql, **self._params)["run_id"]
         if len(found) > _FEW_RUNS or found.nbytes > _FEW_RUNS * 100:
             return _SEARCH
         return f"run_id in (select unnest({self._bind(found.to_pylist())}::varchar[]))"
@@ -183,6 +180,12 @@ class Selection:
             steps as not materialized (from steps semi join runs using (run_id)),
             model_calls as not materialized (from model_calls semi join runs using (run_id))"""
         return f"{narrow},{sql[4:]}" if sql.startswith("with") else f"{narrow}\n{sql}"
+
+
+def stored_ids(name: str) -> list[str]:
+    """What an id may be stored as. One that holds an e-mail address is stored as a hash."""
+    typed = dict.fromkeys([name, name.strip().lower(), name.strip()] if "@" in name else [name])
+    return [*dict.fromkeys([*typed, *map(redaction.current().identifier, typed)])]
 
 
 def _with_plain_sums(table: pa.Table) -> pa.Table:

@@ -17,6 +17,8 @@ _RECENT = 5_000
 _VALUES_OF_AN_ATTRIBUTE = 20
 _SOURCES = {
     "outcome": "select outcome as value from runs",
+    "environment": "select environment as value from runs",
+    "user": "select principal as value from runs",
     "flag": "select unnest(flags) as value from runs where flagged",
     "signal": "select unnest(signals) as value from runs",
     "score": "select name as value from scores semi join runs using (run_id) where latest",
@@ -102,6 +104,12 @@ def _unmatched(everything: Selection, name: str, value: object, *, is_label: boo
         value = asked.name
     elif name == "search":
         return f"No run holds the text {value!r}."
+    elif name == "user" and "@" in str(value):
+        return (
+            f"No run is for {value!r}. An address is stored as a keyed hash: give it whole, with "
+            "the application's capitals. Agents on another machine need the same "
+            "LUSSER_FINGERPRINT_KEY as this one."
+        )
     else:
         known = _known(everything, name)
     return f"No run has the {name} {value!r}. {_offer(str(value), known)}"

@@ -91,6 +91,15 @@ if (!window.lusserKeep) {
     }
   };
 
+  // Bring into view, once, the turn that a conversation was opened from.
+  let shownTurn = null;
+  const showTurn = () => {
+    const turn = document.querySelector(".turn[aria-current]");
+    if (!turn) return void (shownTurn = shownTurn === location.href ? shownTurn : null);
+    if (shownTurn !== location.href) turn.scrollIntoView({ block: "nearest" });
+    shownTurn = location.href;
+  };
+
   document.addEventListener("scroll", remember, true);
   document.addEventListener("toggle", remember, true);
   document.addEventListener("focusin", ({ target }) => {
@@ -104,7 +113,7 @@ if (!window.lusserKeep) {
     });
   });
 
-  const update = () => (restore(), restoreFocus(), markChosen());
+  const update = () => (restore(), restoreFocus(), markChosen(), showTurn());
   new MutationObserver(update).observe(document.body, { childList: true, subtree: true });
   update();
 }

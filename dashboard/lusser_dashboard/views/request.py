@@ -64,6 +64,7 @@ def _request(approval: Approval, step: Row | None, error: str | None, subject: s
     facts: dict[str, Content] = {
         "Agent": clip(approval.agent, 100),
         "For": clip(approval.principal.id, 100) if approval.principal else None,
+        "Conversation": approval.conversation and clip(approval.conversation, 100),
         "Confidence": None if approval.confidence is None else f"{approval.confidence:.2f}",
         "Requested" if approval.expires_at else "Started": moment(approval.requested_at),
         "Expires": moment(approval.expires_at) if is_pending else None,
@@ -180,6 +181,10 @@ def _lead_up(context: PageContext, run_id: str, steps: list[Row], number: int) -
             el("span.muted", "The run is"),
             pill(run["outcome"]),
             el("span.grow"),
+            run["conversation"]
+            and anchor(
+                "Read the conversation →", url.conversation_link(run["conversation"], run_id)
+            ),
             anchor("Open the run →", link(step=number)),
         ),
         run["input"] and el("div", el("h3", "Asked"), el("p.said", run["input"])),

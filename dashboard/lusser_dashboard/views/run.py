@@ -106,11 +106,12 @@ def _title(run: Row, near: neighbours.Neighbours, subject: str) -> Html:
 
 
 def _summary(context: PageContext, run: Row, answered: list[Row]) -> Html:
-    def runs_of(name: str) -> Content:
-        others = dict.fromkeys(url.SCOPE) | {name: run[name]}
-        return run[name] and anchor(clip(run[name], 60), url.link("runs", **others))
+    def runs_of(name: str, value: str | None) -> Content:
+        others = dict.fromkeys(url.SCOPE) | {name: value}
+        return value and anchor(clip(value, 60), url.link("runs", **others))
 
-    expected = run["expected_tools"]
+    expected, thread = run["expected_tools"], run["conversation"]
+    labels = ("agent", "version", "environment", "task")
     facts: dict[str, Content] = {
         "Steps": count(run["total_steps"]),
         "Flagged steps": count(run["flagged_steps"]),
@@ -121,8 +122,10 @@ def _summary(context: PageContext, run: Row, answered: list[Row]) -> Html:
         ),
         "Cost": _known(run["cost_usd"], dollars(run["cost_usd"])),
         "Started": _known(run["started_at"], moment(run["started_at"])),
-        **{name.title(): runs_of(name) for name in ("agent", "version", "task", "conversation")},
-        "For": run["principal"] and clip(run["principal"], 60),
+        **{name.title(): runs_of(name, run[name]) for name in labels},
+        "Conversation": thread
+        and anchor(clip(thread, 60), url.conversation_link(thread, run["run_id"])),
+        "For": runs_of("user", run["principal"]),
         "Expected tools": None if expected is None else listed(expected) or "None",
         "Trace": _trace_links(context.settings.trace_url, run),
         "Attributes": _attributes(run) or None,

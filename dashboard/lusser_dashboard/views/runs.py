@@ -144,13 +144,14 @@ def _filters(context: PageContext, selected: Filter) -> None:
         if (scores := known(context, "score")) or selected.score:
             names = (str(ScoreCondition(name)) for name in scores)
             choice("score", "Any score", names, typed=str.strip, width=170)
-        st.text_input(
-            "Conversation",
-            placeholder="Conversation id",
-            label_visibility="collapsed",
-            width=140,
-            **bound("conversation", url.get("conversation") or ""),
-        )
+        for name, example in (("user", "User or e-mail"), ("conversation", "Conversation id")):
+            st.text_input(
+                name.title(),
+                placeholder=example,
+                label_visibility="collapsed",
+                width=140,
+                **bound(name, url.get(name) or "", str.strip),
+            )
         st.toggle("Flagged", **bound("flagged", selected.flagged))
         st.toggle("Unreviewed", **bound("unreviewed", selected.unreviewed))
         st.toggle("Riskiest first", **bound("risky", selected.risky))
@@ -232,7 +233,9 @@ def _about(row: Row) -> str:
 
 def _pager(page: int, last: int, total: int) -> Html:
     links = last > 1 and page_links(page, last, "runs", *url.LISTING)
-    return el("div.row.pager", el("b", counted(total, "run")), links)
+    thread = url.get("conversation")
+    transcript = thread and anchor("Read as one transcript →", url.conversation_link(thread))
+    return el("div.row.pager", el("b", counted(total, "run")), transcript, links)
 
 
 def as_csv(history: History, selected: Filter) -> str:

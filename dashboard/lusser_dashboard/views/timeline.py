@@ -133,7 +133,7 @@ def _chosen(
 def _flagged(steps: dict[int, Row], here: str) -> Content:
     flagged = [step for step in steps.values() if step["flags"]]
     marks = (
-        anchor(step["step"], f"{here}&step={step['step']}", f"example.{_tone(step)}")
+        anchor(step["step"], f"{here}&step={step['step']}", f"example.{step_tone(step)}")
         for step in flagged[:_MOST_MARKS]
     )
     more = len(flagged) > _MOST_MARKS and el(
@@ -148,7 +148,7 @@ def _flagged(steps: dict[int, Row], here: str) -> Content:
     return el("div.row.jumps", label, marks, more, el("span.grow"), titles)
 
 
-def _tone(step: Row) -> str:
+def step_tone(step: Row) -> str:
     return "warn" if step["flags"] and step["status"] != "failed" else tone_of(step["status"])
 
 
@@ -164,7 +164,7 @@ def _entry(
             data_entry=at,
         )
     if step:
-        tone, mark = _tone(step), step["step"]
+        tone, mark = step_tone(step), step["step"]
         title, under = step_call(step), step["error"] or step["result_preview"]
     else:
         tone, mark = "bad" if entry["error"] else "plain", _MARKS[entry["kind"]]
@@ -200,7 +200,7 @@ def tags(step: Row) -> Content:
     flags = [
         pill(flag) for flag in step["flags"] or () if flag not in ("failed_step", step["failure"])
     ]
-    status = step["status"] != "ok" and pill(step["failure"] or step["status"], _tone(step))
+    status = step["status"] != "ok" and pill(step["failure"] or step["status"], step_tone(step))
     return [status, flags, [pill(name, "warn") for name in step["signals"] or ()]]
 
 
