@@ -75,6 +75,7 @@ class Recorder:
             self.redactor = self.redactor.joined(outer.redactor)
         self.escaped: tuple[redaction.Redactor, ...] = ()  # from recent traced calls that raised
         self.span: Span = INVALID_SPAN
+        self.ended_ns: int | None = None  # for a run that is left long after its work has ended
         self._state, self._input, self._attributes = state, input, attributes
         self._process = os.getpid()
         self._provider = provider
@@ -167,7 +168,7 @@ class Recorder:
                     "exception", self.exception_attributes(error, redactor), clock.now_ns()
                 )
         finally:
-            self.span.end(clock.now_ns())
+            self.span.end(self.ended_ns or clock.now_ns())
 
     @never_raises
     def _turn_attributes(self) -> Attributes:

@@ -1,0 +1,1 @@
+"""The MCP proxy of `lusser guard`. Start at `proxy.py`."""
