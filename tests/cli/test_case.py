@@ -98,6 +98,12 @@ def test_the_comments_of_its_scores_head_the_file_and_stay_comments():
     assert "# - tone = curt: No apology." in head
 
 
+def test_it_says_that_a_rejected_call_is_allowed_until_it_is_deleted(capsys):
+    saved(work(pay(250), approve=False))
+
+    assert "refund was rejected, and the case lets the agent ask again" in capsys.readouterr().err
+
+
 def test_failures_are_saved_as_the_model_was_told_them():
     calls = look("gone"), look("crashes"), pay(9)
     executor = lusser.Executor(TOOLS, approver=lambda request: lusser.Decision(False, reason="No."))

@@ -160,6 +160,12 @@ def _notes(case: Row, saved: "StoredRun", model: "StoredRun") -> Iterator[str]:
         map(_call, _effects(saved))
     ):
         yield "The good run had the same effects, so check the answer in your `solve`."
+    rejected = {it["tool"] for it in case["calls"] if it.get("failure") == "approval_rejected"}
+    if rejected:
+        yield (
+            f"A call to {listed([shorten(it, 60) for it in sorted(rejected)])} was rejected, "
+            "and the case lets the agent ask again. If it must not, delete that call from `calls`."
+        )
     if case["input"] is None:
         yield "The run's input was not recorded. Write it in."
     if bare := sorted({it["tool"] for it in records if not it.keys() & {"result", "error"}}):
