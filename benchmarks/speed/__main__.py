@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import agent, async_runs, ingest, large, learning, million
+from benchmarks.speed import agent, async_runs, ingest, large, learning, million, proxy
 from benchmarks.speed.results import Bench
 
 MEASURES = {
@@ -17,6 +17,7 @@ MEASURES = {
     "long": ingest.long_runs,
     "step": agent.step_cost,
     "async": async_runs.async_runs,
+    "proxy": proxy.proxy_cost,
     "import": agent.import_time,
     "large": large.large_store,
     "reading": large.reading,

@@ -76,8 +76,9 @@ class _EscapingClient(httpx2.AsyncClient):
     """Sends JSON as ASCII. Text that was cut inside an emoji has no form in UTF-8."""
 
     def build_request(self, *args: Any, json: Any = None, **options: Any) -> httpx2.Request:
-        body = {} if json is None else {"content": to_line(json)}
-        return super().build_request(*args, **options | body)
+        if json is not None:
+            options["content"] = to_line(json)
+        return super().build_request(*args, **options)
 
 
 @asynccontextmanager
