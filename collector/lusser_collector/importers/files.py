@@ -11,6 +11,7 @@ from typing import Any
 
 import chardet
 
+from lusser_collector.common import zstd
 from lusser_collector.errors import BadInput
 
 HEAD_BYTES = 1024 * 1024  # the start of a file, from which its format and encoding are told
@@ -23,6 +24,7 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.ZstdFile,
 }
 _ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()
 
@@ -55,7 +57,7 @@ class FileContent(io.RawIOBase):
     def _next(self, size: int) -> bytes:
         try:
             return b"" if self.damage else self._stream.read1(size)
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, BadInput) as error:
+        except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, BadInput) as error:
             damage = BadInput(f"The file is damaged or cut short ({error}). Copy it again.")
             self.damage = error if isinstance(error, BadInput) else damage
             return b""

@@ -42,7 +42,6 @@ _MAX_UNRECOGNISED = 1000  # records at the start, after which the file is given 
 _JSON_START = re.compile(r'[\s\ufeff\x1e]*(?:\[\s*)*(?:\{\s*["}]|\])')
 _OTHER_KINDS = {
     b"PK\3\4": "a zip archive or a workbook. Unpack it, or save the sheet as CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd. Decompress it first",
 }
 _UNRECOGNISED = (
     "Not a trace, a transcript or a step log (which needs run_id and tool). "

@@ -1,10 +1,12 @@
 """Limits on the size of one request, and on the memory of all requests in flight."""
 
+import io
 import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from lusser_collector.common import zstd
 from lusser_collector.errors import BadInput, Unavailable
 
 MIB = 2**20
@@ -91,19 +93,20 @@ def decompress(body: bytes, encoding: str, limit: int, charge: Charge) -> bytes:
     encoding = encoding.strip().lower()
     if encoding in ("", "identity"):
         return body
-    if encoding not in ("gzip", "x-gzip", "deflate"):
-        raise Unsupported("That compression is not supported. Use gzip, deflate or none.")
+    if encoding not in ("gzip", "x-gzip", "deflate", "zstd"):
+        raise Unsupported("That compression is not supported. Use gzip, deflate, zstd or none.")
     # Some clients leave zlib's header off what they call deflate.
     bare = encoding == "deflate" and not compression_of(body)
+    window = -zlib.MAX_WBITS if bare else zlib.MAX_WBITS | 32
     pieces, size = [], 0
     try:
-        for piece in _inflate(body, -zlib.MAX_WBITS if bare else zlib.MAX_WBITS | 32):
+        for piece in _unzstd(body) if encoding == "zstd" else _inflate(body, window):
             size += len(piece)
             if size > limit:
                 raise RequestTooLarge(limit)
             charge(len(piece))
             pieces.append(piece)
-    except zlib.error as error:
+    except (zlib.error, zstd.ZstdError, EOFError) as error:
         raise BadInput(
             f"The body is not valid {encoding} ({error}). Check Content-Encoding."
         ) from None
@@ -119,6 +122,12 @@ def compression_of(body: bytes) -> str:
         return "gzip"
     is_zlib = len(body) > 1 and body[0] & 0x8F == 8 and int.from_bytes(body[:2]) % 31 == 0
     return "deflate" if is_zlib else ""
+
+
+def _unzstd(body: bytes) -> Iterator[bytes]:
+    with zstd.ZstdFile(io.BytesIO(body)) as stream:
+        while body and (piece := stream.read1(MIB)):
+            yield piece
 
 
 def _inflate(body: bytes, window: int) -> Iterator[bytes]:

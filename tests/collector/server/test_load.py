@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lusser_collector.common import zstd
 from lusser_collector.server import limits, web
 from lusser_collector.store.store import Store
 from tests.collector.server.harness import FREE_PORTS, TRANSPORTS, in_process, in_thread, wait_until
@@ -182,14 +183,17 @@ def test_decompression_is_exact_and_every_byte_is_charged(parts):
 
     assert limits.decompress(packed, "gzip", len(plain), charged.append) == plain
     assert sum(charged) == len(plain)
+    frames = b"".join(map(zstd.compress, members))
+    assert limits.decompress(frames, "zstd", len(plain), charged.append) == plain
     bare = zlib.compress(plain, 1, wbits=-15)
     assert limits.decompress(bare, "deflate", len(plain), charged.append) == plain
 
 
-def test_decompression_stops_at_the_limit():
+@pytest.mark.parametrize(("name", "library"), [("gzip", gzip), ("zstd", zstd)])
+def test_decompression_stops_at_the_limit(name, library):
     charged = []
 
     with pytest.raises(limits.RequestTooLarge):
-        limits.decompress(gzip.compress(bytes(2**24), 1) * 64, "gzip", 2**21, charged.append)
+        limits.decompress(library.compress(bytes(2**24), 1) * 64, name, 2**21, charged.append)
 
     assert sum(charged) <= 2**21

@@ -10,6 +10,7 @@ import pytest
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from lusser_collector.common import zstd
 from tests.collector.server.harness import as_otlp_json
 from tests.collector.store.traces import LEARNED, agent, chat, message, span, tool, trace_id
 
@@ -237,6 +238,9 @@ def test_a_declared_length_past_the_limit_is_refused_before_the_body_is_sent(col
         ("/v1/traces", zlib.compress(b"{}", wbits=-15), {"Content-Encoding": "deflate"}, 200),
         ("/v1/traces", b"{}", {"Content-Encoding": "gzip"}, 400),
         ("/v1/traces", gzip.compress(b"{}")[:-4], {"Content-Encoding": "gzip"}, 400),
+        ("/v1/traces", zstd.compress(b"{}"), {"Content-Encoding": "zstd"}, 200),
+        ("/v1/traces", zstd.compress(b"{}")[:-1], {"Content-Encoding": "zstd"}, 400),
+        ("/v1/traces", b"{}", {"Content-Encoding": "zstd"}, 400),
         ("/v1/traces/", b"{}", {}, 404),
         ("/v1/traces", None, {}, 405),
         ("/v1/traces", b"{}", {"Content-Type": "text/plain"}, 415),
