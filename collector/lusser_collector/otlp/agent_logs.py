@@ -79,7 +79,8 @@ def _events(records: Iterable[LogRecord]) -> Iterator[tuple[int, AgentEvent]]:
             in ("string_value", "int_value", "double_value", "bool_value")
         }
         # Claude Code has the whole name only in the body.
-        given = (str(attrs.get("event.name")), record.event_name, record.body.string_value)
+        own_name = getattr(record, "event_name", "")  # opentelemetry-proto has it from 1.35
+        given = (str(attrs.get("event.name")), own_name, record.body.string_value)
         if event := next(filter(None, (read_event(name, attrs) for name in given)), None):
             yield _time(record, attrs.get("event.timestamp")), event
 

@@ -18,6 +18,7 @@ from lusser_collector.otlp.scores import EVALUATION, read_evaluation
 
 PassMarks = Mapping[str, float | None]  # by the score's name
 
+_NAME = "gen_ai.evaluation.name"
 _PLAIN = ("string_value", "bool_value", "int_value", "double_value")
 
 
@@ -40,7 +41,9 @@ def score_of(record: LogRecord, run_of_response: Callable[[str], str | None]) ->
         for pair in record.attributes
         if (kind := pair.value.WhichOneof("value")) in _PLAIN
     }
-    if (record.event_name or values.get("event.name")) != EVALUATION:
+    # Before version 1.35, opentelemetry-proto drops the event's name, so its attributes must tell.
+    guess = EVALUATION if _NAME in values else ""
+    if EVALUATION not in (getattr(record, "event_name", guess), values.get("event.name")):
         return None
     run_id = values.get(conventions.RUN_ID)
     if not run_id and len(record.trace_id) == 16 and any(record.trace_id):

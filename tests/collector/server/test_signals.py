@@ -19,9 +19,9 @@ def logs(*records):
 
 
 def evaluation(trace, name, attributes, event=EVENT):
-    record = LogRecord(
-        event_name=event, trace_id=trace and trace.to_bytes(16), time_unix_nano=17 * 10**17
-    )
+    record = LogRecord(trace_id=trace and trace.to_bytes(16), time_unix_nano=17 * 10**17)
+    # This is `event_name`, as bytes because the lowest opentelemetry-proto has no such field.
+    record.MergeFromString(bytes([12 << 3 | 2, len(event or "")]) + (event or "").encode())
     put(record, {"gen_ai.evaluation.name": name} | attributes)
     return record
 
