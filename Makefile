@@ -15,7 +15,7 @@ unexport PYTHONDONTWRITEBYTECODE
 install = { $(BIN)/uv pip install -q -p .venv -c constraints.txt $(1) \
 	|| { $(BIN)/python -m pip install -q -U pip && $(BIN)/python -m pip install -q -c constraints.txt $(1); }; }
 
-.PHONY: demo test test-rest lint bench
+.PHONY: demo test test-rest test-lowest lint bench
 
 demo: $(READY)
 	$(BIN)/lusser demo
@@ -25,8 +25,17 @@ test: $(READY)-test
 
 # Every test that the last `make test` did not pass. It needs ../shared and the programs that
 # .ci/run installs, and a skip fails.
-test-rest: $(READY)-full
+test-rest: $(READY)-full .venv-frameworks
 	$(BIN)/pytest -q -n 2 --dist loadfile --rest --durations 15
+
+# Sending, receiving and reading, with the lowest versions that pyproject.toml allows.
+test-lowest: $(READY)
+	$(BIN)/uv venv -q --clear -p $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install -q -p .venv-lowest --resolution lowest-direct -e .
+	$(BIN)/uv pip install -q -p .venv-lowest pytest pytest-xdist pytest-timeout hypothesis
+	.venv-lowest/bin/pytest -q -n 2 -m "not slow" -o cache_dir=.venv-lowest/cache \
+		tests/collector/server/test_signals.py tests/collector/server/test_agent_logs.py \
+		tests/cli/test_import_says.py tests/cli/test_demo.py
 
 lint: $(READY)-full
 	$(BIN)/ruff check
@@ -48,6 +57,12 @@ $(READY)-test: $(READY)
 
 $(READY)-full: $(READY)-test
 	@$(call install,-e ".[$(EXTRAS)]" --group lint --group full)
+	@touch $@
+
+# LlamaIndex, Google ADK and CrewAI need older libraries than constraints.txt pins.
+.venv-frameworks: tests/tracer/integrations/more/requirements.txt | $(READY)
+	$(BIN)/uv venv -q --clear -p $(BIN)/python $@
+	$(BIN)/uv pip install -q -p $@ -r $<
 	@touch $@
 
 # For an idle Linux machine with Chromium. For a part: make bench ONLY="mlflow step"

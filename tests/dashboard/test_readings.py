@@ -131,3 +131,14 @@ def test_the_welcome_page_says_what_arrived_in_place_of_a_run(collector):
     assert collector.send("protobuf", message(span(1, None, 0, name="GET /health"))).status == 200
 
     assert "1 span arrived (GET /health), so sending works" in Page().text
+
+
+def test_what_was_not_understood_is_named_with_or_without_runs(collector):
+    odd = span(1, None, 0, {"toolName": "refund"}, name="<b>refund")
+    assert collector.send("protobuf", message(odd)).status == 200
+    assert 'missing: span "<b>refund" (1).' in Page().text
+
+    run = span(1, None, 0, {"gen_ai.operation.name": "invoke_agent"}, trace=2)
+    assert collector.send("protobuf", message(run)).status == 200
+    text = Page().text
+    assert "No runs yet" not in text and 'missing: span "<b>refund" (1).' in text

@@ -55,7 +55,7 @@ def command(
     result = _import(sources, options)
     if not result.files and not result.problems:
         raise BadInput("Found no trace, transcript or step log there. Check the folder's path.")
-    _summarise(result, options)
+    _summarise(result)
     return BAD_INPUT if result.problems else 0
 
 
@@ -84,7 +84,7 @@ def _import(sources: list[Source], options: ImportOptions) -> ImportResult:
         return import_sources(sources, options, report, progress)
 
 
-def _summarise(result: ImportResult, options: ImportOptions) -> None:
+def _summarise(result: ImportResult) -> None:
     for warning in sorted(result.warnings):
         warn(warning)
     if result.skipped:
@@ -95,12 +95,19 @@ def _summarise(result: ImportResult, options: ImportOptions) -> None:
     ):
         return
     line = f"Imported {counted(result.stored, 'span')} from {counted(result.files, 'file')}"
-    if result.repeated:
-        line += f"; {result.repeated:,} already there"
+    if result.replaced:
+        line += f"; {result.replaced:,} changed and updated"
+    if same := result.repeated - result.replaced - result.outranked:
+        line += f"; {same:,} already there"
     if result.problems:
         line += f"; {counted(result.problems, 'bad record')} left out"
     say(line + ".")
-    if result.repeated and (options.tools or options.agent or options.version):
-        say("Of two copies of a span the fuller is kept, so earlier labels and checks may stand.")
+    if result.outranked:
+        say(
+            f"Not updated: {counted(result.outranked, 'changed span')}, because of two copies the "
+            "fuller is kept. To replace a run, remove it with `lusser prune --run ID` first."
+        )
+    if result.unread:
+        warn(f"Not understood: {result.unread}")
     with suppress(Denied):  # a token may have only the right to send
         say(f"The history now has {counted(History().count(), 'run')}. See `lusser report`.")

@@ -7,6 +7,7 @@ from lusser_cli.output import say
 from lusser_collector.analysis.words import counted
 from lusser_collector.common.records import Json
 from lusser_collector.store.maintenance.limits import age, size
+from lusser_collector.store.reading.unread import with_example
 
 Lines = Iterator[tuple[str, str]]
 
@@ -55,6 +56,8 @@ def _stored(status: Json) -> Lines:
         counts = f"{counted(history['runs'], 'run')}, {counted(history['spans'], 'span')}"
         days = _days(history["first_run_at"], history["last_run_at"])
         yield "Database", f"{counts}{days}, {size(history['bytes'])}"
+        if unread := history.get("unread"):
+            yield "Unread", with_example(unread)
         yield "Disk", f"{size(status['free_bytes'])} free"
     if archive := status["archive"]:
         days = _days(archive["first_day"], archive["last_day"])

@@ -68,6 +68,8 @@ class Client:
             repeated=sum(receipt["repeated"] for receipt in receipts),
             rejected=sum(receipt["rejected"] for receipt in receipts),
             reasons=tuple(dict.fromkeys(why for each in receipts for why in each["reasons"])),
+            replaced=sum(receipt.get("replaced", 0) for receipt in receipts),
+            outranked=sum(receipt.get("outranked", 0) for receipt in receipts),
         )
 
     def judge(self, verdicts: Sequence[Verdict]) -> None:

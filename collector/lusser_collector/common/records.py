@@ -100,6 +100,9 @@ class Receipt:
     repeated: int = 0
     rejected: int = 0
     reasons: tuple[str, ...] = ()
+    # Of the repeated spans, those that differ from the stored copy:
+    replaced: int = 0  # took its place
+    outranked: int = 0  # were dropped, because it is later or fuller
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from lusser_collector.derive.signals import observe
 from lusser_collector.derive.steps import StepRow, step_rows
 from lusser_collector.derive.summary import RunRow, run_row
 from lusser_collector.derive.tree import group_into_runs
+from lusser_collector.derive.unread import UnreadRow, unread_rows
 
 # Raise this when a change here or in a dialect gives other rows. Stored runs are then derived anew.
 VERSION = 2
@@ -31,6 +32,7 @@ class Derived:
     model_calls: list[ModelCallRow] = field(default_factory=list)
     runs: list[RunRow] = field(default_factory=list)
     messages: list[MessageRow] = field(default_factory=list)
+    unread: list[UnreadRow] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # run id -> why it has no rows
     run_of: dict[str, str] = field(default_factory=dict)  # trace id -> its only run's id
     places: dict[Score, Place] = field(default_factory=dict)
@@ -49,6 +51,8 @@ def derive(
         try:
             if run := assemble(run_id, nodes):
                 runs.append(run)
+            else:
+                derived.unread += unread_rows(run_id, nodes, None)
         except Exception as error:  # one odd run must not cost the others; its spans are kept
             log.exception("Could not read run %r. Its spans are stored.", run_id)
             derived.failed[run_id] = _reason(error)
@@ -59,11 +63,13 @@ def derive(
             turns = list(exchanges(run.model_calls))
             entries = whole_conversation(run, turns)
             observed = observe(run, steps, turns, entries)
+            unread = unread_rows(run.run_id, run.nodes, run)
             derived.runs.append(run_row(run, steps, calls, observed, judged.get(run.run_id, ())))
         except Exception as error:
             log.exception("Could not summarise run %r. Its spans are stored.", run.run_id)
             derived.failed[run.run_id] = _reason(error)
             continue
+        derived.unread += unread
         derived.steps += steps
         derived.model_calls += calls
         derived.messages += message_rows(run.run_id, entries)

@@ -20,6 +20,9 @@ def number_of(call: ToolNode) -> int | None:
 def merge_tool_calls(calls: list[ToolNode]) -> list[ToolNode]:
     groups = _join_repeats(_join_siblings(_join_nested(calls)))
     steps = [group[0] if len(group) == 1 else _merged(group) for group in groups]
+    for step in steps:
+        if not step.merged:
+            step.meaning.fault = step.meaning.fault or step.meaning.fault_if_alone
     numbers = {number_of(step) for step in steps}
     if None not in numbers and len(numbers) == len(steps):
         steps.sort(key=lambda step: number_of(step) or 0)
@@ -43,6 +46,8 @@ def _join_nested(calls: list[ToolNode]) -> list[list[ToolNode]]:
 
 def _wraps(outer: ToolNode, inner: ToolNode) -> bool:
     if outer.meaning.call_id and outer.meaning.call_id == inner.meaning.call_id:
+        return True
+    if outer.meaning.is_wrapper and outer.meaning.tool == inner.meaning.tool:
         return True
     # Clients prefix a server's tools. One instrumentor calling the same tool again is recursion.
     return outer.meaning.tool.endswith(inner.meaning.tool) and (

@@ -8,7 +8,7 @@ from lusser.rules import conventions
 from lusser.rules.prices import cost_usd
 from lusser_collector.derive.merge_models import is_same, match_keys
 from lusser_collector.derive.run import AssembledRun
-from lusser_collector.derive.tree import ModelNode, duration_ms, started_at
+from lusser_collector.derive.tree import ModelNode, duration_ms, scope_of, started_at
 from lusser_collector.dialects.values import number
 
 
@@ -28,27 +28,35 @@ class ModelCallRow(TypedDict):
     steps_before: int
     response_id: str | None
     is_lone: bool
+    instrumentor: str
 
 
 def without_duplicates(runs: list[AssembledRun]) -> list[AssembledRun]:
     """Leaves out each trace that only repeats a model call of another."""
-    lone = defaultdict(list)
+    lone: dict[object, dict[object, list[AssembledRun]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         if run.is_lone_call:
             for key in match_keys(run.model_calls[0].meaning):
-                lone[key].append(run)
+                lone[key][scope_of(run.model_calls[0].span)].append(run)
     if not lone:
         return runs
     duplicates = {
         duplicate.run_id
         for run in runs
-        if not run.is_lone_call
         for call in run.model_calls
         for key in match_keys(call.meaning)
-        for duplicate in lone.get(key, ())
-        if is_same(call, duplicate.model_calls[0])
+        for scope, others in lone.get(key, {}).items()
+        if scope != scope_of(call.span)
+        for duplicate in others
+        if is_same(call, duplicate.model_calls[0]) and _rank(run) > _rank(duplicate)
     }
     return [run for run in runs if run.run_id not in duplicates]
+
+
+def _rank(run: AssembledRun) -> tuple[bool, bool, str]:
+    """Of two traces of one request, the higher stays. No rank depends on the order of arrival."""
+    call = run.model_calls[0]
+    return not run.is_lone_call, bool(call.meaning.input_tokens), str(scope_of(call.span))
 
 
 def model_call_rows(run: AssembledRun) -> list[ModelCallRow]:
@@ -63,7 +71,7 @@ def model_call_rows(run: AssembledRun) -> list[ModelCallRow]:
 def _row(run_id: str, node: ModelNode, steps_before: int, lone: bool) -> ModelCallRow:
     span, call, began = node.span, node.meaning, started_at(node.span)
     input_tokens, output_tokens = call.input_tokens, call.output_tokens
-    cached = (call.cache_read_tokens or 0) + (call.cache_write_tokens or 0)
+    cached = call.cached_tokens
     if input_tokens is not None and cached > input_tokens:  # Anthropic counts these apart.
         input_tokens += cached
     elif input_tokens == 0 and not output_tokens:  # Frameworks write 0 for unknown usage.
@@ -96,4 +104,5 @@ def _row(run_id: str, node: ModelNode, steps_before: int, lone: bool) -> ModelCa
         "steps_before": steps_before,
         "response_id": call.response_id,
         "is_lone": lone,
+        "instrumentor": str(scope_of(span)),
     }

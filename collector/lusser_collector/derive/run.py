@@ -9,7 +9,7 @@ from lusser_collector.derive.merge_models import merge_model_calls
 from lusser_collector.derive.merge_tools import merge_tool_calls
 from lusser_collector.derive.retries import join_retries
 from lusser_collector.derive.tree import ModelNode, Node, ToolNode
-from lusser_collector.dialects import Invocation, ModelCall, ToolCall
+from lusser_collector.dialects import Invocation, ModelCall, Phase, ToolCall
 from lusser_collector.dialects.meaning import MessageReader
 from lusser_collector.dialects.messages import Message
 
@@ -38,6 +38,10 @@ def assemble(run_id: str, nodes: list[Node[Any]]) -> AssembledRun | None:
     models = [node for node in nodes if type(node.meaning) is ModelCall]
     if not (agents or tools or models):
         return None
+    for node in nodes:
+        phase, around = node.meaning, node.owner and node.owner.meaning
+        if type(phase) is Phase and phase.fails_call and type(around) is ToolCall:
+            around.fault = phase.fault or around.fault
     models = merge_model_calls(models)
     for call in models:
         model = call.meaning

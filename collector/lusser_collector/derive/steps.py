@@ -161,7 +161,8 @@ def _find_loops(steps: list[ToolNode], rows: list[StepRow]) -> list[bool]:
         span, attrs = step.span, step.span.attributes
         exact = span.call_fingerprint or text(attrs.get(conventions.CALL_FINGERPRINT))
         # Where the arguments were not recorded whole, nothing says that two calls are the same.
-        if not exact and row["arguments"] and "REDACTED" not in row["arguments"]:
+        is_whole = not step.meaning.is_partial and "REDACTED" not in (row["arguments"] or "")
+        if not exact and is_whole:
             exact = row["arguments"]
         call = (row["tool"], exact or row["step"])
         # Steps that were numbered but not guarded were recorded one after another, whatever

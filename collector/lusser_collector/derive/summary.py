@@ -22,7 +22,7 @@ from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.signals import Observed
 from lusser_collector.derive.steps import StepRow, cut, expected_tools
 from lusser_collector.derive.tree import Node, duration_known, start_known
-from lusser_collector.dialects import read_labels
+from lusser_collector.dialects import Phase, read_labels
 
 MAX_TEXT = 8000
 MAX_REASON = 500
@@ -100,7 +100,7 @@ def run_row(
         "run_id": run.run_id,
         "trace_id": trace_ids[0],
         "trace_ids": trace_ids,
-        "agent": next(named, None) or labels.agent or labels.service,
+        "agent": next(named, None) or labels.agent or _named_in_phase(run) or labels.service,
         "version": labels.version,
         "task": labels.task,
         "conversation": labels.conversation,
@@ -139,6 +139,11 @@ def run_row(
 def _is_main(node: Node[Any]) -> bool:
     """True for an outermost agent, and for one directly inside an unnamed agent."""
     return node.owner is None or getattr(node.owner.meaning, "agent", "") is None
+
+
+def _named_in_phase(run: AssembledRun) -> str | None:
+    phases = (node.meaning for node in run.nodes if type(node.meaning) is Phase)
+    return next((phase.agent for phase in phases if phase.agent), None)
 
 
 def _total(values: list[N | None]) -> N | None:

@@ -8,8 +8,11 @@ from lusser.rules import conventions
 from lusser_collector.common.records import Span
 from lusser_collector.dialects import (
     adk,
+    claude_code,
+    crewai,
     genai,
     langchain,
+    llama_index,
     mcp,
     openai_agents,
     openinference,
@@ -43,12 +46,15 @@ _DIALECTS = (
     smolagents.describe,
     langchain.describe,
     openai_agents.describe,
+    llama_index.describe,
+    crewai.describe,
     openinference.describe,
     pydantic_ai.describe,
     openllmetry.describe,
     vercel.describe,
     strands.describe,
     adk.describe,
+    claude_code.describe,
     mcp.describe,
     genai.describe,
 )

@@ -6,7 +6,7 @@ from lusser.rules import conventions
 from lusser_collector.common.records import Json, Span
 from lusser_collector.dialects.failures import read_fault
 from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Phase, ToolCall
-from lusser_collector.dialects.messages import Message, message_of, read_messages
+from lusser_collector.dialects.messages import Message, ToolRequest, message_of, read_messages
 from lusser_collector.dialects.parts import requests_of
 from lusser_collector.dialects.values import (
     count,
@@ -19,8 +19,11 @@ from lusser_collector.dialects.values import (
     unflatten,
 )
 
-_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content")
-_AGENT_OPERATIONS = (conventions.INVOKE_AGENT, "invoke_workflow")
+# After the standard names come those of any-agent and Gemini CLI.
+_TOOL_OPERATIONS = (conventions.EXECUTE_TOOL, "tool_call")
+_MODEL_OPERATIONS = ("chat", "text_completion", "generate_content", "call_llm", "llm_call")
+_AGENT_OPERATIONS = (conventions.INVOKE_AGENT, "invoke_workflow", "agent_call")
+_OTHER_OPERATIONS = ("create_agent", "embeddings", "retrieval", "schedule_tool_calls")
 _OLD_TOOLS = "llm.request.functions"
 _FINISH_REASONS = {
     "tool_call": "tool_calls",
@@ -37,14 +40,14 @@ _FINISH_REASONS = {
 def describe(span: Span) -> Meaning | None:
     attrs = span.attributes
     operation = attrs.get(conventions.OPERATION)
-    if operation == conventions.EXECUTE_TOOL:
+    if operation in _TOOL_OPERATIONS:
         return tool_call(span)
     if operation in _MODEL_OPERATIONS:
         return model_call(span)
     if operation in _AGENT_OPERATIONS:
         return invocation(span)
     if operation is not None:
-        return Phase(read_fault(span))
+        return Phase(read_fault(span), is_unknown=operation not in _OTHER_OPERATIONS)
     # Older versions of the conventions have no operation name.
     if conventions.TOOL in attrs:
         return tool_call(span)
@@ -57,9 +60,9 @@ def tool_call(span: Span) -> ToolCall:
     attrs = span.attributes
     return ToolCall(
         text(attrs.get(conventions.TOOL)) or span.name.removeprefix("execute_tool "),
-        text(attrs.get(conventions.CALL_ID)),
-        attrs.get(conventions.ARGUMENTS),
-        text(attrs.get(conventions.RESULT)),
+        text(first(attrs, conventions.CALL_ID, "gen_ai.tool.call_id")),
+        first(attrs, conventions.ARGUMENTS, "gen_ai.tool.args"),
+        text(first(attrs, conventions.RESULT, "gen_ai.output")),
         read_fault(span),
         attrs.get(conventions.STATUS) == "waiting",
     )
@@ -68,7 +71,7 @@ def tool_call(span: Span) -> ToolCall:
 def model_call(span: Span) -> ModelCall:
     attrs = span.attributes
     reasons = first(attrs, conventions.FINISH_REASONS, "gen_ai.completion.0.finish_reason")
-    return ModelCall(
+    call = ModelCall(
         text(first(attrs, "gen_ai.response.model", conventions.MODEL)),
         text(first(attrs, conventions.PROVIDER, "gen_ai.system")),
         text(attrs.get(conventions.RESPONSE_ID)),
@@ -91,6 +94,9 @@ def model_call(span: Span) -> ModelCall:
         tools,
         cache_write_1h_tokens=count(attrs.get(conventions.CACHE_WRITE_1H_TOKENS)),
     )
+    if call.cached_tokens:
+        call.match_total(count(first(attrs, "gen_ai.usage.total_tokens", "llm.usage.total_tokens")))
+    return call
 
 
 def invocation(span: Span) -> Invocation:
@@ -130,7 +136,16 @@ def input_messages(span: Span) -> list[Message]:
 
 
 def output_messages(span: Span) -> list[Message]:
-    return _messages(span, conventions.OUTPUT_MESSAGES, "gen_ai.completion", "assistant")
+    found = _messages(span, conventions.OUTPUT_MESSAGES, "gen_ai.completion", "assistant")
+    return found or _any_agent_answer(span)
+
+
+def _any_agent_answer(span: Span) -> list[Message]:
+    output = span.attributes.get("gen_ai.output")
+    calls = [call for call in listed(output) if isinstance(call, dict) and "tool.name" in call]
+    requests = [ToolRequest(None, str(call["tool.name"]), call.get("tool.args")) for call in calls]
+    body = "" if requests else text(output) or ""
+    return [Message("assistant", body, requests)] if body or requests else []
 
 
 def _messages(span: Span, name: str, old_name: str, role: str) -> list[Message]:

@@ -30,7 +30,16 @@ _FRAMEWORK_NAMES = (
     *("lusser.", "gen_ai.", "llm.", "ai.", "traceloop.", "openinference.", "pydantic_ai."),
     *("logfire.", "smolagents.", "gcp.vertex.", "graph.", "agent.", "tool.", "otel.", "error."),
     *("input.", "output.", "metadata", "model_name", "agent_name", "final_result", "all_messages"),
-    *("operation.name", "resource.name", "system_prompt", *_CONVERSATION, *PRINCIPAL),
+    *(
+        "operation.name",
+        "resource.name",
+        "system_prompt",
+        "crew_",
+        "span.type",
+        "user_prompt",
+        *_CONVERSATION,
+        *PRINCIPAL,
+    ),
 )
 _MAX_LABEL = 256
 

@@ -34,6 +34,9 @@ class ToolCall:
     fault: Fault | None
     waiting: bool = False
     may_wait: bool = False  # True if it has no result, and so waits unless a model call follows.
+    is_wrapper: bool = False  # True if a span of the same tool inside it is the same call.
+    fault_if_alone: Fault | None = None  # of a wrapper that holds no such span
+    is_partial: bool = False  # True if only some of its arguments were recorded.
 
     @property
     def identity(self) -> str | None:
@@ -58,6 +61,20 @@ class ModelCall:
     tools: Callable[[Span], list[Any]] = no_tools  # the definitions that the model was given
     cache_write_1h_tokens: int | None = None  # included in cache_write_tokens
 
+    @property
+    def cached_tokens(self) -> int:
+        return (self.cache_read_tokens or 0) + (self.cache_write_tokens or 0)
+
+    def add_cache_to_input(self) -> None:
+        """For a sender that counts cached tokens apart from the input."""
+        if self.input_tokens is not None:
+            self.input_tokens += self.cached_tokens
+
+    def match_total(self, total: int | None) -> None:
+        """A total of input, output and cached tokens shows that the input leaves out the cache."""
+        if total == (self.input_tokens or 0) + (self.output_tokens or 0) + self.cached_tokens:
+            self.add_cache_to_input()
+
 
 @dataclass(slots=True)
 class Invocation:
@@ -74,6 +91,9 @@ class Phase:
 
     fault: Fault | None = None
     fatal: bool = False
+    fails_call: bool = False  # whether its fault is that of the tool call around it
+    agent: str | None = None  # for a framework that names the agent nowhere else
+    is_unknown: bool = False  # whether it names an operation that no dialect knows
 
 
 Meaning = ToolCall | ModelCall | Invocation | Phase

@@ -27,6 +27,8 @@ def describe(span: Span) -> Meaning | None:
             return model_call(span)
         case "AGENT":
             return invocation(span, text(attrs.get("agent.name")) or span.name)
+        case "UNKNOWN":
+            return Phase(read_fault(span), is_unknown=True)
     return phase(span)
 
 
@@ -50,9 +52,17 @@ def tool_call(span: Span) -> ToolCall:
     )
 
 
+def keyword_arguments(arguments: object) -> object:
+    """Some instrumentors record a Python call's `args` and `kwargs`."""
+    named, positional = dig(arguments, "kwargs"), dig(arguments, "args")
+    if not isinstance(named, dict):
+        return arguments
+    return named | {"args": positional} if positional else named
+
+
 def model_call(span: Span) -> ModelCall:
     attrs = span.attributes
-    return ModelCall(
+    call = ModelCall(
         text(attrs.get("llm.model_name")),
         text(first(attrs, "llm.provider", "llm.system")),
         text(dig(attrs, "output.value", "id")),
@@ -66,6 +76,9 @@ def model_call(span: Span) -> ModelCall:
         lambda span: _messages(span, "output", "assistant"),
         tools=_tools,
     )
+    if call.cached_tokens:
+        call.match_total(count(attrs.get("llm.token_count.total")))
+    return call
 
 
 def invocation(span: Span, agent: str | None) -> Invocation:

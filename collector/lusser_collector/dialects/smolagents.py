@@ -15,9 +15,7 @@ def describe(span: Span) -> Meaning | None:
             call = openinference.tool_call(span)
             if call.tool == "final_answer":  # how the framework ends a run; not the agent's step
                 return Phase(call.fault)
-            named, positional = dig(call.arguments, "kwargs"), dig(call.arguments, "args")
-            if isinstance(named, dict):
-                call.arguments = named | {"args": positional} if positional else named
+            call.arguments = openinference.keyword_arguments(call.arguments)
             return call
         case "AGENT":
             agent = openinference.invocation(span, span.name.removesuffix(".run"))

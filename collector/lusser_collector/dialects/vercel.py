@@ -1,5 +1,8 @@
 """The Vercel AI SDK up to version 6. Version 7 follows the GenAI conventions."""
 
+import re
+
+from lusser.rules import conventions
 from lusser_collector.common.records import Span
 from lusser_collector.dialects import genai
 from lusser_collector.dialects.failures import read_fault
@@ -7,6 +10,13 @@ from lusser_collector.dialects.meaning import Invocation, Meaning, ModelCall, Ph
 from lusser_collector.dialects.messages import Message, read_messages
 from lusser_collector.dialects.parts import requests_of
 from lusser_collector.dialects.values import count, dig, first, listed, text
+
+_CACHE_APART = re.compile("anthropic|bedrock")
+_VERSION = re.compile(r"(?<![\w-])ai/(\d{1,3})\.")
+_CACHE_WRITES = (
+    ("anthropic", "cacheCreationInputTokens"),
+    ("bedrock", "usage", "cacheWriteInputTokens"),
+)
 
 
 def describe(span: Span) -> Meaning | None:
@@ -40,10 +50,27 @@ def _model_call(span: Span) -> ModelCall:
         call.output_tokens = count(tokens)
     call.cache_read_tokens = count(attrs.get("ai.usage.cachedInputTokens"))
     call.cache_write_tokens = count(attrs.get("ai.usage.inputTokenDetails.cacheWriteTokens"))
+    if _counts_cache_apart(span):
+        written = (dig(attrs, "ai.response.providerMetadata", *path) for path in _CACHE_WRITES)
+        call.cache_write_tokens = count(next(filter(None, written), None))
+        call.add_cache_to_input()
     call.input_messages = lambda span: read_messages(span.attributes.get("ai.prompt.messages"))
     call.output_messages = _response
     call.tools = lambda span: listed(span.attributes.get("ai.prompt.tools"))
     return call
+
+
+def _counts_cache_apart(span: Span) -> bool:
+    """Before version 6, the providers for Anthropic and Bedrock left the cache out of the input."""
+    attrs = span.attributes
+    if not _CACHE_APART.search(str(first(attrs, "ai.model.provider", "gen_ai.system"))):
+        return False
+    if version := _VERSION.search(str(attrs.get("ai.request.headers.user-agent"))):
+        return int(version[1]) < 6
+    if any(key.startswith("ai.usage.inputTokenDetails.") for key in attrs):
+        return False
+    fresh = dig(attrs, "ai.response.providerMetadata", "anthropic", "usage", "input_tokens")
+    return fresh is None or count(fresh) == count(attrs.get(conventions.INPUT_TOKENS))
 
 
 def _prompt(span: Span) -> list[Message]:

@@ -3,17 +3,20 @@
 import io
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
 from lusser_collector.client import ConnectionLease
-from lusser_collector.errors import BadInput
+from lusser_collector.errors import BadInput, Denied
 from lusser_collector.importers.batches import ImportOptions, joined_batches, read_batches
 from lusser_collector.importers.items import Problem
 from lusser_collector.importers.joins import Joins
 from lusser_collector.importers.reading import NotTraces
+from lusser_collector.store.reading.unread import unread, with_example
 
 STANDARD_INPUT = Path("-")
 
@@ -34,6 +37,9 @@ class ImportResult:
     bytes_read: int = 0
     stored: int = 0
     repeated: int = 0
+    replaced: int = 0  # of the repeated spans; see Receipt
+    outranked: int = 0
+    unread: str | None = None  # a sentence about what was not understood
     problems: int = 0
     skipped: list[Path] = field(default_factory=list)
     warnings: set[str] = field(default_factory=set)
@@ -85,6 +91,7 @@ class _Importer:
     progress: Callable[[ImportResult], None]
     result: ImportResult = field(default_factory=ImportResult)
     joins: Joins = field(default_factory=Joins)
+    traces: set[str] = field(default_factory=set)
 
     def add(self, source: Source) -> None:
         try:
@@ -117,6 +124,10 @@ class _Importer:
     def finish(self) -> None:
         for batch in joined_batches(self.joins, self._traces_of_spans):
             self._send(None, batch)
+        # A token may have only the right to send, and an older collector keeps no such count.
+        with suppress(Denied, BadInput):
+            if self.traces and (found := unread(self.store.take().query, self.traces)):
+                self.result.unread = with_example(found)
 
     def _send(self, source: Source | None, batch: bytes | Problem) -> None:
         if isinstance(batch, Problem):
@@ -130,6 +141,9 @@ class _Importer:
             return
         self.result.stored += receipt.stored
         self.result.repeated += receipt.repeated
+        self.result.replaced += receipt.replaced
+        self.result.outranked += receipt.outranked
+        self.traces |= _traces_in(batch)
         if receipt.rejected:
             reason = f"{receipt.rejected} refused by the store: {'; '.join(receipt.reasons)}"
             self._problem(source, Problem("", reason), receipt.rejected)
@@ -158,6 +172,12 @@ class _Importer:
             [list(span_ids)],
         )
         return {row["span_id"]: row["trace_id"] for row in found.to_pylist()}
+
+
+def _traces_in(batch: bytes) -> set[str]:
+    resources = ExportTraceServiceRequest.FromString(batch).resource_spans
+    scopes = (scope for resource in resources for scope in resource.scope_spans)
+    return {span.trace_id.hex() for scope in scopes for span in scope.spans}
 
 
 class _CountingReader(io.BufferedIOBase):

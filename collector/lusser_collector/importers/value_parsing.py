@@ -23,6 +23,8 @@ _GROUPING = re.compile(r"(?<=\d)[\s'’_](?=\d{3})")  # noqa: RUF001
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:([.,])\d{2,3})(?:\1\d{2,3})*(?<=\d{3})(?:(?!\1)[.,]\d*)?")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?!\d)")
+_COUNT = re.compile(r"\d+([.,]\d+)?([eE]\+?\d\d?)?")
+_RECENT_DAYS = (36_526, 73_050)  # the years 2000 to 2099, as a spreadsheet counts
 _TIME_REWRITES = [  # forms that dateutil misreads or refuses
     (re.compile(pattern), plain)
     for pattern, plain in (
@@ -84,12 +86,18 @@ class ValueParser:
         self._day_first = day_first
         self._day_orders: set[bool] = set()
         self._decimal_marks: set[str] = set()
+        self._largest_count = Decimal(0)
+        self._counts_from_start = False  # whether a time is too small to be a date
 
     def notice_number(self, value: Any) -> None:
         if isinstance(value, str) and (mark := _decimal_mark(_digits(value))):
             self._decimal_marks.add(mark)
 
     def notice_time(self, value: Any) -> None:
+        if (count := _count(str(value).strip())) and count < _LAST_NS:
+            self._largest_count = max(self._largest_count, count)
+            is_day = _RECENT_DAYS[0] <= count <= _RECENT_DAYS[1]
+            self._counts_from_start |= count < 10**8 and not is_day
         if isinstance(value, str) and (date := _DAY_AND_MONTH.match(value.strip())):
             one, other = int(date[1]), int(date[3])
             if min(one, other) <= 12 < max(one, other):
@@ -125,8 +133,8 @@ class ValueParser:
             return None
         text = str(value).strip()
         try:
-            if re.fullmatch(r"\d+([.,]\d+)?([eE]\+?\d\d?)?", text) and not _is_compact_date(text):
-                time = _from_count(Decimal(text.replace(",", ".")))
+            if (count := _count(text)) is not None:
+                time = self._from_count(count)
             else:
                 moment = self._moment(text[:100], name)
                 moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -136,6 +144,16 @@ class ValueParser:
         if not 0 <= time <= _LAST_NS:
             raise refusal(name, value, "is not a date and time. Write it as 2025-03-31T14:30:00Z")
         return time
+
+    def _from_count(self, count: Decimal) -> int:
+        """A spreadsheet's days, or seconds to nanoseconds since 1970: the size tells which.
+
+        Times that count from a run's start have every size, so the largest sets the unit of all.
+        """
+        if not self._counts_from_start and 25_569 < count < 100_000:
+            return round((count - 25_569) * 86_400_000) * 10**6
+        size = self._largest_count if self._counts_from_start else count
+        return int(count * 1000 ** sum(size * unit <= _LAST_NS for unit in (10**3, 10**6, 10**9)))
 
     def _moment(self, text: str, name: str) -> datetime:
         with suppress(ValueError):
@@ -191,8 +209,6 @@ def _is_compact_date(text: str) -> bool:
     return bool(re.fullmatch(r"20\d\d[01]\d[0-3]\d(\d{6})?", text))
 
 
-def _from_count(count: Decimal) -> int:
-    """A spreadsheet's days, or seconds to nanoseconds since 1970: the size tells which."""
-    if 25_569 < count < 100_000:
-        return round((count - 25_569) * 86_400_000) * 10**6
-    return int(count * 1000 ** sum(count < limit for limit in (10**11, 10**14, 10**17)))
+def _count(text: str) -> Decimal | None:
+    is_count = _COUNT.fullmatch(text) and not _is_compact_date(text)
+    return Decimal(text.replace(",", ".")) if is_count else None

@@ -9,7 +9,7 @@ Cursor = duckdb.DuckDBPyConnection
 
 ASSESSMENTS = ("verdicts", "scores")  # These name their run, and may arrive before it.
 RECORD = ("spans", *ASSESSMENTS)
-DERIVED = ("steps", "model_calls", "messages", "set_aside", "runs")
+DERIVED = ("steps", "model_calls", "messages", "unread", "set_aside", "runs")
 STORED = (*RECORD, *DERIVED)  # the tables whose rows belong to a run or a trace
 # The columns of `runs` that the learner sets, after the run is derived.
 SCORED = (

@@ -1,6 +1,7 @@
 """The part of a home's status that needs the open store."""
 
 import shutil
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +10,7 @@ from lusser.errors import LusserError
 from lusser.ledger import open_ledger
 from lusser_collector.store.archive.parts import day_of
 from lusser_collector.store.positions import lags
+from lusser_collector.store.reading.unread import unread
 from lusser_collector.store.store import OUTDATED, Store
 
 _STORED = """
@@ -26,6 +28,9 @@ def describe(store: Store) -> dict[str, Any]:
     warnings = store.catch_up()  # then `peek`, because `query` fails on a faulty archive
     problems += [warning for warning in warnings if warning != OUTDATED]
     [history] = store.peek(_STORED).to_pylist()
+    history["unread"] = []
+    with suppress(LusserError):  # A faulty archive is reported below.
+        history["unread"] = unread(store.peek)
     for name in ("first_run_at", "last_run_at"):
         history[name] = history[name] and history[name].isoformat(timespec="seconds")
 

@@ -32,6 +32,7 @@ from lusser_dashboard.parts import (
 from lusser_dashboard.views.causes import first_failures_table, patterns_panel
 from lusser_dashboard.views.changes import Side, changes_table
 from lusser_dashboard.views.runs import short_list
+from lusser_dashboard.views.unread import unread_notice
 
 _SHOWN = 6
 _CAUSES = 8
@@ -53,7 +54,7 @@ def show(context: PageContext) -> None:
         [total] = context.rows(History.completion, scope)
         to_review = replace(scope, flagged=True, unreviewed=True)
         figures = _figures(total, context.ask(History.count, to_review))
-        draw(el("div.stack", _estimate(context, scope, total), figures))
+        draw(el("div.stack", _estimate(context, scope, total), figures, unread_notice(context)))
         by = ("time", "agent", "version") if is_pooled else ("time", "version")
         buckets = context.rows(History.completion, scope, by=by)
         buckets = [row for row in buckets if row["time"] and row["finished"]]

@@ -13,6 +13,7 @@ from lusser_collector.server.ports import authority
 from lusser_dashboard.context import PageContext, Row
 from lusser_dashboard.markup import Html, draw, el
 from lusser_dashboard.parts import anchor, clip, heading, notice
+from lusser_dashboard.views.unread import unread_notice
 
 FIRST_RUN = """import lusser
 
@@ -69,6 +70,7 @@ def show(context: PageContext) -> None:
             _not_runs(arrived)
             if arrived
             else el("p.muted", "Send the first span. It will appear here without a reload."),
+            unread_notice(context),
             el("div.halves", el("div.stack", first, own), el("div.stack", others)),
         )
     )

@@ -7,6 +7,7 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from lusser_collector.otlp.from_json import parse_into
+from lusser_collector.store.reading.unread import unread
 from lusser_collector.store.store import Store
 
 CAPTURES = [
@@ -43,6 +44,7 @@ def test_a_capture_gives_what_really_happened(capture, shared_data, home):
             assert store.ingest([request.SerializeToString()]).rejected == 0
         runs = {run["run_id"]: run for run in store.query("from runs").to_pylist()}
         steps = store.query("from steps order by step").to_pylist()
+        assert unread(store.query) == []
         everything = str([store.query(f"from {t}").to_pylist() for t in ("spans", "model_calls")])
 
     assert runs.keys() == {run["trace_id"] for run in expected["runs"]}
@@ -82,3 +84,31 @@ def check_steps(capture, steps, truth):
             assert step["invalid_arguments"] == (
                 ["quantity"] if call["failure"] == "validation" else None
             )
+
+
+@pytest.mark.parametrize(("capture", "agent"), [("llamaindex", "shop"), ("google-adk", "adk_shop")])
+def test_a_further_capture_gives_what_really_happened(capture, agent, shared_data, home):
+    folder = shared_data / "frameworks-more" / capture
+    expected = json.loads((folder / "expected.json").read_text())["runs"]
+    with Store(home, "test") as store:
+        store.ingest([request.SerializeToString() for request in requests_in(folder)])
+        runs = {run["run_id"]: run for run in store.query("from runs").to_pylist()}
+        steps = store.query("from steps order by step").to_pylist()
+        assert unread(store.query) == []
+
+    assert runs.keys() == {run["trace_id"] for run in expected}
+    for truth in expected:
+        run = runs[truth["trace_id"]]
+        figures = ("outcome", "input_tokens", "output_tokens")
+        assert [run[name] for name in figures] == [truth[name] for name in figures]
+        assert (run["agent"], run["total_model_calls"]) == (agent, truth["model_calls"])
+        own = [step for step in steps if step["run_id"] == run["run_id"]]
+        assert [(step["tool"], step["status"] == "failed") for step in own] == [
+            (call["tool"], call["failed"]) for call in truth["tool_calls"]
+        ]
+        assert (truth["scenario"] == "unknown") == (run["first_failure"] == "unknown_tool")
+        if capture == "llamaindex":  # ADK recorded no content.
+            arguments = [call["arguments"] for call in truth["tool_calls"]]
+            assert [json.loads(step["arguments"]) for step in own] == arguments
+            assert ("loop" in run["flags"]) == (truth["scenario"] == "loop")
+            assert run["output"] == (None if run["reason"] else truth["framework_returned"])

@@ -39,6 +39,7 @@ _MORE_COLUMNS = {
 # A run or trace that is stored here hides its archived copy.
 _NOT_STORED = {
     "spans": "anti join store.spans using (trace_id)",
+    "unread": "anti join store.spans using (trace_id)",
     "runs": "anti join store.runs using (run_id) anti join store.runs as own using (trace_id)",
     **dict.fromkeys(
         ("steps", "model_calls", "messages", "set_aside", "verdicts", "scores"),

@@ -46,5 +46,6 @@ SUPERSEDED = {
 
 def standing_sql(table: str) -> str:
     """The rows of `archived_<table>` with each run once."""
-    old, key = ("traces", "trace_id") if table in ("spans", "traces") else ("runs", "run_id")
+    by_trace = table in ("spans", "traces", "unread")
+    old, key = ("traces", "trace_id") if by_trace else ("runs", "run_id")
     return f"select * from archived_{table} anti join superseded_{old} using (part, {key})"

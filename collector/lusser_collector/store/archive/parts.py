@@ -32,6 +32,7 @@ FORMATS = {
         "steps",
         "model_calls",
         "messages",
+        "unread",
         "set_aside",
         "verdicts",
         "scores",

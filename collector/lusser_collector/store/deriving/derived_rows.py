@@ -20,6 +20,7 @@ from lusser_collector.derive.scores import Place, Target
 from lusser_collector.derive.steps import StepRow
 from lusser_collector.derive.summary import RunRow
 from lusser_collector.derive.tree import explicit_run_id
+from lusser_collector.derive.unread import UnreadRow
 from lusser_collector.store.deriving.units import Task
 from lusser_collector.store.rows import Schemas, spans_from, to_table
 
@@ -49,6 +50,7 @@ ROW_TYPES = {
     "model_calls": ModelCallRow,
     "messages": StoredMessage,
     "runs": StoredRun,
+    "unread": UnreadRow,
     "set_aside": SetAsideRow,
 }
 
@@ -70,6 +72,7 @@ def derive_rows(task: Task, schemas: Schemas) -> DerivedRows:
         "model_calls": derived.model_calls,
         "messages": [_stored_message(message, texts) for message in derived.messages],
         "runs": [_stored_run(run, task) for run in derived.runs],
+        "unread": derived.unread,
         "set_aside": [
             set_aside_row(run_id, _traces_of(run_id, spans), reason)
             for run_id, reason in derived.failed.items()

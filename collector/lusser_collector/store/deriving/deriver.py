@@ -213,6 +213,7 @@ def _write(tables: Tables, keys: set[str], rows: list[DerivedRows], as_of: int) 
     old = tables.cursor.execute(f"""
         select run_id from (
             select batch, run_id from store.runs union all select batch, run_id from store.set_aside
+            union all select batch, run_id from store.unread
         ) where batch >= {since} and run_id in {listed(keys)}""").fetchall()
     with tables.transaction():
         tables.refile({subject: run for it in rows for subject, run in it.refiled.items()})

@@ -10,7 +10,7 @@ from lusser_collector.store.writing.tables import Tables
 
 _HOUR = 3_600_000_000  # no request lasts longer, and such bounds let DuckDB skip the rest
 _REACH = f"(coalesce({{0}}.latency_ms, 0) * 1e3 + {SLACK_NS // 1000 + 1})"
-_COLUMNS = "trace_id, started_at, latency_ms, input_tokens, response_id, is_lone"
+_COLUMNS = "trace_id, started_at, latency_ms, input_tokens, response_id, is_lone, instrumentor"
 
 
 def possible(tables: Tables, tasks: Sequence[dict[str, pa.Table]], keys: set[str]) -> set[str]:
@@ -31,7 +31,8 @@ def possible(tables: Tables, tasks: Sequence[dict[str, pa.Table]], keys: set[str
     if not (starts := calls["started_at"].drop_null().cast(pa.int64()).to_pylist()):
         return set()
     near = f"""
-        old.is_lone <> new.is_lone and old.task <> new.task
+        (old.is_lone or new.is_lone) and old.instrumentor <> new.instrumentor
+        and old.task <> new.task
         and epoch_us(old.started_at) - epoch_us(new.started_at)
             between -{_REACH.format("old")} and {_REACH.format("new")}"""
     cursor.register("incoming", calls)

@@ -26,7 +26,7 @@ _OF_SUBJECT = f"{_OF_RUN} or run_id in (from erased_traces) or run_id in (from n
 # Rows match by trace too, because the archive may hold an earlier copy of a run under another id.
 _ERASED = {
     **dict.fromkeys(("spans", "steps", "model_calls"), f"({_OF_TRACE} or {_OF_RUN} or {_OF_SPAN})"),
-    "runs": f"({_OF_TRACE} or {_OF_RUN})",
+    **dict.fromkeys(("runs", "unread"), f"({_OF_TRACE} or {_OF_RUN})"),
     "traces": _OF_TRACE,
     **dict.fromkeys(("messages", "set_aside"), f"({_OF_RUN} or run_id in (from erased_traces))"),
     "verdicts": f"({_OF_SUBJECT})",

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -27,7 +29,12 @@ def append(tables: Tables, requests: Sequence[Rows]) -> list[Receipt]:
         [verdict for verdict in dict.fromkeys(verdicts) if verdict not in known],
         [score for score in dict.fromkeys(scores) if score not in known_scores],
     )
-    return receipts
+    changes = iter(commit.changes())
+    counts = [Counter(islice(changes, receipt.repeated)) for receipt in receipts]
+    return [
+        replace(receipt, replaced=count[True], outranked=count[False])
+        for receipt, count in zip(receipts, counts, strict=True)
+    ]
 
 
 class _Commit:
@@ -40,6 +47,7 @@ class _Commit:
         self._bodies: Bodies = {}
         self._new: list[int] = []  # rows of `spans`
         self._repeats: list[int] = []
+        self._differing: dict[int, bool] = {}  # repeats unlike the stored span: whether each won
         self._touched: Counter[str] = Counter()  # new spans by trace, and the runs that they name
 
     def admit(self, request: Rows) -> Receipt:
@@ -62,6 +70,10 @@ class _Commit:
                     self._touched[run_id] += 0
         stored, repeated = len(self._new) - new, len(self._repeats) - repeats
         return Receipt(stored, repeated, rejected.total(), (*rejected,))
+
+    def changes(self) -> list[bool | None]:
+        """For each repeated span, whether it replaced the stored one. None if they are equal."""
+        return [self._differing.get(row) for row in self._repeats]
 
     def write(self, verdicts: list[Verdict], scores: list[Score]) -> None:
         tables, spans, bodies = self._tables, self._spans, self._bodies
@@ -110,7 +122,10 @@ class _Commit:
         for row in self._repeats:
             new = rows[row]
             old = kept.get(_key(new)) or stored[_key(new)]
-            if self._values(new) != self._values(old) and self._rank(new) > self._rank(old):
+            if self._values(new) == self._values(old):
+                continue
+            self._differing[row] = self._rank(new) > self._rank(old)
+            if self._differing[row]:
                 kept[_key(new)] = new | {"row": row}
                 self._touched.update(filter(None, [new["trace_id"], new["run_id"], old["run_id"]]))
         self._new = sorted(span["row"] for span in kept.values())

@@ -143,7 +143,8 @@ create table store.model_calls (
     steps_before integer,
     -- To find the same request in another trace.
     response_id varchar,
-    is_lone boolean  -- whether it is all that its trace holds
+    is_lone boolean,  -- whether it is all that its trace holds
+    instrumentor varchar
 );
 
 create table store.runs (
@@ -206,6 +207,11 @@ create table store.runs (
 -- The latest fit for which every run is scored again, and the history that it saw.
 create table store.risk_fit (number integer not null, stamp ubigint, runs bigint not null);
 insert into store.risk_fit values (0, null, 0);
+
+-- What looks like a call and gave no row. Where the spans make no run, `run_id` is the trace's id.
+create table store.unread (
+    batch bigint, run_id varchar, trace_id varchar, name varchar, count integer
+);
 
 -- Runs that could not be derived. Their spans are stored all the same.
 create table store.set_aside (batch bigint, run_id varchar, trace_ids varchar[], reason varchar);

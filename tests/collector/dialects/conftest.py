@@ -1,0 +1,1 @@
+from tests.collector.store.conftest import send, store  # noqa: F401
