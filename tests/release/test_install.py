@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -13,8 +14,10 @@ import pytest
 
 from tests.collector.server.harness import in_thread, wait_until
 from tests.release.surface import ROOT
+from tests.release.test_manual import MANUAL
 
 slow = pytest.mark.slow
+one_python = pytest.mark.parametrize("install", ["oldest"], indirect=True)
 
 AGENT = """
 import importlib.util, lusser, lusser.agent, lusser.testing
@@ -30,6 +33,12 @@ def refund(order: str) -> str:
 with lusser.Executor([refund], approver=lambda request: True).run("light") as run:
     run.record_model("gpt-4o", input_tokens=1000, output_tokens=10)
     assert run.call("refund", {"order": "A-1"}).ok
+"""
+
+LANGCHAIN_TOOL = """
+from langchain_core.tools import StructuredTool
+
+StructuredTool.from_function(lambda order: "found", name="search", description="Find.").invoke("A")
 """
 
 
@@ -51,14 +60,21 @@ def install(request, tmp_path, monkeypatch):
     if request.param == "newest":
         python = os.environ.get("LUSSER_TEST_NEWEST_PYTHON") or pytest.skip("needs a newer Python")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH"):
+        monkeypatch.delenv(name, raising=False)
+    uv("venv", "--python", python, "venv")
 
-    def install(source):
-        uv("venv", "--python", python, "venv")
-        uv("pip", "install", "--python", "venv", source)
+    def install(*requirements):
+        uv("pip", "install", "--python", "venv", *requirements)
         return tmp_path / "venv" / "bin"
 
     return install
+
+
+def as_in_the_manual(name):
+    """The manual's git requirement, with this checkout's last commit in place of its address."""
+    fragment = re.search(rf'pip install "{name} @ git\+[^"#]+(#[^"]+)?"', MANUAL)[1] or ""
+    return f"{name} @ git+{ROOT.as_uri()}{fragment}"
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +85,7 @@ def sources(tmp_path_factory):
     return {
         "wheel": next(folder.glob("lusser-*.whl")),
         "source archive": next(folder.glob("lusser-*.tar.gz")),
-        "git": f"git+{ROOT.as_uri()}",
+        "git": as_in_the_manual("lusser"),
         "tracer": next(folder.glob("lusser_tracer-*.whl")),
     }
 
@@ -118,6 +134,41 @@ def test_the_tracer_installs_alone_and_its_spans_reach_a_collector(install, sour
         [found] = collector.rows("select agent, total_steps, cost_usd > 0 as priced from runs")
 
     assert found == {"agent": "light", "total_steps": 1, "priced": True}
+
+
+@slow
+@one_python
+def test_removing_both_distributions_repairs_what_removing_one_breaks(install, sources):
+    tracer = as_in_the_manual("lusser-tracer")
+    python = install(sources["wheel"], tracer) / "python"
+    uv("pip", "uninstall", "--python", "venv", "lusser")
+    assert subprocess.run([python, "-c", "from lusser import tool"]).returncode
+
+    uv("pip", "uninstall", "--python", "venv", "lusser", "lusser-tracer")
+    install(tracer)
+
+    run(python, "-c", "from lusser import tool")
+
+
+@slow
+@one_python
+def test_the_manuals_langchain_tracing_works_with_only_what_it_says_to_install(install, tmp_path):
+    recipe = "LangChainInstrumentor"
+    section = next(it for it in re.split(r"^##+ ", MANUAL, flags=re.M) if recipe in it)
+    code = "\n".join(re.findall(r"^```py\w*\n(.*?)^```", section, re.M | re.S))
+    parts = [it for it in code.split("\n\n") if not re.search("pydantic_ai|Agent", it)]
+    lines = re.findall(r"pip install ([^`#\n]*)", section.replace("\\\n", ""))
+    named = [word for line in lines for word in shlex.split(line)]
+    named = [it for it in named if not re.search("agents|pydantic", it)]
+    # As in the days after a release of the SDK, when no instrumentation fits it yet. Unless the
+    # manual gives a floor, the resolver then takes an ancient one, which needs pkg_resources.
+    Path("behind.txt").write_text("opentelemetry-instrumentation<0.67b2")
+    programs = install("-c", "behind.txt", *named, "langchain")
+
+    with in_thread(tmp_path / "collector") as collector:
+        settings = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.http_url, "LANGSMITH_TRACING": "false"}
+        run(programs / "python", "-c", "\n".join([*parts, LANGCHAIN_TOOL]), **settings)
+        assert collector.rows("select tool from steps") == [{"tool": "search"}]
 
 
 def test_the_two_distributions_agree():
