@@ -46,8 +46,10 @@ def command(
         stored = history.import_scores(file, source=source, scored_by=by, day_first=day_first)
         say(f"Stored {counted(stored, 'score')}.")
         return
-    if file or not (run and name and value) or (given := read_value(value)) is None:
+    if file or not (run and name and value):
         raise LusserError("Give a run, a name and a value; or else --file alone.")
+    if (given := read_value(value)) is None:
+        raise LusserError(f"{value!r} stands for no value. Give a number, true, false or a label.")
     [found] = history.run(run).to_pylist()
     if step and step > found["total_steps"]:
         raise LusserError(f"The run has {counted(found['total_steps'], 'step')}. Name one of them.")

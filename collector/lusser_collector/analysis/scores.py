@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lusser_collector.analysis.groups import Groups
 from lusser_collector.analysis.selection import Row, Selection
-from lusser_collector.analysis.stats import effective_size, t_quantile, wilson
+from lusser_collector.analysis.stats import Z, effective_size, t_quantile, wilson
 from lusser_collector.analysis.tables import make_table, records
 from lusser_collector.common.records import SCORE_NUMBER
 from lusser_collector.store.reading.lookups import SCORE_ERRORS
@@ -126,8 +126,22 @@ def _mean(sums: Row) -> Row:
         spread = sums["completed_squared"] - 2 * mean * sums["product"]
         spread += mean**2 * sums["finished_squared"]
         size, variance = tasks, max(variance, tasks / (tasks - 1) * spread / runs**2)
+    if math.isclose(sums["least"], sums["most"]):
+        return _of_equal_values(mean, size)
     margin = t_quantile(size - 1) * math.sqrt(variance)
     low, high = mean - margin, mean + margin
     if 0 <= sums["least"] <= sums["most"] <= 1:
         low, high = max(0.0, low), min(1.0, high)
     return {"mean": mean, "low": low, "high": high, "size": size, "variance": variance}
+
+
+def _of_equal_values(value: float, size: int) -> Row:
+    """They show no spread, yet a share of other runs may differ, as with a boolean always true.
+
+    Those may lie anywhere from 0 to 1, or on another scale as far from the value as 0 is.
+    """
+    share = Z**2 / (size + Z**2)  # Wilson's bound for what was never seen
+    below, above = (value, 1 - value) if 0 <= value <= 1 else (abs(value), abs(value))
+    variance = max(below, above) ** 2 / (size + 2) / size
+    bounds = {"low": value - share * below, "high": value + share * above}
+    return {"mean": value, "size": size, "variance": variance} | bounds

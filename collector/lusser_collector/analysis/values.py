@@ -106,9 +106,8 @@ def _unmatched(everything: Selection, name: str, value: object, *, is_label: boo
         return f"No run holds the text {value!r}."
     elif name == "user" and "@" in str(value):
         return (
-            f"No run is for {value!r}. An address is stored as a keyed hash: give it whole, with "
-            "the application's capitals. Agents on another machine need the same "
-            "LUSSER_FINGERPRINT_KEY as this one."
+            f"No run is for {value!r}. An address is stored as a keyed hash: give it whole. "
+            "Agents on another machine need the same LUSSER_FINGERPRINT_KEY as this one."
         )
     else:
         known = _known(everything, name)

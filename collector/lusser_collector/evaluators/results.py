@@ -9,6 +9,7 @@ from typing import Any, cast
 from lusser.errors import checked_number
 from lusser.runtime.shared_loop import on_shared_loop
 from lusser.util.charges import charge
+from lusser_collector.analysis.words import counted
 from lusser_collector.common.records import Score
 from lusser_collector.errors import BadInput
 from lusser_collector.evaluators.stored_runs import Record
@@ -32,11 +33,20 @@ def call(evaluator: Evaluator, name: str, run: Record, timeout: float) -> list[S
         raise BadInput(f"It returned {len(scores):,} scores. Return up to {MOST_SCORES:,} a run.")
     if len({(it.name, it.step) for it in scores}) < len(scores):
         raise BadInput("It returned two scores of one name. Give each a name or a step of its own.")
+    steps = len(run["steps"])
+    if beyond := [it.step for it in scores if it.step and it.step > steps]:
+        raise BadInput(f"It scored step {beyond[0]}, but the run has {counted(steps, 'step')}.")
     return scores
 
 
 async def _within(seconds: float, work: Awaitable[Any]) -> Any:
-    return await asyncio.wait_for(work, seconds)
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            return await work
+    except TimeoutError:
+        if limit.expired():
+            raise TimeoutError(f"no answer in {seconds:g} s") from None
+        raise
 
 
 def _scores(result: Any, blank: Score) -> Iterator[Score]:

@@ -17,6 +17,7 @@ from lusser_collector.content.packing import Packed, Packer, pack_numbers
 from lusser_collector.content.references import MARK, Bodies, without_marks
 from lusser_collector.content.splitting import MIN_LENGTH
 from lusser_collector.dialects import IDENTIFIERS
+from lusser_collector.dialects.labels import PRINCIPAL
 from lusser_collector.errors import BadInput
 
 MAX_DEPTH = 24
@@ -55,8 +56,10 @@ class Attributes(dict[bytes, tuple[str, Any]]):
             self.bodies.update(bodies)
         else:
             exact = holder.string_value or plain(holder)
-            is_id = key in IDENTIFIERS and isinstance(exact, str)
-            value = redactor.identifier(exact) if is_id else redactor.field(key, exact)
+            if key in IDENTIFIERS and isinstance(exact, str):
+                value = redactor.user(exact) if key in PRINCIPAL else redactor.identifier(exact)
+            else:
+                value = redactor.field(key, exact)
             is_redacted = value != exact
             if _MARK in encoded:
                 key, value = without_marks([key, value])

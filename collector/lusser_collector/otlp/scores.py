@@ -96,7 +96,7 @@ def redact_score(score: Score) -> Score:
     if scored_by and score.source == "person":  # a reviewer's address stays, as on a verdict
         scored_by = redactor.secrets_only().preview(scored_by, _MAX_ID)
     elif scored_by:
-        scored_by = redactor.identifier(scored_by)
+        scored_by = redactor.user(scored_by)
 
     def cleaned(given: str | None, limit: int) -> str | None:
         return redactor.preview(given, limit) if given else None

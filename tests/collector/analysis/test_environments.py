@@ -43,3 +43,11 @@ def test_a_users_runs_are_found_by_an_address_that_is_not_stored():
     assert found(user="ann@example.com") == found(user=" Ann@Example.com") == ["ann"]
     assert (found(user="sam"), found(user="eve@example.com")) == (["sam"], [])
     assert "example.com" not in str(History().sql("from spans").to_pylist())
+
+
+def test_an_address_is_one_user_in_any_letter_case():
+    record("a", principal="Ann.Lee@Example.com")
+    record("b", principal="ann.lee@example.com")
+    record("c", principal="Ann")
+    assert found(user="ann.lee@example.com") == found(user="ANN.LEE@example.com") == ["a", "b"]
+    assert (found(user="Ann"), found(user="ann")) == (["c"], [])

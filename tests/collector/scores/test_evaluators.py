@@ -12,7 +12,7 @@ from lusser.agent import Judge, Model, Reply
 from lusser_collector import Filter, History
 from lusser_collector.client.remote import Client
 from lusser_collector.errors import BadInput, Unavailable
-from lusser_collector.evaluators import evaluation
+from lusser_collector.evaluators import evaluation, results
 from lusser_collector.evaluators.evaluation import Evaluation, Options
 from tests.collector.analysis import samples
 from tests.collector.analysis.samples import one, rows
@@ -273,6 +273,7 @@ def test_scores_come_from_a_file_whole_or_not_at_all(agent, tmp_path):
     assert lusser("score", "--file", lines, "--source", "user")[0] == 0
     assert lusser("score", second, "stars", "4", "--by", "ana")[0] == 0
     assert "line 3: no run has the id 'nobody'" in lusser("score", "--file", wrong)[1]
+    assert "'nan' stands for no value" in lusser("score", second, "stars", "nan")[1]
     assert "has 0 steps" in lusser("score", second, "stars", "4", "--step", "3")[1]
     assert agent.scores("name", "value", "label", "kind", "source") == [
         ("grounded", 0.83, None, "number", "program"),
@@ -281,3 +282,15 @@ def test_scores_come_from_a_file_whole_or_not_at_all(agent, tmp_path):
         ("code", None, "5", "label", "user"),
         ("stars", 4, None, "number", "person"),
     ]
+
+
+def test_a_score_on_a_step_that_the_run_lacks_is_an_error(agent):
+    agent.works(1)
+    [failed] = agent.evaluate(lambda run: {"value": 1, "step": 2})["first_errors"]
+    assert "step 2, but the run has 0 steps" in failed["error"]
+    assert agent.scores("name") == []
+
+
+def test_an_async_evaluator_that_hangs_is_told_its_time_limit():
+    with pytest.raises(TimeoutError, match=r"no answer in 0\.01 s"):
+        results.call(lambda run: asyncio.sleep(WAIT), "x", {"run_id": "a"}, 0.01)

@@ -193,3 +193,19 @@ def test_the_commands_print_them(history):
     by_version = lusser("report", "--only", "scores", "--by", "version", "--format", "json")[1]
     assert len(json.loads(by_version)) == 11
     assert len(json.loads(lusser("runs", "--score", "tone=rude", "--format", "json")[1])) == 10
+
+
+def test_equal_values_have_an_interval_and_few_of_them_prove_no_change():
+    values = {"v1": {"share": 0.8, "stars": 5}, "v2": {"share": 0.7, "stars": 4}}
+    ids = {f"{version}-{n}": version for version in values for n in range(3)}
+    samples.store([samples.run(None, id=id, version=version) for id, version in ids.items()])
+    with connect() as connection:
+        connection.score([Score(id, *it) for id in ids for it in values[ids[id]].items()])
+    unseen = stats.binomtest(0, 3).proportion_ci(method="wilson").high
+
+    share, stars = rows(History().score_summary(Filter(version="v1")), "low", "high")
+    compared = lusser("compare", "v1", "v2")[1].partition("Scores")[2]
+
+    assert share == pytest.approx((0.8 - 0.8 * unseen, 0.8 + 0.2 * unseen))
+    assert stars == pytest.approx((5 - 5 * unseen, 5 + 5 * unseen))
+    assert compared.count("cannot tell") == 2

@@ -111,7 +111,7 @@ class Recorder:
         own = {
             names.OPERATION: names.INVOKE_AGENT,
             names.CONVERSATION: name(labels["conversation"]),
-            names.PRINCIPAL: name(state.principal and state.principal.id),
+            names.PRINCIPAL: name(state.principal and self.redactor.user(str(state.principal.id))),
             names.EXPECTED_TOOLS: None if expected is None else [*map(name, expected)],
             names.INPUT: self.content(self._input, self.redactor),
         }

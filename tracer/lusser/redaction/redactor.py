@@ -98,6 +98,12 @@ class Redactor:
         redacted = self.field("id", text)
         return text if redacted == text else f"{redacted}#{fingerprint(text)}"
 
+    def user(self, id: str) -> str:
+        """Redact a user's id. An e-mail address is one user, however its letters are cased."""
+        stored = self.identifier(id)
+        is_address = stored != id and "@" in id and EMAIL.regex.fullmatch(id.strip())
+        return self.identifier(id.strip().lower()) if is_address else stored
+
     def secrets_only(self) -> "Redactor":
         """A redactor that leaves e-mail addresses readable, for someone who approves a call."""
         other = copy.copy(self)

@@ -93,7 +93,7 @@ def _notice(
         name: getattr(request, name)
         for name in ("agent", "tool", "run_id", "conversation", "role", "decided_by", "settled_by")
     }
-    names["principal"] = request.principal and request.principal.id
+    names["principal"] = request.principal and redaction.current().user(request.principal.id)
     about = {
         **{name: getattr(request, name) for name in ("id", "state", "approved", "expires_at")},
         **{name: it and redaction.current().identifier(it) for name, it in names.items()},

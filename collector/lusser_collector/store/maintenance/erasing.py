@@ -85,7 +85,8 @@ def erase(
 ) -> PruneResult:
     """Erase runs. The order of deletions lets a second try finish an interrupted one."""
     result, stored_as = PruneResult(), redaction.current().identifier
-    named_runs, named_users = ({*names, *map(stored_as, names)} for names in (runs, users))
+    named_runs = {*runs, *map(stored_as, runs)}
+    named_users = {form for user in users for form in _forms(user)}
     with maintenance.cursor() as cursor:
         maintenance.archive.check()
         maintenance.archived.refresh()
@@ -99,7 +100,8 @@ def erase(
 
         def matching(run_id: str, principal: str | None) -> bool:
             names = {run_id, stored_as(run_id)}
-            if principal in named_users or any(n in selected or n in named_runs for n in names):
+            is_theirs = principal and named_users and named_users & _forms(principal)
+            if is_theirs or any(n in selected or n in named_runs for n in names):
                 in_ledger[run_id] = principal
             return run_id in in_ledger and not dry_run
 
@@ -115,9 +117,16 @@ def erase(
             maintenance.archive.remove_drafts(older_than=0)
             _delete(maintenance, cursor)
             forget_removed_runs(maintenance, cursor)
-    found = {*selected, *selected.values(), *in_ledger, *in_ledger.values()}
-    result.unmatched = [name for name in (*runs, *users) if not found & {name, stored_as(name)}]
+    found = {*selected, *selected.values(), *in_ledger}
+    found.update(*map(_forms, filter(None, {*in_ledger.values()})))
+    result.unmatched = [name for name in (*runs, *users) if not found & _forms(name)]
     return result
+
+
+def _forms(user: str) -> set[str]:
+    """What a user's id may be stored as. Release 0.1 hashed an address with its capitals."""
+    redactor = redaction.current()
+    return {user, redactor.identifier(user), redactor.user(user)}
 
 
 def _choose(cursor: Cursor, users: list[str]) -> dict[str, str | None]:

@@ -1,6 +1,7 @@
 import pytest
 
 import lusser
+from lusser import redaction
 from lusser_collector.common.records import Verdict
 from tests.collector.store.homes import archive, files_with, prune, put, refunder, run, traces
 from tests.collector.store.traces import (
@@ -42,6 +43,21 @@ def test_a_users_text_is_gone_from_every_file(store, home, settle):
     assert (tally["removed_runs"], tally["ledger_forgotten"], tally["unmatched"]) == (1, 1, [])
     assert files_with(home, SAID) == files_with(home, "ann@example.com") == []
     assert rows(store, "select input, total_steps from runs") == [("plain", 1)]
+
+
+def test_an_address_is_erased_in_any_letter_case(store):
+    typed = "ANN@example.com"
+    as_released = redaction.current().identifier(typed)
+    for number, user in enumerate(["Ann@Example.com", as_released, "bob@example.com"], 1):
+        put(store, [span(1, attributes=AGENT | {"user.id": user}, trace=number)])
+    with lusser.Executor([]).run("support", principal="ann@EXAMPLE.com"):
+        pass
+    store.drain_spool()
+
+    tally = prune(store, users=[typed])
+
+    assert (tally["removed_runs"], tally["unmatched"]) == (3, [])
+    assert rows(store, "select run_id from runs") == [(trace_id(3),)]
 
 
 def test_a_live_claim_is_never_pruned(store):
