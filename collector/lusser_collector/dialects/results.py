@@ -27,15 +27,15 @@ _ERRORS = (
     *("error", "Error", "errorText", "error_message", "errorMessage", "error_msg", "err"),
     *("error_code", "errorCode", "exception"),
 )
-_STATUSES = ("status", "Status", "result")
+_STATUSES = ("status", "Status", "result", "state", "outcome")
 _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 _HTTP_CODES = ("status_code", "statusCode", "http_status", "status")
-_WRAPPERS = ("result", "output", "response", "content", "text", "value", "json")
+_WRAPPERS = ("result", "output", "response", "content", "text", "value", "json", "data")
 _TELLING = frozenset((*_FLAGS, *_ERRORS, *_STATUSES, *_EXIT_CODES, *_HTTP_CODES, *_WRAPPERS)) | {
     "errors",
     "type",
 }
-_FAILED = ("error", "errored", "failure", "failed", "exception")
+_FAILED = ("error", "errored", "failure", "failed", "exception", "timeout", "timed_out")
 _NOTHING = ("", "none", "null", "false", "0", "n/a", "ok", "no error", "nan")
 _RECORD_ID = re.compile(r"(?:.*_)?(?<!request_)(?<!call_)(?<!use_)id|.*(?<!request)Id")
 _MAX_WRAPPING = 3
@@ -114,7 +114,8 @@ def _is_failed(fields: Json, name: str) -> bool:
     if not says_failure(status := fields[name]):
         return False
     is_message = not fields.keys().isdisjoint(("role", "tool_call_id", "toolCallId", "toolUseId"))
-    return is_message or status.lower() == "error" or not any(map(_RECORD_ID.fullmatch, fields))
+    is_plain = status.lower() == "error" and name not in ("state", "outcome")
+    return is_message or is_plain or not any(map(_RECORD_ID.fullmatch, fields))
 
 
 def _has_failing_code(fields: Json) -> bool:

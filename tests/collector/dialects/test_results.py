@@ -121,3 +121,11 @@ def test_a_stated_success_stands():
     row = {"run_id": "r", "tool": "read_log", "result": "Error: no.", "success": True}
     for file in ([asks, {"role": "user", "content": [result]}], row):
         assert read(file).values("exec", names.ERROR_TYPE) == [(None,)]
+
+
+def test_a_state_or_an_outcome_tells_of_the_call_unless_it_is_a_records():
+    failures = [{"state": "error"}, {"outcome": "failure"}, {"status": "timeout"}]
+    for result in (*failures, {"data": {"error": "No such order"}}):
+        assert reported_error(json.dumps(result))
+    for result in ({"vm_id": 7, "state": "error"}, {"id": 7, "status": "timeout"}):
+        assert not reported_error(json.dumps(result))

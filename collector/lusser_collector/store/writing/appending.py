@@ -124,8 +124,10 @@ class _Commit:
             old = kept.get(_key(new)) or stored[_key(new)]
             if self._values(new) == self._values(old):
                 continue
-            self._differing[row] = self._rank(new) > self._rank(old)
-            if self._differing[row]:
+            wins = self._rank(new) > self._rank(old)
+            if _key(new) in stored:  # and not only sent twice in this commit
+                self._differing[row] = wins
+            if wins:
                 kept[_key(new)] = new | {"row": row}
                 self._touched.update(filter(None, [new["trace_id"], new["run_id"], old["run_id"]]))
         self._new = sorted(span["row"] for span in kept.values())
