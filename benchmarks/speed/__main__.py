@@ -10,6 +10,7 @@ from benchmarks.speed.results import Bench
 MEASURES = {
     "real": ingest.real_traffic,
     "million": million.real_million,
+    "jaeger": million.jaeger_search,
     "content": million.large_content,
     "mlflow": ingest.small_spans,
     "small": ingest.small_requests,

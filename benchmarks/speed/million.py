@@ -1,4 +1,4 @@
-"""A million spans of conversations, and single very large runs, at the default settings."""
+"""A million spans or runs, and single very large runs, at the default settings."""
 
 import base64
 import json
@@ -7,6 +7,12 @@ import subprocess
 import threading
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import duckdb
 
 from benchmarks.speed.conversations import make_conversations, words
 from benchmarks.speed.ingest import REAL_SPANS, rate
@@ -14,8 +20,11 @@ from benchmarks.speed.load import Trace, in_requests, make_load
 from benchmarks.speed.results import Bench, report, seconds, typical
 from benchmarks.speed.servers import LUSSER, Lusser, environment
 from lusser_collector import Filter
+from lusser_collector.store.database import FILE_NAME
 
 GB = 10**9
+
+_SEED_SPANS = 20_000
 
 
 def real_million(bench: Bench) -> None:
@@ -47,6 +56,81 @@ def real_million(bench: Bench) -> None:
         search = ["runs", "--search", phrase.search or ""]
         export = ["export", "--task", "task-1", "--output", str(bench.folder / "task-1.pb")]
         _every_command(at, lusser, run_id, search, ["report"], export)
+
+
+def jaeger_search(bench: Bench) -> None:
+    """Grafana's requests, each over the whole history of simulated runs with ten spans each."""
+    home = bench.folder / "jaeger"
+    if not home.exists():
+        with Lusser(home) as lusser:
+            lusser.send(make_load(min(_SEED_SPANS, bench.spans)).bodies)
+            lusser.runs()
+        _multiply(home, bench.spans // _SEED_SPANS)
+        env = environment(LUSSER_HOME=str(home))
+        subprocess.run([*LUSSER, "learn"], env=env, check=True, stdout=subprocess.DEVNULL)
+    with Lusser(home) as lusser:
+        at = f"At {lusser.runs() / 1e6:.2f} million runs, Jaeger's API"
+        sql = "select run_id, trace_id, agent from runs order by started_at limit 1"
+        [oldest] = lusser.history.sql(sql).to_pylist()
+
+        def search(tags: dict[str, str], **more: str) -> str:
+            given = {"service": oldest["agent"], "start": 1, "limit": 20, "tags": json.dumps(tags)}
+            return f"traces?{urlencode(given | more)}"
+
+        for name, path, count in (
+            ("the newest 20", search({}), 20),
+            ("failed runs", search({"lusser.outcome": "failed"}), 20),
+            ("one operation", search({}, operation="execute_tool read_file"), 20),
+            ("runs by their risk", search({"lusser.risk": ">0.5"}), 20),
+            ("loops", search({"lusser.flags": "loop"}), 20),
+            ("low confidence", search({"lusser.low_confidence": "true"}), 20),
+            ("a tool's errors", search({"error": "true", "gen_ai.tool.name": "read_file"}), 20),
+            ("the oldest run, by its id", search({"lusser.run.id": oldest["run_id"]}), 1),
+            ("the oldest trace", f"traces/{oldest['trace_id']}", 1),
+            ("a duration that no span has", search({}, minDuration="1h"), 0),
+            ("an attribute that no span has", search({"gen_ai.tool.name": "nothing"}), 0),
+        ):
+            if len(_ask(lusser, path)) != count:
+                raise AssertionError(f"A search for {name} did not find {count} traces.")
+            took = typical(partial(_ask, lusser, path), 3)
+            report(f"{at}: {name}", f"{took * 1000:,.0f} ms", "1 s", took <= 1)
+        took = seconds(partial(_ask, lusser, "services"))
+        report(f"{at}: the first list of services", f"{took:.1f} s")
+
+
+def _ask(lusser: Lusser, path: str) -> Any:
+    with lusser.connect() as connection:
+        connection.request("GET", f"/api/{path}")
+        return json.load(connection.getresponse())["data"]
+
+
+def _multiply(home: Path, copies: int) -> None:
+    """Copies the runs, steps and spans, an hour apart. No search reads a step's texts."""
+    with duckdb.connect(home / FILE_NAME) as database:
+        [(last,)] = database.sql("select last_batch from store.progress").fetchall()
+        hours = f"({copies} - copy)"
+        both = f"{last} + copy as batch, md5(trace_id || copy) as trace_id"
+        run = f"md5(run_id || copy) as run_id, started_at - to_hours({hours}) as started_at"
+        changes = {
+            "spans": f"""start_ns - {hours} * {3600 * 10**9} as start_ns,
+                end_ns - {hours} * {3600 * 10**9} as end_ns, md5(span_id || copy)[:16] as span_id,
+                md5(parent_span_id || copy)[:16] as parent_span_id""",
+            "steps": f"""{run}, md5(span_id || copy)[:16] as span_id,
+                null as arguments, null as result_preview""",
+            "runs": f"""{run}, {last} + copy as first_batch, [md5(trace_id || copy)] as trace_ids,
+                last_span_at - to_hours({hours}) as last_span_at""",
+        }
+        for table, changed in changes.items():
+            database.execute(f"create temp table seed_{table} as from store.{table}")
+            for first in range(1, copies, 25):
+                database.execute(f"""
+                    insert into store.{table} select seed.* replace ({both}, {changed})
+                    from range({first}, {min(first + 25, copies)}) as _(copy), seed_{table} as seed
+                    order by copy""")
+        newest = last + copies
+        database.execute(
+            f"update store.progress set last_batch = {newest}, derived_through = {newest}"
+        )
 
 
 def large_content(bench: Bench) -> None:
