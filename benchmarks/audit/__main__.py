@@ -1,4 +1,14 @@
-"""Run `python -m benchmarks.audit` in a checkout that has the public data sets beside it."""
+"""Run `python -m benchmarks.audit` in a checkout that has the public data sets beside it.
+
+The runs are those of `benchmarks.risk`, imported without verdicts or tasks, and risk's built-in
+weights are fitted without the set. In each seeded repeat, simulated reviewers judge the worst 15%,
+chosen by risk and by a hunch that partly knows the outcome. They also judge a fresh audit.
+
+A cell has the share of intervals that cover the true rate, and their mean margin in points. Unless
+a row says otherwise, the audit has 60 runs and risk has learned from no verdict. The rows with
+skipped and late runs cover too often by design, because they allow for any result of the missing
+verdicts. The benchmark takes about 90 seconds of CPU.
+"""
 
 import argparse
 import tempfile

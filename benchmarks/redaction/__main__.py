@@ -1,4 +1,16 @@
-"""Run `python -m benchmarks.redaction` in a git checkout that has every extra installed."""
+"""Run `python -m benchmarks.redaction` in a git checkout that has every extra installed.
+
+The secrets are 20 kinds of password, token, key, address and card, each in up to 50 places:
+settings, code, logs, URLs, headers and JSON. A secret is missed if any 8 of its characters in a row
+survive. The same generator was used to tune the rules.
+
+Every changed line of code counts as damage, with the `email` pattern off. Lexers and parsers suffer
+most. By a model's labels, none of the changed lines in the held-out libraries holds a credential.
+About half are names in scikit-learn that start with `sk-` or `sk_`, and most others give a value to
+a `token` or a `sig`. A few of the standard library's hold an example password or cookie.
+
+Each speed is the best of five passes.
+"""
 
 import ast
 import base64

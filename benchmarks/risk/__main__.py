@@ -1,4 +1,16 @@
-"""Measure risk on judged runs, through `lusser import` and `lusser learn`. See docs/risk.md."""
+"""Measure risk on judged runs, through `lusser import` and `lusser learn`. See docs/accuracy.md.
+
+The runs are the public ones of tau-bench and tau2-bench (Sierra Research), WorkBench and AgentRx.
+`lusser import` gets only each run's id, version and messages, and verdicts are added with `lusser
+verdict`. Each set is scored with built-in weights that were fitted on the other three. The
+features, however, were chosen on all four, from about 50 variants. No weight saw AgentRx's runs.
+Any further folder of judged runs is scored as one more set.
+
+"A new version" judges two thirds of the versions, and scores the rest. "New tasks" also leaves the
+scored run's task unjudged. In those rows and in "No verdicts", other runs of the same task are in
+the history as unjudged peers. The first two harder rows take that help away, and call the model
+directly on the imported runs. Each point of the curve is the mean of three draws.
+"""
 
 import argparse
 import tempfile

@@ -27,9 +27,26 @@ from lusser.tools import Style, Tool
 class Executor:
     """Guards the calls of any number of runs, from any thread or task.
 
-    Without a `policy`, the listed tools are the grant. Callbacks may be sync or async; one that
-    raises is logged, and changes nothing. With `confidence="evidence"`, a call that is given no
-    confidence gets one from its signals.
+    Callbacks may be sync or async. One that raises is logged, and changes nothing. The
+    `lusser.steps` logger also writes one redacted record for each step, with its fields in
+    `record.lusser`. The level is WARNING for a flagged step, and INFO otherwise.
+
+    A `ToolDesignWarning` names the fix for more than 20 tools, a description of fewer than four
+    words, two near-identical descriptions, an untyped argument, objects nested more than three
+    deep, and a `sensitive` name that is not an argument.
+
+    Args:
+        policy: Grants tools to roles. Without a policy, every listed tool is granted.
+        confidence: With "evidence", a call that is given no confidence gets one from its signals.
+            The result ranks calls, and is not a probability. The evidence is the run's `input`, the
+            tools' schemas and results, and the `messages` and `instructions` of `Run.record_model`.
+            For a later turn of a conversation, give the history as `input` or `messages`. The
+            confidence is None, with a warning, without the user's request or after a million
+            characters.
+        confidence_threshold: A step with a lower confidence is flagged. None is never flagged.
+        tracer_provider: Records spans on this provider, in place of Lusser's own.
+        on_step: Is called with each `Step`.
+        on_run_end: Is called with the run's summary, which then also has `ending` and `reason`.
     """
 
     def __init__(
@@ -78,7 +95,18 @@ class Executor:
             warnings.warn(fault, ToolDesignWarning, stacklevel=2)
 
     def run(self, agent: str, **options: Unpack[RunOptions]) -> Run:
-        """A run, for `with` or `async with`. A `run_id` that is in the ledger resumes that run."""
+        """A run, for `with` or `async with`. A `run_id` that is in the ledger resumes that run.
+
+        Args:
+            task: Names one problem, and is the same across trials and versions.
+            version: The agent's version, to filter and compare by.
+            conversation: The conversation that this run is a turn of.
+            input: What was asked.
+            expected_tools: Any other tool is flagged `wrong_tool`, unless it is read-only.
+            attributes: Up to 64 labels of your own, to filter and compare by.
+            principal: Whom the agent acts for, as a `Principal` or an id.
+            budget: The run's limits. The default is `Budget()`.
+        """
         return Run(self, self._ledger, self._tracer_provider, agent, **options)
 
     def definitions(
@@ -152,7 +180,10 @@ def run(
     on_run_end: Callable[[dict[str, Any]], Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Run:
-    """A run with no tools of its own, for traced functions and recorded steps."""
+    """A run with no tools of its own, for traced functions and recorded steps.
+
+    The other keywords are those of `Executor` and `Executor.run`.
+    """
     executor = Executor(
         confidence_threshold=confidence_threshold,
         tracer_provider=tracer_provider,

@@ -40,7 +40,8 @@ class Policy:
 
     A role has a list of tool names, or a mapping from each name to True or to a condition on
     the arguments. `roles` looks up a principal's roles by id at every check, in place of those
-    that the principal carries, so that a role taken away counts at once.
+    that the principal carries, so that a role taken away counts at once, even for a call
+    that has been approved.
     """
 
     def __init__(

@@ -51,7 +51,10 @@ class RunOptions(TypedDict, total=False):
 
 
 class Run:
-    """Made by `Executor.run` or `lusser.run`, and used in `with` or `async with`."""
+    """Made by `Executor.run` or `lusser.run`, and used in `with` or `async with`.
+
+    `call`, `acall` and `record` work from any thread, and parallel calls are safe.
+    """
 
     def __init__(
         self,
@@ -101,7 +104,12 @@ class Run:
         confidence: float | None = None,
         call_id: str | None = None,
     ) -> Step:
-        """Put a model's proposal through the guards. Raises only `RunStopped`."""
+        """Put a model's proposal through the guards. Raises only `RunStopped`.
+
+        `arguments` is a mapping or the model's JSON text. A `confidence` from 0 to 1 replaces the
+        one that the executor would give. The tool may be sync or async. A sync tool runs in the
+        caller's thread unless it has a `timeout`.
+        """
         call = Call(self._context, BLOCKING, Proposal(tool, arguments, confidence, call_id))
         return run_blocking(pipeline.perform(call))
 
@@ -113,7 +121,11 @@ class Run:
         confidence: float | None = None,
         call_id: str | None = None,
     ) -> Step:
-        """As `call`, without blocking the event loop."""
+        """As `call`, without blocking the event loop.
+
+        A sync tool runs in another thread, with the caller's context variables. If a quick tool
+        must stay in the event loop's thread, as for an `sqlite3` connection, make it `async def`.
+        """
         call = Call(self._context, AWAITING, Proposal(tool, arguments, confidence, call_id))
         return await pipeline.perform(call)
 
@@ -159,10 +171,15 @@ class Run:
         tools: Any = None,
         answer: Any = None,
     ) -> None:
-        """Note a model request, and charge it to the budget. Input tokens include cached ones.
+        """Note a model request, and charge it to the budget. A spent budget stops the next call.
 
-        `messages`, `instructions` and `tools` are what the model was sent, in OpenAI's or
-        Anthropic's shape. `answer` is its text, its message, or a list of messages.
+        `input_tokens` includes cached ones, and `cache_write_tokens` includes those kept for an
+        hour. `messages`, `instructions` and `tools` are what the model was sent. `answer` is its
+        text, its message, or a list of messages. They may have the shapes of OpenAI's chat
+        completions or Responses API, of Anthropic's messages, or of OpenTelemetry's conventions.
+
+        Pass the whole conversation each time, as the run redacts each message only once. A
+        conversation over `max_content_bytes` loses its oldest messages after the first.
         """
         if evidence := self._context.evidence:
             evidence.read(
@@ -206,7 +223,8 @@ class Run:
     def finish(self, *, success: bool | None = None, output: Any = None) -> None:
         """End the run for good. `success` is the application's verdict on the task.
 
-        On an event loop it does not wait for the ledger. Leaving the run does.
+        On an event loop it does not wait for the ledger. Leaving the run does. Without `success`,
+        the run is not verified.
         """
         run_blocking(self._context.finish(BLOCKING, _verdict(success), output))
 

@@ -24,15 +24,21 @@ def configure(
     extra_patterns: Iterable[str | re.Pattern[str]] | EllipsisType | None = ...,
     disabled_patterns: Iterable[str] | EllipsisType | None = ...,
 ) -> None:
-    """Choose what this process records.
+    """Choose what this process records. These settings outrank the `LUSSER_*` variables.
 
-    A keyword that is left out keeps its value; `None` hands it back to its `LUSSER_*` variable.
+    A keyword that is left out keeps its value; `None` hands it back to its variable. A run keeps
+    the settings that it began with.
 
     Args:
         record_content: Whether spans hold arguments, results, messages, inputs and outputs.
-        max_content_bytes: The most that a span keeps of one result, answer or conversation.
-        extra_patterns: Regular expressions to redact, besides the built-in ones.
-        disabled_patterns: Names of built-in patterns to switch off, such as `"email"`.
+        max_content_bytes: The most that a span keeps of one result, input, answer or conversation,
+            in bytes of UTF-8. The default is 1 MiB, and the least is 512. JSON that is cut stays
+            valid.
+        extra_patterns: Regular expressions to redact, besides the built-in ones. If one has a group
+            named `secret`, only that group is redacted. A pattern of your own makes JSON with
+            escapes much slower to redact. A bad expression is an error.
+        disabled_patterns: Names of built-in patterns to switch off, such as `"email"`. An unknown
+            name is an error.
     """
     changes: dict[str, Any] = {}
     if record_content is not ...:

@@ -40,7 +40,38 @@ class Options(TypedDict, total=False):
 
 
 class Tool:
-    """Made by `@tool` or `Tool.from_schema`. Calling it directly calls the function, unguarded."""
+    """Made by `@tool` or `Tool.from_schema`. Calling it directly calls the function, unguarded.
+
+    The function gets the types that it declares, such as dates, enums, dataclasses and pydantic
+    models. Validation is strict, so `True` and `"5"` are not integers. Keywords bound with
+    `functools.partial` are hidden from the model, which cannot replace them. `@lusser.tool` must be
+    the outermost decorator.
+
+    Some options take a function of the arguments. It may be async, and gets its own dict of the
+    validated arguments with their defaults.
+
+    Args:
+        irreversible: The call runs at most once, and by default only with approval.
+        needs_approval: A bool, or a function of the arguments. The default is `irreversible`.
+        safe_to_retry: Allows a retry after a timeout or a retryable `ToolFailure`. The wait starts
+            at 0.05 to 0.1 s and doubles up to 5 s, within the deadline. No retry starts while the
+            earlier attempt still runs. A timeout of any other tool is `outcome_unknown`.
+        timeout: Seconds for each attempt. The nearer of this and the run's deadline applies to
+            everything that the tool calls, including other runs.
+        fallback: A value, or a function that takes the tool's arguments and runs under this tool's
+            guards. It is used after `tool_error` or `timeout`, and never after an unknown outcome.
+        polling: Exempts the tool from the loop rule and from `Budget.max_same_call`.
+        idempotency_key: A function of the arguments. Each key has one effect, across runs.
+        validate: A function of the arguments. It refuses the call by returning False, a message or
+            a list of messages, or by raising `ValueError` or `ToolFailure`.
+        sensitive: The names of arguments to redact. A pydantic `SecretStr` is redacted too.
+        read_only: Whether the tool only looks things up. By default it is guessed from the name.
+        max_attempts: The most times that one call runs, if the tool is `safe_to_retry`.
+        confidence_threshold: Replaces the executor's threshold for this tool.
+        approve_low_confidence: A call below the threshold waits for approval.
+        approver_role: The role that an approver must have. By default anyone may approve.
+        approval_timeout: The seconds until a request for approval expires.
+    """
 
     def __init__(
         self,
@@ -111,7 +142,11 @@ class Tool:
         handler: Callable[..., Any],
         **options: Unpack[Options],
     ) -> Tool:
-        """A tool whose arguments follow a JSON Schema. The handler takes them as keywords."""
+        """A tool whose arguments follow a JSON Schema. The handler takes them as keywords.
+
+        Unknown arguments are refused unless the schema makes room for them. Nested objects follow
+        their own schema. A `$ref` must point inside the schema.
+        """
         made = cls(handler, name=name, description=description or "", **options)
         made._given_schema = schema
         made._prepare()
@@ -123,7 +158,13 @@ class Tool:
         return copy.deepcopy(self._schema.json)
 
     def definition(self, style: Style = "openai") -> dict[str, Any]:
-        """The tool as a model's API, or an MCP client, is told of it."""
+        """The tool as a model's API, or an MCP client, is told of it.
+
+        The "openai" and "anthropic" styles are fitted to what those APIs accept. A name such as
+        `admin.tools.list` gets underscores and a checksum, and `Run.call` takes either form. The
+        schema's top becomes one object with `properties`, and for OpenAI every array gets `items`.
+        Arguments are still validated against the original schema.
+        """
         named = {"name": self.name, "description": self.description}
         if style in ("openai", "anthropic"):
             named["name"] = api_name(self.name)
@@ -226,5 +267,8 @@ def tool(
     *, name: str | None = None, description: str | None = None, **options: Unpack[Options]
 ) -> Callable[[Callable[..., Any]], Tool]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
-    """Make a function a tool. Its signature is the schema, and its docstring the description."""
+    """Make a function a tool. Its signature is the schema, and its docstring the description.
+
+    `Tool` describes the options.
+    """
     return functools.partial(Tool, **options) if function is None else Tool(function, **options)

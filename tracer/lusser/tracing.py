@@ -37,6 +37,12 @@ def trace(
     """Record each call as a step of the current run, or else as a run of its own.
 
     The result and any exception are the function's own, and no guard applies.
+
+    It works on functions, methods, coroutines and generators. `sensitive` names arguments to
+    redact.
+
+    Another process is outside the current run. So is a thread that you start, unless you give it
+    your context with `contextvars.copy_context().run`.
     """
     sensitive = names(sensitive)
     if function is None:

@@ -60,8 +60,17 @@ def command(
 ) -> int:
     """Score stored runs with a Python function or a model judge.
 
-    Stop it at any time: the next time, it goes on where it was and tries its errors again. It
-    exits 1 if it gave only errors, or had to give up.
+    The function takes a run, and returns a number, a boolean, a label, a pair of value and comment,
+    or None to skip the run. In Python, help(History.evaluate) gives the other forms. If the
+    function makes runs of its own, choose the runs to score with --agent.
+
+    You can stop the command at any time. It then waits up to five seconds for the calls under way.
+    The next command goes on from there, and tries the errors again. Without --follow, it gives up
+    after 50 errors in a row. With --follow, it waits for a collector that is down. It exits 1 if it
+    gave only errors, or had to give up.
+
+    Under --max-cost-usd, each call is expected to cost as much as the most expensive one so far, so
+    the first call always runs. The command stops if the cost is unknown.
     """
     from lusser_collector.evaluators.evaluation import Evaluation, Options
 

@@ -37,7 +37,15 @@ def command(
         typer.Option("--day-first/--month-first", help="How to read the file's 01/02/2025."),
     ] = None,
 ) -> None:
-    """Give a run a named number, boolean or label. It changes no outcome."""
+    """Give a run a named number, boolean or label. It changes no outcome.
+
+    A newer score replaces the older one of the same run, step, name and scorer. Both stay in the
+    table `scores`, where `latest` marks the one that counts. Scores are exported, forwarded,
+    archived, backed up and erased with their run.
+
+    A file may also have the columns step, label, comment, source, scored_by and scored_at. A row
+    without a value is skipped. One bad row or unknown run stores nothing, and is named.
+    """
     from lusser_collector.importers.scores import read_value
 
     history, source = History(), source or ("program" if file else "person")

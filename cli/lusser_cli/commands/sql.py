@@ -17,7 +17,13 @@ def command(
     ] = None,
     format: Format = "table",
 ) -> None:
-    """Query runs, steps, model_calls, verdicts, scores and spans with DuckDB's SQL."""
+    """Query the history with DuckDB's SQL.
+
+    The tables are runs, steps, messages, model_calls, verdicts, scores and spans. The query is one
+    select or pivot statement. In CSV, a cell that a spreadsheet would run as a formula gets a
+    leading apostrophe. A column with a date outside the years 1 to 9999 is printed as DuckDB's own
+    text.
+    """
     if query == "-":
         from lusser_collector.importers.files import unpack  # slow to import
 

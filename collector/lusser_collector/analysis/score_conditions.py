@@ -1,4 +1,7 @@
-"""The `score` of a `Filter`: a name, and optionally what its value must be."""
+"""The `score` of a `Filter`: a name, and optionally what its value must be.
+
+A name that holds `<`, `>`, `=` or `!` goes in double quotes.
+"""
 
 import json
 import re

@@ -1,4 +1,8 @@
-"""Floors and ceilings on the means of scores."""
+"""Floors and ceilings on the means of scores.
+
+A strict gate also fails when the interval reaches past the limit, or when the evaluator failed on a
+run. A baseline holds no scores.
+"""
 
 import math
 from collections.abc import Iterator, Mapping

@@ -2,6 +2,10 @@
 
 A digest holds hashes of redacted text, never the text, and 0 marks an unused place. It knows
 nothing of verdicts or expected tools.
+
+An effect is a change that worked. Values of `MAX_VALUE` characters or more are ignored. A shorter
+argument that differs in every run, such as a timestamp, makes all effects differ. Risk sees every
+effect, but its reasons look only at the first 5, and name only a call's first 7 arguments.
 """
 
 import re

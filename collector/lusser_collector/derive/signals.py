@@ -1,4 +1,8 @@
-"""Finds a run's signals, by going through what its agent was told and did, in order."""
+"""Finds a run's signals, by going through what its agent was told and did, in order.
+
+No value counts as invented unless the user's request and the results of earlier look-ups were
+recorded. The text is redacted, so one e-mail address cannot be told from another.
+"""
 
 from typing import NamedTuple
 

@@ -13,6 +13,7 @@ from lusser_collector.derive.run import AssembledRun
 from lusser_collector.derive.tree import ToolNode, duration_ms, started_at
 from lusser_collector.dialects.values import boolean, count, names, number, parsed, text
 
+# In characters. A single string over this length is cut to its first 10,240. The span has it whole.
 MAX_ARGUMENTS = 32_768
 MAX_PREVIEW = 500
 

@@ -26,7 +26,13 @@ class History(RunMethods, RateMethods, CauseMethods, SignalMethods, ChangeMethod
     """
 
     def sql(self, query: str, params: Params = None, *, max_rows: int | None = None) -> pa.Table:
-        """Run one read-only statement. A result past the row limit is an error, never cut."""
+        """Run one read-only statement. A result past the row limit is an error, never cut.
+
+        `params` is a list for `?`, or a dict for `$name`. `max_rows` lowers the collector's limit.
+
+        The answer may lack runs when the disk is full, when a run was set aside, or while runs are
+        derived again. A warning through `logging` then says why.
+        """
         limits = {} if max_rows is None else {"max_rows": max_rows}
         with self._connect() as connection:
             return connection.query(query, params, **limits)

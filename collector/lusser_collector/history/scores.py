@@ -66,10 +66,23 @@ class ScoreMethods(Base):
         max_cost_usd: float | None = None,
         again: bool = False,
     ) -> pa.Table:
-        """Call `evaluator` on each finished run that it has not scored, and store its scores.
+        """Call `evaluator` on each finished run that it has not scored, newest first.
 
-        One row: evaluator, scored, skipped, errors, earlier (runs that it had scored before), left,
-        cost_usd, stopped (why it ended early), first_errors (run_id, error).
+        The evaluator may be async, and runs in a thread. Its argument has the main columns of
+        `runs`, and the lists `steps`, `messages` and `scores`, each as an attribute and as a key.
+        It returns one of these:
+
+        - A number, a boolean or a label. The score gets `name`, or else the function's name.
+        - A pair of such a value and a comment.
+        - A dict with `value`, and any of `comment`, `label`, `name`, `step` and `cost_usd`.
+        - A list of those, or a dict of them by name, for several scores.
+        - None, which skips the run for good.
+
+        An exception, a timeout or a value such as NaN is an error, and never a low score. `sample`
+        chooses the same runs for every evaluator.
+
+        The result has one row: evaluator, scored, skipped, errors, earlier (runs that it had scored
+        before), left, cost_usd, stopped (why it ended early), first_errors (run_id, error).
         """
         from lusser_collector.evaluators.evaluation import Evaluation, Options
 
@@ -86,6 +99,10 @@ class ScoreMethods(Base):
 
         name, kind, runs, mean, low, high, labels (label, runs), errors (the runs on which its
         evaluator failed).
+
+        A run counts once, with the mean of its steps' and scorers' values. True and labels such as
+        "pass" count as 1, and their opposites as 0. The 95% interval is Wilson's for values of 0
+        and 1, and otherwise a t interval. Trials of one task count as dependent.
         """
         with self._select(filter) as selection:
             return scores.summary(selection, by)
@@ -96,6 +113,10 @@ class ScoreMethods(Base):
         name, runs, failed, auroc, auroc_low, auroc_high, result (too few runs, no better than
         chance, better than chance, reversed), reading. For a score from 0 to 1, which passes a run
         at 0.5: agreement, low, high, kappa, missed_failures, false_alarms.
+
+        `auroc` is how often a good run scores higher than a failed one. `kappa` is Cohen's, which
+        is 0 for agreement by chance. A result needs 10 good and 10 failed runs. For a fair test,
+        judge runs of the audit, and do not let the evaluator read `outcome`.
         """
         with self._select(filter) as selection:
             return agreement.agreement(selection)

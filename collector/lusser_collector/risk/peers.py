@@ -1,4 +1,8 @@
-"""Finds a run's peers: the runs of a bounded reference set whose requests are most like its own."""
+"""Finds a run's peers: the runs of a bounded reference set whose requests are most like its own.
+
+Requests are alike when they share words. Task names play no part. If few requests recur, or there
+are far more kinds of request than the reference set holds, a peer may have had another task.
+"""
 
 from typing import NamedTuple
 

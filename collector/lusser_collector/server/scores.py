@@ -1,4 +1,8 @@
-"""`POST /api/scores`."""
+"""`POST /api/scores`.
+
+The body is one score or a list. `span_id` can stand for `step`. In place of `value`, `withdrawn`
+takes a score back, and `error` says that the scorer failed.
+"""
 
 from datetime import UTC, datetime, timedelta
 

@@ -25,9 +25,31 @@ from lusser.util.values import to_text
 class Agent:
     """Drives a model through an executor's guards. Threads and tasks can share one.
 
-    `tools` is an `Executor`, or a list from which to make one. A failed call goes back to the
-    model up to `max_repairs` times. `verifier` gets the `Result` once the model says that it is
-    done, and gives the verdict. `samples` is for the confidence source "agreement".
+    The calls of one reply run in order, and one that fails or waits does not hold back the rest. No
+    call runs from a reply that was cut off. An answer that exceeds the budget is "stopped", and is
+    not verified. Any function that you give may be sync or async.
+
+    Args:
+        tools: A list, or an `Executor` if you need a policy, an approver or a ledger. The model is
+            offered only the tools that the principal may call.
+        instructions: The system message. Tool results are only ever sent as tool messages.
+        confidence: "evidence", "stated", "logprobs", "agreement" or a function. The sources are on
+            different scales. "stated" adds the argument `confidence` (or `call_confidence`, if that
+            name is taken), and removes it before validation. "logprobs" is the joint probability of
+            a call's tokens, so longer calls score lower. "agreement" needs a temperature above 0. A
+            function gets the `ToolCall` and the messages, and returns 0 to 1 or None. If it raises
+            or returns anything else, the run fails and the call does not run.
+        samples: The number of replies for "agreement". Each costs a turn and its tokens, and the
+            first is the one that runs.
+        max_repairs: How often a failed call may be tried again. At 0, the first failure stops the
+            run. A repair is the next call of the same tool, or any next call after an unknown tool.
+            A rejected or expired approval and an unknown outcome use up no repair.
+        plan: The model must first call one more tool, `plan`, which is not a step. It must plan
+            again after a step fails, except for a bad argument or an unknown tool. It may also plan
+            again when the facts change.
+        max_replans: How often the model may plan again before the run stops.
+        verifier: Gets the `Result` when the model answers without a call, and returns the verdict:
+            True, False or None. If it raises, there is no verdict.
     """
 
     def __init__(
@@ -71,7 +93,8 @@ class Agent:
     ) -> Result:
         """Work on a request. `history` is an earlier result's `messages`.
 
-        The options are those of `Executor.run`. A `run_id` that is in the ledger resumes that run.
+        The options are those of `Executor.run`. A `run_id` that is in the ledger resumes that run,
+        and is an error with another request. A stop is returned in the `Result`, and not raised.
         """
         return run_blocking(self._start(BLOCKING, input, history, options))
 
@@ -84,7 +107,15 @@ class Agent:
     def resume(self, run_id: str, *, principal: Principal | None = None) -> Result:
         """Take up a run where it waited or broke off, in any process that shares the ledger.
 
-        Its principal has the roles that it last had, unless `principal` gives the present ones.
+        The model is asked nothing until every waiting call is decided. Permission is checked again,
+        with the roles that the principal last had unless `principal` gives the present ones. If two
+        processes resume at once, one goes on and the other gets an error.
+
+        A run can also be resumed after a crash or a `ModelError`, if it has a `run_id` of yours or
+        has called a tool that uses the ledger. The interrupted turn's other calls may run again.
+
+        The ledger holds the conversation, unredacted, until the run ends. After that it holds the
+        answer, until `lusser prune`.
         """
         return run_blocking(self._resume(BLOCKING, run_id, principal))
 
@@ -93,7 +124,17 @@ class Agent:
         return await self._resume(AWAITING, run_id, principal)
 
     def as_tool(self, description: str) -> Tool:
-        """This agent as a tool of another, which hands it a request and gets its answer."""
+        """This agent as a tool of another, which hands it a request and gets its answer.
+
+        The sub-agent's steps nest under that call, in the same run. It uses the caller's principal,
+        budget, deadline, approver, ledger, threshold and callbacks. Every policy on the way must
+        grant a call. If the run has `expected_tools`, list the sub-agent there. Across all the
+        agents, one name must mean one tool.
+
+        A pause inside the sub-agent is resumed through the outermost agent. A sub-agent that gives
+        up, loses its model or fails its verifier is one failed call, and the caller is told which
+        of its calls did run.
+        """
         return routing.SubAgent(self.name, description, self.executor, self._loop)
 
     def __repr__(self) -> str:

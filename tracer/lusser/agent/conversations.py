@@ -25,7 +25,9 @@ _NOT_RUN = '{"status": "stopped", "message": "The run was stopped before this ca
 class Result:
     """How far an agent got. `success` is the verifier's verdict, and None without one.
 
-    `reason` names the limit that stopped it. `steps` are those made since it began or resumed.
+    `reason` names the limit that stopped it: a `Budget` keyword, "max_repairs" or "max_replans".
+    `steps` are those made since it began or resumed, including a sub-agent's. A call that met a
+    hard stop is only in the trace.
     """
 
     run_id: str

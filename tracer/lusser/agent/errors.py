@@ -25,7 +25,19 @@ _TOO_LONG = ("context_length", "context length", "context size", "context window
 
 
 class ModelError(LusserError):
-    """A model gave no usable answer. `kind` says why."""
+    """A model gave no usable answer. `kind` says why, and `run_id` names the run.
+
+    These kinds are retried first: "rate_limit", "unavailable", "timeout", "connection", "empty" and
+    "cut_off". There are up to 5 attempts, within the budget's `max_retries` and deadline. The wait
+    starts at 0.5 to 1 s. `Retry-After` is obeyed up to 60 s, and a longer one ends the attempts.
+
+    These are not retried: "quota", "authentication", "context_length", "refused", "bad_request" and
+    "unexpected".
+
+    Anthropic's models have two more cases. After an empty `end_turn` the agent says "Please
+    continue." once, and a second empty reply is "empty". A `pause_turn` is sent back up to 10
+    times, and is then "cut_off". Neither error is retried.
+    """
 
     def __init__(self, kind: str, detail: str = "") -> None:
         super().__init__(kind, detail)

@@ -49,6 +49,9 @@ class Judge:
 
     The model sees the conversation and the steps, in at most `max_chars` characters. It is given
     no tools, and is not told the run's outcome, verdicts or other scores.
+
+    The run is sent as quoted data, apart from the rubric. If the answer does not hold exactly one
+    score of the model's own, the model is asked once more, and then the result is an error.
     """
 
     def __init__(

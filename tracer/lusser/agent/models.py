@@ -27,9 +27,20 @@ _PROVIDERS = {
 class Model:
     """A client and the name of a model, or a function of the messages and the tools.
 
-    Either may be sync or async. `options`, such as `temperature`, go into every request.
+    Either may be sync or async. `options`, such as `temperature`, go into every request. A client's
+    own retries are turned off, because they would bypass the budget. A request is priced by the
+    model's name, and by the provider that the client's class or address names.
+
     With an OpenAI client, `api` is "chat" or "responses". Without it, chat completions are used
-    until the server asks for the Responses API.
+    until the server asks for the Responses API, and that refused request is not recorded. For the
+    Responses API, `max_tokens` and `reasoning_effort` are renamed, `store` is false unless you set
+    it, and the model's reasoning goes back with each request.
+
+    With an Anthropic client, `max_tokens` is 4,096 by default. Above 8,192 the request is streamed,
+    because the client refuses it otherwise. Thinking blocks go back in their order.
+
+    A function gets `messages` and `tools` in OpenAI's shape, and returns text, a `ToolCall` or a
+    `Reply`.
     """
 
     def __init__(self, client: Any, name: str | None = None, /, **options: Any) -> None:

@@ -1,4 +1,12 @@
-"""The confidence source "evidence": a call's signals, from what its agent has been told."""
+"""The confidence source "evidence": a call's signals, from what its agent has been told.
+
+The confidence starts at 1, and each signal multiplies it by its factor in
+`rules/signals/before_call.py`. The agent's own words are not evidence, and neither is an error that
+repeats its guess.
+
+A model wrote a sub-agent's request, so the outermost agent's messages count in its place. The
+request does count if this process has not seen that agent, as just after a framework's resume.
+"""
 
 import hashlib
 import json

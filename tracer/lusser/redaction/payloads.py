@@ -2,6 +2,10 @@
 
 Both ends stay, with a marker between them. If the whole turns out to be a secret, such as a long
 token after `password=`, the marker is masked with it, and the middle is never put back.
+
+This applies to payloads of over about 1,300 characters. The middle is still searched for card
+numbers, the user's patterns, secret arguments, and keys whose prefix is too long to occur by
+chance.
 """
 
 import re

@@ -1,4 +1,11 @@
-"""What a model call cost, from the list that genai-prices ships and the user's own prices."""
+"""What a model call cost, from the list that genai-prices ships and the user's own prices.
+
+A call is priced at the rate in force at its time. The cost covers input, output, cache reads and
+cache writes. It leaves out a provider's own tools, and prices audio and image tokens as text.
+
+The user's file maps a model's name, in any letter case, to the fields of `_Rates`. `cache_read` and
+`cache_write` default to `input`, and `cache_write_1h` defaults to `cache_write`.
+"""
 
 import json
 import logging

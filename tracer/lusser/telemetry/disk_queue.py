@@ -2,6 +2,12 @@
 
 Writers append to one open file, under a lock. A full file, or one about to be read, is sealed by
 renaming it, and a sealed file never changes.
+
+- `open.v1` has the records being added. It is sealed at 1 MiB.
+- `<time>-<random>.v1` has sealed records, and is removed once they have been consumed.
+- `dropped.v1.json` counts what was dropped, by reason.
+
+The suffix is the format's version. Files of a newer version are left untouched, with a warning.
 """
 
 import json

@@ -1,4 +1,10 @@
-"""Remote endpoints, and the environment variables that name them."""
+"""Remote endpoints, and the environment variables that name them.
+
+Each `OTEL_EXPORTER_OTLP_*` variable also has its `OTEL_EXPORTER_OTLP_TRACES_*` form. The timeout
+and the certificates apply to `LUSSER_URL` too, and the other options only to the OTLP endpoint. An
+address that both name gets one copy of each span. `OTEL_TRACES_EXPORTER` without `otlp` switches
+the OTLP endpoint off.
+"""
 
 import ipaddress
 import logging

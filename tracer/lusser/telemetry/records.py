@@ -1,4 +1,9 @@
-"""The spool's file format: payloads one after another, each framed so that damage stays local."""
+"""The spool's file format: payloads one after another, each framed so that damage stays local.
+
+A record is the bytes FF 4C 53 50, then the payload's length and CRC-32 (32 bits each,
+little-endian), and then the payload, which is an OTLP `ExportTraceServiceRequest`. A damaged record
+is skipped and counted, and the records around it are kept.
+"""
 
 import struct
 import zlib

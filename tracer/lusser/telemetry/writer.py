@@ -1,4 +1,9 @@
-"""Writes finished spans to disk: within half a second, and at once when a run is left."""
+"""Writes finished spans to disk: within half a second, and at once when a run is left.
+
+Leaving a run also waits up to 2 s for a healthy endpoint to take its spans. A slow endpoint makes
+one run wait, and later runs do not wait until it has caught up. At exit, sending goes on for up to
+30 s, but stops after 3 s without an answer.
+"""
 
 import logging
 import threading

@@ -1,4 +1,8 @@
-"""Keyed hashes, which tell two values apart without letting either be guessed."""
+"""Keyed hashes, which tell two values apart without letting either be guessed.
+
+The key is `LUSSER_FINGERPRINT_KEY`, or else a file that never leaves the home folder. With no
+variable and no writable home, each process has a key of its own.
+"""
 
 import hashlib
 import os

@@ -1,4 +1,7 @@
-"""Makes `os.fork` wait for work that the child could never finish or undo."""
+"""Makes `os.fork` wait for work that the child could never finish or undo.
+
+A program that forks should prefer OTLP over HTTP, because a fork waits for a gRPC call in flight.
+"""
 
 # These register fork hooks that take locks which the work below may need. Hooks run in the reverse
 # order of registration, so importing them first makes a fork wait here before it takes those locks.

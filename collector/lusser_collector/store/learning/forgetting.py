@@ -1,4 +1,7 @@
-"""Taking removed runs out of the reasons of the runs that were compared with them."""
+"""Taking removed runs out of the reasons of the runs that were compared with them.
+
+One exception remains: an archived run's reasons may still name a run that expired by age or size.
+"""
 
 from lusser_collector.store.maintenance.maintenance import Maintenance
 from lusser_collector.store.sql import Cursor, literal, number

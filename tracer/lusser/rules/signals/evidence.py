@@ -9,6 +9,8 @@ _MAX_HEARD = 1_000_000  # Past this many characters, no value is called invented
 _MAX_VALUES = 64
 _MAX_BRIEF = 300
 
+# An e-mail address, a number of six digits or more, or four or more characters that mix letters and
+# digits. A date is not an identifier.
 is_identifier = re.compile(
     r"(?!\d{4}-\d\d)(?:(?=.*\d)(?=.*[a-z_@])[\w@.#-]{4,}|#?\d{6,}|\S+@\S+\.\w+)"
 ).fullmatch
@@ -150,7 +152,7 @@ class Evidence:
         return result
 
     def source(self, text: str) -> Source:
-        """Where the agent could have read this lower-case text."""
+        """Where the agent could have read this lower-case text, even as part of a longer value."""
         if self._user.has(text):
             return "user"
         if self._results.has(text):
