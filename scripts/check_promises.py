@@ -3,6 +3,10 @@
     python scripts/check_promises.py [--before COMMIT] [--histories N]
 
 It succeeds only if the earlier code breaks a promise and this code breaks none.
+
+The test drives LangChain, a LangGraph graph, Pydantic AI and the OpenAI Agents SDK with a scripted
+model. Its seeded histories have pauses, resumes, retries, cancellations, repeated and empty call
+ids, abandoned turns, restarts and ledger stalls. The earlier commit is release 0.1 by default.
 """
 
 import argparse

@@ -1,4 +1,9 @@
-"""`python -m lusser_dashboard`, which is how `lusser serve` starts the dashboard."""
+"""`python -m lusser_dashboard`, which is how `lusser serve` starts the dashboard.
+
+Run alone, it reads the collector at LUSSER_URL, or else the one that serves LUSSER_HOME, or else
+the stored history. LUSSER_REQUIRE_TOKEN and LUSSER_ALLOWED_HOSTS apply as in `lusser serve`. With a
+collector on another machine, a visitor who has not signed in with a token uses LUSSER_TOKEN.
+"""
 
 import argparse
 import os
@@ -10,7 +15,7 @@ from lusser_collector.server.settings import DASHBOARD_PORT
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m lusser_dashboard", description="Lusser's pages.")
+    parser = argparse.ArgumentParser("python -m lusser_dashboard", description=__doc__)
     parser.add_argument("--host", default="127.0.0.1", help="beyond loopback, people must sign in")
     parser.add_argument("--port", type=int, default=DASHBOARD_PORT, help="0 takes a free one")
     parser.add_argument("--tls-cert", type=Path, metavar="FILE")

@@ -1,4 +1,9 @@
-"""The context of one page render: its user, and cached access to the history."""
+"""The context of one page render: its user, and cached access to the history.
+
+Every figure is computed from the runs when a page asks, and no totals are stored. All visitors
+share the answers, so that reading does not crowd out ingest. An answer that took over 0.2 s is kept
+for 20 times as long as it took, even if spans arrive meanwhile.
+"""
 
 import threading
 import time

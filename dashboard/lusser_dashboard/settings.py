@@ -1,4 +1,8 @@
-"""What the environment says about the dashboard."""
+"""What the environment says about the dashboard.
+
+In LUSSER_REVIEWERS, `name:role` gives a reviewer a role, and `*` stands for everyone.
+LUSSER_TRUSTED_PROXIES takes addresses or networks.
+"""
 
 import os
 from dataclasses import dataclass

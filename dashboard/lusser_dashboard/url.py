@@ -1,4 +1,17 @@
-"""The address bar holds all that a page shows, so a link can go in a ticket."""
+"""The address bar holds all that a page shows, so a link can go in a ticket.
+
+The parameters in `SCOPE` and `LISTING` are the fields of `Filter`. A switch is on with `1`, and an
+attribute is written as `where=region=eu`. Pages add their own parameters:
+
+- /runs has `page`.
+- /run has `run`, `step`, `entry`, `span`, `tab`, `whole` (long texts are not cut) and `queue` (the
+  next run is that of the review queue).
+- /conversation has `id`, `run` and `page`.
+- /approvals has `id` and `answered`.
+- /compare has `base`, `candidate` and `page`.
+- /confidence has `threshold`.
+- /sql has `q`, a query that runs when the link is opened.
+"""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress

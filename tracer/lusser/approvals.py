@@ -23,7 +23,12 @@ _MOST_ANSWERED = 200
 
 @dataclass(frozen=True)
 class Decision:
-    """An approver's answer, with who gave it and why."""
+    """An approver's answer, with who gave it and why.
+
+    An `approver`, sync or async, returns this, True, False or None. None leaves the call waiting,
+    and the approver is asked again at each repeat. Any other answer refuses the call. A tool with
+    an `approver_role` needs a `Decision` whose `by` has that role.
+    """
 
     approved: bool
     by: Principal | str | None = None
@@ -32,7 +37,21 @@ class Decision:
 
 @dataclass(frozen=True, kw_only=True)
 class Approval:
-    """A call in the ledger: what was asked, who decided, and what came of it."""
+    """A call in the ledger: what was asked, who decided, and what came of it.
+
+    `state` is one of these:
+
+    - `pending`: The call waits for a person.
+    - `approved`: The call waits to be resumed.
+    - `rejected`, `expired`, `withdrawn`: The call never ran.
+    - `running`, `done`: The tool has started, or has returned.
+    - `failed`: The tool failed. If it is irreversible or has a key, it had no effect.
+    - `unknown`: The call may have had its effect.
+
+    `finish` or a hard stop withdraws a run's unused approvals. A call that still waits then becomes
+    a failed step, which flags the run. While a request waits, `note` says what lowered its
+    confidence from evidence.
+    """
 
     id: str
     state: State
@@ -82,6 +101,11 @@ class Approvals:
     """The requests in a ledger: at a path or URL, else at `LUSSER_LEDGER`, else in the home.
 
     Lusser does not verify `by`. The caller must authenticate the person who decides.
+
+    A decision that cannot be made raises `ApprovalError`. Every method blocks, and raises
+    `LedgerError` within 10 s if the ledger does not answer. A decision may be recorded all the
+    same. The executor's `on_request` hears of each new request. `on_decision` hears of each
+    decision made through this object, and of those that `poll` finds.
     """
 
     def __init__(
@@ -132,6 +156,9 @@ class Approvals:
         """Decisions made elsewhere, such as on the command line, each given to one caller once.
 
         Calls `on_decision` for each.
+
+        A decision is not handed out again after a crash, so at start-up look for the state
+        `approved` in `list(all=True)`.
         """
         return run_blocking(self._hand_out(BLOCKING, None))
 

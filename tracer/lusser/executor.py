@@ -121,6 +121,12 @@ class Executor:
 
         Permission is checked again, with the roles that the run's principal last had, unless
         `principal` gives the present ones.
+
+        A repeat of the call in a run with the same `run_id` does the same. That run keeps its
+        budget and what it has spent, and must have the same agent, task and principal. The first
+        repeat of each ledgered call is the same step, and costs nothing, so a whole turn can be
+        replayed. After `finish` or a hard stop, a run only replays, and any other call raises
+        `RunStopped`.
         """
         return run_blocking(self._resume(BLOCKING, approval_id, principal))
 

@@ -69,6 +69,19 @@ def run_trials(
 
     With a `guard`, a trial is one run of it, which any `guard.run` inside joins. A case answers
     for all tools but the `live` ones, and passes if its effects are made and `solve` is not False.
+
+    A hard stop is one failed trial too. Tools really run in each trial, so give test tools. The
+    other keywords are those of `Executor`. With a `guard`, only `approver`, `on_step`, `on_run_end`
+    and `on_request` are allowed, and they replace the guard's own until the trials end. The guard
+    must serve nobody else meanwhile. A `guard.run` inside `solve` gives the trial its principal,
+    and its budget unless `budget` is given. For a `lusser.agent.Agent`, give
+    `guard=agent.executor`.
+
+    A case's trial is a verified run whose task is the case's name. While it runs, every run that
+    the process opens joins it, in any thread. No guarded tool, fallback or `@lusser.trace` function
+    runs, and nobody is asked for approval. A `live` tool does run, and its calls are not judged. A
+    live sub-agent's own tools are answered from the case. Tools that a framework's guard cannot
+    guard, and Pydantic AI's external tools, fail the trial unless they are live.
     """
     if isinstance(tasks, str | Case) or trials < 1 or "ledger" in executor_options:
         raise UsageError("Give a collection of tasks, 1 or more trials, and no ledger.")

@@ -26,7 +26,15 @@ def command(
     ] = False,
     format: Format = "table",
 ) -> None:
-    """Say what these limits would have done to past runs. Only those given apply."""
+    """Say what these limits would have done to past runs. Only those given apply.
+
+    Finished runs are replayed through the executor's own budget guard. Under a cost limit, a model
+    of unknown price stops its run, as it would live. --timeout is checked as each step begins, and
+    leaves out the time around an approval.
+
+    The executor refuses a looping call, and lets the agent try another way. A replay cannot know
+    what the agent would have tried, so --stop-on-loop shows the harsher rule of ending the run.
+    """
     budget = Budget(
         max_calls=max_calls,
         max_same_call=max_same_call,

@@ -42,6 +42,14 @@ def command(
 
     A case is a file that you can edit: a run's input, its tools' results, and the effects that are
     expected. Name the runs, or choose them with a filter.
+
+    The effects come from the --good run, or else from a run of the same task with a verdict of
+    success. Without either, the file is a draft with the run's own effects, and fails until you
+    delete `draft: true`. A call counts as an effect unless its tool is read-only, so move any that
+    changes nothing to `calls`. An effect's argument of eight words or more is saved as <any>.
+
+    A case is redacted as its run was. Erasing the run does not change the file. In Python,
+    `help(lusser.trials.Case)` describes the file's keys.
     """
     history = History()
     chosen = _chosen(history, runs, dataclasses.replace(filter, outcome=outcome), limit)

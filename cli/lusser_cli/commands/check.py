@@ -68,7 +68,18 @@ def command(
         Literal["markdown", "table", "json", "csv"], typer.Option(help="How to print the answer.")
     ] = "markdown",
 ) -> None:
-    """Hold runs to floors, ceilings and a baseline. Exits 1 if a gate fails."""
+    """Hold runs to floors, ceilings and a baseline. Exits 1 if a gate fails.
+
+    Bad input exits with 2. A gate that cannot be measured fails, as when there is no estimate or no
+    known cost.
+
+    --baseline fails if one of its tasks has no finished run, or if the runs are worse. If the
+    comparison cannot tell, the gate passes, and says the smallest drop that these runs could show.
+    --strict fails that case too, and any floor that an interval reaches below.
+
+    The webhook gets JSON with text (Markdown), passed and gates, and has 10 seconds to answer. If
+    the check passed but the post fails, the exit status is 2.
+    """
     history = History()
     table = history.check(
         filter,

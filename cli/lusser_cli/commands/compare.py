@@ -25,7 +25,11 @@ def command(
     ] = None,
     format: Format = "table",
 ) -> None:
-    """Say whether the candidate is better, worse, or cannot be told from the base, and why."""
+    """Say whether the candidate is better, worse, or cannot be told from the base, and why.
+
+    "Cannot tell" means that the 95% interval of the difference includes zero. It does not mean that
+    the sides are the same. Either end of a window can be left open.
+    """
     if at and not base:
         names, sides = ("before", "after"), (replace(filter, until=at), replace(filter, since=at))
     elif base and candidate and not at:

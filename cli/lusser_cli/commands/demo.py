@@ -24,6 +24,9 @@ def command(
     """Run a simulated support agent through the real executor, and show its runs.
 
     It needs no key or network, and uses a temporary home unless LUSSER_HOME is set.
+
+    The model and the shop are scripted, and the guards are real. A simulated checker judges under
+    half of the runs. With --no-serve, the demo keeps its runs and says where they are.
     """
     from lusser_cli.demo.day import Day
     from lusser_cli.demo.review import review

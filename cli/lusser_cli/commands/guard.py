@@ -48,7 +48,31 @@ def command(
         typer.Option(metavar="FILE", help="Write a rules file from the server's tools, and stop."),
     ] = None,
 ) -> None:
-    """Guard an MCP server's tools: put this before its command in a client's settings."""
+    """Guard an MCP server's tools: put this before its command in a client's settings.
+
+    The rules file has a [tools.NAME] table with the options of `lusser.tool`, which outrank the
+    server's hints. There, idempotency_key lists arguments, and `optional = true` marks a tool that
+    the server offers only at times. The options validate, confidence_threshold and
+    approve_low_confidence do not apply. [budget] has the limits of `lusser.Budget`, except those on
+    turns, tokens and cost.
+
+    At the top of the file, allow and deny list tools. A tool that is denied, or missing from allow,
+    is hidden and refused. agent is the name in the history; by default it is the client's name, a
+    slash and the server's. principal is who asks, and so may not approve; by default it is
+    mcp-client. idle_timeout is the seconds without a call that end a run; by default it is 300.
+
+    A wrong key or value stops the proxy at its start. A tool or argument that the server lacks
+    stops it when the client first lists or calls tools.
+
+    The default --wait is below the usual client's timeout of a minute. A request for approval
+    belongs to one command or URL, working folder, agent, principal and fingerprint key. After a
+    hard stop, calls are refused until the run ends. For a call that the client starts as an MCP
+    task, the step ends when the task is created.
+
+    The server gets this environment, except LUSSER_TOKEN, LUSSER_LEDGER and LUSSER_FINGERPRINT_KEY.
+    In a --header, $$ is a dollar sign. On HTTP, an answer whose text was cut inside an emoji
+    reaches the client as an error.
+    """
     # Loading the SDK makes many objects and no garbage. Fewer collections shorten the start.
     gc.set_threshold(100_000)
     require_mcp()

@@ -64,7 +64,16 @@ def command(
     ] = 0.1,
     format: Format = "table",
 ) -> None:
-    """Say how often the task gets done, why it fails, and whether to believe the flags."""
+    """Say how often the task gets done, why it fails, and whether to believe the flags.
+
+    A ranked table shows its first 10 rows, and --only prints all. Each name of --only is a method
+    of `History`, whose docstring defines its columns; for scores, that is `score_summary`. Without
+    --only, CSV has the completion table.
+
+    In JSON, estimated_completion and estimated_interval are null while nothing supports them. --by
+    also takes conversation, principal and environment. For a pattern's runs, give `lusser runs
+    --pattern` the same filters as the report.
+    """
     if by and only not in (None, "completion", "estimate", "repairs", "scores"):
         raise LusserError(
             f"--by splits estimate, completion, repairs and scores, not {only}. Use a filter."

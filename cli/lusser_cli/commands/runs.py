@@ -66,7 +66,15 @@ def command(
     offset: Annotated[int, typer.Option(metavar="N", min=0, help="How many to skip.")] = 0,
     format: Format = "table",
 ) -> None:
-    """List runs: those flagged and unreviewed first, then the newest."""
+    """List runs: those flagged and unreviewed first, then the newest.
+
+    A run must meet every filter. One and the same step must meet --tool, --failure, --error,
+    --argument and --result. An empty value, as in --where version=, selects the runs without that
+    label.
+
+    A user's e-mail address is stored only as a keyed hash. Write it with the capitals that the
+    application used. On another machine than the agent's, set the agent's LUSSER_FINGERPRINT_KEY.
+    """
     filter = replace(
         filter,
         flagged=flagged,

@@ -23,7 +23,11 @@ def command(
     reason: Reason = None,
     ledger: Ledger = None,
 ) -> None:
-    """Say whether a call with an unknown outcome had its effect."""
+    """Say whether a call with an unknown outcome had its effect.
+
+    Ask the remote service first. While the tool is still running, the call cannot be settled as not
+    having happened.
+    """
     approvals = Approvals(ledger)
     if happened is None:
         raise LusserError(

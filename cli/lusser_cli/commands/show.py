@@ -33,7 +33,14 @@ def command(
     ] = False,
     format: Format = "table",
 ) -> None:
-    """Show one run: its outcome, its steps, and the conversation between them."""
+    """Show one run: its outcome, its steps, and the conversation between them.
+
+    It also shows the first change in which the run differs from a completed run of the same task,
+    and who decided each approval.
+
+    With --full, each text is printed once, so a model call's prompt is what stands above it. With
+    --conversation, each turn shows its first 50 steps.
+    """
     history = History()
     if conversation:
         _show_conversation(history, run, full, format)

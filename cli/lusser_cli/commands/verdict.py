@@ -34,7 +34,16 @@ def command(
         typer.Option("--day-first/--month-first", help="How to read the file's 01/02/2025."),
     ] = None,
 ) -> None:
-    """Say whether a run really did its task. Every figure follows."""
+    """Say whether a run really did its task. Every figure follows.
+
+    A file may also have the columns source, judged_by, judged_at and note. A row with an empty
+    success is skipped. If any row is bad or names an unknown run, nothing is stored.
+
+    After --undo, the verdict that stood before yours stands again. With a token, give the token's
+    name as --by. The withdrawal is exported and forwarded too, so importing an older export does
+    not bring the verdict back. Only an import with another person's token does, as their verdict. A
+    withdrawn verdict and its note stay in exports until the run is erased.
+    """
     history = History()
     if not by and source == "person":
         by = login()

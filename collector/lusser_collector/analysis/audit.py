@@ -2,6 +2,15 @@
 
 Runs are audited in the order of a hash of their id. The start of that order is a simple random
 sample of any set of runs: of a filter's, and of a history that has grown. Nothing is stored.
+
+The sample is the start of the order that promises the narrowest interval. That choice reads which
+runs are judged, and never how. There is no sample with under 10 verdicts, or with a margin over
+about 35 points.
+
+The estimate is the regression (model-assisted) estimator: the sample's rate, corrected by how much
+riskier all runs are than the sample. The interval is Wilson's, with Student's t and the
+finite-population correction, on the sample size that the regression is worth. So a poor risk makes
+the interval wider, and does not lower its coverage.
 """
 
 import math

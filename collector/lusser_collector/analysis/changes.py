@@ -1,4 +1,8 @@
-"""What else is different between two sets of runs."""
+"""What else is different between two sets of runs.
+
+A trait is a failed tool, an error's shape, a stop reason, a model, a version or a task. A G test
+ranks the traits. One is beyond chance at 5%, corrected for the number of traits of its kind.
+"""
 
 from collections import Counter
 from statistics import NormalDist

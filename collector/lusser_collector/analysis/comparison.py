@@ -1,4 +1,13 @@
-"""Is the candidate better than the base?"""
+"""Is the candidate better than the base?
+
+If two or more shared tasks hold at least half of one side's runs, the interval is a t interval on
+the tasks' differences. The other runs are then left out, with a warning. Past 50,000 tasks, a
+sample of that many is paired. If all the differences are equal, or tasks are not paired, the
+interval is Agresti and Caffo's. Unpaired sides count as their effective number of runs.
+
+The comparison of estimates pairs no tasks. Its interval combines each side's audit interval with
+that side's Wilson interval.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

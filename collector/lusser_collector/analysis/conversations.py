@@ -1,4 +1,9 @@
-"""A conversation as one transcript. Each of its runs is a turn."""
+"""A conversation as one transcript. Each of its runs is a turn.
+
+A turn has its input, its first 50 steps, its output and its scores. The history that a model is
+sent again is not repeated. An input or output is cut at 8,000 characters. If the user wrote again
+within a run, as in an imported chat, the turn has those messages and their answers too.
+"""
 
 import json
 from collections.abc import Iterator

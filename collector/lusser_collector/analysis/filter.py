@@ -39,6 +39,15 @@ class Filter:
     `pattern` keeps the runs of one row of `History.patterns`. `user` is a principal's id as the
     application gave it, even an e-mail address, which is stored only as a keyed hash.
     `score` keeps the runs with such a score: `thumbs`, `thumbs=false`, `grounded<0.5`.
+
+    `where` also takes `conversation` and `principal`. Write `attributes.model` for an attribute
+    with such a name. `environment` is the span's `deployment.environment.name`, or else the run
+    attribute `environment`. A run without a start time matches no time. `search` ignores letter
+    case.
+
+    Write a `user`'s address with the capitals that the application used, unless it used none.
+    Agents, collector and reader on different machines need the same `LUSSER_FINGERPRINT_KEY` to
+    find it.
     """
 
     agent: str | None = None

@@ -27,6 +27,12 @@ class ChangeMethods(Base):
         estimated_low, estimated_high, and each side's estimated_completion. The list `scores` has
         name, label, kind, result (higher, lower, cannot tell), difference, low, high, paired_tasks,
         and each side's mean and runs.
+
+        The result is better or worse when the interval of the difference leaves out zero. A task is
+        won or lost when its rate moved at all. `more_runs_needed` gives an 80% chance of showing a
+        difference of the observed size. There is a warning when the verified shares are over 10
+        points apart or both zero, and when the sides share runs. `changes` shows what moved
+        together, and not what caused what.
         """
         with self._connect() as connection:
             return comparison.compare(Selection(connection, base), Selection(connection, candidate))
@@ -36,6 +42,9 @@ class ChangeMethods(Base):
 
         version (null for all of them), since, until (null if it lasts), rate_before,
         rate_during, runs_before, runs_during, changes (as in `compare`).
+
+        It finds the stretch that falls furthest below all before it, and confirms that with
+        `compare`. If there is none, it searches the latest version alone.
         """
         with self._select(filter) as selection:
             return drops.drop(selection)
@@ -62,6 +71,10 @@ class ChangeMethods(Base):
         The cost is a run's mean, and the latency a run's 95th percentile. `strict` fails what
         the runs cannot settle: a "cannot tell", or an interval that reaches below the floor.
         `min_score` and `max_score` bound the means of the scores that they name.
+
+        A gate that cannot be measured fails, as when there is no estimate or no known cost. The
+        baseline fails if one of its tasks has no finished run, or if `compare` says worse. A run
+        that is running or waiting fails the check, unless `allow_unfinished` is true.
         """
         bounds = (min_completion, min_verified, max_flagged, max_cost_usd, max_latency_ms)
         path = None if baseline is None else Path(baseline)
@@ -73,7 +86,11 @@ class ChangeMethods(Base):
             return gates.check(selection, asked)
 
     def save_baseline(self, path: File, filter: Filter | None = None) -> None:
-        """Write each task's counts as JSON, for `check` to hold later runs to."""
+        """Write each task's counts as JSON, for `check` to hold later runs to.
+
+        The runs must have fewer than 50,000 tasks. A file is replaced only if it is a baseline that
+        this release can read.
+        """
         with self._select(filter) as selection:
             baselines.save_baseline(selection, Path(path))
 

@@ -45,6 +45,10 @@ class RunMethods(Base):
         kind, depth, name, role, text, step, span_id, started_at, duration_ms, input_tokens,
         output_tokens, cost_usd, error, score. With `full`, messages and results are whole, and
         there are rows for the tools that a model was given and the documents that were found.
+
+        Each text appears once, so a model call's prompt is what stands above it. An image is a note
+        such as `[image/png]`. Texts are cut at 10,000 characters; with `full`, only once the
+        timeline has 64 million.
         """
         from lusser_collector.analysis.timeline import read_timeline  # loads every dialect
 
@@ -77,6 +81,10 @@ class RunMethods(Base):
         """A completed run of the same agent and task, if any, and the first effect that differs.
 
         run_id, version, verified, total_steps, parts_at (a step), difference (in words).
+
+        A verified and unflagged run is preferred. An effect is a call that changed something. The
+        order of effects, and the wording of a text of eight words or more, count only if nothing
+        else differs. Look-ups count only if neither run has an effect.
         """
         with self._select() as everything:
             return good_runs.good_run(everything, runs.find(everything, run_id))
@@ -105,6 +113,9 @@ class RunMethods(Base):
         """Store all the verdicts of a CSV file, or none, and return how many.
 
         Its columns are run_id and success, and optionally source, judged_by, judged_at and note.
+
+        A row with an empty success is skipped. A bad row or an unknown run is an error that names
+        its line. `day_first` settles a date such as 01/02/2025.
         """
         # Imported here, so that the commands that only read do not load the importers.
         from lusser_collector.importers.verdicts import read_verdicts

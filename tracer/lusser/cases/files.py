@@ -19,7 +19,25 @@ _CLEARER = {"extra_forbidden": "A case has no such key", "missing": "This key is
 
 
 class Case:
-    """A saved run: what the agent is asked, what its tools answer, and the effects expected."""
+    """A saved run: what the agent is asked, what its tools answer, and the effects expected.
+
+    The YAML file has these keys:
+
+    - `input` is the request, and `history` has the `user`, `assistant` and `tool` entries before
+      it.
+    - `follow_ups` has the user's later messages, if the run was an imported conversation.
+    - `calls` has the calls that the agent may make. Records of one call answer in order, and the
+      last repeats. A failed call has an `error`, and may have a `failure` kind. A rejected call is
+      replayed from here too, so delete it if the agent must not even ask.
+    - `effects` has the calls that the agent must make, each once, in any order.
+    - `draft` makes the case fail while it is true.
+    - `agent` names the agent. `principal` is a redacted id without roles, so give `run_trials` your
+      own `principal` if a policy needs roles.
+
+    Arguments must be equal, but a null or a default is the same as no argument. `<any>` stands for
+    one argument's value, or for all the arguments. `[REDACTED]` fits whatever would be redacted. A
+    call with no record gets an error, and fails the case.
+    """
 
     def __init__(self, name: str, record: CaseRecord) -> None:
         self.name = name
@@ -37,7 +55,11 @@ class Case:
         return [*self._record.follow_ups]
 
     def history(self, style: Style = "openai") -> list[dict[str, Any]]:
-        """The conversation before `input`. LangChain and `lusser.agent` take OpenAI's style."""
+        """The conversation before `input`. LangChain and `lusser.agent` take OpenAI's style.
+
+        For the OpenAI Agents SDK, use "openai-agents". For Pydantic AI, use
+        `ModelMessagesTypeAdapter.validate_python(case.history("pydantic-ai"))`.
+        """
         if style not in STYLES:
             raise UsageError(f"There is no style {style!r}. Use {', '.join(map(repr, STYLES))}.")
         turns = enumerate(self._record.history, 1)

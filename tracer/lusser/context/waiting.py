@@ -1,4 +1,20 @@
-"""How long a run waits for its ledger."""
+"""How long a run waits for its ledger.
+
+A busy ledger has not stalled, so these limits count from the last work that the ledger finished. A
+wait also ends at the run's deadline, but always gets half a second.
+
+- A call that needs the ledger is refused as `internal_error` within 10 s, and later calls of that
+  run within 2 s.
+- In a framework, the answer to a pause raises `LedgerError`, and its request stays open. So does a
+  call that needs the ledger, if the run's id could not be looked up.
+- Other calls of a run that has an id, or is in the ledger, wait once and then go on. Until the
+  ledger is back, they do not know what the run spent elsewhere, or that it has ended.
+- The caller of a tool that has just run gets the result within 10 s.
+- A run with no id and no ledgered call never touches the ledger.
+
+On an event loop, `finish`, `record` and `record_model` do not wait, but leaving the run does. So
+`record` may repeat a step number that another process is using in the same run.
+"""
 
 import asyncio
 import math

@@ -1,4 +1,13 @@
-"""An effect happens once."""
+"""An effect happens once.
+
+The default key is the run, the tool and the validated arguments. A repeat gets the stored result in
+its JSON form, where bytes that are not text are a data URL. Arguments that are written the same way
+in the same run never have a second effect, even if the tool's defaults have changed.
+
+A field that a `default_factory` fills, such as a uuid, is no part of the call, and the approver
+does not see it. Whatever else the types compute is part of the call. If that differs after
+approval, the call is refused, and so is a retry or a fallback.
+"""
 
 import json
 import time

@@ -1,6 +1,18 @@
 """A key is claimed before the effect, and the result is kept after it.
 
 A claim is never taken over. When its lease runs out, its outcome is unknown.
+
+A claim is synced to disk before its tool starts. It is released only on one of these proofs that
+nothing happened:
+
+- The tool never started: the caller gave up first, or the framework refused the call.
+- The tool raised `ToolFailure`, and so did its fallback function, if it has one.
+- A person settled the call as not having happened, after its tool had stopped.
+
+An error that a framework or an MCP server reports is no proof. Neither is a pause, a timeout, a
+cancellation or a lease that ran out. A claim that timed out may still reach the ledger. Its tool
+never starts, so the agent releases it once the ledger is back. If the agent dies first, the call's
+outcome is unknown.
 """
 
 import threading

@@ -1,4 +1,9 @@
-"""What is asked of people, and their answers: approvals, and unknown outcomes."""
+"""What is asked of people, and their answers: approvals, and unknown outcomes.
+
+A pending request is withdrawn when its approver gives no usable answer, or when its call goes on
+without it, as with edited arguments. A pending or approved request is withdrawn when it can never
+be used: its run has ended, or another call has had the effect of its key.
+"""
 
 from lusser.errors import LusserError
 from lusser.ledger import entries

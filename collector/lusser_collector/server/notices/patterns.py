@@ -1,4 +1,8 @@
-"""Notices that an agent has begun to fail in a new way."""
+"""Notices that an agent has begun to fail in a new way.
+
+Three runs must share a pattern that is under a week old, after at least 20 runs without it. The
+notice is resolved when no run has had the pattern for a day.
+"""
 
 import time
 from collections.abc import Iterator

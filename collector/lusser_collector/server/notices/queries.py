@@ -1,4 +1,8 @@
-"""Notices from the user's own SQL: one for each row that appears, and one when it has gone."""
+"""Notices from the user's own SQL: one for each row that appears, and one when it has gone.
+
+A notice links to the run if its row has a `run_id`. A query that fails after the collector's start,
+or finds over 100 rows, posts a notice with `error`.
+"""
 
 import hashlib
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,8 @@
-"""Notices that an agent has no runs at a time when it usually has many."""
+"""Notices that an agent has no runs at a time when it usually has many.
+
+The silence must last 15 minutes or more, in hours that usually have 20 runs. The notice is resolved
+when a run arrives.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime

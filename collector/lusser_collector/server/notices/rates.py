@@ -1,4 +1,9 @@
-"""Notices that an agent's completion has fallen, or that a tool has started to fail."""
+"""Notices that an agent's completion has fallen, or that a tool has started to fail.
+
+The latest 5 to 500 results must be at least 10 points below those before, beyond chance. The notice
+is resolved when three quarters of the fall are made up. For a tool, errors, timeouts and unknown
+outcomes count as failures, and refused calls do not.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
