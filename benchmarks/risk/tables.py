@@ -35,7 +35,7 @@ class Tables:
 
     def targets(self) -> None:
         head("AUROC (calibration error)", *self.names, "mean")
-        self._method("A new version, with like requests judged", measures.new_version)
+        self._method("A new version, with similar requests judged", measures.new_version)
         self._method("New tasks", measures.new_tasks)
         self._method("No verdicts", measures.no_verdicts)
 

@@ -27,7 +27,9 @@ def commands():
         yield f"## `{' '.join(['lusser', name, *arguments])}`"
         yield command.short_help
         yield _bullets(option for option in options[name] if option not in shared)
-        if flags := [re.search(r"`--[\w-]+", one)[0] + "`" for one in options[name] if one in shared]:
+        if flags := [
+            re.search(r"`--[\w-]+", one)[0] + "`" for one in options[name] if one in shared
+        ]:
             yield f"[Shared options](#shared-options): {', '.join(flags)}."
     yield "## Shared options"
     yield _bullets(shared)
@@ -57,7 +59,9 @@ def tables():
     for table in dict.fromkeys(column["table"] for column in columns):
         yield f"## `{table}`"
         yield about[table]
-        yield _bullets(f"`{it['column']}`: {it['comment']}" for it in columns if it["table"] == table)
+        yield _bullets(
+            f"`{it['column']}`: {it['comment']}" for it in columns if it["table"] == table
+        )
 
 
 def python():

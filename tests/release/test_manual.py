@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from tests.release import surface
+from tests.release import reference, surface
 from tests.release.manual import Manual
 from tests.release.surface import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
@@ -48,6 +48,7 @@ def test_every_command_that_is_shown_exists_with_its_flags():
     assert len(lines) > 50
     for line in lines:
         _, command, *words = shlex.split(line, comments=True)
+        words = words[: words.index("--")] if "--" in words else words  # then another program
         flags = {word.partition("=")[0] for word in words if word.startswith("--")}
         assert flags <= {*commands[f"command {command}"], "--help"}, line
 
@@ -92,6 +93,11 @@ def test_an_invented_name_is_found(code):
     page = f"# Runs\n\n`lusser runs --flagged` has `step.ok`, `--limit` and `{code}`."
     [finding] = Manual({"page.md": page}).invents(surface.recorded())
     assert finding.startswith(f"page.md has `{code.split()[-1]}`")
+
+
+def test_the_generated_pages_are_current():
+    stale = [path.name for path, text in reference.pages() if path.read_text("utf-8") != text]
+    assert not stale, "Run `python -m tests.release.reference`."
 
 
 def anchors(page):

@@ -62,8 +62,8 @@ class Tool:
             guards. It is used after `tool_error` or `timeout`, and never after an unknown outcome.
         polling: Exempts the tool from the loop rule and from `Budget.max_same_call`.
         idempotency_key: A function of the arguments. Each key has one effect, across runs.
-        validate: A function of the arguments. It refuses the call by returning False, a message or
-            a list of messages, or by raising `ValueError` or `ToolFailure`.
+        validate: A function of the arguments. It refuses the call if it returns False, a message
+            or a list of messages, or if it raises `ValueError` or `ToolFailure`.
         sensitive: The names of arguments to redact. A pydantic `SecretStr` is redacted too.
         read_only: Whether the tool only looks things up. By default it is guessed from the name.
         max_attempts: The most times that one call runs, if the tool is `safe_to_retry`.

@@ -14,7 +14,12 @@ def command(
         bool, typer.Option("--no-archive", help="Leave out an archive that is backed up otherwise.")
     ] = False,
 ) -> None:
-    """Copy the whole home, while agents and the collector go on."""
+    """Copy the whole home, while agents and the collector go on.
+
+    A backup has the database, the archive, a SQLite ledger, the spool, tokens, prices, forwarding
+    positions and the fingerprint key. FOLDER must be new or empty. With --no-archive, a restored
+    home points to the archive if that is outside the home.
+    """
     target = folder.expanduser().absolute()
     made = perform("backup", target=str(target), with_archive=not no_archive)
     say(f"Backed up {size(made['bytes'])} to {target}. `lusser restore` reads it.")

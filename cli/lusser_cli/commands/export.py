@@ -40,6 +40,15 @@ def command(
 
     `lusser import` reads every format back but duckdb, which is a snapshot of the tables for
     DBeaver or the duckdb shell.
+
+    Without runs or a filter, everything is exported, with the archive and with traces that are not
+    runs. The suffixes .pb, .binpb, .parquet, .csv and .duckdb choose a format, and a further .gz
+    compresses any but the snapshot. Jaeger's UI opens jaeger-json under JSON File. In CSV, a quote
+    goes before a cell that a spreadsheet would take for a formula.
+
+    A file is replaced only by a complete export, and never if it is in the home. A snapshot is in
+    the format of DuckDB 1.0, and needs room beside it for a copy of the history. --to takes a
+    target as `lusser serve --forward` does, and gives up after 10 seconds without progress.
     """
     from lusser_collector.export.exporting import export_to_endpoint, export_to_file
 

@@ -43,10 +43,22 @@ def command(
 ) -> int:
     """Add traces, transcripts and step logs to the history.
 
-    The format is told from the content: OTLP (JSON, JSON lines, protobuf), Jaeger, Tempo, Zipkin,
-    tau-bench, tau2-bench, OpenAI and Anthropic messages, a step log (JSON, JSON lines, CSV,
-    Parquet), or what `lusser export` wrote. Importing a file again changes nothing. A bad record
-    is named, the rest are kept, and the exit status is 2.
+    The format is told from the content: OTLP, Jaeger, Tempo, Zipkin, OpenTelemetry's console
+    exporter, Langfuse, LangSmith, MLflow, Phoenix, Inspect, ATIF, Claude Code, Codex, Gemini CLI,
+    tau-bench, tau2-bench, chat messages, a step log, or what `lusser export` wrote. In a folder,
+    hidden files and files of other kinds are skipped. A bad record is named, the rest are kept, and
+    the exit status is 2. Import a platform's scores with its spans, or after them.
+
+    Importing a file again changes nothing, even renamed or compressed. But a transcript or step log
+    under another --agent or --version makes new runs. Give --tools the first time. It checks
+    transcripts and step logs, and not traces: a call can then fail as unknown_tool or
+    invalid_arguments, even if the tool let it pass.
+
+    In a table, an empty cell, n/a, null, NaN or - is no value. The file's other values decide what
+    1,234 means, or else its row is refused. 1.234 has a decimal point, and 01.02.2025 has the day
+    first, unless other values show otherwise. A time may be Unix time or a spreadsheet's day
+    number. A zone's name alone, such as CST, is refused. Times that count from a start, such as 0
+    and 12, are read as seconds in 1970.
     """
     if not files and sys.stdin.isatty():
         raise BadInput("Nothing to import. Name a file or a folder, or pipe one in.")

@@ -24,7 +24,11 @@ def command(
     ] = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Remove whole runs for good: from the database, the archive and the ledger."""
+    """Remove whole runs for good: from the database, the archive and the ledger.
+
+    A run is as old as its latest span, and goes together with any run that shares a trace with it.
+    --run and --user exit with 2 if a name matches nothing. With several collectors, prune each.
+    """
     limits = Limits(retention=read_age(older_than), max_size=read_size(max_size))
     if bool(runs or users) == (limits != Limits()):
         raise LusserError(

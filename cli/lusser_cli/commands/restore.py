@@ -12,7 +12,10 @@ from lusser_cli.output import say
 def command(
     folder: Annotated[Path, typer.Argument(help="A folder that `lusser backup` made.")],
 ) -> None:
-    """Make a new home at LUSSER_HOME from a backup."""
+    """Make a new home at LUSSER_HOME from a backup.
+
+    Nothing changes unless every checksum in backup.json holds.
+    """
     from lusser_collector.store.maintenance.backups import (
         restore,  # `--help` should not load DuckDB
     )

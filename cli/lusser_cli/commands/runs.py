@@ -72,8 +72,8 @@ def command(
     --argument and --result. An empty value, as in --where version=, selects the runs without that
     label.
 
-    A user's e-mail address is stored only as a keyed hash. Write it with the capitals that the
-    application used. On another machine than the agent's, set the agent's LUSSER_FINGERPRINT_KEY.
+    A user's e-mail address is stored only as a keyed hash. On another machine than the agent's, set
+    the agent's LUSSER_FINGERPRINT_KEY.
     """
     filter = replace(
         filter,

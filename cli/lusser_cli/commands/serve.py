@@ -125,7 +125,21 @@ def command(
         _option("--archive", "The archive's place. Default: in the home.", metavar="FOLDER"),
     ] = None,
 ) -> None:
-    """Collect spans and serve the dashboard, until Ctrl-C."""
+    """Collect spans and serve the dashboard, until Ctrl-C.
+
+    Writes in flight then get 10 seconds to finish. A port that you name must be free, and 0 means
+    any free port. In a variable, put commas between repeated values, but blanks between URLs.
+
+    An age is like 90m, 12h, 30d, 6w or 1y. A size is like 500MB, 20GB or 1TiB, and at least 5MB.
+    Ages are checked every 10 minutes, and the size every 30 seconds. --max-size counts the database
+    and an archive in the home. With an archive elsewhere, the oldest runs move there instead. The
+    home remembers --archive: to change it, move the files first. While that folder is missing,
+    queries leave its runs out, and archiving and pruning are refused.
+
+    A --forward target also takes tls.cert=FILE, tls.key=FILE, and user:password@ before its host.
+    After the #, write a blank as %20, a comma as %2C and & as %26. Headers are never logged or
+    stored.
+    """
     serve_and_say(
         Settings(
             host=host,

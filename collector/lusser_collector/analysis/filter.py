@@ -45,9 +45,8 @@ class Filter:
     attribute `environment`. A run without a start time matches no time. `search` ignores letter
     case.
 
-    Write a `user`'s address with the capitals that the application used, unless it used none.
     Agents, collector and reader on different machines need the same `LUSSER_FINGERPRINT_KEY` to
-    find it.
+    find a `user` by e-mail address.
     """
 
     agent: str | None = None

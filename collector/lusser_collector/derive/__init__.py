@@ -2,6 +2,20 @@
 
 Everything here is a pure function of a set of whole traces, which is why the order in which
 spans arrive, and how often, cannot matter.
+
+There is one known exception. A trace that only repeats another's model call is no run. If that
+other call is later replaced by a different span with the same id, the trace stays out until a
+rebuild.
+
+- Calls that a model asked for together are steps in the model's order, unless a sub-agent's steps
+  lie between.
+- A call with no span, which an error or the next request answers, is a step with no latency. With
+  content switched off, it is a step only if an error or the list of tools shows it.
+- A failed call that is tried again under the same id, with no model call between, is one step.
+- A cancelled call is `outcome_unknown`.
+- Calls whose arguments were left out, or redacted by their sender, never count as a loop.
+- Tokens of 0 in and 0 out are unknown.
+- An agent that ends on a model's error, and has no status of its own, has failed.
 """
 
 import logging

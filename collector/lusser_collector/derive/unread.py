@@ -1,4 +1,7 @@
-"""The spans and messages that look like calls, and gave no row."""
+"""The spans and messages that look like calls, and gave no row.
+
+The spans are stored, so a later release can read them. A transcript must be imported again.
+"""
 
 from collections import Counter
 from collections.abc import Iterator

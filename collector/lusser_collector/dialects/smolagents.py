@@ -1,4 +1,8 @@
-"""smolagents, as OpenInference traces it."""
+"""smolagents, as OpenInference traces it.
+
+After a run raises, the instrumentor leaves its span open. That thread's later runs then join the
+same trace, and are one run here.
+"""
 
 from lusser_collector.common.records import Span
 from lusser_collector.dialects import openinference

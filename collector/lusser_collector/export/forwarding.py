@@ -1,4 +1,11 @@
-"""Forwarding all stored spans to other systems. The store is the queue, and ingest never waits."""
+"""Forwarding all stored spans to other systems. The store is the queue, and ingest never waits.
+
+A target's position is kept in `forwarding.json`, and moves only once the target has answered. A
+target that is down is tried at least every 15 seconds, or when it says, up to 5 minutes. While
+ingest never pauses, each target gets a twentieth of the time. A span that a target calls invalid or
+too large, or keeps failing on while it accepts others, is counted as rejected and is not sent
+again.
+"""
 
 import ipaddress
 import logging

@@ -1,6 +1,8 @@
 """What Prometheus scrapes.
 
 Runs are gauges: a verdict can change an outcome a week later, which no counter could take back.
+
+If reading the history takes over 0.5 s, that answer stands for 20 times as long, up to 5 minutes.
 """
 
 import threading

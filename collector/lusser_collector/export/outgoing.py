@@ -1,6 +1,10 @@
 """Stored spans, verdicts and scores as other systems need to see them.
 
 Nothing added here changes what Lusser derives, so an exported span can be imported again.
+
+The service is the agent's name, and the sender's own is kept as `lusser.sender.service`. A span of
+another service keeps its name, as does one that leaves before its run has named the agent. Verdicts
+and scores have traces of their own, under the services `lusser-verdicts` and `lusser-scores`.
 """
 
 import hashlib

@@ -1,4 +1,9 @@
-"""Chat messages, in any shape that `dialects.messages` reads, as a run's model calls and steps."""
+"""Chat messages, in any shape that `dialects.messages` reads, as a run's model calls and steps.
+
+Each assistant message is a model call, and lines that share an answer's id are one call. A result
+belongs to the oldest unanswered call with its id. Where messages have a timestamp, a model call
+lasts from the message before it, and a step from its call to its result. Otherwise times are null.
+"""
 
 import re
 from collections import defaultdict, deque

@@ -64,8 +64,13 @@ def _walk(folder: Path) -> Iterator[Path]:
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and not path.is_symlink():
+        elif path.is_dir() and not path.is_symlink() and not _holds_tool_results(path):
             yield from _walk(path)
+
+
+def _holds_tool_results(folder: Path) -> bool:
+    """Claude Code saves long results beside their session. One may look like a log of runs."""
+    return folder.name == "tool-results" and Path(f"{folder.parent}.jsonl").is_file()
 
 
 def import_sources(

@@ -1,4 +1,8 @@
-"""Builds a run from a log that says which model call each piece belongs to."""
+"""Builds a run from a log that says which model call each piece belongs to.
+
+A last turn with no answer is `running`, and `abandoned` after an hour, until a later import brings
+its end. An interrupted turn is `cancelled`. A call that the user refused is `approval_rejected`.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Mapping

@@ -1,4 +1,9 @@
-"""Coding agents' OTLP log events as spans. A turn is a trace, and each event is one span."""
+"""Coding agents' OTLP log events as spans. A turn is a trace, and each event is one span.
+
+Events hold less than the programs' files. Only Codex sends a tool's result. No event ends a turn,
+so a turn is completed whenever its latest event is a model's answer. Claude Code's events and files
+name a turn alike, so together they make one run. A program that also sends traces may count twice.
+"""
 
 import hashlib
 from bisect import bisect_right, insort

@@ -17,10 +17,10 @@ _DIFFERENCES = {
     Kind.DIFFERING_ARGUMENT: "Step {step} called `{tool}` with {argument} than {peer} did.",
     Kind.TOOL_ERROR: "{peer} made a call to `{tool}` that failed in this run.",
 }
-_SAME_AS_FAILED = f"A run with a like request and the same effects failed ({_FAILED_PEER})."
+_SAME_AS_FAILED = f"A run with a similar request and the same effects failed ({_FAILED_PEER})."
 _NO_FAULT = (
     "No single fault stands out. The risk rests on the run's length, tools and closing words, "
-    "and on runs with like requests."
+    "and on runs with similar requests."
 )
 
 
@@ -68,7 +68,7 @@ def _explain(
     sentences = []
     if peer_is_good is not None:
         sentence = _DIFFERENCES[Kind(kind)].format(
-            peer=f"{'a good' if peer_is_good else 'an unjudged'} run with a like request ({_PEER})",
+            peer=f"{'a good' if peer_is_good else 'an unjudged'} run with a similar request ({_PEER})",
             step=step,
             tool=tool,
             argument=f"a different `{argument}`" if argument else "different arguments",

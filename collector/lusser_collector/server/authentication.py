@@ -1,4 +1,17 @@
-"""Who is calling, and what they may do."""
+"""Who is calling, and what they may do.
+
+On loopback, by default, a caller with no token may send and read. One with an unknown token may
+only send, because the token may be another vendor's key. When tokens are needed, both get only
+/healthz.
+
+The home's owner may do everything. That is whoever can read `collector.json`, whose secret is new
+at each start. Commands send the secret only after the server has proved that it knows it. With TLS,
+or beyond loopback, a further plain port on loopback serves the owner's commands and the dashboard.
+
+A request from a web page is refused, except a proxy's own page on Jaeger's routes. `Host` must be a
+name for loopback or a container's host. When tokens are needed, it may also be an IP address or an
+allowed host, or any name if none is listed.
+"""
 
 import hmac
 from collections.abc import Mapping

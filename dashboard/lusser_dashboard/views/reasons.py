@@ -1,4 +1,4 @@
-"""A sentence of `risk_reasons`, which has names in backticks and a like run's id in brackets."""
+"""A sentence of `risk_reasons`, which has names in backticks and a similar run's id in brackets."""
 
 import re
 

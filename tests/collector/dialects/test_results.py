@@ -126,6 +126,6 @@ def test_a_stated_success_stands():
 def test_a_state_or_an_outcome_tells_of_the_call_unless_it_is_a_records():
     failures = [{"state": "error"}, {"outcome": "failure"}, {"status": "timeout"}]
     for result in (*failures, {"data": {"error": "No such order"}}):
-        assert reported_error(json.dumps(result))
+        assert meaning(json.dumps(result)).fault
     for result in ({"vm_id": 7, "state": "error"}, {"id": 7, "status": "timeout"}):
-        assert not reported_error(json.dumps(result))
+        assert not meaning(json.dumps(result)).fault

@@ -235,9 +235,8 @@ def test_a_costly_reading_stands_for_a_while(home, clock, took, rest):
 
 
 def test_the_manual_lists_exactly_the_metrics_that_there_are(home):
-    manual = (Path(__file__).parents[3] / "docs" / "jaeger-and-grafana.md").read_text()
-    section = manual.partition("## Metrics")[2].partition("\n## ")[0]
-    listed = re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
+    manual = (Path(__file__).parents[3] / "docs/reference/metrics.md").read_text("utf-8")
+    listed = re.findall(r"\w+", " ".join(re.findall(r"^- (`.*?`): ", manual, re.MULTILINE)))
 
     with in_thread(home) as collector:
         page = collector.http("/metrics")[1].decode()

@@ -55,6 +55,14 @@ def test_claude_code(tmp_path):
     assert said == [("user",), ("assistant",), ("tool",)]
 
 
+def test_a_result_that_claude_code_saved_apart_is_not_a_run(tmp_path):
+    write(tmp_path / "project/s1.jsonl", logs.claude_session())
+    write(tmp_path / "project/s1/subagents/agent-a1.jsonl", logs.claude_sub_agent())
+    write(tmp_path / "project/s1/tool-results/t1.txt", [{"run_id": "r", "tool": "search"}])
+    load(tmp_path / "project")
+    assert rows(RUNS) == CLAUDE_RUNS
+
+
 def test_a_sub_agent_that_came_alone_joins_its_turn_later(tmp_path):
     load(write(tmp_path / "project/s1/subagents/agent-a1.jsonl", logs.claude_sub_agent()))
     assert rows(RUNS) == [("completed", 1, 1, 2, 120, 11)]

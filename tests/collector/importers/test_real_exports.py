@@ -22,6 +22,10 @@ FILES = {
     "cases/langchain-dump/mixed.json": (1, 1, 1, 2, 220, 0, 12, 0),
     "cases/langchain-dump/run.json": (1, 1, 1, 2, 220, 0, 12, 0),
     "cases/unknown-role/chat.jsonl": (1, 1, 0, 2, 2500, 0, 25, 0),
+    "cases/any-agent/saved.json": (1, 1, 0, 1, 300, 0, 20, 0),
+    "cases/any-agent/as-otlp.json": (1, 1, 0, 1, 300, 0, 20, 0),
+    "cases/claude-code-spans/trace.json": (1, 1, 1, 2, 20_012, 19_000, 100, 0),
+    "cases/cache-outside-input/trace.json": (2, 0, 0, 2, 9012 + 9000, 9000 + 4000, 200, 0),
     "cases/error-in-result/trace.json": (1, 3, 3, 0, None, 0, None, 0),
 }
 TOTALS = """

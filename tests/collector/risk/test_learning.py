@@ -76,7 +76,7 @@ def test_risk_is_the_same_after_a_rebuild_in_a_snapshot_and_in_the_archive(judge
 def test_archived_verdicts_still_teach(judged, send):
     perform(judged, "archive", {"older_than": 0})
     send(*run(101, "A102", [refund("A102", 3)]))
-    assert "a good run with a like request" in scores(judged)[trace_id(101)]["risk_reasons"][0]
+    assert "a good run with a similar request" in scores(judged)[trace_id(101)]["risk_reasons"][0]
 
 
 @pytest.mark.parametrize("archived", [False, True])

@@ -9,7 +9,7 @@ from lusser_collector.content.expanding import Expander
 from lusser_collector.store.rows import rows_of, spans_from
 
 START = time.time_ns() - 60 * 10**9
-TABLES = ("spans", "steps", "model_calls", "messages", "runs", "verdicts")
+TABLES = ("spans", "steps", "model_calls", "messages", "runs", "verdicts", "scores")
 
 
 @dataclass

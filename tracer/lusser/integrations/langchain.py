@@ -65,6 +65,14 @@ class Guard(BaseGuard, AgentMiddleware[Any, Any]):
     """Puts all of an agent's tools under Lusser's guards.
 
     In a graph of your own, give `wrap_tool_call` and `awrap_tool_call` to the `ToolNode`.
+
+    There, note model requests with `run.record_model`, and give the output to `run.finish`.
+    Evidence is read from the state's `messages`. Stated confidence does not work, and for
+    log-probabilities you must bind `logprobs=True`. LangGraph cannot tell apart the answers for
+    calls that share a node. Decide those in the ledger, and then resume with any value.
+
+    A run's conversation is the `thread_id`. An interrupt has `approval_id`, `run_id`, `tool`,
+    `arguments`, `confidence` and `signals`. Its answer is a boolean or a `Decision`.
     """
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Any) -> Any:

@@ -32,6 +32,15 @@ async def server_tools(
 
     `rules` gives tools, by the server's names, the options of `lusser.tool`. The server's hints
     can only add to them, unless it is `trusted`. `prefix` goes before each name.
+
+    A tool that writes is irreversible, unless its hints say that it is not destructive, or your
+    rules call it `read_only`, `polling` or `safe_to_retry`. With `trusted`, a read-only tool is
+    also `read_only` here, and a harmless read-only or idempotent tool is `safe_to_retry`.
+
+    A step's value is the structured content, or else the text, or else the list of blocks. An error
+    result is a `tool_error`. From a tool that must run only once it is `outcome_unknown`, because
+    MCP does not say whether there was an effect. Each request carries the step's `traceparent` in
+    `_meta`.
     """
     rules = checked_rules(rules)
     listed = await list_tools(lambda cursor: client.list_tools(cursor=cursor))

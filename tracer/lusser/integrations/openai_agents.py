@@ -54,7 +54,21 @@ _VALIDATORS = ("agents.tool", "agents.agent", "agents.mcp.util")  # of arguments
 
 
 class Guard(BaseGuard):
-    """Puts agents' function tools, those from MCP servers included, under Lusser's guards."""
+    """Puts agents' function tools, those from MCP servers included, under Lusser's guards.
+
+    `protect` follows hand-offs, agents used as tools, and clones. `needs_approval` keeps working,
+    and goes through the ledger. A run's conversation is the trace's `group_id`. The SDK hides its
+    session, so give `guard.run` `conversation=session.session_id`.
+
+    - Shell, computer, patch and custom tools cannot be guarded.
+    - The SDK does not show a guard a failed model request, or the model of a `RunConfig`. Name the
+      model on the agent, for the cost to be right.
+    - The SDK hides an MCP result's error flag, so such a result counts as ok.
+    - An unknown tool ends the SDK's run, unless its `tool_not_found_behavior` is
+      "return_error_to_model". A call that was cut off may end it too.
+    - A guard knows a tool by its name alone, so it refuses one name in two namespaces.
+    - There is no evidence if the server keeps the history, as with `previous_response_id`.
+    """
 
     def __init__(
         self,

@@ -66,7 +66,15 @@ _REPORTED = (signals.ToolRetryError, signals.ToolFailedError, signals.ToolRetrie
 
 
 class Guard(BaseGuard, AbstractCapability[Any]):
-    """Puts all of an agent's tools under Lusser's guards."""
+    """Puts all of an agent's tools under Lusser's guards.
+
+    A run's conversation is the `conversation_id`. `requires_approval` keeps working, and goes
+    through the ledger. The result that you give for a `CallDeferred` settles its call as done. A
+    paused call's `metadata` has its `confidence` and `signals`.
+
+    External tools cannot be guarded. Log-probabilities need a chat completions server. After a call
+    that was cut off, Pydantic AI may end the run with an error of its own.
+    """
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 

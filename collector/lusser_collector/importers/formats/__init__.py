@@ -1,4 +1,18 @@
-"""The formats that can be imported. To add one, write its file and list it here."""
+"""The formats that can be imported. To add one, write its file and list it here.
+
+A format defines `FORMAT = Format(recognises, read)`. Both functions get one record at a time,
+already decompressed, decoded and parsed from JSON, CSV or Parquet. Raise `BadInput` for a bad
+record, and the importer adds its place and goes on. Copy the file for your kind of record:
+
+- A span: `zipkin.py`.
+- A trace: `jaeger.py`. Name its list of spans in `long_lists`, so that it streams.
+- A conversation: `tau_bench.py`.
+- A platform's span or score: `langsmith.py`.
+- A line of a program's log: `gemini_cli.py`.
+- One row of a run: `step_log.py`.
+
+`scripts/make_export_samples.py` has the tools themselves write the tests' samples.
+"""
 
 from lusser_collector.importers.formats import (
     atif,

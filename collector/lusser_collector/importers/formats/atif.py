@@ -1,4 +1,9 @@
-"""ATIF, the trajectories that Harbor writes, with the reward in their trial's `result.json`."""
+"""ATIF, the trajectories that Harbor writes, with the reward in their trial's `result.json`.
+
+A run has its continuations and sub-agents, without the steps that it copied. Its task is the
+trial's `task_name`. Every reward is a score. The only reward, or the one named `reward`, is also
+the verdict. A trial that crashed before it had a trajectory is a failed run.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Gemini CLI's session files: JSON lines, or in older versions one object. Each turn is a run."""
+"""Gemini CLI's session files: JSON lines, or in older versions one object. Each turn is a run.
+
+A sub-agent's file names no parent, so the project and the time decide which turn it joins.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any

@@ -1,4 +1,9 @@
-"""Inspect's logs: JSON, or an `.eval` file, which is a zip archive. A sample's epoch is a run."""
+"""Inspect's logs: JSON, or an `.eval` file, which is a zip archive. A sample's epoch is a run.
+
+The agent is the task, the version is the model, and the run's task is the sample's id. Scorers'
+model calls are left out. Every scorer gives a score. The first scorer also gives the verdict, if
+its value is a grade or a number from 0 to 1. Only `C` or 1 is a success.
+"""
 
 import io
 import shutil

@@ -1,4 +1,8 @@
-"""Langfuse: a trace's download, or the observations, traces and scores of its API and exports."""
+"""Langfuse: a trace's download, or the observations, traces and scores of its API and exports.
+
+The agent is the one that the spans name, or else the trace's name. The version is `version` or
+`release`. Corrections are not scores, and are left out.
+"""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace

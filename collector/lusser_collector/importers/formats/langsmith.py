@@ -1,4 +1,7 @@
-"""LangSmith: its runs, which are spans, and their feedback."""
+"""LangSmith: its runs, which are spans, and their feedback.
+
+The agent is the root's name. The version is `version` or `revision_id` in its metadata.
+"""
 
 from collections.abc import Collection, Iterator
 from typing import Any

@@ -1,4 +1,9 @@
-"""Lists of chat messages: bare, or under any key beside what describes the run."""
+"""Lists of chat messages: bare, or under any key beside what describes the run.
+
+The list may lie up to four objects deep. Beside it, `trial`, `id` and `metadata` become the run's
+attributes. `instructions` and `functions` can stand for `system` and `tools`. The answer to a
+logged request may be under `response`, `output`, `outputs`, `choices` or `candidates`.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple

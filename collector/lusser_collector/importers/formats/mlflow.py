@@ -1,4 +1,8 @@
-"""MLflow: a trace as {info, data}, alone or in the `trace` column of `search_traces`."""
+"""MLflow: a trace as {info, data}, alone or in the `trace` column of `search_traces`.
+
+The agent is the one that the spans name, or else the root's name. The version is the tag `version`.
+Expectations are not scores, and are left out.
+"""
 
 from base64 import b64decode
 from collections.abc import Collection, Iterator, Mapping

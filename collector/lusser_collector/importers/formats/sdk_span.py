@@ -1,4 +1,7 @@
-"""A span as OpenTelemetry's Python SDK writes it: its console exporter, and `span.to_json()`."""
+"""A span as OpenTelemetry's Python SDK writes it: its console exporter, and `span.to_json()`.
+
+Other printed lines are bad records, and more than four before the first span hide the format.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

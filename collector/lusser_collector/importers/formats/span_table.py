@@ -1,4 +1,9 @@
-"""A row for each span, as `lusser export` writes in CSV and Parquet."""
+"""A row for each span, as `lusser export` writes in CSV and Parquet.
+
+The columns are those of `spans`, with `run_id`, `agent`, `start_ns`, `end_ns` and `extras`, which
+has OTLP's seldom-set fields as JSON. Times are read from `start_ns` and `end_ns`, which a
+spreadsheet would round.
+"""
 
 from collections.abc import Collection, Iterator
 

@@ -1,4 +1,11 @@
-"""Plain step logs: a JSON object or a table's row for each tool call, in any order."""
+"""Plain step logs: a JSON object or a table's row for each tool call, in any order.
+
+Without a `step` column, steps go by time, or else as written. In JSON, a run can also be {"run_id":
+..., "steps": [...]}, where a `success` beside `steps` is a program's verdict.
+
+Rows with one run id, agent and version are one run, even across files, so a log that has grown can
+be imported again. If another agent or version already has that id, the new run's id gets a suffix.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any

@@ -1,4 +1,8 @@
-"""What Jaeger and Zipkin have in common: short ids, microseconds, and OTLP's fields as tags."""
+"""What Jaeger and Zipkin have in common: short ids, microseconds, and OTLP's fields as tags.
+
+Lusser's own exports carry nanoseconds and value types in one more tag, `lusser.otlp`. They still
+lose the attributes of links and scopes, and Zipkin loses links.
+"""
 
 import re
 from typing import Any

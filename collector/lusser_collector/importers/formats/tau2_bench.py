@@ -1,4 +1,10 @@
-"""tau2-bench result files: {info, tasks, simulations}."""
+"""tau2-bench result files: {info, tasks, simulations}.
+
+Each trial is a run. The agent is the domain, the version is the model, and the system prompt is the
+domain's policy. The task's expected actions become the expected tools. Tools that the simulated
+user called are not steps. A failure's note names the checks that failed, and marks those that the
+benchmark did not count as `not scored`.
+"""
 
 from collections.abc import Iterator, Mapping
 from functools import partial

@@ -49,7 +49,7 @@ def test_an_address_is_erased_in_any_letter_case(store):
     typed = "ANN@example.com"
     as_released = redaction.current().identifier(typed)
     for number, user in enumerate(["Ann@Example.com", as_released, "bob@example.com"], 1):
-        put(store, [span(1, attributes=AGENT | {"user.id": user}, trace=number)])
+        put(store, [agent(1, None, 0, {"user.id": user}, trace=number)])
     with lusser.Executor([]).run("support", principal="ann@EXAMPLE.com"):
         pass
     store.drain_spool()

@@ -1,4 +1,17 @@
-"""What every framework's `Guard` has in common: its settings, and its runs."""
+"""What every framework's `Guard` has in common: its settings, its runs, and these rules.
+
+- Arguments must fit the tool's schema as they are, so "5" is not an integer. A part of a schema
+  that is not valid JSON Schema draws a warning, and is not checked.
+- At a limit of the budget, the framework's own entry point raises `RunStopped`.
+- When a call is replayed, the model gets a short note in place of a picture or a file.
+- A no stands, from the framework or from the ledger. If the framework drops a pause, the request
+  stays open, and the model can ask for that call again.
+- A tool that pauses by itself starts again from the top on resuming. So its outcome is unknown if
+  it is irreversible, has a key, or ran on an approval and is not safe to retry. Any other tool runs
+  again, as the same step.
+- Evidence is read from the messages that the model is sent, so it misses what you trim from them. A
+  confidence function gets messages in the shape of OpenAI's chat completions.
+"""
 
 import difflib
 import time
