@@ -16,11 +16,18 @@ import lusser
 from lusser_cli.main import main
 from lusser_collector import Filter, History
 from lusser_collector.common.rendering import to_json
+from lusser_collector.export.totals import Totals
+from lusser_collector.server.notices.notice import Notice
+from lusser_collector.server.notices.outbox import Outbox
+from lusser_collector.server.notices.receivers import read_receiver
 from lusser_collector.server.tokens import Tokens
+from lusser_collector.store.positions import Position, Positions
+from tests.collector.store.traces import TABLES, all_of
 
 FOLDER = Path(__file__).with_name("homes")
 KEPT = sorted(FOLDER.glob("*.tar.gz"))
-TABLES = ("spans", "steps", "model_calls", "runs", "verdicts")
+TARGET = "http://127.0.0.1:9"  # It is only named. Nothing is sent.
+RECEIVER = read_receiver(TARGET)
 CENTURY = 100 * 365 * 86_400
 
 
@@ -41,7 +48,8 @@ def shop(paid):
 
 
 def rows(home):
-    tables = {name: History(home).sql(f"from {name} order by all") for name in TABLES}
+    """Without risk, which a later release may work out better."""
+    tables = {name: History(home).sql(all_of(name)) for name in TABLES}
     return json.loads(to_json({name: table.to_pylist() for name, table in tables.items()}))
 
 
@@ -54,10 +62,21 @@ def unpack(kept, folder):
 def _work(run_id, version):
     labels = {"task": "case-1", "version": version, "attributes": {"region": "eu"}}
     with lusser.run("support", run_id=run_id, input="Where is my café order?", **labels) as run:
-        run.record_model("gpt-4o", input_tokens=800, output_tokens=40, cost_usd=0.002)
+        said = {"instructions": "Be brief and kind. " * 200, "answer": "I will look."}
+        run.record_model("gpt-4o", input_tokens=800, output_tokens=40, cost_usd=0.002, **said)
         run.record("search", {"email": "ann@example.com"}, ["A-1"], latency_ms=45, confidence=0.6)
         run.record("track", {"order": "A-1"}, failure="timeout")
+        run.score("grounded", 0.83, comment="One claim has no source.")
         run.finish(success=True, output="It is on its way.")
+
+
+def _leave_a_collectors_files(home):
+    notice = Notice("approval", "firing", "key", "A call waits.", "/approvals")
+    Outbox(home, [RECEIVER], None).run("approvals", lambda memory: iter([notice]))
+    Positions(home, [TARGET])[TARGET] = Position(batch=1, sent_spans=4)
+    totals = Totals(home)
+    totals.update(History().sql)
+    totals.save()
 
 
 def _write(folder):
@@ -79,6 +98,8 @@ def _write(folder):
         run.call("refund", {"order": "A-3", "amount": 30})
     History().save_baseline(folder / "baseline.json", Filter(version="v2"))
     token = Tokens(home).add("kim", ["read", "review"])
+    assert main(["case", "stored", "--output", str(folder / "case.yaml")]) == 0
+    _leave_a_collectors_files(home)
     assert main(["backup", str(folder / "backup")]) == 0
 
     _work("spooled", "v2")

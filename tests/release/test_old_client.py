@@ -18,10 +18,10 @@ from tests.collector.store.homes import archive, put
 from tests.collector.store.test_contents import conversation
 from tests.collector.store.traces import trace_id
 from tests.release import release_0_1
-from tests.release.stored_home import TABLES
 
 pytestmark = pytest.mark.slow
 
+TABLES = ("spans", "steps", "model_calls", "runs", "verdicts")  # those of 0.1
 ARCHIVED, STORED = trace_id(1), trace_id(2)
 COMMANDS = [
     "export --output copy.duckdb",

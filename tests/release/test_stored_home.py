@@ -5,11 +5,15 @@ from importlib import metadata
 
 import pytest
 
+from lusser.trials import load_cases
 from lusser_cli.main import main
 from lusser_collector import Filter, History
 from lusser_collector.analysis.hints import first_flagged_steps
+from lusser_collector.export.totals import Totals
+from lusser_collector.server.notices.outbox import Outbox
+from lusser_collector.store.positions import Positions
 from tests.collector.server.harness import in_thread
-from tests.release.stored_home import KEPT, rows, shop, unpack
+from tests.release.stored_home import KEPT, RECEIVER, TARGET, rows, shop, unpack
 
 
 @pytest.fixture(params=KEPT, ids=lambda path: path.name)
@@ -59,6 +63,20 @@ def test_its_token_and_its_baseline_still_work(expected, home, tmp_path):
 
     with in_thread(home, require_token=True) as collector:
         assert b'"kim"' in collector.http("/api/whoami", token=expected["token"])[1]
+
+
+@pytest.mark.parametrize("kept", KEPT[1:], ids=lambda path: path.name)  # 0.1's home lacks these
+def test_its_test_case_and_its_collectors_files_are_read(kept, tmp_path):
+    home = unpack(kept, tmp_path)
+
+    assert [case.input for case in load_cases(tmp_path / "case.yaml")] == [
+        "Where is my café order?"
+    ]
+    assert [it["text"] for it in Outbox(home, [RECEIVER], None).waiting(RECEIVER)] == [
+        "A call waits."
+    ]
+    assert Positions(home, [TARGET])[TARGET].sent_spans == 4
+    assert Totals(home).series
 
 
 def test_its_backup_restores(expected, tmp_path, monkeypatch):

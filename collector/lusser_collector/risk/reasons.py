@@ -67,8 +67,9 @@ def _explain(
     argument = arguments[place] if 0 <= place < len(arguments) else ""
     sentences = []
     if peer_is_good is not None:
+        which = "a good" if peer_is_good else "an unjudged"
         sentence = _DIFFERENCES[Kind(kind)].format(
-            peer=f"{'a good' if peer_is_good else 'an unjudged'} run with a similar request ({_PEER})",
+            peer=f"{which} run with a similar request ({_PEER})",
             step=step,
             tool=tool,
             argument=f"a different `{argument}`" if argument else "different arguments",

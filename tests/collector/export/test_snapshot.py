@@ -54,6 +54,7 @@ def test_a_filter_narrows_it(lusser, filled, tmp_path):
         "messages": 0,
         "runs": 1,
         "verdicts": 2,
+        "scores": 0,
     }
 
 
