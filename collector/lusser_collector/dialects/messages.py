@@ -130,7 +130,7 @@ def _wrapper_keys(item: Json) -> Iterator[str]:
 def read_message(item: Any, words: Words | None = None) -> Message | None:
     """None for what is no message."""
     if _is_shorthand(item):
-        return message_of(*item, words=words)
+        return message_of(item[0], item[1], words=words)
     if not isinstance(item, dict):
         return None
     item = unwrapped(item)
