@@ -127,12 +127,14 @@ def test_an_unusable_file_gets_one_line(name, save, tmp_path, capsys):
     assert (printed.out, printed.err.count("\n")) == ("", 1)
 
 
+@pytest.mark.slow
 def test_standard_input():
     piped = gzip.compress(samples.STEP_TABLE.encode("utf-16"))
     subprocess.run([*COMMAND, "-"], input=piped, check=True)
     assert rows("select count(*) from steps") == [(3,)]
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress(save):
     pty = pytest.importorskip("pty")
     screen, terminal = pty.openpty()

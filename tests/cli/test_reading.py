@@ -61,6 +61,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.slow
 def test_pages_fit_eighty_columns_and_text_stays_text(lusser, history, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     for arguments in PAGES:
@@ -72,6 +73,7 @@ def test_pages_fit_eighty_columns_and_text_stays_text(lusser, history, monkeypat
     assert "\x1b" not in lusser("runs") + lusser("sql", "from runs")
 
 
+@pytest.mark.slow
 def test_json_and_csv_are_well_formed_and_hold_no_formula(lusser, history):
     for arguments in [*PAGES, ["runs"], ["check"], ["sql", "from steps"]]:
         assert lusser(*arguments, "--format", "json")
@@ -81,6 +83,7 @@ def test_json_and_csv_are_well_formed_and_hold_no_formula(lusser, history):
         assert not [cell for row in table for cell in row if cell.startswith("=")]
 
 
+@pytest.mark.slow
 def test_the_report_answers_in_words_and_in_json(lusser, history):
     page = " ".join(lusser("report", "--review-load", "0.5").split())
     for words in ("57.1% completed", "must succeed 99.13%", "AUROC 1.00", "flag confidence below"):
@@ -266,6 +269,7 @@ def test_one_bad_row_stores_no_verdict(lusser, tmp_path):
     assert history.verdicts("a").num_rows == 0
 
 
+@pytest.mark.slow
 def test_the_same_answers_come_through_a_running_collector(lusser, tmp_path, monkeypatch):
     home = tmp_path / "served"
     store(trials({"a": "110", "b": "10"}) + trials({"a": "1", "b": "0"}, version="v2"), home)
@@ -303,6 +307,7 @@ def test_a_listed_run_names_its_first_flagged_step_and_false_successes_are_found
     assert "honest" not in page
 
 
+@pytest.mark.slow
 def test_odd_requests_are_explained(lusser, history, tmp_path):
     assert "skips all 35 runs" in lusser("runs", "--offset", 35)
     assert "is a folder" in lusser("check", "--save", tmp_path, status=2)

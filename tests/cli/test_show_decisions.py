@@ -11,6 +11,7 @@ from tests.collector.server.harness import in_thread
 from tests.dashboard.histories import Shop
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run_id", ["order-1", "for ada@example.com"])
 def test_a_settled_call_has_its_settler_and_first_error(run_id, home, capsys):
     shop = Shop(crashes=True)

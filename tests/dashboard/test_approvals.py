@@ -38,6 +38,7 @@ def sign_in(home, arrive_with):
     return with_token
 
 
+@pytest.mark.slow
 def test_a_rejection_reaches_the_agent_with_its_reason():
     shop = Shop()
     shop.work("order-1")
@@ -78,6 +79,7 @@ def test_settling_an_unknown_outcome(button, runs):
     assert len(shop.paid) == runs
 
 
+@pytest.mark.slow
 def test_a_reader_can_neither_judge_nor_see_requests(sign_in):
     Shop().work("order-1")
     sign_in("rita", ["read"])
@@ -87,6 +89,7 @@ def test_a_reader_can_neither_judge_nor_see_requests(sign_in):
         assert not page.buttons
 
 
+@pytest.mark.slow
 def test_the_record_names_the_token_and_respects_its_roles(sign_in):
     step = Shop(approver_role="manager").work("order-1")
     sign_in("ravi", ["read", "review"])
@@ -117,6 +120,7 @@ def test_a_removed_token_stops_an_open_page(home, sign_in):
     assert not History().verdicts("five")
 
 
+@pytest.mark.slow
 def test_a_proxy_names_the_reviewer(arrive_with, monkeypatch):
     monkeypatch.setenv("LUSSER_USER_HEADER", "X-User")
     monkeypatch.setenv("LUSSER_REVIEWERS", "ravi, maria:manager")
@@ -135,6 +139,7 @@ def test_a_proxy_names_the_reviewer(arrive_with, monkeypatch):
     assert lusser.Approvals().get(step.approval_id).decided_by == "maria"
 
 
+@pytest.mark.slow
 def test_the_same_answer_twice_is_recorded_once_and_listed():
     shop = Shop()
     first, _ = shop.work("order-1"), shop.work("order-2")
@@ -154,6 +159,7 @@ def test_the_same_answer_twice_is_recorded_once_and_listed():
     assert f"/approvals?id={first.approval_id}" in run.html
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run_id", ["order-1", "for ada@example.com"])
 def test_a_settled_call_has_its_error_on_the_card_and_its_record_on_the_run(run_id):
     shop = Shop(crashes=True, approval=True)
@@ -182,6 +188,7 @@ def test_a_request_never_shows_the_steps_of_a_run_with_a_similar_id():
     assert "The run's spans have not arrived. Step 1, get_order: low_confidence" in page.text
 
 
+@pytest.mark.slow
 def test_a_call_of_low_confidence_has_a_warning():
     sure, unsure = (Shop().work(str(it), confidence=it).approval_id for it in (0.9, 0.3))
 

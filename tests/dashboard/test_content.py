@@ -1,5 +1,7 @@
 """The run page gives a call's whole prompt, a step's whole result, and documents."""
 
+import pytest
+
 import lusser
 from lusser_collector.store.store import Store
 from tests.collector.derive.test_messages import PNG
@@ -8,6 +10,7 @@ from tests.collector.test_whole_content import RUN, researched
 from tests.dashboard.pages import Page
 
 
+@pytest.mark.slow
 def test_each_entry_can_be_read_whole(home):
     with Store(home, "test") as store:
         store.ingest([encode(*researched())])
@@ -33,6 +36,7 @@ def test_a_long_result_is_cut_until_it_is_asked_for():
     assert "The end." in page.follow("Show all 99,008 characters").text
 
 
+@pytest.mark.slow
 def test_raw_span_shows_every_instrumentors_span_of_the_call(home):
     same = {"gen_ai.tool.call.id": "call-1"}
     framework = tool(2, 1, 1, "refund", more=same | {"framework.said": "outer"})

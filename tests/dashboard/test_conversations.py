@@ -38,6 +38,7 @@ def said(text):
     return re.findall("|".join(map(re.escape, SAID)), text)
 
 
+@pytest.mark.slow
 def test_a_run_leads_to_its_whole_conversation():
     chat()
     page = Page("run", run="y").follow("thread")
@@ -48,6 +49,7 @@ def test_a_run_leads_to_its_whole_conversation():
     assert re.findall(r'aria-current="true".*?Turn (\d)', page.html) == ["2"]
 
 
+@pytest.mark.slow
 def test_a_long_conversation_opens_on_the_page_of_its_run(monkeypatch, capsys):
     monkeypatch.setattr(conversations, "PAGE", 2)
     monkeypatch.setattr("lusser_dashboard.views.conversation.PAGE", 2)
@@ -60,6 +62,7 @@ def test_a_long_conversation_opens_on_the_page_of_its_run(monkeypatch, capsys):
     assert said(capsys.readouterr().out) == SAID
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_run_or_an_id_with_an_address_in_it(capsys):
     chat(f"chat of {ANN}")
     for name in ("y", f"chat of {ANN}"):
@@ -101,6 +104,7 @@ def test_a_conversations_text_stays_text():
     assert "**bold**" in page.text and not re.search(r"<(img|em)\b", page.html)
 
 
+@pytest.mark.slow
 def test_a_request_leads_to_its_conversation():
     chat()
     with Shop().executor.run("shop", conversation="thread", input="Refund it.") as run:
@@ -111,6 +115,7 @@ def test_a_request_leads_to_its_conversation():
     assert "Refund it." in page.follow("Read the conversation").text.partition("Bye.")[2]
 
 
+@pytest.mark.slow
 def test_a_users_runs_are_found_by_address(capsys):
     chat()
     assert Page("runs").write("User", " Ann@example.com").refresh().listed == ["x", "y", "z"]

@@ -38,6 +38,7 @@ def test_five_recorded_steps():
     assert "Confidence 0.61 threshold 0.70" in page.text
 
 
+@pytest.mark.slow
 def test_an_empty_history_shows_a_first_run_that_works(collector):
     for path in PAGES:
         expected = {"approvals": "Nothing is waiting", "sql": "Tables"}.get(path, "No runs yet")
@@ -50,6 +51,7 @@ def test_an_empty_history_shows_a_first_run_that_works(collector):
     assert "Completion rate 100.0%" in page.refresh().text
 
 
+@pytest.mark.slow
 def test_a_step_shows_its_guards_attempts_and_stack():
     @lusser.tool(safe_to_retry=True)
     def check_stock(sku: str) -> int:
@@ -77,6 +79,7 @@ def test_a_run_beside_a_good_one():
     assert re.findall(r'class="wrong"><dt>order</dt><dd>(.*?)<', page.html) == ["A-2", "A-1"]
 
 
+@pytest.mark.slow
 def test_the_trace_link_follows_its_template(monkeypatch):
     five_steps()
     assert "Open trace" not in Page("run", run="five").text
@@ -86,6 +89,7 @@ def test_the_trace_link_follows_its_template(monkeypatch):
     assert f'href="http://localhost:16686/trace/{trace}?a={{b}}"' in Page("run", run="five").html
 
 
+@pytest.mark.slow
 def test_runs_are_filtered_and_paged(monkeypatch):
     monkeypatch.setattr(runs, "PAGE", 2)
     five_steps()
@@ -104,6 +108,7 @@ def test_runs_are_filtered_and_paged(monkeypatch):
     assert (page.listed, page.app.query_params) == (["broken"], {"search": "z-9"})
 
 
+@pytest.mark.slow
 def test_the_false_successes_lead_to_their_runs():
     lookup("support", "honest", success=False)
     lookup("support", "misled")
@@ -115,6 +120,7 @@ def test_the_false_successes_lead_to_their_runs():
     assert Page("runs", false_success="1").listed == ["misled"]
 
 
+@pytest.mark.slow
 def test_a_bad_link_says_what_is_wrong():
     five_steps()
     for path, params, told in (
@@ -132,6 +138,7 @@ def test_a_bad_link_says_what_is_wrong():
         assert told in Page(path, **params).text
 
 
+@pytest.mark.slow
 def test_the_threshold_slider_shows_what_it_would_flag():
     two_versions("support", tasks=2)
     page = Page("confidence")
@@ -145,6 +152,7 @@ def test_the_threshold_slider_shows_what_it_would_flag():
     assert page.app.query_params["threshold"] == "0.85"
 
 
+@pytest.mark.slow
 def test_a_drop_names_what_changed_and_the_slider_applies_the_law():
     with fake_clock() as clock:
         for number in range(60):
@@ -159,6 +167,7 @@ def test_a_drop_names_what_changed_and_the_slider_applies_the_law():
     assert "run of 2 steps would have no failed step 81.0%" in page.refresh().text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("query", "told"),
     [
@@ -177,6 +186,7 @@ def test_sql(query, told):
     assert told in Page("sql").write("Query", query).press("Run").text
 
 
+@pytest.mark.slow
 def test_no_hostile_text_reaches_markup_a_label_or_a_formula():
     hostile()
     lookup(HOSTILE, "unjudged", task=HOSTILE)  # for the review queue
@@ -195,6 +205,7 @@ def test_no_hostile_text_reaches_markup_a_label_or_a_formula():
     assert not [cell for row in rows for cell in row if cell.startswith("=")]
 
 
+@pytest.mark.slow
 def test_spans_of_several_megabytes_keep_the_pages_small(collector):
     huge = "many words " * 300_000
     content = {"gen_ai.tool.call.arguments": huge, "gen_ai.tool.call.result": huge}
@@ -221,6 +232,7 @@ def test_a_long_run_is_drawn_a_stretch_at_a_time(monkeypatch):
     assert "↓ 10 later" in page.text
 
 
+@pytest.mark.slow
 def test_four_visitors_at_once_get_their_own_answers_while_spans_arrive():
     for number in range(4):
         for copy in range(number + 1):
@@ -277,6 +289,7 @@ def test_a_question_that_several_ask_at_once_is_answered_once():
         assert list(pool.map(look, range(3))) == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_the_overview_uses_a_prefetched_answer_until_something_changes(monkeypatch):
     asked, begun = [], threading.Event()
 
@@ -372,6 +385,7 @@ class TestWithoutACollector:
         assert "First thing that went wrong" in Page("run", run=run_id).text
 
 
+@pytest.mark.slow
 def test_consistency_paths_and_waste_are_shown():
     for task, marks in {"easy": "11", "mixed": "10", "hard": "00"}.items():
         for trial, mark in enumerate(marks):

@@ -17,6 +17,7 @@ def two_agents(collector):
     lookup("support", "help")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["tools", "confidence"])
 def test_a_page_says_when_it_pools_agents(path):
     assert POOLED in Page(path).text

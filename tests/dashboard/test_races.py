@@ -10,6 +10,7 @@ from tests.dashboard.pages import Page
 pytestmark = pytest.mark.usefixtures("collector")
 
 
+@pytest.mark.slow
 def test_a_run_that_arrives_while_its_page_is_drawn(monkeypatch):
     def find_after_it_arrives(*args):
         monkeypatch.setattr(runs, "find", find)

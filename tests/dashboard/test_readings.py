@@ -29,6 +29,7 @@ def follow(href):
     return Page(place.path[1:], **parse_qs(place.query))
 
 
+@pytest.mark.slow
 def test_without_an_audit_the_overview_says_that_success_is_unknown():
     store([run(None, step()) for _ in range(97)] + [run(False, step()) for _ in range(3)])
     page = Page()
@@ -39,6 +40,7 @@ def test_without_an_audit_the_overview_says_that_success_is_unknown():
     assert 'audit=1">Judge the audit' in page.html
 
 
+@pytest.mark.slow
 def test_each_version_has_its_estimate_once_it_is_audited():
     store(run(None, step(), version="v1", minute=0) for _ in range(60))
     assert "Estimated by the audit" not in Page().text
@@ -50,6 +52,7 @@ def test_each_version_has_its_estimate_once_it_is_audited():
     assert re.search(r"by the audit .*v1 60 83.3% .* 33.3% [45]\d.\d% \(", Page().text)
 
 
+@pytest.mark.slow
 def test_the_trend_keeps_agents_apart_and_its_points_stay_within_the_scope():
     store(
         run(agent == "a", agent=agent, version=None if agent == "a" else "v1", minute=minute)
@@ -96,6 +99,7 @@ def test_confidence_names_a_threshold_and_warns_when_mostly_flagged_runs_are_jud
     assert "80.0% of the judged runs are flagged, against 10.0% of all" in text
 
 
+@pytest.mark.slow
 def test_compare_asks_for_an_agent_and_lists_every_task_lost_ones_first(monkeypatch):
     monkeypatch.setattr(compare, "_TASKS_A_PAGE", 2)
     runs = [run(version=version, agent="other") for version in ("v1", "v2", "v9")]
@@ -133,6 +137,7 @@ def test_the_welcome_page_says_what_arrived_in_place_of_a_run(collector):
     assert "1 span arrived (GET /health), so sending works" in Page().text
 
 
+@pytest.mark.slow
 def test_what_was_not_understood_is_named_with_or_without_runs(collector):
     odd = span(1, None, 0, {"toolName": "refund"}, name="<b>refund")
     assert collector.send("protobuf", message(odd)).status == 200

@@ -33,6 +33,7 @@ def move_on(page):
     return bool(found)
 
 
+@pytest.mark.slow
 def test_a_verdict_is_recorded_once_with_its_note_and_can_be_undone():
     lookup("support", "open", fails=True)
     page, second_tab, third_tab = (Page("run", run="open") for _ in range(3))
@@ -54,6 +55,7 @@ def test_a_verdict_is_recorded_once_with_its_note_and_can_be_undone():
     assert "completed unverified" in page.text
 
 
+@pytest.mark.slow
 def test_reviewing_walks_the_whole_list_once(monkeypatch):
     monkeypatch.setattr(runs, "PAGE", 1)
     for number in range(6):
@@ -84,6 +86,7 @@ def test_only_the_dashboards_own_page_can_send_a_decision():
     assert client.post("/decide", json=sent).status_code == 200
 
 
+@pytest.mark.slow
 def test_the_queue_alternates_risk_and_audit_and_opens_on_the_suspect_step(collector):
     spans, judged = shop.history()
     assert collector.send("protobuf", message(*spans)).status == 200

@@ -126,6 +126,7 @@ def test_grpc_uses_tls_as_the_stock_exporter_does(otlp, endpoint, insecure, url)
     assert (named.url, named.label) == (url, endpoint)
 
 
+@pytest.mark.slow
 def test_a_date_in_retry_after_is_obeyed(collector, monkeypatch):
     monkeypatch.setattr(delivery, "_FIRST_RETRY", 0.001)
     collector.answer = lambda _: 200 if collector.times else 503

@@ -21,6 +21,7 @@ def listed_models():
                 yield provider.id, model.id
 
 
+@pytest.mark.slow
 def test_costs_agree_with_genai_prices():
     compared = 0
     for provider, model in listed_models():

@@ -305,6 +305,7 @@ def test_deep_and_exploding_structures_are_cut():
     assert KEY not in redactor.text("[" * 100_000 + json.dumps(KEY) + "]" * 100_000)
 
 
+@pytest.mark.slow
 def test_a_huge_argument_is_redacted_then_cut_and_its_neighbours_kept():
     text = redactor.json({"file": f"{KEY} " + "word " * 4_000_000, "order_id": "A-1"}, 500)
 

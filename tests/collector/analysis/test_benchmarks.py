@@ -37,6 +37,7 @@ def test_gpt_4o_on_the_airline_tasks(lusser):
         assert [found["runs_stopped"], found["good_runs_lost"], found["calls_saved"]] == expected
 
 
+@pytest.mark.slow
 def test_other_models_against_claude_on_the_airline_tasks(lusser):
     for name in ("claude-sonnet-4-5", "qwen2.5-7b", "toolorchestra"):
         lusser("import", f"tau2-bench/{name}_airline.json.gz", "--version", name)

@@ -12,6 +12,7 @@ from tests.collector.analysis.samples import MIDNIGHT, model, one, rows, run, st
 V1, V2 = Filter(version="v1"), Filter(version="v2")
 
 
+@pytest.mark.slow
 def test_pairing_sets_aside_tasks_that_one_side_lacks():
     before = {"a": "11", "b": "11", "c": "10", "d": "00"}
     after = {"a": "11", "b": "00", "c": "00", "d": "01", "new": "11"}
@@ -62,6 +63,7 @@ def night(broken):
     return store(runs)
 
 
+@pytest.mark.slow
 def test_a_tool_that_times_out_from_ten_past_two_is_named_first():
     history, at = night(range(130, 260)), MIDNIGHT + timedelta(hours=2, minutes=10)
 
@@ -97,6 +99,7 @@ def test_a_better_versions_drop_is_not_hidden_by_the_one_before():
     assert (drop["version"], drop["rate_before"]) == ("v2", 1)
 
 
+@pytest.mark.slow
 def test_windows_that_share_runs_get_a_warning():
     history = store([run(minute=n) for n in range(30)])
     ten, twenty = (MIDNIGHT + timedelta(minutes=n) for n in (10, 20))

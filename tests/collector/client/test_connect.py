@@ -223,6 +223,7 @@ def test_reading_works_while_the_collector_writes(collector, monkeypatch):
         assert (sql.returncode, sql.stdout.read().split()) == (0, ["any", "true"])
 
 
+@pytest.mark.slow
 def test_two_commands_and_a_starting_collector_all_succeed(home):
     Spool(home).append(RUN)
     command = [*LUSSER, "sql", "select count(*) as n from spans", "--format", "csv"]

@@ -58,6 +58,7 @@ def check_any_order(payloads, rng, parts):
                     assert everything(store) == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.lists(made_spans(), min_size=6, max_size=20), st.integers(0, 1000))
 def test_made_up_spans(spans, seed):
@@ -88,6 +89,7 @@ def test_a_replaced_span_leaves_no_old_rows_after_a_crash(store, send, was, now)
     assert rows(store, "select tool from steps") == [("new",)]
 
 
+@pytest.mark.slow
 def test_spans_from_real_frameworks(shared_data):
     singles = []
     for capture in CAPTURES:

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from lusser_collector.store.reading.unread import in_words, unread
 from tests.collector.store.homes import archive, prune
 from tests.collector.store.traces import agent, chat, span, tool, trace_id
@@ -68,6 +70,7 @@ def test_token_counts_and_message_parts_of_unknown_names_are_counted(store, send
     }
 
 
+@pytest.mark.slow
 def test_the_counts_follow_their_spans_into_the_archive_and_out_of_the_history(store, send):
     old = -10 * 86_400_000
     send(

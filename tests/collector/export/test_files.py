@@ -32,6 +32,7 @@ def assert_round_trip(lusser, home, folder, format):
     return other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", WRITERS)
 def test_export_then_import_gives_the_same_runs_and_verdicts(lusser, filled, tmp_path, format):
     other = assert_round_trip(lusser, filled, tmp_path, format)
@@ -88,6 +89,7 @@ def test_viewers_get_errors_flags_and_the_agent_as_the_service(lusser, filled):
     assert seen[trace_id(5), 1]["service"] == seen[trace_id(6), 1]["service"] == "shop"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choice", "runs", "spans", "verdicts"),
     [
@@ -109,6 +111,7 @@ def test_a_filter_or_a_name_takes_those_runs_alone(
     assert gzip.decompress((tmp_path / "runs.json.gz").read_bytes()).startswith(b'{"resourceSpans"')
 
 
+@pytest.mark.slow
 def test_pages_and_answers_past_the_limit_lose_nothing(lusser, home, tmp_path, monkeypatch):
     with in_thread(home) as collector:
         collector.owner().ingest(
@@ -189,6 +192,7 @@ def test_no_file_of_the_home_is_overwritten(lusser, filled, name):
     assert status == 2 and "a file of Lusser's home" in said
 
 
+@pytest.mark.slow
 def test_archived_runs_are_exported_too(lusser, home, tmp_path):
     with Store(home, "test") as store:
         put(store, run(1), run(2, days=10, fails=True))

@@ -82,6 +82,7 @@ def test_the_strict_receiver_is_strict():
         checked(request.SerializeToString())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["https", "grpcs"])
 def test_a_second_lusser_gets_the_same_runs_over_tls(filled, tmp_path, scheme):
     (cert, key), other = self_signed(tmp_path), tmp_path / "other"
@@ -111,6 +112,7 @@ def test_a_client_certificate_is_presented(lusser, filled, tmp_path):
     assert web.names == ["span", "span", "lusser.verdict"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [503, 500, 401, 400])
 def test_a_target_that_is_down_holds_up_nobody_and_gets_everything_later(home, status):
     with http_receiver() as down, http_receiver() as up:
@@ -155,6 +157,7 @@ def test_one_refused_span_costs_no_other_and_is_counted(home):
     assert web.names == rpc.names == [*"abcde"] and counts == {(5, 1)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_a_span_that_a_target_always_fails_on_is_counted_and_blocks_nothing(
     home, monkeypatch, protocol
@@ -175,6 +178,7 @@ def test_a_span_that_a_target_always_fails_on_is_counted_and_blocks_nothing(
     assert sorted(target.names) == ["a", "b"] and forwarded_through(home) > 0
 
 
+@pytest.mark.slow
 def test_a_target_that_is_left_out_keeps_its_place_and_frees_retention(home):
     with http_receiver() as web:
         for urls, name in (([web.url], "a"), ([], "b"), ([web.url], "c")):

@@ -40,6 +40,7 @@ class Scrape:
         return [sample for sample in self.samples if sample.name == f"lusser_{name}"]
 
 
+@pytest.mark.slow
 def test_the_estimate_is_there_once_verdicts_support_it(filled):
     history = History(filled)
     for run_id in history.runs(Filter(audit=True), limit=1)["run_id"].to_pylist():
@@ -74,6 +75,7 @@ def test_the_figures_are_those_of_the_tables(filled):
     assert scrape("cost_usd_total") == cost > 0 < scrape("collector_database_bytes")
 
 
+@pytest.mark.slow
 def test_a_verdict_moves_a_run_and_counts_no_step_again(home):
     with in_thread(home) as collector:
         collector.owner().ingest([encode(*a_run(1), chat(8, 1, 5))])
@@ -86,6 +88,7 @@ def test_a_verdict_moves_a_run_and_counts_no_step_again(home):
     assert (scrape("steps_total"), scrape("model_calls_total")) == (3, 1)
 
 
+@pytest.mark.slow
 def test_counters_do_not_fall_when_runs_are_removed_or_the_collector_restarts(home):
     with in_thread(home) as collector:
         collector.owner().ingest([encode(*a_run(1), *a_run(2))])
@@ -117,6 +120,7 @@ def in_environment(name, *spans):
     return request.SerializeToString()
 
 
+@pytest.mark.slow
 def test_each_environment_has_its_own_series_also_after_a_restart(home):
     with in_thread(home) as collector:
         staging = in_environment("staging", agent(1, None, 0, error="crashed"), chat(2, 1, 1))
@@ -136,6 +140,7 @@ def test_each_environment_has_its_own_series_also_after_a_restart(home):
     assert by_environment("model_calls_total") == {"staging": 1}
 
 
+@pytest.mark.slow
 def test_environments_are_bounded(home):
     with in_thread(home) as collector:
         for first in (100, 200):
@@ -187,6 +192,7 @@ def test_real_captures_scraped_after_each_request_add_up_to_the_tables(home, sha
     assert {name: total(counted, f"lusser_{name}_total") for name in stored} == stored
 
 
+@pytest.mark.slow
 def test_labels_stay_bounded_however_many_names_come(home, monkeypatch):
     monkeypatch.setitem(totals.MAX_PAIRS, "tool", 5)
     with in_thread(home) as collector:

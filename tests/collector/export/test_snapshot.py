@@ -58,6 +58,7 @@ def test_a_filter_narrows_it(lusser, filled, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_it_has_archived_runs_as_sql_shows_them(lusser, home, tmp_path):
     with Store(home, "test") as store:
         put(store, run(1), run(2, days=10, fails=True), run(3, days=11))
@@ -71,6 +72,7 @@ def test_it_has_archived_runs_as_sql_shows_them(lusser, home, tmp_path):
     assert "1 run: 3 spans, 1 verdict" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("refusals", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_it_is_one_moment_though_every_query_meets_a_change(home, tmp_path, monkeypatch, refusals):
     monkeypatch.setattr("lusser_collector.store.reading.pages.PAGE_SPANS", 1)

@@ -27,6 +27,7 @@ def standing(home):
     return found["outcome"], found["verdict_source"], history.verdicts(RUN)["source"].to_pylist()
 
 
+@pytest.mark.slow
 def test_an_older_export_does_not_bring_it_back(lusser, filled, tmp_path):
     before, other = tmp_path / "before.pb", tmp_path / "other"
     lusser("export", "--output", before)
@@ -44,6 +45,7 @@ def test_an_older_export_does_not_bring_it_back(lusser, filled, tmp_path):
         assert tables(other / format) == tables(filled), format
 
 
+@pytest.mark.slow
 def test_it_holds_in_the_archive_and_in_a_snapshot(lusser, home, tmp_path):
     verdict = Verdict(RUN, False, "person", "ana")
     with Store(home, "test") as store:

@@ -40,6 +40,7 @@ values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(values), st.sampled_from([None, 1]))
 def test_streaming_agrees_with_the_standard_parser(small_window, items, indent):

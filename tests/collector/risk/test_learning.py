@@ -61,6 +61,7 @@ def test_a_collector_scores_new_runs_at_once_and_old_ones_after_a_rest(store, se
     assert store.peek(SCORES)["risk"][30:] != first["risk"][30:]
 
 
+@pytest.mark.slow
 def test_risk_is_the_same_after_a_rebuild_in_a_snapshot_and_in_the_archive(judged, tmp_path):
     before = scores(judged)
     rebuild(judged)
@@ -73,6 +74,7 @@ def test_risk_is_the_same_after_a_rebuild_in_a_snapshot_and_in_the_archive(judge
     assert scores(judged) == before
 
 
+@pytest.mark.slow
 def test_archived_verdicts_still_teach(judged, send):
     perform(judged, "archive", {"older_than": 0})
     send(*run(101, "A102", [refund("A102", 3)]))

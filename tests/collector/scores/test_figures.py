@@ -185,6 +185,7 @@ def test_a_scores_name_is_text_in_a_gates_markdown(history):
     assert "<img" not in lusser("check", "--min-score", "<img src=x> | @all=1")[1]
 
 
+@pytest.mark.slow
 def test_the_commands_print_them(history):
     assert "agrees with people on 92% of 24 runs" in lusser("report")[1]
     assert "tone = rude 0.0% 83.3% +83.3 points" in lusser("compare", "v1", "v2")[1]

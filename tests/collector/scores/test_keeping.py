@@ -37,6 +37,7 @@ def fill(store):
     return rows(store, ALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", WRITERS)
 def test_an_export_imports_with_its_scores(lusser, home, tmp_path, monkeypatch, format):
     with Store(home, "test") as store:
@@ -51,6 +52,7 @@ def test_an_export_imports_with_its_scores(lusser, home, tmp_path, monkeypatch, 
     assert (history.count(), history.sql(ERRORS).num_rows, len(expected)) == (2, 1, 5)
 
 
+@pytest.mark.slow
 def test_they_are_archived_and_a_late_one_brings_them_back(store):
     expected = fill(store)
 
@@ -63,6 +65,7 @@ def test_they_are_archived_and_a_late_one_brings_them_back(store):
     assert rows(store, "select count(*), count(distinct name) from scores") == [(6, 6)]
 
 
+@pytest.mark.slow
 def test_a_snapshot_and_a_backup_have_them(lusser, home, tmp_path, monkeypatch):
     with Store(home, "test") as store:
         expected = fill(store)
@@ -77,6 +80,7 @@ def test_a_snapshot_and_a_backup_have_them(lusser, home, tmp_path, monkeypatch):
     assert [[tuple(row.values()) for row in it.to_pylist()] for it in found] == [expected] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_archived", [False, True])
 @pytest.mark.parametrize(
     ("how", "left"),

@@ -144,6 +144,7 @@ def test_200_agents_at_once_all_succeed(collector):
     assert collector.value(sql, [b"two hundred ".hex()]) == 200
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, to limit file sizes")
 def test_a_failed_write_is_never_acknowledged_and_needs_no_restart(home):
     import resource

@@ -38,6 +38,7 @@ def is_listening(url):
         return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) == 0
 
 
+@pytest.mark.slow
 @posix("signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda it: it.name)
 def test_a_signal_stops_it_cleanly(home, number):

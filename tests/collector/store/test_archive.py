@@ -23,6 +23,7 @@ def pair(tmp_path):
         yield one, other
 
 
+@pytest.mark.slow
 def test_archived_runs_read_as_before(home):
     def told():
         history = History(home)
@@ -58,6 +59,7 @@ def test_without_an_archive_the_views_are_plain(store, home):
     assert not list(home.glob("archive/v2/*/*"))
 
 
+@pytest.mark.slow
 def test_a_late_verdict_or_span_counts(pair):
     one, other = pair
     put(one, run(1, days=10), run(2, days=10), run(3, days=10))
@@ -73,6 +75,7 @@ def test_a_late_verdict_or_span_counts(pair):
     assert everything(one) == everything(other) == whole
 
 
+@pytest.mark.slow
 def test_a_late_span_may_name_the_run_or_join_it_from_a_new_trace(store):
     named = {"lusser.run.id": "named"}
     put(store, [tool(2, 1, OLD)], run(2, days=10, more=named))
@@ -88,6 +91,7 @@ def test_a_late_span_may_name_the_run_or_join_it_from_a_new_trace(store):
         archive(store, 7)
 
 
+@pytest.mark.slow
 def test_the_same_spans_at_two_collectors_or_imported_again_are_one_run(pair):
     one, other = pair
     put(one, run(1, days=10), run(2, days=10))
@@ -99,6 +103,7 @@ def test_the_same_spans_at_two_collectors_or_imported_again_are_one_run(pair):
         assert everything(one) == everything(other) == expected
 
 
+@pytest.mark.slow
 def test_of_copies_written_at_one_moment_the_fuller_stands(tmp_path, home):
     for name, spans in (("a", run(1, days=10)), ("b", run(1, days=10)[1:])):
         with Store(tmp_path / name, name) as store:
@@ -107,9 +112,10 @@ def test_of_copies_written_at_one_moment_the_fuller_stands(tmp_path, home):
         shutil.copytree(tmp_path / name / "archive", home / "archive", dirs_exist_ok=True)
     with Store(home, "a test") as store:
         assert rows(store, "select outcome from runs") == [("completed",)]
-        assert [len(found) for found in everything(store).values()] == [3, 1, 1, 0, 1, 0]
+        assert [len(found) for found in everything(store).values()] == [3, 1, 1, 0, 1, 0, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fails_at", ["traces", "runs", "deleting"])
 def test_an_interrupted_move_shows_each_run_once(pair, monkeypatch, fails_at):
     one, other = pair
@@ -137,6 +143,7 @@ def test_an_interrupted_move_shows_each_run_once(pair, monkeypatch, fails_at):
     assert traces(one) == [] and one.archive.size() == 0
 
 
+@pytest.mark.slow
 def test_sql_cannot_name_a_file(store):
     put(store, run(1, days=10))
     archive(store, 7)
@@ -147,6 +154,7 @@ def test_sql_cannot_name_a_file(store):
             store.query(sql)
 
 
+@pytest.mark.slow
 def test_the_home_remembers_its_archive_and_misses_it(home, tmp_path, caplog):
     with Store(home, "a test", tmp_path / "share") as store:
         put(store, run(1, days=10), run(2))
@@ -164,6 +172,7 @@ def test_the_home_remembers_its_archive_and_misses_it(home, tmp_path, caplog):
         assert traces(store) == [1, 2]
 
 
+@pytest.mark.slow
 def test_a_newer_or_damaged_archive_is_refused_untouched_and_ingest_goes_on(store, home):
     put(store, run(1, days=10))
     archive(store, 7)
@@ -189,6 +198,7 @@ def test_a_newer_pointer_is_refused_untouched(home, tmp_path):
     assert (home / "archive.json").read_text() == newer
 
 
+@pytest.mark.slow
 def test_no_copy_of_the_archive_is_left_in_the_home_where_pruning_would_miss_it(home, tmp_path):
     with Store(home, "a test") as store:
         put(store, run(1, days=10))
@@ -201,6 +211,7 @@ def test_no_copy_of_the_archive_is_left_in_the_home_where_pruning_would_miss_it(
         assert traces(store) == [1]
 
 
+@pytest.mark.slow
 def test_many_days_move_in_rounds(store, monkeypatch):
     monkeypatch.setattr(retention, "_SLICES_A_ROUND", 2)
     put(store, *[run(number, days=number) for number in range(1, 4)])

@@ -155,6 +155,7 @@ def test_one_attribute_is_whole_and_costs_none_of_the_others(store, monkeypatch)
         store.query("from spans")
 
 
+@pytest.mark.slow
 def test_a_search_covers_the_conversation_the_notes_and_the_agents_name(store, home, settle):
     long = json.dumps({"found": words("result 1 1", 9000)})
     put(store, conversation(1, result_words=9000), conversation(2))
@@ -175,6 +176,7 @@ def test_a_search_covers_the_conversation_the_notes_and_the_agents_name(store, h
     assert found("tool_call_response") == []
 
 
+@pytest.mark.slow
 def test_erasing_a_run_takes_the_text_that_only_it_held(store, home, settle, tmp_path):
     put(store, conversation(1, user="bob"))
     others = everything(store)
@@ -192,6 +194,7 @@ def test_erasing_a_run_takes_the_text_that_only_it_held(store, home, settle, tmp
     assert attributes(store)[7:] == sent(again)
 
 
+@pytest.mark.slow
 def test_a_backup_and_a_late_span_keep_every_text(store, home, tmp_path):
     *early, last = conversation(1, result_words=9000)
     put(store, early)

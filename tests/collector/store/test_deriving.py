@@ -49,6 +49,7 @@ def test_a_run_that_cannot_be_derived_is_named_and_the_others_go_on(home, monkey
         assert traces(store, "runs") == [1, 2, 3, 4] and not warnings_of(store.query("select 1"))
 
 
+@pytest.mark.slow
 def test_a_run_that_is_set_aside_fails_the_status_and_can_be_exported_and_pruned(
     home, monkeypatch, tmp_path, capsys
 ):
@@ -76,6 +77,7 @@ def test_an_answer_says_when_deriving_could_not_be_written(store, monkeypatch):
     assert len(answer := store.query("from runs")) == 1 and not warnings_of(answer)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("archived", [False, True])
 def test_a_mended_dialect_reaches_old_runs_by_itself(home, monkeypatch, archived):
     monkeypatch.setattr(units, "SPANS_A_TASK", 4)
@@ -101,6 +103,7 @@ def test_a_mended_dialect_reaches_old_runs_by_itself(home, monkeypatch, archived
         assert prune(store, 0)["removed_runs"] == 6
 
 
+@pytest.mark.slow
 def test_interleaved_runs_are_derived_while_they_arrive_and_are_queried(store, monkeypatch):
     monkeypatch.setattr(deriving, "_START_AT", 150)
     monkeypatch.setattr(deriving, "_ENDED_AT", 30)
@@ -145,6 +148,7 @@ def test_a_closed_store_answers_that_it_is_stopping(store):
         store.query("from runs")
 
 
+@pytest.mark.slow
 def test_heavy_ingest_with_two_tasks_a_round_never_blocks_for_good(store, monkeypatch):
     monkeypatch.setattr(deriving, "_START_AT", 10)
     monkeypatch.setattr(deriving, "_WAIT_AT", 50)

@@ -84,6 +84,7 @@ def assert_is_whole(home, expected):
     assert opening["archived"] == opening["stored"] == "Where is my café order?"
 
 
+@pytest.mark.slow
 def test_format_1_is_packed_and_its_runs_get_messages_in_the_archive_too(old, home, caplog):
     assert_is_whole(home, old)
 
@@ -92,6 +93,7 @@ def test_format_1_is_packed_and_its_runs_get_messages_in_the_archive_too(old, ho
     assert History().sql("select max(len(attributes)) from store.spans")[0][0].as_py() < 2000
 
 
+@pytest.mark.slow
 def test_an_archive_of_both_formats_is_read_and_erased_as_one(old, home):
     with Store(home, "a test") as store:
         store.drain_spool()
@@ -120,6 +122,7 @@ def test_a_kill_at_any_point_loses_nothing(old, home, tmp_path):
     assert moment > 20 and ended.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="no limit on a file's size")
 def test_a_full_disk_leaves_the_old_file_and_says_what_to_do(old, home):
     script = (

@@ -154,6 +154,7 @@ def test_every_table_and_column_has_a_comment(store):
     assert rows(store, bare) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sql",
     [

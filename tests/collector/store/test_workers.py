@@ -31,6 +31,7 @@ def working(home):
         yield store
 
 
+@pytest.mark.slow
 def test_a_real_worker_gives_the_planted_truth_and_its_death_loses_nothing(working, tmp_path):
     load = make_load(1000, batch=256)
     [worker] = working.workers._all
@@ -67,6 +68,7 @@ def test_a_bad_request_is_refused_as_ever_and_an_idle_worker_ends(working, monke
     assert worker._process.poll() is not None
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGSTOP")
 def test_a_stuck_worker_is_ended_and_its_request_is_stored(working, monkeypatch):
     [worker] = working.workers._all

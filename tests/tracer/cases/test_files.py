@@ -52,6 +52,7 @@ def test_a_folder_gives_its_cases_in_order_and_an_empty_one_is_an_error(tmp_path
     assert [*map(str, load_cases(tmp_path))] == ["a", "b", "refunds/a"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "told"),
     [

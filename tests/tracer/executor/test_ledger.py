@@ -66,6 +66,7 @@ def test_four_homes_and_one_postgresql_pay_once(postgres, tmp_path, monkeypatch)
     assert (tmp_path / "bank").read_text() == "A"
 
 
+@pytest.mark.slow
 def test_a_crash_during_the_effect_is_an_unknown_outcome(ledger, tmp_path):
     @lusser.tool(irreversible=True, needs_approval=False)
     def refund(order: str, reason: str = ""):
@@ -228,6 +229,7 @@ def test_a_durable_commit_is_synced_to_the_disk_itself():
             assert database.rows("pragma synchronous") == [{"synchronous": level}]
 
 
+@pytest.mark.slow
 def test_a_large_result_is_kept(ledger, style):
     def export():
         return "é" * 3_000_000

@@ -154,6 +154,7 @@ def test_agents_that_start_at_once_migrate_once(start, newer, exists):
     assert len(rows("select * from lusser_migrations")) == len([*newer.glob("*.sql")]) - 1
 
 
+@pytest.mark.slow
 def test_a_kill_at_the_end_of_a_migration_loses_nothing(start, newer):
     survivor, killed = start(MIGRATIONS=newer), start(MIGRATIONS=newer)
     id = start()("ask('A')")

@@ -137,6 +137,7 @@ def test_settings_and_clocks_that_change_after_a_step_do_not_reach_its_span(home
     assert "EMP-1" not in str(step)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_worker_forked_inside_a_run_loses_and_repeats_nothing(home):

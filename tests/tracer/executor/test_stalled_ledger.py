@@ -269,6 +269,7 @@ def test_a_busy_ledger_serves_a_burst_that_outlasts_every_limit(
     assert sorted(paid[8:]) == sorted(orders)
 
 
+@pytest.mark.slow
 def test_reads_do_not_keep_callers_waiting_for_a_locked_file(
     tmp_path, waits, executor, monkeypatch
 ):

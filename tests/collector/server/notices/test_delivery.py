@@ -37,6 +37,7 @@ def notifier(*urls):
     return Notifier(make_home(), None, [*map(read_receiver, only)], [], "https://lusser.example/")
 
 
+@pytest.mark.slow
 def test_a_collector_posts_a_request_its_decision_and_a_query(home, webhook, tmp_path):
     (query := tmp_path / "refunds.sql").write_text("select run_id from runs", "utf-16")
     settings = {

@@ -25,6 +25,7 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_a_restored_home_has_the_history_archive_ledger_and_tokens(
     store, home, tmp_path, monkeypatch
 ):
@@ -90,6 +91,7 @@ def test_spans_in_the_spool_are_in_the_backup(store, tmp_path, monkeypatch):
         assert rows(restored, "select run_id from runs") == [("spooled",)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_archive", [True, False])
 def test_a_shared_archive_is_copied_or_pointed_to(home, tmp_path, with_archive):
     with Store(home, "a test", tmp_path / "share") as store:

@@ -68,6 +68,7 @@ def test_a_live_claim_is_never_pruned(store):
     assert attempt().replayed and paid == ["A"]
 
 
+@pytest.mark.slow
 def test_one_run_goes_and_the_others_are_untouched(store, settle):
     put(store, run(1), run(2))
     others = everything(store)
@@ -115,6 +116,7 @@ def test_traces_that_repeat_the_users_model_call_or_name_the_user_go_too(store, 
     assert traces(store) == [4]
 
 
+@pytest.mark.slow
 def test_an_earlier_copy_under_another_id_goes_too(store, home):
     put(store, [tool(2, 1, 0, result=SAID)], run(2, user="bob"))
     archive(store, 0)

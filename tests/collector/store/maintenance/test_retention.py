@@ -18,6 +18,7 @@ from tests.collector.store.homes import DAY_MS, archive, bulky, prune, put, run,
 from tests.collector.store.traces import START, agent, everything, rows, span, tool, trace_id
 
 
+@pytest.mark.slow
 def test_old_runs_go_whole_and_so_do_traces_that_are_no_run(store, monkeypatch):
     monkeypatch.setattr(ages, "SPANS_A_SLICE", 4)
     put(store, run(1, days=1), [span(1, None, 0, trace=2)])
@@ -55,6 +56,7 @@ def test_what_has_no_time_or_a_future_one_ages_from_when_it_was_first_seen(store
     assert rows(store, "select count(*) from verdicts") == [(0,)]
 
 
+@pytest.mark.slow
 def test_a_run_stays_until_every_forward_target_has_it(store, home):
     positions = Positions(home, ["http://target.test"])
     put(store, run(1, days=40), run(2, days=40))
@@ -68,6 +70,7 @@ def test_a_run_stays_until_every_forward_target_has_it(store, home):
     assert traces(store) == [2, 3]
 
 
+@pytest.mark.slow
 def test_a_run_that_gets_a_span_while_it_is_being_removed_stays_whole(store, monkeypatch):
     put(store, run(1, days=40), run(2, days=40))
     delete = ages.TraceAges.delete_slice
@@ -96,6 +99,7 @@ def test_a_size_limit_takes_the_oldest_and_frees_the_disk(store, home, with_arch
     assert traces(store) == list(range(tally["removed_runs"] + 1, 301))
 
 
+@pytest.mark.slow
 def test_batches_keep_growing_after_everything_is_removed(home):
     with Store(home, "a test") as store:
         put(store, run(1, days=40))
@@ -106,6 +110,7 @@ def test_batches_keep_growing_after_everything_is_removed(home):
         assert rows(store, "select min(batch) from store.spans")[0][0] > before
 
 
+@pytest.mark.slow
 def test_what_arrives_during_a_rewrite_is_in_the_new_file(store, tmp_path, monkeypatch):
     def news(into):
         put(into, run(3), [tool(9, 1, 9)], [tool(3, 1, 5, result="fuller", lasts=50, trace=2)])
@@ -124,6 +129,7 @@ def test_what_arrives_during_a_rewrite_is_in_the_new_file(store, tmp_path, monke
         assert everything(store) == everything(untouched)
 
 
+@pytest.mark.slow
 def test_ingest_and_queries_go_on_through_rewrites(store):
     done, sent, faults = threading.Event(), [], []
 
@@ -183,6 +189,7 @@ def test_a_kill_at_the_swap_loses_nothing_and_the_rewrite_is_made_up(home, momen
     assert b"someone-gone" not in (home / "history.duckdb").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_keeper_archives_then_removes(store, home):
     put(store, run(1), run(2, days=10), run(3, days=40))
     Scheduler(store.maintenance, Limits(retention=30 * DAY, archive_after=7 * DAY))()
