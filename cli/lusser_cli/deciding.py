@@ -36,7 +36,9 @@ def describe(approval: Approval) -> str:
 def how_to_resume(approval: Approval, ledger: str | None) -> str:
     """The application's next step, which depends on what made the request."""
     database, run_id = open_ledger(ledger), approval.run_id
-    if ledger_runs.profile_of(database, run_id).get("guarded"):
+    if (guarded := ledger_runs.profile_of(database, run_id).get("guarded")) == "proxy":
+        return "repeats the call, or at once if `lusser guard` still holds it"
+    if guarded:
         who = f", principal={approval.principal.id!r}" if approval.principal else ""
         what = f"conversation {approval.conversation!r}" if approval.conversation else "the agent"
         return f"resumes {what} inside guard.run({approval.agent!r}, run_id={run_id!r}{who})"

@@ -237,6 +237,8 @@ def _add_listed_calls(message: Message, item: Json, words: Words | None) -> None
             _take(beside, {"type": "tool-invocation", "toolInvocation": call}, words)
         elif request := parts.request_of(call):
             beside.requests.append(request)
+            if parts.holds_its_result(call):
+                beside.replies.append(parts.read_reply(call, words or text_of))
         else:
             message.unread += (parts.NAMELESS,)
     known = {(request.call_id, request.tool) for request in beside.requests}

@@ -117,6 +117,11 @@ def requests_of(calls: Any) -> list[ToolRequest]:
     return [found for call in calls if (found := request_of(call))] if type(calls) is list else []
 
 
+def holds_its_result(call: Json) -> bool:
+    """Some logs keep a call's result, or its error, in the call itself."""
+    return first(call, "result", "output") is not None or bool(stated_failure(call))
+
+
 def read_reply(part: Json, words: Callable[[Any], str | None]) -> ToolReply:
     content = first(part, "content", "response", "result", "output")
     failed = part.get("type") == "tool-error" or part.get("state") in _FAILED_STATES

@@ -13,15 +13,19 @@ _ERROR_TEXT = re.compile(
         | [\w.]{1,100}(?:Error|Exception)(?::|\(['"])
         | An\ (?:unexpected\ )?(?:error|exception)\ (?:has\ )?occurred
         | Traceback\ \(most\ recent\ call\ last\)
+        | Exit\ code:?\ [1-9]
         | <tool_use_error> | Failed\ to\ \w | Tool\ (?:call\ |execution\ )?failed\b
         | \{\s*"error"\s*:\s*(?:"[^"]|\{\s*")  # JSON that was cut short
     )""",
     re.X,
 )
-_PYTHON_HINT = re.compile(r"rror|False|fail|code'", re.I)  # Python's notation is slow to parse.
+# Python's notation is slow to parse.
+_PYTHON_HINT = re.compile(r"rror|False|fail|code'|status': '?[45]|timed?_?out|exception", re.I)
+_LIST_OF_BLOCKS = re.compile(r'\s*\[\s*\{\s*"(?:t|error")')
 _FLAGS = {  # and whether true means failure
     **dict.fromkeys(("is_error", "isError", "failed"), True),
-    **dict.fromkeys(("success", "ok", "succeeded", "successful", "is_success", "isSuccess"), False),
+    **dict.fromkeys(("success", "Success", "ok", "succeeded", "successful"), False),
+    **dict.fromkeys(("is_success", "isSuccess"), False),
 }
 _ERRORS = (
     *("error", "Error", "errorText", "error_message", "errorMessage", "error_msg", "err"),
@@ -32,12 +36,20 @@ _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 _HTTP_CODES = ("status_code", "statusCode", "http_status", "status")
 _WRAPPERS = ("result", "output", "response", "content", "text", "value", "json", "data")
 _TELLING = frozenset((*_FLAGS, *_ERRORS, *_STATUSES, *_EXIT_CODES, *_HTTP_CODES, *_WRAPPERS)) | {
+    "code",
     "errors",
     "type",
 }
-_FAILED = ("error", "errored", "failure", "failed", "exception", "timeout", "timed_out")
-_NOTHING = ("", "none", "null", "false", "0", "n/a", "ok", "no error", "nan")
-_RECORD_ID = re.compile(r"(?:.*_)?(?<!request_)(?<!call_)(?<!use_)id|.*(?<!request)Id")
+_FAILED = ("error", "errored", "fail", "failure", "failed", "exception", "timeout", "timed_out")
+_NOTHING = re.compile(r"|none|null|false|0+|200|n/a|ok|success|no error|nan|\[\]|\{\}", re.I)
+_ID = re.compile(r"(?:.*_)?(?:id|ID)|.*(?:Id|ID)")
+# Fields that a wrapper adds about the call itself. They say nothing about what was returned.
+_ABOUT_CALL = re.compile(
+    r"""(?:request|call|tool_?call|tool_?use|trace|span|correlation)_?id | tool(?:_?name)? | name
+    | type | meta(?:data)? | timestamp | (?:duration|latency|elapsed|execution_?time)\w*""",
+    re.I | re.X,
+)
+_ONLY_ERRORS = {"errors", "extensions", "message"}
 _MAX_WRAPPING = 3
 
 
@@ -48,12 +60,12 @@ def reported_error(result: Any, depth: int = 0) -> str | None:
         start = result[:20].lstrip()
         if start.startswith(("{'", "[{'")):
             value = python_literal(result) if _PYTHON_HINT.search(result, 0, 2000) else None
-        elif start.startswith(("{", '[{"t', '"')):
+        elif start.startswith(("{", '"')) or _LIST_OF_BLOCKS.match(result):
             value = parsed(result)
         if type(value) is str:
             return value if _ERROR_TEXT.match(value) else None
-    if type(value) is list and len(value) == 1 and type(value[0]) is dict:
-        value = value[0].get("text")  # a block of text, and not a list of one record
+    if type(value) is list and value and type(value[0]) is dict:
+        value = _opening_block(value)
         return reported_error(value, depth + 1) if value and depth < _MAX_WRAPPING else None
     if type(value) is not dict or _TELLING.isdisjoint(value):
         return None
@@ -62,10 +74,21 @@ def reported_error(result: Any, depth: int = 0) -> str | None:
         failed = _has_failing_code(value) or None
     if failed is not None:
         return (stated_error(value) or _explanation(value) or text(result)) if failed else None
-    if depth < _MAX_WRAPPING and value.keys() <= {*_WRAPPERS, "type", "metadata"}:
-        inner = (reported_error(value[key], depth + 1) for key in value if key != "type")
-        return next(filter(None, inner), None)
+    if depth < _MAX_WRAPPING and all(key in _WRAPPERS or _is_about_call(key) for key in value):
+        wrapped = (value[key] for key in (*_WRAPPERS, "metadata") if key in value)
+        return next(filter(None, (reported_error(it, depth + 1) for it in wrapped)), None)
     return None
+
+
+def _opening_block(items: list[Any]) -> Any:
+    """The first of some blocks of text, or an error alone in its list. A record is neither."""
+    if len(items) == 1:
+        return items[0] if items[0].keys() == {"error"} else items[0].get("text")
+    return items[0].get("text") if items[0].get("type") == "text" else None
+
+
+def _is_about_call(key: Any) -> bool:
+    return bool(_ABOUT_CALL.fullmatch(str(key)))
 
 
 def stated_failure(fields: Json) -> bool | None:
@@ -103,9 +126,9 @@ def _flag(value: Any, name: str) -> bool | None:
 
 def _is_error(value: Any) -> bool:
     if type(value) is str:
-        return value.strip().lower() not in _NOTHING
+        return not _NOTHING.fullmatch(value.strip())
     if type(value) is dict:
-        return any(value.values())
+        return any(_is_error(it) if type(it) is str else it for it in value.values())
     return type(value) is not float and bool(value)  # A fraction is a measure, such as a residual.
 
 
@@ -115,7 +138,8 @@ def _is_failed(fields: Json, name: str) -> bool:
         return False
     is_message = not fields.keys().isdisjoint(("role", "tool_call_id", "toolCallId", "toolUseId"))
     is_plain = status.lower() == "error" and name not in ("state", "outcome")
-    return is_message or is_plain or not any(map(_RECORD_ID.fullmatch, fields))
+    is_record = any(_ID.fullmatch(str(key)) and not _is_about_call(key) for key in fields)
+    return is_message or is_plain or not is_record
 
 
 def _has_failing_code(fields: Json) -> bool:
@@ -123,8 +147,11 @@ def _has_failing_code(fields: Json) -> bool:
     if kind == "error" or (type(kind) is str and kind.endswith("tool_result_error")):
         return True
     # A linter's errors are its findings, so these count only where nothing else was returned.
-    if fields.get("errors") and type(fields["errors"]) is list:
-        return {key for key in fields if fields[key]} <= {"errors", "extensions", "message"}
+    given = {key for key in fields if fields[key]}
+    if type(fields.get("errors")) is list and {"errors"} <= given <= _ONLY_ERRORS:
+        return True
+    if given == {"code", "message"}:  # Beside other fields, a code may be anything.
+        return 400 <= (count(fields["code"]) or 0) < 600
     exit_code = first(fields, *_EXIT_CODES)
     if exit_code is None and type(metadata := fields.get("metadata")) is dict:
         exit_code = metadata.get("exit_code")

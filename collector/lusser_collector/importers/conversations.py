@@ -213,7 +213,8 @@ class _Conversation:
     def _take_open_call(self, call_id: str | None, tool: str | None) -> ImportedStep | None:
         waiting = self._open.get(call_id) or self._open.get(None)
         if not waiting and call_id is None:
-            waiting = min(self._open.values(), key=lambda queue: queue[0].number, default=None)
+            queues = islice(self._open.values(), _MAX_PARALLEL)
+            waiting = min(queues, key=lambda it: (it[0].tool != tool, it[0].number), default=None)
         if not waiting:
             return None
         step = waiting[0]

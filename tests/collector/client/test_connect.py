@@ -65,6 +65,14 @@ def test_everything_works_alike_with_and_without_a_collector(home, served, monke
             connection.query("from spans", max_rows=1)
 
 
+def test_a_refused_answer_leaves_the_file_closed(home):
+    with pytest.raises(BadInput, match="rows") as kept, connect() as connection:
+        connection.query("from range(20000)", max_rows=1)
+
+    with Store(home, "the next command") as store:  # while `kept` still holds the error's frames
+        assert store.query("select 1").num_rows == 1 and kept.value
+
+
 def test_parameters_and_results_survive_the_trip(collector, home):
     values = [
         *(None, True, -(2**70), 0.1, math.inf, "naïve \0 '", b"\0\xff", Decimal("1.50")),

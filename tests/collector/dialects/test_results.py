@@ -42,6 +42,24 @@ FAILED = [
     "An error occurred while running the tool.",
     "<tool_use_error>No.</tool_use_error>",
     "Failed to connect",
+    "Exit code 1\nNo such file",
+    {"state": "error"},
+    {"outcome": "failure"},
+    {"status": "timeout"},
+    {"status": "fail"},
+    {"status": "failed", "trace_id": "abc"},
+    {"Success": False},
+    {"data": {"error": "No such order"}},
+    {"errors": ["No."], "status": 500},
+    {"errors": ["No."], "exit_code": 1},
+    {"code": 404, "message": "Not Found"},
+    {"result": {"success": False}, "duration_ms": 4},
+    {"name": "refund", "content": {"error": "No."}},
+    [{"error": "No."}],
+    [{"type": "text", "text": "Error: no."}, {"type": "text", "text": "Try again."}],
+    json.dumps([{"type": "text", "text": "Error: no."}], indent=2),
+    "{'status': 500}",
+    "{'status': 'timeout'}",
 ]
 WORKED = [
     {"error": None, "data": 1},
@@ -57,6 +75,15 @@ WORKED = [
     {"exit_code": 0, "status": 200},
     {"job": {"error": "No."}, "name": "nightly"},
     [{"id": 1, "error": "No."}],
+    {"vm_id": 7, "state": "error"},
+    {"ID": "7", "status": "failed"},
+    {"status": "cancelled"},
+    {"error": {"code": 0, "message": "OK"}, "data": 1},
+    {"error_code": "0000", "error_msg": "success"},
+    {"errorCode": "200", "error": "[]"},
+    {"code": 415, "city": "San Francisco"},
+    {"id": 7, "result": {"error": "No."}},
+    "Exit code 0",
     "Errors: 0",
     "Error rate is 0.2%",
     "No error was found",
@@ -121,11 +148,3 @@ def test_a_stated_success_stands():
     row = {"run_id": "r", "tool": "read_log", "result": "Error: no.", "success": True}
     for file in ([asks, {"role": "user", "content": [result]}], row):
         assert read(file).values("exec", names.ERROR_TYPE) == [(None,)]
-
-
-def test_a_state_or_an_outcome_tells_of_the_call_unless_it_is_a_records():
-    failures = [{"state": "error"}, {"outcome": "failure"}, {"status": "timeout"}]
-    for result in (*failures, {"data": {"error": "No such order"}}):
-        assert meaning(json.dumps(result)).fault
-    for result in ({"vm_id": 7, "state": "error"}, {"id": 7, "status": "timeout"}):
-        assert not meaning(json.dumps(result)).fault

@@ -8,6 +8,7 @@ logged request may be under `response`, `output`, `outputs`, `choices` or `candi
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from lusser.rules import conventions as names
 from lusser_collector.common.records import Json
 from lusser_collector.dialects.messages import (
     is_message,
@@ -16,16 +17,20 @@ from lusser_collector.dialects.messages import (
     unbatched,
     unwrapped,
 )
+from lusser_collector.dialects.results import stated_error
 from lusser_collector.importers.conversations import add_messages, text_of
 from lusser_collector.importers.formats import step_log
 from lusser_collector.importers.formats.tau_bench import judge
 from lusser_collector.importers.items import Format, Item, Part, Record
 from lusser_collector.importers.json_values import as_dict, dig, first, listed, parse_json
-from lusser_collector.importers.runs import ImportedRun
+from lusser_collector.importers.runs import ImportedModelCall, ImportedRun
 from lusser_collector.importers.value_parsing import ValueParser, label, truth
 
 _USUAL = ("messages", "conversation", "input", "contents")
 _ANSWERS = ("response", "output", "outputs", "choices", "candidates", "generations", "result")
+_BODIES = ("request", *_ANSWERS)
+_CALL_LISTS = ("steps", "intermediate_steps", "tool_calls", "toolCalls")
+_TOTALS = ("usage", "totalUsage", "total_usage", "token_usage", "usageMetadata")
 _OF_ANSWER = ("usage", "usageMetadata", "usage_metadata", "stopReason", "modelVersion")
 _INSTRUCTIONS = ("system", "instructions", "systemInstruction", "system_instruction")
 _OWNERS = ("run_id", "conversation_id", "session_id")  # of a message that comes by itself
@@ -57,7 +62,8 @@ def _is_list_of_runs(value: Any) -> bool:
 def _lists(holder: Json, path: tuple[str, ...] = (), outer: Json | None = None) -> Iterator[_Found]:
     about = (outer or {}) | holder
     for key, value in holder.items():
-        if isinstance(value, str) and value.startswith("[{"):  # Databases store a list as text.
+        # Databases store a list, or a whole request or answer, as text.
+        if isinstance(value, str) and value.startswith(("[{", '{"') if key in _BODIES else "[{"):
             value = parse_json(value)
         if is_message_list(value):
             yield _Found((*path, key), unbatched(value), about)
@@ -78,6 +84,8 @@ def _read(record: Record, parser: ValueParser) -> Iterator[Item]:
     asked = [one for one in lists if set(one.path).isdisjoint(_ANSWERS)]
     if usual := [one for key in _USUAL for one in asked if one.path == (key,)]:
         run = _run(usual[0].about, _joined(usual[0], answers), parser)
+        if not answers:
+            _add_failed_request(run, value)
         unread = (one for one in asked if one is not usual[0] and _has_more_calls(one, usual[0]))
         run.unread += [f'messages under "{".".join(one.path)[:60]}"' for one in unread]
         yield run
@@ -161,7 +169,29 @@ def _run(about: Json, messages: list[Any], parser: ValueParser) -> ImportedRun:
     instructions = first(about, *_INSTRUCTIONS)
     system = text_of(dig(instructions, "parts") or instructions)
     prompt = [("system", system)] if system else []
-    return add_messages(run, messages, parser, model=model, prompt=prompt)
+    add_messages(run, messages, parser, model=model, prompt=prompt)
+    run.unread += _left_beside(run, about)
+    return run
+
+
+def _left_beside(run: ImportedRun, about: Json) -> Iterator[str]:
+    """Names the calls and tokens that stand beside the messages, if the messages have none."""
+    calls = [event for event in run.events if isinstance(event, ImportedModelCall)]
+    if len(calls) == len(run.events):
+        lists = (key for key in _CALL_LISTS if isinstance(about.get(key), list) and about[key])
+        yield from (f'calls under "{key}"' for key in lists)
+    if not any(call.details[names.INPUT_TOKENS] for call in calls):
+        totals = (key for key in _TOTALS if any(as_dict(about.get(key)).values()))
+        yield from (f'token count "{key}"' for key in totals)
+
+
+def _add_failed_request(run: ImportedRun, logged: Json) -> None:
+    """A logged request may have an error in place of its answer."""
+    if error := stated_error(as_dict(logged.get("response"))):
+        details = {names.MODEL: label(first(logged, "model", "modelId"))}
+        call = ImportedModelCall(prompt=run.pending_messages, said="", details=details, error=error)
+        run.events.append(call)
+        run.pending_messages, run.ending, run.reason = [], "failed", error
 
 
 def _part(record: Record) -> Part:

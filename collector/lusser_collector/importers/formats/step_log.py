@@ -10,7 +10,7 @@ be imported again. If another agent or version already has that id, the new run'
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from lusser_collector.dialects.results import says_failure
+from lusser_collector.dialects.results import reported_error
 from lusser_collector.errors import BadInput
 from lusser_collector.importers.conversations import fail, parse_arguments, set_result
 from lusser_collector.importers.disk_list import DiskList
@@ -33,6 +33,7 @@ _LATENCY = ("latency_ms", "duration_ms")
 _TIME = ("timestamp", "started_at", "time")
 _ABOUT_RUN = ("agent", "version", "task")
 _ARGUMENTS = ("args", "arguments", "tool_args")
+_NOT_DONE = ("false", "denied", "rejected", "refused", "cancelled", "canceled", "aborted")
 _RESULT = ("result", "result_preview")
 _VERDICT = "the run's success"  # a key that no column can have
 _READ = {
@@ -145,13 +146,18 @@ def _step(row: dict[str, Any], parser: ValueParser) -> ImportedStep:
     if str(error).lower() in ("false", "0", "{}", "[]"):
         error = None
     success = truth(row.get("success"), "success")
-    if success is None and (error or says_failure(row.get("status"))):
+    if success is None and (error or _is_failed(row.get("status"))):
         success = False
     if success is None:
         set_result(step, step.result)
     elif not success:
         fail(step, to_text(error))
     return step
+
+
+def _is_failed(status: Any) -> bool:
+    """This status is the call's own. In a result, "cancelled" may be what the call was to do."""
+    return str(status).strip().lower() in _NOT_DONE or bool(reported_error({"status": status}))
 
 
 def _in_order(steps: list[tuple[float | None, ImportedStep]]) -> list[ImportedStep]:

@@ -87,15 +87,18 @@ def _resident_bytes() -> int:
 
 
 def _fetch(result: duckdb.DuckDBPyRelation, max_rows: int) -> pa.Table:
-    reader = result.to_arrow_reader(2048)
     batches, rows, size = [], 0, 0
-    for batch in reader:
-        batches.append(batch)
-        rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
-        if rows > max_rows or size > MAX_BYTES:
-            limit = f"{max_rows:,} rows" if rows > max_rows else f"{MAX_BYTES >> 20} MiB"
-            raise BadInput(f"The answer is over the limit of {limit}. Add a LIMIT, or aggregate.")
-    return pa.Table.from_batches(batches, reader.schema)
+    # A reader that is left open keeps the database's file open.
+    with result.to_arrow_reader(2048) as reader:
+        for batch in reader:
+            batches.append(batch)
+            rows, size = rows + batch.num_rows, size + batch.get_total_buffer_size()
+            if rows > max_rows or size > MAX_BYTES:
+                limit = f"{max_rows:,} rows" if rows > max_rows else f"{MAX_BYTES >> 20} MiB"
+                raise BadInput(
+                    f"The answer is over the limit of {limit}. Add a LIMIT, or aggregate."
+                )
+        return pa.Table.from_batches(batches, reader.schema)
 
 
 def _explain(error: Exception) -> Exception:

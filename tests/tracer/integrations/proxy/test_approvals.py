@@ -7,6 +7,7 @@ import pytest
 import lusser
 from lusser.ledger import maintenance, open_ledger, repeats
 from lusser.testing import capture, fake_clock
+from lusser_cli.deciding import how_to_resume
 from tests.tracer.integrations.proxy.harness import (
     UNASKED,
     Server,
@@ -100,6 +101,29 @@ async def test_a_custom_key_spans_runs():
         other = await client.call("refund", arguments={"order": "A-1", "pin": "1"})
 
     assert (failure_of(other), len(server.calls)) == ("idempotency_conflict", 1)
+
+
+@asynchronous
+async def test_a_custom_key_belongs_to_one_agent_whatever_its_command():
+    servers = Server(), Server(), Server()
+    for number, (server, agent) in enumerate(
+        zip(servers, ["staging", "live", "live"], strict=True)
+    ):
+        rules = f'agent = "{agent}"\n{UNASKED}\nidempotency_key = "order"'
+        async with guarded(server, rules, server_id=f"shop {number}") as client:
+            await client.call("refund")
+
+    assert [len(server.calls) for server in servers] == [1, 1, 0]
+
+
+@asynchronous
+async def test_a_role_alone_makes_a_tool_wait_and_the_hint_is_for_a_proxy():
+    async with guarded(Server(), '[tools.look_up]\napprover_role = "boss"') as client:
+        assert WAITS in text_of(await client.call("look_up"))
+        request = await request_for_approval()
+
+    assert request.role == "boss"
+    assert "`lusser guard` still holds it" in how_to_resume(request, None)
 
 
 @asynchronous

@@ -107,6 +107,7 @@ async def test_a_new_or_changed_tool_is_guarded_as_it_now_is():
         ('deny = ["refunds"]', "Did you mean 'refund'"),
         ('[tools.refund]\nidempotency_key = "ordr"', "Did you mean 'order'"),
         ('[tools.refund]\nsensitive = ["pinn"]', "Did you mean 'pin'"),
+        ('[tools.refund]\nsensitive = ["code"]', "'code', which the tool 'refund' lacks"),
     ],
 )
 @asynchronous
@@ -117,6 +118,17 @@ async def test_a_misspelt_name_ends_the_proxy_before_any_call(rules, told):
 
     assert told in response["error"]["message"]
     assert not server.calls
+
+
+@asynchronous
+async def test_a_malformed_tool_is_refused_and_the_others_work(caplog):
+    server = Server()
+    server.tools.append({"name": "broken"})
+    async with guarded(server) as client:
+        assert failure_of(await client.call("broken")) == "unknown_tool"
+        assert text_of(await client.call("look_up")) == "call 1"
+
+    assert "'broken' is not valid" in caplog.text
 
 
 @asynchronous

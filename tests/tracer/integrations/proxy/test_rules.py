@@ -20,7 +20,7 @@ from lusser.integrations.mcp_proxy.rules_template import rules_text  # noqa: E40
         ("[tools.pay]\ntimeout = -1", "0 or more"),
         ("[tools.pay]\nsensitive = [1]", "list of names"),
         ("[tools.pay]\nidempotency_key = []", "Name an argument"),
-        ('[tools.pay]\napprover_role = "boss"', "never needs approval"),
+        ('[tools.pay]\nneeds_approval = false\napprover_role = "boss"', "never needs approval"),
         ('[tools.pay]\ndeny = ["pay"]', "top of the file"),
         ("[tools]\npay = true", r"\[tools.pay\]"),
         ("[budget]\nmax_tokens = 9", "does not see the model"),

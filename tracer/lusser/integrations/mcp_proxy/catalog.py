@@ -1,7 +1,7 @@
 """The server's tools as the executor's, kept current as the server changes them."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 
 import mcp_types as types
@@ -11,7 +11,8 @@ from lusser.integrations.common.mcp_tools import hinted_options, list_tools
 from lusser.integrations.mcp_proxy.connection import Connection, Message, part
 from lusser.integrations.mcp_proxy.rules import Rules
 from lusser.policy import Policy
-from lusser.tools import Tool
+from lusser.tools import Arguments, Tool
+from lusser.util.values import canonical
 
 ROLE = "client"
 _SESSION_KEYS = (
@@ -23,7 +24,7 @@ _SESSION_KEYS = (
 
 class Catalog:
     def __init__(self, server: Connection, rules: Rules) -> None:
-        self.guard = BaseGuard(rules.tools)
+        self.guard = BaseGuard()
         self.tools: Mapping[str, Tool] = {}
         self.listed: Mapping[str, types.Tool] = {}
         self.is_checked = False  # whether the rules' names were found among the tools
@@ -59,4 +60,11 @@ class Catalog:
     def _tool(self, tool: types.Tool) -> Tool:
         own = self._rules.tools.get(tool.name, {})
         options = hinted_options(tool.annotations, own, trusted=False)
+        if key_arguments := self._rules.key_arguments.get(tool.name):
+            options["idempotency_key"] = partial(self._key, key_arguments)
         return self.guard._tool(tool.name, FrameworkTool(tool.input_schema, options))
+
+    def _key(self, key_arguments: Collection[str], arguments: Arguments) -> str:
+        """A key belongs to one server. Its command is left out, because an upgrade changes that."""
+        server = self._rules.agent or self._server.name
+        return canonical([server, *map(arguments.get, key_arguments)])

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import logging
 from collections.abc import Callable
 from typing import Any, Protocol
 from uuid import uuid4
@@ -13,6 +14,8 @@ from pydantic import ValidationError
 
 Message = dict[str, Any]
 CANCELLED = "notifications/cancelled"
+NOT_SENT = "lusser/not-sent"  # as the `data` of an error that the proxy's own transport made
+_log = logging.getLogger("lusser")
 
 
 class Transport(Protocol):
@@ -23,7 +26,7 @@ class Transport(Protocol):
 
 
 class NotSent(ConnectionError):
-    """The server had gone before the request, which therefore had no effect."""
+    """The request never reached the server, and so had no effect."""
 
 
 class Connection:
@@ -56,7 +59,10 @@ class Connection:
         self._waiting[id] = asyncio.get_running_loop().create_future()
         try:
             self.send({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
-            return await self._waiting[id]
+            response = await self._waiting[id]
+            if (error := part(response, "error")).get("data") == NOT_SENT:
+                raise NotSent(error["message"])
+            return response
         except asyncio.CancelledError as cancelled:
             reason = {"reason": cancelled.args[0]} if cancelled.args else {}
             if not self._closed:
@@ -72,8 +78,11 @@ class Connection:
         params = {"_meta": meta or None, "cursor": cursor}
         given = {name: value for name, value in params.items() if value is not None}
         response = await self.request("tools/list", given)
+        result = part(response, "result")
+        if isinstance(tools := result.get("tools"), list):
+            result = result | {"tools": [*filter(_is_valid_tool, tools)]}
         try:
-            return types.ListToolsResult.model_validate(response.get("result"))
+            return types.ListToolsResult.model_validate(result)
         except ValidationError:
             why = part(response, "error").get("message", "its answer is not a list of tools")
             raise ConnectionError(f"The server did not list its tools ({why!s:.200}).") from None
@@ -106,6 +115,16 @@ class Connection:
             self._on_message(message, line)
         elif (answer := self._waiting.get(id)) and not answer.done():
             answer.set_result(message)
+
+
+def _is_valid_tool(tool: Any) -> bool:
+    try:
+        types.Tool.model_validate(tool)
+    except ValidationError:
+        told = "The server's definition of the tool %.80r is not valid, so its calls are refused."
+        _log.warning(told, part(tool).get("name"))
+        return False
+    return True
 
 
 def part(message: Any, *path: str) -> Message:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from http import HTTPStatus
 from typing import Any
 
 import httpx2
@@ -14,7 +15,7 @@ from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 
 from lusser.errors import LusserError, UsageError
-from lusser.integrations.mcp_proxy.connection import Message, Transport, part
+from lusser.integrations.mcp_proxy.connection import NOT_SENT, Message, Transport, part
 from lusser.integrations.mcp_proxy.stdio import to_line
 
 _CONNECT_SECONDS = 30.0
@@ -72,13 +73,32 @@ class HttpServer:
         return headers
 
 
-class _EscapingClient(httpx2.AsyncClient):
-    """Sends JSON as ASCII. Text that was cut inside an emoji has no form in UTF-8."""
-
+class _Client(httpx2.AsyncClient):
     def build_request(self, *args: Any, json: Any = None, **options: Any) -> httpx2.Request:
+        """Sends JSON as ASCII. Text that was cut inside an emoji has no form in UTF-8."""
         if json is not None:
             options["content"] = to_line(json)
         return super().build_request(*args, **options)
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """Marks the two failures which prove that the server did not act on a message."""
+        if request.method != "POST":
+            return await super().send(request, **options)
+        try:
+            response = await super().send(request, **options)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout):
+            return _not_sent(request, "The server cannot be reached. Check that it is running.")
+        if response.status_code != HTTPStatus.UNAUTHORIZED:
+            return response
+        await response.aclose()
+        return _not_sent(request, "The server answered 401. Give it a valid token with --header.")
+
+
+def _not_sent(request: httpx2.Request, why: str) -> httpx2.Response:
+    """The SDK passes this error on as the answer to the request."""
+    error = {"code": types.CONNECTION_CLOSED, "message": why, "data": NOT_SENT}
+    body = {"jsonrpc": "2.0", "id": None, "error": error}
+    return httpx2.Response(HTTPStatus.BAD_GATEWAY, json=body, request=request)
 
 
 @asynccontextmanager
@@ -91,7 +111,7 @@ async def http_server(url: str, headers: Mapping[str, str]) -> AsyncIterator[Tra
     timeout = httpx2.Timeout(_CONNECT_SECONDS, read=None)
     failure = None
     async with (
-        _EscapingClient(headers=headers, timeout=timeout) as client,
+        _Client(headers=headers, timeout=timeout) as client,
         streamable_http_client(
             url, http_client=client, max_sse_event_size=None, keep_open_on_network_error=True
         ) as (incoming, outgoing),

@@ -5,7 +5,6 @@ import json
 import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,8 +12,7 @@ from lusser.budget import Budget
 from lusser.errors import UsageError, checked_number
 from lusser.integrations.common.guard import checked_rules
 from lusser.policy import names
-from lusser.tools import Arguments, Options
-from lusser.util.values import canonical
+from lusser.tools import Options
 
 _FLAG, _NUMBER, _TEXT = "true or false", "a number", "text in quotes"
 _NAMES, _TABLE, _ANY = "a list of names in quotes", "a table", "any value"
@@ -42,7 +40,8 @@ _UNUSABLE = {
 }
 _NO_LIMITS: dict[str, Any] = dict.fromkeys(limit.name for limit in fields(Budget))
 _LIMITS = dict.fromkeys(_NO_LIMITS.keys() - _UNUSABLE.keys(), _NUMBER)
-_MISSPELLING = 0.8  # how alike two names must be
+_ALIKE = 0.75  # how alike a misspelt name is to the right one
+_SCALARS = ("string", "number", "integer", "boolean")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +59,8 @@ class Rules:
     def permits(self, tool: str) -> bool:
         return tool not in self.deny and (self.allow is None or tool in self.allow)
 
-    def check_names(self, arguments: Mapping[str, Collection[str]]) -> None:
-        """`arguments` has the names of the arguments of each tool that the server offers."""
+    def check_names(self, arguments: Mapping[str, Mapping[str, Any]]) -> None:
+        """`arguments` has the schema of each argument, for each tool that the server offers."""
         for tool in (*self.tools, *(self.allow or ()), *self.deny):
             if tool not in arguments and tool not in self.optional:
                 raise UsageError(
@@ -71,15 +70,20 @@ class Rules:
                 )
         for tool in self.tools.keys() & arguments.keys():
             known = arguments[tool]
-            # A sensitive name may be a nested one, so only a near miss counts as misspelt.
-            secret = self.tools[tool].get("sensitive", ())
-            near = [it for it in secret if difflib.get_close_matches(it, known, 1, _MISSPELLING)]
-            for name in (*self.key_arguments.get(tool, ()), *near):
+            secret = [*self.tools[tool].get("sensitive", ())]
+            if not _is_flat(known):  # A name may be a nested one, so only a near miss is misspelt.
+                secret = [it for it in secret if difflib.get_close_matches(it, known, 1, _ALIKE)]
+            for name in (*self.key_arguments.get(tool, ()), *secret):
                 if name not in known:
                     raise UsageError(
                         f"The rules name the argument {name!r}, which the tool {tool!r} lacks. "
                         f"{_suggestion(name, known)}Correct the name."
                     )
+
+
+def _is_flat(arguments: Mapping[str, Any]) -> bool:
+    kinds = [it.get("type") if isinstance(it, dict) else None for it in arguments.values()]
+    return bool(kinds) and all(kind in _SCALARS for kind in kinds)
 
 
 def read_rules(path: Path) -> Rules:
@@ -106,10 +110,11 @@ def _rules(document: dict[str, Any]) -> Rules:
         if options.pop("optional", False):
             optional.append(tool)
         if "idempotency_key" in options:
-            key_arguments[tool] = options["idempotency_key"]
+            key_arguments[tool] = options.pop("idempotency_key")
             if not key_arguments[tool]:
                 raise UsageError(f"[tools.{tool}] has an empty idempotency_key. Name an argument.")
-            options["idempotency_key"] = partial(_key, key_arguments[tool])
+        if "approver_role" in options:
+            options.setdefault("needs_approval", True)
         tools[tool] = cast(Options, options)
     return Rules(
         **top,
@@ -118,10 +123,6 @@ def _rules(document: dict[str, Any]) -> Rules:
         optional=optional,
         key_arguments=key_arguments,
     )
-
-
-def _key(key_arguments: Collection[str], arguments: Arguments) -> str:
-    return canonical([arguments.get(name) for name in key_arguments])
 
 
 def _checked(table: dict[str, Any], kinds: Mapping[str, str], place: str) -> dict[str, Any]:

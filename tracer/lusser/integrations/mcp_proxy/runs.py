@@ -135,6 +135,7 @@ class Runs:
             principal = Principal(self._rules.principal, [ROLE])
             run = self._guard.run(agent, run_id=id, principal=principal, budget=self._rules.budget)
             self._open[id] = OpenRun(context_of(run))
+            self._open[id].context.state.add_labels(guarded="proxy")  # for the commands' hints
         return self._open[id]
 
     def _is_idle(self, run: OpenRun) -> bool:
