@@ -54,7 +54,7 @@ def verdicts(agent):
 
 def shows(page, run_id):
     expect(page.locator(".run-title code")).to_have_text(run_id)
-    expect(page.locator(f"form[data-subject$='={run_id}']")).to_be_visible()
+    expect(page.locator(f"form[data-keep='form run {run_id}']")).to_be_visible()
 
 
 def test_typing_straight_after_a_verdict_is_its_note(page):
