@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import pyarrow as pa
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
@@ -88,11 +90,13 @@ def useful_workers() -> int:
 
 
 def share_free_memory() -> None:
-    """Limit malloc to two arenas.
+    """Limit malloc to two arenas, and make Arrow use them too.
 
-    By default glibc keeps eight per core, and each grows to the peak load.
+    By default glibc keeps eight per core, Arrow has a pool of its own, and each grows to the peak.
     """
     if sys.platform == "linux":
+        pa.set_memory_pool(pa.system_memory_pool())
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # for the workers
         with suppress(OSError, AttributeError):  # another C library
             mallopt = ctypes.CDLL(None).mallopt
             mallopt(_M_ARENA_MAX, 2)
