@@ -144,7 +144,9 @@ def test_a_later_script_is_applied_whole_or_not_at_all(home, monkeypatch):
     with Store(home, "a test") as store:
         put(store, SPANS)
         expected = everything(store)
-    add = "alter table store.progress add column more integer;"
+    # A new column comes after those that the writer fills, and must still get its values.
+    add = """alter table store.runs drop column total_steps;
+        alter table store.runs add column total_steps integer;"""
 
     release(add + "select error('the disk is full');")
     with pytest.raises(Unavailable, match=r"from format 2.*Nothing is lost"):

@@ -15,6 +15,7 @@ from lusser_collector.content.references import Bodies
 from lusser_collector.derive import VERSION
 from lusser_collector.derive.scores import Place, Target
 from lusser_collector.store.rows import SCORE_COLUMNS, Schemas, content_rows, score_from
+from lusser_collector.store.schema.views import TABLES
 from lusser_collector.store.sql import ASSESSED, RECORD, SCORED, Cursor, listed
 from lusser_collector.store.writing.pending import Pending
 from lusser_collector.store.writing.trace_index import TraceIndex
@@ -42,6 +43,7 @@ class Tables:
     def __init__(self, cursor: Cursor, schemas: Schemas) -> None:
         self.cursor = cursor
         self.schemas = schemas
+        self._columns = {name: cursor.table(f"store.{name}").columns for name in TABLES}
         [(after, self.batch, version, last_derived, self.outdated_through)] = cursor.execute(f"""
             select derived_through, greatest(
                 last_batch,
@@ -160,7 +162,8 @@ class Tables:
         if table == "runs":
             for name in SCORED:
                 rows = rows.append_column(name, pa.nulls(len(rows)))
-        self.cursor.from_arrow(rows).insert_into(f"store.{table}")
+        # The insert goes by position, and a migration adds its columns at the end.
+        self.cursor.from_arrow(rows.select(self._columns[table])).insert_into(f"store.{table}")
 
     def add_contents(self, bodies: Bodies) -> None:
         """Those that it does not remember storing."""
