@@ -70,11 +70,11 @@ class Manual:
                 yield from (self._member if is_member else self._name)(owner, member, surface)
             elif kind == "route":
                 for route in (f"{method} {_shown(name)}" for method in facts):
-                    yield from self._exactly(route, 'docs/collector.md, "Routes"')
+                    yield from self._exactly(route, "docs/reference/routes.md")
             elif kind == "setting":
-                yield from self._exactly(name, "the section on the feature that it sets")
+                yield from self._exactly(name, "docs/reference/settings.md")
             elif kind == "attribute":
-                yield from self._exactly(name + "*" * name.endswith("."), "docs/spans.md")
+                yield from self._exactly(name + "*" * name.endswith("."), "docs/reference/spans.md")
             elif kind == "tag":
                 yield from self._exactly(_shown(name), "docs/jaeger-and-grafana.md")
 

@@ -72,6 +72,9 @@ def command(
     The server gets this environment, except LUSSER_TOKEN, LUSSER_LEDGER and LUSSER_FINGERPRINT_KEY.
     In a --header, $$ is a dollar sign. On HTTP, an answer whose text was cut inside an emoji
     reaches the client as an error.
+
+    An idempotency key belongs to the rules' agent, or else to the name that the server gives
+    itself. If that name changes, earlier keys no longer apply.
     """
     # Loading the SDK makes many objects and no garbage. Fewer collections shorten the start.
     gc.set_threshold(100_000)

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import json
 import traceback
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,9 +13,9 @@ from lusser.agent.replies import ToolCall
 from lusser.approvals import Decision
 from lusser.context.evidence import Rating
 from lusser.errors import RunStopped, ToolFailure, UsageError
-from lusser.integrations.common.answers import Answer, record_answers
+from lusser.integrations.common.answers import record_answers
 from lusser.integrations.common.extras import from_extra, require_internals
-from lusser.integrations.common.guard import BaseGuard, Content, FrameworkTool, GuardSettings, Rules
+from lusser.integrations.common.guard import BaseGuard, Content, GuardSettings, Rules
 from lusser.integrations.common.pauses import Pauses
 from lusser.integrations.common.proposal import FrameworkProposal, PauseKept, is_fresh
 from lusser.integrations.common.rating import Source
@@ -25,17 +24,13 @@ from lusser.policy import Policy
 from lusser.rules.usage import read_usage
 from lusser.runtime.drivers import AWAITING
 from lusser.steps import Step
-from lusser.tools import Options
-from lusser.util.values import strict_json
 
 with from_extra("openai-agents"):
     from agents import (
         Agent,
         AgentHooks,
         FunctionTool,
-        Handoff,
         ModelResponse,
-        RunContextWrapper,
         get_current_trace,
         handoff,
     )
@@ -45,11 +40,18 @@ with from_extra("openai-agents"):
     from agents.items import ToolApprovalItem
     from agents.models import get_default_model
 
+    from lusser.integrations.common.openai_agents_objects import (
+        Context,
+        handoff_name,
+        is_object,
+        offer_of,
+        rejections_in,
+        team_of,
+    )
+
 __all__ = ["Guard"]
 
 A = TypeVar("A", bound=Agent[Any])
-Context = RunContextWrapper[Any]
-_NULL = {"type": "null"}
 _VALIDATORS = ("agents.tool", "agents.agent", "agents.mcp.util")  # of arguments, before a tool runs
 
 
@@ -88,7 +90,7 @@ class Guard(BaseGuard):
     def protect(self, agent: A) -> A:
         """Guard this agent in place, with its clones and each that it hands off to or calls."""
         _check_internals()
-        for member in _team(agent, []):
+        for member in team_of(agent, []):
             self._refuse_name_clashes(member.tools)
             guard = getattr(member, "_lusser_guard", None)
             if guard is None:  # The SDK has no hook around a tool, and a clone keeps its class.
@@ -178,7 +180,7 @@ def _guarded(guard: Guard, turn: _HookState, original: FunctionTool) -> Function
     raising = _raising_copy(original)
 
     async def propose(context: Context, arguments: Any, call_id: str) -> FrameworkProposal:
-        offer, given = _offer(original, context, call_id), guard._unstated(original, arguments)
+        offer, given = offer_of(original, context, call_id), guard._unstated(original, arguments)
         proposal = FrameworkProposal(guard, AWAITING, original.name, given, call_id, offer)
         with _passing_stops():
             await proposal.with_history()
@@ -235,7 +237,7 @@ def _guarded(guard: Guard, turn: _HookState, original: FunctionTool) -> Function
     guarded.timeout_seconds = None
     if guard._source == "stated":
         guarded.params_json_schema = sources.asking_to_state(original.params_json_schema)
-    may_wait = guard._tool(original.name, _offer(original))._may_wait
+    may_wait = guard._tool(original.name, offer_of(original))._may_wait
     guarded.needs_approval = needs_approval if may_wait else False
     if may_wait:
         turn.approval_rules[original.name] = needs_approval
@@ -252,26 +254,6 @@ def _was_refused_at_the_start(error: ModelBehaviorError, tool: str) -> bool:
     _, *frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
     only_the_sdk = all(frame.f_globals.get("__name__") in _VALIDATORS for frame in frames)
     return only_the_sdk and str(error).partition(":")[0] == f"Invalid JSON input for tool {tool}"
-
-
-def _offer(tool: FunctionTool, context: Context | None = None, call_id: str = "") -> FrameworkTool:
-    options, rule = Options(timeout=tool.timeout_seconds), tool.needs_approval
-    if callable(rule):
-        decide: Callable[..., Any] = rule
-        options["needs_approval"] = lambda arguments: decide(context, arguments, call_id)
-    elif rule:
-        options["needs_approval"] = True
-    return FrameworkTool(_as_the_function_takes(tool.params_json_schema), options)
-
-
-def _as_the_function_takes(schema: dict[str, Any]) -> dict[str, Any]:
-    """A strict schema requires even the arguments that have a default, and drops a null one."""
-    optional = {
-        name
-        for name, part in schema.get("properties", {}).items()
-        if isinstance(part, dict) and ("default" in part or _NULL in part.get("anyOf", ()))
-    }
-    return schema | {"required": [n for n in schema.get("required", ()) if n not in optional]}
 
 
 class _Hooks(AgentHooks[Any]):
@@ -296,10 +278,10 @@ class _Hooks(AgentHooks[Any]):
         self, context: Context, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
         turn = _HookState.of(context)
-        offers = {name: _offer(tool, context) for name, tool in turn.tools.items()}
+        offers = {name: offer_of(tool, context) for name, tool in turn.tools.items()}
         answers = (
             replace(it, arguments=self._guard._unstated(turn.tools.get(it.tool), it.arguments))
-            for it in _answers(input_items)
+            for it in rejections_in(input_items)
         )
         await record_answers(self._guard, answers, offers)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
@@ -320,7 +302,7 @@ class _Hooks(AgentHooks[Any]):
             lambda: turn.asked | {"tools": _definitions(turn), "answer": response.output},
             **read_usage(response.usage),
         )
-        known = [*turn.tools, *map(_handoff_name, agent.handoffs)]
+        known = [*turn.tools, *map(handoff_name, agent.handoffs)]
         calls = [item for item in response.output if item.type == "function_call"]
         if rater := self._guard._rater:
             ours = [ToolCall(c.name, c.arguments, c.call_id) for c in calls if c.name in turn.tools]
@@ -331,11 +313,11 @@ class _Hooks(AgentHooks[Any]):
             asked = (self._guard, AWAITING, call.name, call.arguments, call.call_id)
             if call.name not in known:  # No hook sees a call to a tool that does not exist.
                 await FrameworkProposal(*asked, None, known=known).perform()
-            elif call.name in turn.approval_rules and not _is_object(call.arguments):
+            elif call.name in turn.approval_rules and not is_object(call.arguments):
                 # The SDK would pause without asking the rule. A yes only leads on to the guards.
                 if call.arguments.strip():
                     turn.screened[call.call_id] = FrameworkProposal(
-                        *asked, _offer(turn.tools[call.name])
+                        *asked, offer_of(turn.tools[call.name])
                     )
                 elif await turn.approval_rules[call.name](context, {}, call.call_id):
                     continue
@@ -343,44 +325,11 @@ class _Hooks(AgentHooks[Any]):
         await self._own.on_llm_end(context, agent, response)
 
 
-def _answers(items: list[Any]) -> Iterator[Answer]:
-    """A paused call gets an output without being invoked only when it is rejected."""
-    calls = {}
-    for item in items:
-        kind = item.get("type") if isinstance(item, dict) else None
-        if kind == "function_call":
-            calls[item["call_id"]] = item
-        elif kind == "function_call_output" and (call := calls.get(item["call_id"])):
-            told = str(item["output"])
-            yield Answer(item["call_id"], call["name"], call["arguments"], told, "denied")
-
-
 def _definitions(turn: _HookState) -> list[dict[str, Any]]:
     return [
         {"name": name, "description": tool.description, "parameters": tool.params_json_schema}
         for name, tool in turn.tools.items()
     ]
-
-
-def _is_object(text: str) -> bool:
-    try:
-        return strict_json(json.loads(text)).startswith("{")
-    except (ValueError, RecursionError):
-        return False
-
-
-def _team(agent: Any, found: list[Agent[Any]]) -> list[Agent[Any]]:
-    if isinstance(agent, Handoff):
-        agent = agent._agent_ref and agent._agent_ref()
-    if isinstance(agent, Agent) and not any(agent is member for member in found):
-        found.append(agent)
-        for other in (*agent.handoffs, *(getattr(t, "_agent_instance", None) for t in agent.tools)):
-            _team(other, found)
-    return found
-
-
-def _handoff_name(target: Any) -> str:
-    return target.tool_name if isinstance(target, Handoff) else Handoff.default_tool_name(target)
 
 
 class _SdkRunStopped(RunStopped, AgentsException):

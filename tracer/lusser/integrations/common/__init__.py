@@ -1,1 +1,1 @@
-"""What the frameworks' modules share. Nothing here imports a framework."""
+"""What the guards of the frameworks rest on. Only a module named after a framework imports it."""
